@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(unpin VERSION 0.1.0 LANGUAGES CXX)
+
+option(UNPIN_TESTS "Build the tests" OFF)
+option(UNPIN_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The plugin links the same libraries, and must show LLDB nothing but its entry point.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let every clone share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+# GCC 12 reports a false overlap inside std::string.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${UNPIN_WERROR}>:-Werror>)
+
+include(cmake/Dependencies.cmake)
+add_subdirectory(core)
+add_subdirectory(plugin/lldb)
+if(UNPIN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/finding.h"
+
+// One rule for each Reason. A rule looks at the case at hand, so that what it says is true of it.
+namespace unpin::advice {
+
+struct Case {
+  const Snapshot& snapshot;
+  const Finding& finding;
+  const Fix& fix;
+  const FixEdge& edge;
+  NodeId holder;  // the ends of one of the edges, as users see them
+  NodeId target;
+
+  std::string_view name() const { return snapshot.strings[edge.edges.name]; }
+  const std::string& label() const { return edge.edges.label; }
+  /// The label without its `[*]` or `[<key>]`.
+  std::string_view container() const { return std::string_view(label()).substr(0, label().rfind('[')); }
+  bool is_dead() const { return finding.kind != Kind::Retained; }
+};
+
+/// What must change before `node` can be weakly referenced; empty when it already can be.
+std::string obstacle_to_weak_reference(const Snapshot& snapshot, NodeId node);
+
+std::string keyed_dict(const Case& at);
+std::string cache_key(const Case& at);
+std::string value_holds_key(const Case& at);
+std::string entries(const Case& at);
+
+std::string capture(const Case& at);
+std::string own_closure(const Case& at);
+std::string back_pointer(const Case& at);
+std::string bound_callable(const Case& at);
+std::string stored_exception(const Case& at);
+std::string traceback(const Case& at);
+std::string spent_local(const Case& at);
+std::string small_view(const Case& at);
+std::string chain(const Case& at);
+std::string cycle_edge(const Case& at);
+std::string owner(const Case& at);
+std::string own_data(const Case& at);
+
+}  // namespace unpin::advice

@@ -1,0 +1,211 @@
+#include "analysis/blame.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include "analysis/cycle_break.h"
+
+namespace unpin {
+namespace {
+
+constexpr uint32_t kLiveStart = 0;
+constexpr int kLongestWayBack = 64;
+
+}  // namespace
+
+Blame::Blame(Study& study, const Scene& scene)
+    : study_(study), snapshot_(study.snapshot()), scene_(scene), patterns_(1), pattern_of_(scene.region.size(), kLiveStart) {
+  const HolderTree& tree = scene.tree;
+  std::vector<uint32_t> last_step(scene.region.size(), kNone);  // the node that its latest step led to
+  absl::flat_hash_set<std::pair<uint32_t, uint32_t>> counted;
+  for (const uint32_t node : tree.order) {
+    const uint32_t parent = tree.parent[node];
+    last_step[node] = node;
+    if (parent == kNone) {
+      pattern_of_[node] = start_pattern(node);
+      continue;
+    }
+    const std::optional<Culprit> step = tree.cycle_of[node] == kNone ? step_to(node) : std::nullopt;
+    if (!step) {
+      pattern_of_[node] = pattern_of_[parent];
+      last_step[node] = last_step[parent];
+      continue;
+    }
+    pattern_of_[node] = extend(pattern_of_[parent], *step);
+    Pattern& pattern = patterns_[pattern_of_[node]];
+    ++pattern.nodes;
+    pattern.sources += uint32_t{counted.emplace(pattern_of_[node], last_step[parent]).second};
+  }
+}
+
+uint32_t Blame::start_pattern(uint32_t node) {
+  if (scene_.tree.cycle_of[node] == kNone) return kLiveStart;
+  const Cycle& cycle = scene_.tree.cycles[scene_.tree.cycle_of[node]];
+  Cut classes;
+  for (const Arc& arc : cycle.arcs) classes.push_back(scene_.region.links[arc.link].edge_class);
+  std::ranges::sort(classes);
+  classes.erase(std::unique(classes.begin(), classes.end()), classes.end());
+  const auto [entry, is_new] = cycle_patterns_.try_emplace(std::move(classes), patterns_.size());
+  if (is_new) {
+    const std::vector<Culprit> breaks = rank_cycle_breaks(study_, scene_.region, cycle);
+    patterns_.push_back({.step = breaks.empty() ? std::nullopt : std::optional(breaks.front()), .is_dead = true});
+  }
+  return entry->second;
+}
+
+uint32_t Blame::extend(uint32_t pattern, Culprit step) {
+  const auto [entry, is_new] = extensions_.try_emplace({pattern, step.edges, step.reason}, patterns_.size());
+  if (!is_new) return entry->second;
+  for (const uint32_t earlier : steps_of(pattern)) {
+    if (patterns_[earlier].step != step) continue;
+    patterns_[earlier].repeats = true;
+    return entry->second = earlier;
+  }
+  patterns_.push_back({.parent = pattern, .step = step, .is_dead = patterns_[pattern].is_dead});
+  return entry->second;
+}
+
+/// The last edge that can be cut between the value of a weak key and that key.
+Culprit Blame::way_back(const Link& entry) const {
+  uint32_t node = entry.key;
+  for (int hops = 0; hops < kLongestWayBack && node != entry.to && scene_.tree.via[node] != kNone; ++hops) {
+    const EdgeClassId id = scene_.region.links[scene_.tree.via[node]].edge_class;
+    if (id != EdgeClassId::None && study_.classes()[id].cuttable && !study_.classes()[id].part) {
+      return {id, Reason::ValueHoldsKey};
+    }
+    node = scene_.tree.parent[node];
+  }
+  return {entry.edge_class, Reason::ValueHoldsKey};
+}
+
+bool Blame::only_its_dict_holds(const Link& entry) const {
+  const Region& region = scene_.region;
+  return entry.key != kNone && region.rooting[entry.key] == Rooting::None &&
+         is_self_named(snapshot_, region.nodes[entry.key]) &&
+         std::ranges::all_of(region.in[entry.key], [&](uint32_t link) { return region.links[link].from == entry.from; });
+}
+
+std::optional<Culprit> Blame::step_to(uint32_t node) const {
+  const uint32_t index = scene_.tree.via[node];
+  const Link& link = scene_.region.links[index];
+  if (link.edge_class == EdgeClassId::None) return std::nullopt;
+  const EdgeClass& edges = study_.classes()[link.edge_class];
+  if (!edges.cuttable) return std::nullopt;
+  if (edges.part) {
+    const bool is_only_choice = patterns_[pattern_of_[scene_.tree.parent[node]]].parent == kNone;
+    return is_only_choice ? std::optional(Culprit{link.edge_class, Reason::OwnData}) : std::nullopt;
+  }
+  if (scene_.fate.holds[index] == Hold::WhileKeyLives) {
+    if (scene_.tree.parent[node] == link.key) return Culprit{link.edge_class, Reason::OwnData};
+    if (scene_.fate.life[node] == Life::Reachable) return way_back(link);
+  }
+  const Reason keyed = edges.holder_shape == Shape::Cache ? Reason::CacheKey : Reason::KeyedDict;
+  if (edges.kind == LabelKind::Key) return Culprit{link.edge_class, keyed};
+  if (edges.is_entries() && edges.sibling != EdgeClassId::None && only_its_dict_holds(link)) {
+    return Culprit{edges.sibling, keyed};
+  }
+  Reason reason = edges.is_entries() ? Reason::Entries : Reason::OwnData;
+  if (edges.kind == LabelKind::Capture) reason = Reason::Capture;
+  if (snapshot_.label(link.edge).flags.has(LabelFlag::Spent)) reason = Reason::SpentLocal;
+  if (snapshot_.shape(scene_.region.nodes[node]) == Shape::Traceback) reason = Reason::Traceback;
+  return Culprit{link.edge_class, reason};
+}
+
+std::vector<uint32_t> Blame::steps_of(uint32_t pattern) const {
+  std::vector<uint32_t> steps;
+  for (; patterns_[pattern].parent != kNone; pattern = patterns_[pattern].parent) steps.push_back(pattern);
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+std::optional<Culprit> Blame::judge_dead(uint32_t pattern, bool leave_cycle) {
+  const std::vector<uint32_t> steps = steps_of(pattern);
+  const std::optional<Culprit> cycle_break = patterns_[steps.empty() ? pattern : patterns_[steps.front()].parent].step;
+  std::optional<Culprit> bridge;
+  for (const uint32_t step : steps) {
+    if (patterns_[step].step->reason == Reason::Capture) bridge = patterns_[step].step;
+  }
+  if ((!cycle_break || leave_cycle) && !steps.empty()) return bridge ? bridge : patterns_[steps.front()].step;
+  if (!bridge || !cycle_break) return cycle_break;
+  // Capturing less is the better change when it costs nothing, or when the cycle is not the
+  // user's and the closure is no part of it.
+  const bool hangs_off = study_.classes()[bridge->edges].scope != study_.classes()[cycle_break->edges].scope;
+  const bool cycle_is_foreign = !study_.evidence(cycle_break->edges).in_user_code;
+  return study_.evidence(bridge->edges).identity_only || (cycle_is_foreign && hangs_off) ? bridge : cycle_break;
+}
+
+/// The step at which one holder becomes many instances: what is above it is long-lived.
+std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> steps) {
+  // A few owners with long histories leak by their histories.
+  constexpr uint32_t kLongHistory = 16, kHistoryToOwners = 4;
+  std::optional<Culprit> choice;
+  uint32_t owners = 0;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const Pattern& pattern = patterns_[steps[index]];
+    const Culprit step = *pattern.step;
+    const uint32_t instances = index + 1 < steps.size() ? patterns_[steps[index + 1]].sources : pattern.nodes;
+    const Evidence& evidence = study_.evidence(step.edges);
+    if (choice) {
+      const uint32_t each = instances / owners;
+      if (step.reason != Reason::Entries || !evidence.grows || each < std::max(kLongHistory, kHistoryToOwners * owners)) continue;
+    } else if (step.reason <= Reason::ValueHoldsKey) {
+      return step;
+    } else if (pattern.repeats && step.reason != Reason::Entries) {
+      return Culprit{step.edges, Reason::Chain};
+    } else if (step.reason != Reason::Entries || instances < 2 || !(evidence.grows || evidence.may_grow)) {
+      continue;
+    }
+    choice = step;
+    owners = instances;
+  }
+  return choice;
+}
+
+std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view) {
+  const std::vector<uint32_t> steps = steps_of(pattern);
+  if (steps.empty()) return std::nullopt;
+  for (const uint32_t step : steps) {
+    const Reason reason = patterns_[step].step->reason;
+    if (reason == Reason::SpentLocal || reason == Reason::Traceback) return patterns_[step].step;
+  }
+  if (small_view) return Culprit{patterns_[steps.back()].step->edges, Reason::SmallView};
+  if (const std::optional<Culprit> choice = where_it_multiplies(steps)) return choice;
+
+  // One object is held. Below the last edge that the program changes lies the object's own data.
+  Culprit choice{patterns_[steps.front()].step->edges, Reason::Owner};
+  for (const uint32_t index : steps) {
+    const Culprit step = *patterns_[index].step;
+    const Evidence& evidence = study_.evidence(step.edges);
+    if (step.reason == Reason::Entries && evidence.grows) choice = step;
+    if (evidence.reassigned) choice = {step.edges, Reason::Owner};
+  }
+  return choice;
+}
+
+std::optional<Culprit> Blame::first_choice(uint32_t node, bool leave_cycle) {
+  const uint32_t pattern = pattern_of_[node];
+  const bool is_dead = patterns_[pattern].is_dead;
+  const bool variant = is_dead ? leave_cycle : study_.is_mostly_unused(scene_.region.nodes[node]);
+  const auto [entry, is_new] = verdicts_.try_emplace({pattern, variant});
+  if (is_new) entry->second = is_dead ? judge_dead(pattern, variant) : judge_live(pattern, variant);
+  return entry->second;
+}
+
+std::vector<Culprit> Blame::choices(uint32_t node) {
+  std::vector<Culprit> found;
+  uint32_t start = node;
+  while (scene_.tree.parent[start] != kNone) start = scene_.tree.parent[start];
+  if (const uint32_t cycle = scene_.tree.cycle_of[start]; cycle != kNone) {
+    found = rank_cycle_breaks(study_, scene_.region, scene_.tree.cycles[cycle]);
+  }
+  const bool is_live = found.empty();
+  for (const uint32_t index : steps_of(pattern_of_[node])) {
+    Culprit step = *patterns_[index].step;
+    const bool is_ordinary = step.reason == Reason::OwnData || (step.reason == Reason::Capture && is_live);
+    if (is_ordinary && found.empty()) step.reason = Reason::Owner;
+    if (step.reason == Reason::Entries && !is_live) step.reason = Reason::OwnData;
+    found.push_back(step);
+  }
+  return found;
+}
+
+}  // namespace unpin

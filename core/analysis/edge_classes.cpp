@@ -1,0 +1,219 @@
+#include "analysis/edge_classes.h"
+
+#include <fmt/format.h>
+
+#include "analysis/describe.h"
+#include "base/text.h"
+
+namespace unpin {
+namespace {
+
+constexpr size_t kLongestLabel = 160;
+// Deeper levels of nesting share one class, so that a chain of lists has a few and not millions.
+constexpr uint8_t kDeepestName = 6;
+
+std::string spell(LabelKind kind, std::string_view holder, std::string_view name) {
+  switch (kind) {
+    case LabelKind::Local: return fmt::format("{}() local {}", holder, name);
+    case LabelKind::Capture: return fmt::format("{} captures {}", holder, name);
+    case LabelKind::Default: return fmt::format("{}() default {}", holder, name);
+    case LabelKind::ContextValue: return fmt::format("ContextVar('{}')", name);
+    default: return is_entry(kind) ? std::string(holder) : fmt::format("{}.{}", holder, name);
+  }
+}
+
+/// Of the edges into a container, the one with the lowest rank names it.
+int rank_as_name(const EdgeClass& edge) {
+  switch (edge.kind) {
+    case LabelKind::Attribute:
+    case LabelKind::Global: return edge.origin == Origin::User ? 1 : 3;
+    case LabelKind::Capture:
+    case LabelKind::Default:
+    case LabelKind::ContextValue: return 2;
+    case LabelKind::Local: return 5;
+    case LabelKind::Fixed: return 6;
+    default: return 4;
+  }
+}
+
+}  // namespace
+
+EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, Region& whole, const HolderTree& tree)
+    : snapshot_(snapshot), sources_(sources), whole_(whole) {
+  for (Link& link : whole.links) {
+    if (!needs_name(link)) classify(link, {});
+  }
+  std::vector<Name> names(whole.size());
+  for (const uint32_t node : tree.order) {
+    names[node] = best_name(node, names, tree.via[node]);
+    for (const uint32_t index : whole.out[node]) {
+      if (needs_name(whole.links[index])) classify(whole.links[index], names[node]);
+    }
+  }
+}
+
+bool EdgeClasses::needs_name(const Link& link) const {
+  const LabelKind kind = snapshot_.label(link.edge).kind;
+  const NodeId holder = snapshot_.unfolded(whole_.nodes[link.from]);
+  if (kind == LabelKind::Through || kind == LabelKind::ContextValue) return false;
+  if (snapshot_.shape(holder) == Shape::Cache) return !definition_of(snapshot_, holder);
+  return is_entry(kind) || !is_self_named(snapshot_, holder);
+}
+
+EdgeClasses::Name EdgeClasses::best_name(uint32_t node, const std::vector<Name>& names, uint32_t tree_link) const {
+  Name best;
+  auto best_rank = std::pair(INT32_MAX, true);
+  for (const uint32_t index : whole_.in[node]) {
+    const Link& link = whole_.links[index];
+    const bool through = snapshot_.label(link.edge).kind == LabelKind::Through;
+    Name name = through ? names[link.from] : Name{link.edge_class};
+    if (name.edge == EdgeClassId::None) continue;
+    const bool from_owner = through && snapshot_.has(whole_.nodes[node], NodeFlag::Folded);
+    const auto rank = std::pair(from_owner ? 0 : rank_as_name(classes_[name.edge]), index != tree_link);
+    if (rank >= best_rank) continue;
+    const NodeId key = snapshot_.key_of(link.edge);
+    if (key != NodeId::None && snapshot_.has(key, NodeFlag::Literal) && !snapshot_.text(key).empty()) {
+      name.key = StringId{snapshot_.detail[key]};
+    }
+    best = name;
+    best_rank = rank;
+  }
+  return best;
+}
+
+EdgeClass EdgeClasses::own_class(NodeId holder, const Label& label) const {
+  EdgeClass result{.origin = origin_of(snapshot_, holder)};
+  const bool is_cache = snapshot_.shape(holder) == Shape::Cache;
+  result.scope = snapshot_.scope(is_cache ? snapshot_.follow(holder, "<function>") : holder);
+  if (result.scope != ScopeId::None) {
+    const Scope& scope = snapshot_.scopes[result.scope];
+    const std::string_view name = snapshot_.strings[scope.name];
+    result.origin = scope.origin;
+    result.label = is_cache ? fmt::format("lru_cache({})", without_locals(name)) : std::string(without_locals(name));
+    result.identity = fmt::format("{}:{}", scope.is_module != 0 ? "" : file_name(snapshot_.strings[scope.file]), name);
+    return result;
+  }
+  const ClassId defined = snapshot_.defined_class(holder);
+  result.type = defined != ClassId::None ? defined : sources_.declaring_class(snapshot_.class_of[holder], label.name);
+  const Class& type = snapshot_.classes[result.type];
+  result.origin = type.origin;
+  result.label = without_locals(snapshot_.strings[type.name]);
+  result.identity = fmt::format("{}{}.{}", defined != ClassId::None ? "class " : "", snapshot_.strings[type.module],
+                                snapshot_.strings[type.name]);
+  if (label.kind == LabelKind::ContextValue) result.identity.clear();
+  return result;
+}
+
+EdgeClass EdgeClasses::named_class(const Link& link, NodeId holder, Name name) const {
+  if (name.edge == EdgeClassId::None) {
+    const std::string type(class_name(snapshot_, holder));
+    return {.label = type,
+            .identity = type,
+            .origin = snapshot_.type(holder).origin,
+            .nameless = whole_.rooting[link.from] == Rooting::Unexplained};
+  }
+  const EdgeClass& parent = classes_[name.edge];
+  const auto with_key = [&](std::string text) {
+    if (name.key == StringId::Empty || !text.ends_with("[*]")) return text;
+    return text.replace(text.size() - 2, 1, fmt::format("'{}'", snapshot_.strings[name.key]));
+  };
+  return {.label = with_key(parent.label),
+          .identity = with_key(parent.identity),
+          .parent = name.edge,
+          .origin = parent.origin,
+          .depth = static_cast<uint8_t>(parent.depth + 1),
+          .nameless = parent.nameless,
+          .part = parent.part};
+}
+
+void EdgeClasses::classify(Link& link, Name name) {
+  const Label& label = snapshot_.label(link.edge);
+  if (label.kind == LabelKind::Through) return;
+  const NodeId holder = snapshot_.unfolded(whole_.nodes[link.from]);
+  if (name.edge != EdgeClassId::None) {
+    const EdgeClass& parent = classes_[name.edge];
+    const bool recurs = !is_entry(label.kind) && parent.parent != EdgeClassId::None &&
+                        parent.kind == label.kind && parent.name == label.name;
+    if (recurs || parent.depth >= kDeepestName) {
+      link.edge_class = name.edge;
+      return;
+    }
+  }
+  const bool is_cache = snapshot_.shape(holder) == Shape::Cache;
+  const bool bounded = snapshot_.has(holder, NodeFlag::Bounded);
+  const auto variant = static_cast<uint8_t>(2 * raw(whole_.rooting[link.from]) + int{bounded});
+  const auto [known, is_new] = memo_.try_emplace(
+      Memo{snapshot_.label_of[link.edge], snapshot_.class_of[holder],
+           is_cache ? raw(holder) : snapshot_.detail[holder], name.edge, name.key, variant});
+  if (is_new) {
+    EdgeClass result = needs_name(link) ? named_class(link, holder, name) : own_class(holder, label);
+    result.kind = label.kind;
+    result.name = label.name;
+    result.holder_shape = snapshot_.shape(holder);
+    result.bounded = bounded;
+    result.part |= label.flags.has(LabelFlag::Part);
+    const bool immutable = label.kind == LabelKind::Fixed || (is_entry(label.kind) && result.holder_shape == Shape::Tuple);
+    result.cuttable = !immutable && !result.nameless;
+    result.label = spell(label.kind, result.label, snapshot_.strings[label.name]);
+    result.identity = spell(label.kind, result.identity, snapshot_.strings[label.name]);
+    known->second = is_entry(label.kind) ? add_entries(std::move(result), label.kind) : intern(std::move(result));
+  }
+  link.edge_class = known->second;
+}
+
+EdgeClassId EdgeClasses::add_entries(EdgeClass entries, LabelKind wanted) {
+  const auto add = [&](LabelKind kind, std::string_view suffix) {
+    EdgeClass variant = entries;
+    variant.kind = kind;
+    variant.name = {};
+    variant.label += suffix;
+    variant.identity += suffix;
+    // The entries of a tuple cannot be cut, so they are not one class with those of a list.
+    if (!variant.cuttable) variant.identity += "!";
+    return intern(std::move(variant));
+  };
+  const EdgeClassId all = add(LabelKind::Item, "[*]");
+  if (wanted != LabelKind::Key && wanted != LabelKind::Value) return all;
+  const EdgeClassId keys = add(LabelKind::Key, "[<key>]");
+  classes_[all].sibling = keys;
+  classes_[keys].sibling = all;
+  return wanted == LabelKind::Key ? keys : all;
+}
+
+EdgeClassId EdgeClasses::intern(EdgeClass edge_class) {
+  // Two lambdas in one function have the same name.
+  const uint32_t line = edge_class.scope == ScopeId::None ? 0 : snapshot_.scopes[edge_class.scope].line;
+  const auto [entry, is_new] = by_identity_.try_emplace({edge_class.identity, line});
+  if (is_new) {
+    edge_class.label = shorten(edge_class.label, kLongestLabel);
+    entry->second = classes_.add(std::move(edge_class));
+  }
+  return entry->second;
+}
+
+void EdgeClasses::annotate(Region& part) const {
+  auto position = whole_.links.begin();
+  for (Link& link : part.links) {
+    position = std::ranges::lower_bound(position, whole_.links.end(), link.edge, {}, &Link::edge);
+    link.edge_class = position->edge_class;
+  }
+}
+
+std::vector<Hold> EdgeClasses::holds_without(const Region& region, std::span<const EdgeClassId> cut) const {
+  std::vector<Hold> holds = holds_as_captured(snapshot_, region);
+  const auto is_cut = [&](EdgeClassId id) { return std::ranges::find(cut, id) != cut.end(); };
+  for (size_t index = 0; index < holds.size(); ++index) {
+    const Link& link = region.links[index];
+    if (link.edge_class == EdgeClassId::None) continue;
+    const EdgeClass& own = classes_[link.edge_class];
+    const bool sibling_is_cut = is_cut(own.sibling);
+    if (is_cut(link.edge_class) || (sibling_is_cut && own.kind == LabelKind::Key)) {
+      holds[index] = Hold::Cut;
+    } else if (sibling_is_cut && link.key != kNone) {
+      holds[index] = Hold::WhileKeyLives;
+    }
+  }
+  return holds;
+}
+
+}  // namespace unpin

@@ -1,0 +1,126 @@
+#include "analysis/fate.h"
+
+namespace unpin {
+namespace {
+
+// Each pass can uncover more garbage. Stopping early only ever calls a dead node alive.
+constexpr int kMostPasses = 64;
+
+class Replay {
+ public:
+  Replay(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds)
+      : snapshot_(snapshot),
+        region_(region),
+        fate_{std::move(holds), std::vector(region.size(), Life::Reachable)},
+        active_(region.links.size()),
+        count_(region.size()) {
+    for (uint32_t link = 0; link < region.links.size(); ++link) {
+      active_[link] = fate_.holds[link] != Hold::Cut;
+      if (active_[link]) ++count_[region.links[link].to];
+    }
+  }
+
+  Fate run() && {
+    for (uint32_t node = 0; node < region_.size(); ++node) {
+      if (count_[node] == 0 && !is_root(node)) release(node, Life::Freed);
+    }
+    if (!unreached(Life::Uncollectable).empty()) {
+      for (const Life stage : {Life::Collectable, Life::Uncollectable}) sweep(stage);
+    }
+    return std::move(fate_);
+  }
+
+ private:
+  bool is_root(uint32_t node) const { return region_.rooting[node] != Rooting::None; }
+  bool is_alive(uint32_t node) const { return fate_.life[node] == Life::Reachable; }
+
+  void release(uint32_t first, Life how) {
+    const auto kill = [&](uint32_t node) {
+      if (!is_alive(node)) return;
+      fate_.life[node] = how;
+      dying_.push_back(node);
+    };
+    const auto drop = [&](uint32_t link) {
+      if (!active_[link]) return;
+      active_[link] = false;
+      const uint32_t target = region_.links[link].to;
+      if (--count_[target] == 0 && !is_root(target)) kill(target);
+    };
+    kill(first);
+    while (!dying_.empty()) {
+      const uint32_t node = dying_.back();
+      dying_.pop_back();
+      for (const uint32_t link : region_.out[node]) drop(link);
+      for (const uint32_t link : region_.keyed[node]) {
+        if (fate_.holds[link] == Hold::WhileKeyLives) drop(link);
+      }
+    }
+  }
+
+  /// To the collector, a reference that it cannot see comes from outside.
+  bool looks_rooted_to_collector(uint32_t node) const {
+    return snapshot_.has(region_.nodes[node], NodeFlag::Frozen) ||
+           std::ranges::any_of(region_.in[node], [&](uint32_t index) {
+             const Link& link = region_.links[index];
+             return active_[index] && (snapshot_.label(link.edge).flags.has(LabelFlag::Hidden) ||
+                                       !snapshot_.has(region_.nodes[link.from], NodeFlag::Tracked));
+           });
+  }
+
+  std::vector<uint32_t> unreached(Life stage) const {
+    std::vector<bool> reached(region_.size());
+    std::vector<uint32_t> pending;
+    const auto reach = [&](uint32_t node) {
+      if (reached[node] || !is_alive(node)) return;
+      reached[node] = true;
+      pending.push_back(node);
+    };
+    for (uint32_t node = 0; node < region_.size(); ++node) {
+      if (is_root(node) || (stage == Life::Collectable && looks_rooted_to_collector(node))) reach(node);
+    }
+    while (!pending.empty()) {
+      const uint32_t node = pending.back();
+      pending.pop_back();
+      for (const uint32_t link : region_.out[node]) {
+        if (active_[link]) reach(region_.links[link].to);
+      }
+    }
+    for (uint32_t node = 0; node < region_.size(); ++node) {
+      if (!reached[node] && is_alive(node)) pending.push_back(node);
+    }
+    return pending;
+  }
+
+  void sweep(Life stage) {
+    for (int pass = 0; pass < kMostPasses; ++pass) {
+      const std::vector<uint32_t> garbage = unreached(stage);
+      if (garbage.empty()) return;
+      for (const uint32_t node : garbage) release(node, stage);
+    }
+  }
+
+  const Snapshot& snapshot_;
+  const Region& region_;
+  Fate fate_;
+  std::vector<bool> active_;
+  std::vector<uint32_t> count_;
+  std::vector<uint32_t> dying_;
+};
+
+}  // namespace
+
+std::vector<Hold> holds_as_captured(const Snapshot& snapshot, const Region& region) {
+  std::vector<Hold> holds;
+  holds.reserve(region.links.size());
+  for (const Link& link : region.links) {
+    const bool conditional = snapshot.label(link.edge).strength == Strength::WhileKeyLives && link.key != kNone;
+    holds.push_back(conditional ? Hold::WhileKeyLives : Hold::Strong);
+  }
+  return holds;
+}
+
+Fate replay(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds) {
+  return Replay(snapshot, region, std::move(holds)).run();
+}
+
+}  // namespace unpin

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/holder_groups.h"
+#include "analysis/trace.h"
+#include "graph/queries.h"
+
+namespace unpin {
+
+enum class Kind : uint8_t { Cycle, Uncollectable, Retained };
+enum class Verdict : uint8_t { Leak, Suspect, Held };
+
+std::string_view to_string(Kind kind);
+std::string_view to_string(Verdict verdict);
+Kind kind_of(Life life);
+
+/// One class of edges to cut.
+struct FixEdge {
+  EdgeClass edges;
+  Reason reason;
+  Evidence evidence;
+  EdgeId sample = EdgeId::None;
+};
+
+struct Fix {
+  std::vector<FixEdge> edges;
+  uint64_t frees_bytes = 0;  // tested on the graph; more than the finding's if the edges hold more
+  bool needs_collection = false;
+  std::string advice;  // filled in by advice/
+
+  std::vector<Location> sites() const;
+};
+
+/// The instances that share a first fix.
+struct Finding {
+  std::string signature;
+  Kind kind = Kind::Retained;
+  Verdict verdict = Verdict::Held;
+  HolderGroup::Rest rest = HolderGroup::Rest::Nothing;
+  uint64_t instances = 0;
+  uint64_t bytes = 0;
+  std::vector<DeviceBytes> devices;
+  uint64_t objects = 0;  // the dead objects that its cycles keep, and their own size
+  uint64_t object_bytes = 0;
+  bool is_minor = false;  // under the size threshold
+  std::vector<NodeId> targets;
+  std::vector<Fix> fixes;
+  std::vector<Trace> traces;  // of one instance; one for each holder
+};
+
+/// Measures a group and judges it. `explain` adds the fixes and traces, which cost more.
+Finding measure(Study& study, const HolderGroup& group);
+void explain(Study& study, const HolderGroup& group, Finding& finding);
+
+}  // namespace unpin

@@ -1,0 +1,136 @@
+#include "analysis/holder_groups.h"
+
+#include <deque>
+#include <map>
+
+#include "analysis/blame.h"
+#include "graph/queries.h"
+
+namespace unpin {
+namespace {
+
+using Rest = HolderGroup::Rest;
+
+constexpr size_t kMostCycleBreaks = 6;
+constexpr size_t kMostCulprits = 12;
+// Groups that share a large part of the graph each pay for it; this bounds the sum.
+constexpr uint64_t kBaseBudget = 20'000'000, kBudgetPerLink = 40;
+
+class Grouper {
+ public:
+  explicit Grouper(Study& study)
+      : study_(study), budget_(kBaseBudget + kBudgetPerLink * study.whole().region.links.size()) {}
+
+  std::vector<HolderGroup> run(std::span<const NodeId> targets) {
+    std::map<Life, HolderGroup> by_life;
+    for (const NodeId target : targets) by_life[study_.life(target)].targets.push_back(target);
+    Blame blame(study_, study_.whole());
+    for (auto& [life, group] : by_life) {
+      group.life = life;
+      split(group, study_.whole(), blame);
+    }
+    while (!pending_.empty()) {
+      HolderGroup group = std::move(pending_.front());
+      pending_.pop_front();
+      test(std::move(group));
+    }
+    std::vector<HolderGroup> groups;
+    for (auto& [key, group] : finished_) {
+      std::ranges::sort(group.targets);
+      groups.push_back(std::move(group));
+    }
+    return groups;
+  }
+
+ private:
+  /// Gives each of the targets, which all still live in `scene`, one more culprit.
+  void split(const HolderGroup& group, const Scene& scene, Blame& blame) {
+    std::map<Culprit, HolderGroup> parts;
+    std::map<Rest, HolderGroup> stuck;
+    for (const NodeId target : group.targets) {
+      const uint32_t node = scene.region.index_of(target);
+      const std::optional<Culprit> next = blame.first_choice(node, group.culprits.size() >= kMostCycleBreaks);
+      const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) == group.culprits.end();
+      (is_new ? parts[*next] : stuck[starts_unexplained(scene, node) ? Rest::Native : Rest::Fixed]).targets.push_back(target);
+    }
+    for (auto& [next, part] : parts) {
+      part.life = group.life;
+      part.culprits = group.culprits;
+      part.culprits.push_back(next);
+      pending_.push_back(std::move(part));
+    }
+    for (auto& [rest, part] : stuck) finish({group.culprits, std::move(part.targets), group.life, rest});
+  }
+
+  static bool starts_unexplained(const Scene& scene, uint32_t node) {
+    while (scene.tree.parent[node] != kNone) node = scene.tree.parent[node];
+    return scene.region.rooting[node] == Rooting::Unexplained;
+  }
+
+  void test(HolderGroup group) {
+    if (budget_ == 0 || group.culprits.size() > kMostCulprits) {
+      group.rest = Rest::Untested;
+      group.culprits.resize(1);
+      finish(std::move(group));
+      return;
+    }
+    const Region region = study_.region_of(group.targets);
+    budget_ -= std::min<uint64_t>(budget_, region.links.size() * group.culprits.size());
+    const Scene scene = study_.scene_without(region, cut_of(group.culprits));
+    HolderGroup freed{group.culprits, {}, group.life};
+    HolderGroup held = freed;
+    for (const NodeId target : group.targets) {
+      (is_released(group.life, scene.fate.life[region.index_of(target)]) ? freed : held).targets.push_back(target);
+    }
+    if (!freed.targets.empty()) {
+      drop_needless_culprits(region, freed);
+      finish(std::move(freed));
+    }
+    if (!held.targets.empty()) {
+      Blame blame(study_, scene);
+      split(held, scene, blame);
+    }
+  }
+
+  // The last one was needed, or the round before would have been the end.
+  void drop_needless_culprits(const Region& region, HolderGroup& group) {
+    for (size_t index = group.culprits.size() - 1; index-- > 0;) {
+      std::vector<Culprit> fewer = group.culprits;
+      fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(index));
+      if (releases(study_, region, group, cut_of(fewer))) group.culprits = std::move(fewer);
+    }
+  }
+
+  void finish(HolderGroup group) {
+    Cut cut = cut_of(group.culprits);
+    std::ranges::sort(cut);
+    const auto [entry, is_new] = finished_.try_emplace({group.life, group.rest, std::move(cut)}, group);
+    if (is_new) return;
+    HolderGroup& known = entry->second;
+    // The larger part speaks for both: one small view does not make a list of tensors a list of views.
+    if (buffer_bytes(study_.snapshot(), group.targets) > buffer_bytes(study_.snapshot(), known.targets)) {
+      known.culprits = group.culprits;
+    }
+    known.targets.insert(known.targets.end(), group.targets.begin(), group.targets.end());
+  }
+
+  Study& study_;
+  uint64_t budget_;
+  std::deque<HolderGroup> pending_;
+  std::map<std::tuple<Life, Rest, Cut>, HolderGroup> finished_;
+};
+
+}  // namespace
+
+std::vector<HolderGroup> group_by_holders(Study& study, std::span<const NodeId> targets) {
+  return Grouper(study).run(targets);
+}
+
+bool releases(Study& study, const Region& region, const HolderGroup& group, std::span<const EdgeClassId> cut) {
+  const Fate fate = study.fate_without(region, cut);
+  return std::ranges::all_of(group.targets, [&](NodeId target) {
+    return is_released(group.life, fate.life[region.index_of(target)]);
+  });
+}
+
+}  // namespace unpin

@@ -1,0 +1,146 @@
+#include "analysis/leaks.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <tuple>
+
+#include "base/text.h"
+
+namespace unpin {
+namespace {
+
+struct Garbage {
+  uint64_t objects = 0;
+  uint64_t bytes = 0;
+};
+
+/// The dead objects that each outermost cycle keeps, by its start. One that two cycles share goes
+/// to the first.
+std::map<NodeId, Garbage> weigh_cycles(const Snapshot& snapshot, const Scene& scene) {
+  std::map<NodeId, Garbage> weights;
+  const Buckets out = arcs_by_source(scene.region.size(), scene.tree.dead_arcs);
+  std::vector<bool> counted(scene.region.size());
+  for (const Cycle& cycle : scene.tree.cycles) {
+    if (!cycle.is_outermost) continue;
+    Garbage& garbage = weights[scene.region.nodes[cycle.start]];
+    counted[cycle.start] = true;
+    for (std::vector<uint32_t> pending{cycle.start}; !pending.empty();) {
+      const uint32_t node = pending.back();
+      pending.pop_back();
+      ++garbage.objects;
+      garbage.bytes += snapshot.size[scene.region.nodes[node]];
+      for (const uint32_t arc : out[node]) {
+        const uint32_t next = scene.tree.dead_arcs[arc].to;
+        if (!counted[next]) pending.push_back(next);
+        counted[next] = true;
+      }
+    }
+  }
+  return weights;
+}
+
+class LeakFinder {
+ public:
+  LeakFinder(Study& study, const LeakOptions& options)
+      : study_(study), snapshot_(study.snapshot()), options_(options), unclaimed_(weigh_cycles(snapshot_, study.whole())) {}
+
+  LeakReport run() && {
+    report_.warnings = snapshot_.process.warnings;
+    const std::vector<NodeId> buffers = buffer_nodes(snapshot_);
+    summarise_devices(buffers);
+    for (const HolderGroup& group : group_by_holders(study_, buffers)) add(group);
+    add_empty_cycles();
+    rank();
+    return std::move(report_);
+  }
+
+ private:
+  void summarise_devices(std::span<const NodeId> buffers) {
+    for (const DeviceBytes& total : bytes_by_device(snapshot_, buffers)) {
+      DeviceSummary& summary = report_.devices.emplace_back(DeviceSummary{total});
+      for (const Buffer& buffer : snapshot_.buffers) {
+        if (buffer.device == total.device && study_.life(buffer.node) != Life::Reachable) summary.leaked_bytes += buffer.bytes;
+      }
+    }
+  }
+
+  Garbage claim_cycles(const HolderGroup& group) {
+    Garbage sum;
+    if (group.life == Life::Reachable) return sum;
+    for (const NodeId node : study_.region_of(group.targets).nodes) {
+      const auto cycle = unclaimed_.extract(node);
+      if (cycle.empty()) continue;
+      sum.objects += cycle.mapped().objects;
+      sum.bytes += cycle.mapped().bytes;
+    }
+    return sum;
+  }
+
+  void add(const HolderGroup& group) {
+    const uint64_t bytes = buffer_bytes(snapshot_, group.targets);
+    const Garbage garbage = claim_cycles(group);
+    const bool is_minor = std::max(bytes, garbage.bytes) < options_.min_bytes;
+    if (is_minor && !options_.all) {
+      report_.folded.bytes += bytes;
+      report_.folded.findings += uint64_t{bytes != 0};
+      if (bytes == 0) report_.folded.empty_cycles += group.targets.size();
+      return;
+    }
+    Finding finding = measure(study_, group);
+    finding.objects = garbage.objects;
+    finding.object_bytes = garbage.bytes;
+    finding.is_minor = is_minor;
+    explain(study_, group, finding);
+    if (group.rest == HolderGroup::Rest::Untested && !is_minor) {
+      report_.warnings.push_back(fmt::format("Finding {} ({}) has more holders than unpin followed.",
+                                             finding.signature, format_bytes(bytes)));
+    }
+    report_.findings.push_back(std::move(finding));
+  }
+
+  void add_empty_cycles() {
+    std::vector<NodeId> starts;
+    uint64_t bytes = 0;
+    for (const auto& [start, garbage] : unclaimed_) {
+      starts.push_back(start);
+      bytes += garbage.bytes;
+    }
+    if (bytes < options_.min_bytes && !options_.all) {
+      report_.folded.empty_cycles += starts.size();
+      return;
+    }
+    for (const HolderGroup& group : group_by_holders(study_, starts)) add(group);
+  }
+
+  void rank() {
+    const auto key = [&](const Finding& finding) {
+      uint64_t on_devices = 0;
+      for (const DeviceBytes& device : finding.devices) {
+        if (!is_host(snapshot_, device.device)) on_devices += device.bytes;
+      }
+      const bool only_objects = finding.bytes == 0 || (!finding.is_minor && finding.bytes < options_.min_bytes);
+      return std::tuple(finding.is_minor, only_objects, finding.verdict, ~on_devices, ~finding.bytes,
+                        ~finding.object_bytes, std::string_view(finding.signature));
+    };
+    std::ranges::stable_sort(report_.findings, {}, key);
+  }
+
+  Study& study_;
+  const Snapshot& snapshot_;
+  const LeakOptions& options_;
+  std::map<NodeId, Garbage> unclaimed_;
+  LeakReport report_;
+};
+
+}  // namespace
+
+bool LeakReport::has_leak() const {
+  return std::ranges::any_of(findings, [](const Finding& finding) {
+    return finding.verdict == Verdict::Leak && !finding.is_minor;
+  });
+}
+
+LeakReport find_leaks(Study& study, const LeakOptions& options) { return LeakFinder(study, options).run(); }
+
+}  // namespace unpin

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/describe.h"
+#include "analysis/edge_class.h"
+
+namespace unpin {
+
+/// What the program's own code says about a class of edges.
+struct Evidence {
+  std::vector<Location> sites;  // the lines that make it, the likeliest first
+  bool in_user_code = false;
+  bool grows = false;       // a container that is added to after its holder is built
+  bool may_grow = false;    // one that no code is seen to build either
+  bool reassigned = false;  // an attribute that the user sets outside a constructor
+  bool from_argument = false;
+  bool from_call = false;
+  bool identity_only = false;
+};
+
+/// Finds the source sites of a class of edges.
+class SourceIndex {
+ public:
+  explicit SourceIndex(const Snapshot& snapshot);
+
+  /// The class that an attribute of `type` belongs to, so that its subclasses share one fix.
+  ClassId declaring_class(ClassId type, StringId attribute) const;
+
+  Evidence evidence(const Column<EdgeClassId, EdgeClass>& classes, EdgeClassId id) const;
+
+ private:
+  using Sites = std::vector<const Site*>;
+
+  bool is_inside(const Site& site, ClassId type) const;
+  bool is_construction(const Site& site) const;
+  bool is_users(const Site& site) const;
+  int closeness(const EdgeClass& variable, const Site& site) const;
+  int closeness_to_scope(const EdgeClass& variable, const Site& site) const;
+  Sites sites_of(const EdgeClass& variable, SiteAction action, unsigned depth = 0) const;
+  void weigh_container(const EdgeClass& variable, unsigned depth, Evidence& evidence, Sites& found) const;
+  void weigh_variable(const EdgeClass& variable, Evidence& evidence, Sites& found) const;
+
+  const Snapshot& snapshot_;
+  Buckets by_name_;
+};
+
+}  // namespace unpin

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "analysis/edge_classes.h"
+#include "analysis/ownership.h"
+#include "base/progress.h"
+
+namespace unpin {
+
+/// A region with a cut applied: what then lives, and by which way.
+struct Scene {
+  Scene(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds)
+      : region(region), fate(replay(snapshot, region, std::move(holds))), tree(snapshot, region, fate) {}
+
+  const Region& region;
+  Fate fate;
+  HolderTree tree;
+};
+
+/// What a cut frees.
+struct Outcome {
+  std::vector<NodeId> at_once;           // buffers, by reference counting
+  std::vector<NodeId> after_collection;  // those that then still wait for gc.collect()
+};
+
+/// The part of a snapshot that matters (what leads to a buffer, what is dead, and what a query
+/// asks about) with its edges named. Every report starts from one.
+class Study {
+ public:
+  Study(const Snapshot& snapshot, Progress& progress, std::span<const NodeId> also = {});
+  Study(const Study&) = delete;
+  Study& operator=(const Study&) = delete;
+
+  const Snapshot& snapshot() const { return snapshot_; }
+  Progress& progress() const { return progress_; }
+  const Ownership& ownership() const { return ownership_; }
+  const Scene& whole() const { return scene_; }
+  const EdgeClasses& classes() const { return classes_; }
+  Life life(NodeId node) const { return scene_.fate.life[region_.index_of(node)]; }
+  const Evidence& evidence(EdgeClassId id);
+
+  /// `targets` must lie within the whole.
+  Region region_of(std::span<const NodeId> targets);
+  Fate fate_without(const Region& region, std::span<const EdgeClassId> cut) const;
+  Scene scene_without(const Region& region, std::span<const EdgeClassId> cut) const;
+  Outcome outcome_of(std::span<const EdgeClassId> cut) const;
+
+  /// Whether the tensors that anyone holds cover only a small part of this buffer.
+  bool is_mostly_unused(NodeId buffer) const;
+
+ private:
+  const Snapshot& snapshot_;
+  Progress& progress_;
+  Ownership ownership_;
+  SourceIndex sources_;
+  Region region_;
+  Scene scene_;
+  EdgeClasses classes_;
+  std::map<EdgeClassId, Evidence> evidence_;
+};
+
+/// Whether a node that was `before` no longer leaks. A dead one must go without the collector's help.
+constexpr bool is_released(Life before, Life after) {
+  return after == Life::Freed || (after == Life::Collectable && before == Life::Reachable);
+}
+
+}  // namespace unpin

@@ -1,0 +1,147 @@
+#include "analysis/trace.h"
+
+#include <fmt/format.h>
+
+#include "analysis/cycle_break.h"
+
+namespace unpin {
+namespace {
+
+constexpr size_t kLongestShown = 24;
+
+bool is_marked(const Study& study, const Link& link, const Cut& marked) {
+  if (link.edge_class == EdgeClassId::None) return false;
+  const auto has = [&](EdgeClassId id) { return std::ranges::find(marked, id) != marked.end(); };
+  return has(link.edge_class) || has(study.classes()[link.edge_class].sibling);
+}
+
+/// A tensor stands for its storage.
+bool is_hidden(const Snapshot& snapshot, const Region& region, const Link& link) {
+  const Tensor* tensor = snapshot.tensor(region.nodes[link.from]);
+  return tensor != nullptr && tensor->storage == region.nodes[link.to];
+}
+
+void leave_out_middle(std::vector<Hop>& hops) {
+  if (hops.size() <= kLongestShown) return;
+  std::vector<Hop> kept;
+  for (size_t index = 0; index < hops.size(); ++index) {
+    const bool near_an_end = index < kLongestShown / 3 || hops.size() - index <= kLongestShown / 3;
+    const bool first_cut = hops[index].is_cut && std::ranges::none_of(kept, &Hop::is_cut);
+    if (near_an_end || first_cut) {
+      kept.push_back(hops[index]);
+    } else {
+      kept.back().skipped += hops[index].repeats;
+      kept.back().to = hops[index].to;
+    }
+  }
+  hops = std::move(kept);
+}
+
+std::vector<Hop> hops_of(const Study& study, const Region& region, std::span<const Arc> arcs, NodeId start, const Cut& marked) {
+  const Snapshot& snapshot = study.snapshot();
+  std::vector<Hop> hops;
+  for (const Arc& arc : arcs) {
+    const Link& link = region.links[arc.link];
+    const NodeId to = snapshot.shown(region.nodes[arc.to]);
+    if (snapshot.label(link.edge).kind == LabelKind::Through) {
+      if (!hops.empty()) hops.back().to = to;
+    } else if (!is_hidden(snapshot, region, link)) {
+      hops.push_back({.from = hops.empty() ? start : hops.back().to, .to = to, .edge = link.edge,
+                      .is_cut = is_marked(study, link, marked)});
+    }
+  }
+  std::vector<Hop> folded;
+  for (const Hop& hop : hops) {
+    const bool repeats = !folded.empty() && snapshot.label_of[folded.back().edge] == snapshot.label_of[hop.edge] &&
+                         folded.back().is_cut == hop.is_cut && !is_entry(snapshot.label(hop.edge).kind) &&
+                         snapshot.class_of[folded.back().from] == snapshot.class_of[hop.from];
+    if (repeats) {
+      ++folded.back().repeats;
+      folded.back().to = hop.to;
+    } else {
+      folded.push_back(hop);
+    }
+  }
+  leave_out_middle(folded);
+  return folded;
+}
+
+/// The arcs of the tree that lead to `node`, at most `limit` of them.
+std::vector<Arc> tree_path(const HolderTree& tree, uint32_t node, size_t limit = SIZE_MAX) {
+  std::vector<Arc> path;
+  for (; tree.parent[node] != kNone && path.size() < limit; node = tree.parent[node]) {
+    path.push_back({tree.parent[node], node, tree.via[node]});
+  }
+  std::ranges::reverse(path);
+  return path;
+}
+
+std::vector<Arc> shortest_loop(Study& study, const Region& region, const Cycle& cycle, const Cut& marked) {
+  const auto first_of = [&](const Cut& classes) {
+    return std::ranges::find_if(cycle.arcs, [&](const Arc& arc) { return is_marked(study, region.links[arc.link], classes); });
+  };
+  auto through = first_of(marked);
+  if (through == cycle.arcs.end()) {
+    const std::vector<Culprit> breaks = rank_cycle_breaks(study, region, cycle);
+    through = breaks.empty() ? cycle.arcs.begin() : first_of({breaks.front().edges});
+  }
+  std::vector<Arc> loop =
+      shortest_path(region.size(), cycle.arcs, std::span(&through->to, 1), through->from).value_or(std::vector<Arc>());
+  loop.push_back(*through);
+  return loop;
+}
+
+}  // namespace
+
+Trace trace_to(Study& study, const Scene& scene, uint32_t node, const Cut& marked) {
+  const Region& region = scene.region;
+  std::vector<Arc> path = tree_path(scene.tree, node);
+  uint32_t start = path.empty() ? node : path.front().from;
+  Trace trace;
+  std::vector<Arc> loop;
+  if (const uint32_t cycle = scene.tree.cycle_of[start]; cycle != kNone) {
+    trace.from = Trace::From::Cycle;
+    loop = shortest_loop(study, region, scene.tree.cycles[cycle], marked);
+    std::vector<uint32_t> members;
+    members.reserve(loop.size());
+    for (const Arc& arc : loop) members.push_back(arc.from);
+    path = shortest_path(region.size(), scene.tree.dead_arcs, members, node).value_or(path);
+    start = path.empty() ? node : path.front().from;
+    std::ranges::rotate(loop, std::ranges::find(loop, start, &Arc::from));
+  } else if (region.rooting[start] == Rooting::Unexplained) {
+    trace.from = Trace::From::NativeCode;
+  }
+  trace.start = study.snapshot().shown(region.nodes[start]);
+  trace.cycle = hops_of(study, region, loop, trace.start, marked);
+  trace.path = hops_of(study, region, path, trace.start, marked);
+  return trace;
+}
+
+std::string expression_for(const Snapshot& snapshot, const Scene& scene, uint32_t node) {
+  const std::vector<Arc> path = tree_path(scene.tree, node, kLongestShown);
+  const uint32_t first = path.empty() ? node : path.front().from;
+  const NodeId start = snapshot.shown(scene.region.nodes[first]);
+  std::string text;
+  if (scene.tree.parent[first] != kNone) {
+    text = "…";
+  } else if (snapshot.shape(start) == Shape::Module) {
+    text = scope_name(snapshot, snapshot.scope(start));
+  } else if (scene.region.rooting[first] == Rooting::Unexplained) {
+    text = fmt::format("<native code> → {}", class_name(snapshot, start));
+  } else {
+    text = fmt::format("<{}>", describe_node(snapshot, start));
+  }
+  for (const Arc& arc : path) {
+    const Link& link = scene.region.links[arc.link];
+    if (snapshot.label(link.edge).kind == LabelKind::Through || is_hidden(snapshot, scene.region, link)) continue;
+    const std::string edge = describe_edge(snapshot, link.edge);
+    if (arc.from != link.from) {
+      text += " → weak-keyed value";
+    } else {
+      text += edge.starts_with('.') || edge.starts_with('[') ? edge : " " + edge;
+    }
+  }
+  return text;
+}
+
+}  // namespace unpin

@@ -1,0 +1,147 @@
+#include "analysis/why.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/text.h"
+
+namespace unpin {
+namespace {
+
+// Nothing is mapped this low, so a smaller number is a finding's.
+constexpr uint64_t kLowestAddress = 65536;
+
+std::vector<NodeId> at_address(const Snapshot& snapshot, Address address) {
+  for (const NodeId node : snapshot.nodes()) {
+    if (snapshot.address[node] == address) return {node};
+  }
+  std::vector<NodeId> found;
+  for (const Buffer& buffer : snapshot.buffers) {
+    if (raw(address) - raw(buffer.data) < buffer.bytes) found.push_back(buffer.node);
+  }
+  return found;
+}
+
+std::vector<NodeId> of_type(const Snapshot& snapshot, std::string_view name) {
+  const auto is_called = [&](ClassId id) {
+    const std::string_view own = snapshot.strings[snapshot.classes[id].name];
+    const std::string_view module = snapshot.strings[snapshot.classes[id].module];
+    if (name == own || name == without_locals(own)) return true;
+    // `torch.nn.Linear` is torch.nn.modules.linear.Linear.
+    if (name.size() <= own.size() || !name.ends_with(own) || name[name.size() - own.size() - 1] != '.') return false;
+    return fmt::format("{}.", module).starts_with(name.substr(0, name.size() - own.size()));
+  };
+  std::vector<bool> wanted;
+  for (const ClassId id : snapshot.classes.ids()) {
+    wanted.push_back(is_called(id) || std::ranges::any_of(snapshot.ancestors_of(id), is_called));
+  }
+  std::vector<NodeId> found;
+  for (const NodeId node : snapshot.nodes()) {
+    if (wanted[raw(snapshot.class_of[node])]) found.push_back(node);
+  }
+  return found;
+}
+
+bool looks_like_signature(std::string_view what) {
+  return what.size() == 8 && what.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+std::vector<NodeId> of_finding(const Snapshot& snapshot, std::string_view what, std::optional<uint64_t> number,
+                               LeakOptions options, Progress& progress) {
+  Study study(snapshot, progress);
+  // Minor findings rank last, so listing them changes no other's number.
+  for (const bool all : {false, true}) {
+    options.all = all;
+    const std::vector<Finding> findings = find_leaks(study, options).findings;
+    for (size_t index = 0; index < findings.size(); ++index) {
+      if (findings[index].signature == what || number == index + 1) return findings[index].targets;
+    }
+  }
+  return {};
+}
+
+Result<> find_subjects(const Snapshot& snapshot, std::string_view what, const LeakOptions& options, Progress& progress, WhyReport& report) {
+  const std::optional<uint64_t> number = parse_number(what.starts_with('#') ? what.substr(1) : what);
+  const bool is_address = number && *number >= kLowestAddress;
+  if ((number && !is_address) || looks_like_signature(what)) {
+    report.subject = fmt::format("finding {}", what);
+    report.nodes = of_finding(snapshot, what, number, options, progress);
+    if (!report.nodes.empty()) return {};
+    if (number && !is_address) return fail(fmt::format("There is no finding {}.", what), "`unpin leaks` lists them.");
+  }
+  if (is_address) {
+    report.nodes = at_address(snapshot, Address{*number});
+    if (report.nodes.empty()) {
+      return fail(fmt::format("No object or buffer is at {}.", format_address(Address{*number})),
+                  "Give `id(x)`, `x.data_ptr()` or an address from `unpin tensors`, of the same process.");
+    }
+    report.subject = fmt::format("{} at {}", describe_node(snapshot, report.nodes.front()),
+                                 format_address(snapshot.address[report.nodes.front()]));
+    return {};
+  }
+  report.nodes = of_type(snapshot, what);
+  report.subject = fmt::format("{} of {}", counted(report.nodes.size(), "instance"), what);
+  if (!report.nodes.empty()) return {};
+  return fail(fmt::format("No object is of a type called '{}', and no finding has that signature.", what),
+              "Give a class's name, an address, or a finding's number from `unpin leaks`.");
+}
+
+void find_direct_holders(const Snapshot& snapshot, WhyReport& report) {
+  std::vector<bool> is_subject(snapshot.node_count());
+  for (const NodeId node : report.nodes) is_subject[raw(node)] = true;
+  // A tensor stands for its buffer, and a cell for its content.
+  for (const Tensor& tensor : snapshot.tensors) {
+    if (tensor.storage != NodeId::None && is_subject[raw(tensor.storage)]) is_subject[raw(tensor.node)] = true;
+  }
+  std::map<std::tuple<ClassId, ScopeId, LabelId>, DirectHolder> holders;
+  for (const NodeId node : snapshot.nodes()) {
+    for (const EdgeId edge : snapshot.edges(node)) {
+      const NodeId target = snapshot.target[edge];
+      const bool through_cell = snapshot.shape(target) == Shape::Cell && is_subject[raw(snapshot.shown(target))];
+      if (!(is_subject[raw(target)] || through_cell) || snapshot.shape(node) == Shape::Cell) continue;
+      const Tensor* tensor = snapshot.tensor(node);
+      if (tensor != nullptr && tensor->storage == target) continue;
+      const NodeId holder = snapshot.unfolded(node);
+      ++holders.try_emplace({snapshot.class_of[holder], snapshot.scope(holder), snapshot.label_of[edge]},
+                            DirectHolder{holder, edge}).first->second.count;
+    }
+  }
+  for (const auto& [key, holder] : holders) report.holders.push_back(holder);
+  std::ranges::stable_sort(report.holders, {}, [&](const DirectHolder& holder) {
+    return std::pair(!snapshot.holds(holder.edge), ~holder.count);
+  });
+}
+
+}  // namespace
+
+Result<WhyReport> why(const Snapshot& snapshot, std::string_view what, const LeakOptions& options,
+                      uint64_t limit, Progress& progress) {
+  WhyReport report;
+  if (const Result<> found = find_subjects(snapshot, what, options, progress, report); !found) return fail(found.error());
+  find_direct_holders(snapshot, report);
+
+  Study study(snapshot, progress, report.nodes);
+  std::vector<NodeId> held;
+  for (const NodeId node : report.nodes) {
+    if (snapshot.has(node, NodeFlag::Root)) {
+      ++report.roots;
+      continue;
+    }
+    const uint64_t edges = study.ownership().references_to(node).size();
+    report.unexplained_references += snapshot.owners[node] - std::min<uint64_t>(edges, snapshot.owners[node]);
+    held.push_back(node);
+  }
+  std::vector<HolderGroup> groups = group_by_holders(study, held);
+  std::ranges::stable_sort(groups, std::greater(), [](const HolderGroup& group) { return group.targets.size(); });
+  for (const HolderGroup& group : groups) {
+    if (report.findings.size() == limit) {
+      report.unlisted_nodes += group.targets.size();
+      continue;
+    }
+    explain(study, group, report.findings.emplace_back(measure(study, group)));
+  }
+  return report;
+}
+
+}  // namespace unpin

@@ -1,0 +1,162 @@
+#include "base/text.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <system_error>
+
+namespace unpin {
+namespace {
+
+bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) == 0x80; }
+
+struct Decoded {
+  char32_t code_point = 0;
+  size_t length = 0;  // 0 when the bytes are not UTF-8
+};
+
+Decoded decode_first(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return {lead, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {};
+  const size_t length = 2 + size_t{lead >= 0xE0} + size_t{lead >= 0xF0};
+  if (text.size() < length) return {};
+  char32_t code_point = lead & (0x7FU >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if (!is_continuation(byte)) return {};
+    code_point = code_point << 6U | (static_cast<uint8_t>(byte) & 0x3FU);
+  }
+  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
+  if (code_point < kSmallest[length] || code_point > 0x10FFFF) return {};
+  return {code_point, length};
+}
+
+// Controls, line and direction marks, and the code points that XML or UTF-8 forbid.
+bool needs_escape(char32_t c) {
+  return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
+         (c >= 0x2066 && c <= 0x2069) || (c >= 0xD800 && c <= 0xDFFF) || c == 0xFFFE || c == 0xFFFF;
+}
+
+size_t offset_of_character(std::string_view text, size_t index) {
+  for (size_t offset = 0; offset < text.size(); ++offset) {
+    if (!is_continuation(text[offset]) && index-- == 0) return offset;
+  }
+  return text.size();
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  while (!text.empty()) {
+    const auto [code_point, length] = decode_first(text);
+    if (length == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
+    } else if (!needs_escape(code_point)) {
+      result += text.substr(0, length);
+    } else if (code_point < 0x100) {
+      result += fmt::format("\\x{:02x}", uint32_t{code_point});
+    } else {
+      result += fmt::format("\\u{:04x}", uint32_t{code_point});
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+size_t count_characters(std::string_view utf8) {
+  return utf8.size() - std::ranges::count_if(utf8, is_continuation);
+}
+
+std::string shorten(std::string_view text, size_t limit) {
+  const size_t length = count_characters(text);
+  if (length <= limit) return std::string(text);
+  const size_t head = (limit - 1) / 2;
+  const size_t tail = limit - 1 - head;
+  return fmt::format("{}…{}", text.substr(0, offset_of_character(text, head)),
+                     text.substr(offset_of_character(text, length - tail)));
+}
+
+std::vector<std::string> wrap(const std::string& text, size_t width) {
+  std::vector<std::string> lines;
+  const std::vector<std::string> words = absl::StrSplit(text, ' ');
+  for (const std::string& word : words) {
+    if (lines.empty() || count_characters(lines.back()) + 1 + count_characters(word) > width) {
+      lines.push_back(word);
+    } else {
+      lines.back().append(" ").append(word);
+    }
+  }
+  return lines;
+}
+
+void append_utf8(std::string& text, char32_t code_point) {
+  if (code_point < 0x80) {
+    text += static_cast<char>(code_point);
+    return;
+  }
+  unsigned trailing = 1 + unsigned{code_point >= 0x800} + unsigned{code_point >= 0x10000};
+  text += static_cast<char>((0xFF80U >> trailing) | (code_point >> (6 * trailing)));
+  while (trailing-- > 0) text += static_cast<char>(0x80U | ((code_point >> (6 * trailing)) & 0x3FU));
+}
+
+std::string format_bytes(uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; value >= 1023.95; ++unit) value /= 1024;
+  return fmt::format("{:.1f} {}", value, kUnits[unit]);
+}
+
+std::string format_count(uint64_t count) {
+  std::string digits = std::to_string(count);
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+std::string format_address(Address address) { return fmt::format("{:#x}", raw(address)); }
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::optional<uint64_t> parse_bytes(std::string_view text) {
+  double value = 0;
+  const char* const end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, value);
+  if (error != std::errc() || !(value >= 0)) return std::nullopt;
+  std::string unit(rest, end);
+  absl::StripAsciiWhitespace(&unit);
+  absl::AsciiStrToLower(&unit);
+  if (!unit.empty() && unit != "b") {
+    const size_t power = std::string_view("kmgt").find(unit[0]);
+    const std::string suffix = unit.substr(1);
+    if (power == std::string_view::npos || !(suffix.empty() || suffix == "b" || suffix == "ib")) {
+      return std::nullopt;
+    }
+    value = std::ldexp(value, 10 * static_cast<int>(power + 1));
+  }
+  if (value >= 0x1p63) return std::nullopt;
+  return static_cast<uint64_t>(value);
+}
+
+std::optional<uint64_t> parse_number(std::string_view text) {
+  const bool hex = text.starts_with("0x") || text.starts_with("0X");
+  if (hex) text.remove_prefix(2);
+  uint64_t value = 0;
+  const char* const end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, value, hex ? 16 : 10);
+  if (error != std::errc() || rest != end) return std::nullopt;
+  return value;
+}
+
+std::string describe_errno(int code) { return std::generic_category().message(code); }
+
+}  // namespace unpin

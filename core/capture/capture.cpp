@@ -1,0 +1,134 @@
+#include "capture/capture.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <thread>
+
+#include "python/borrowed.h"
+#include "python/naming.h"
+#include "python/origins.h"
+#include "python/readers.h"
+#include "python/roots.h"
+#include "python/sites.h"
+#include "runtimes/registry.h"
+
+namespace unpin {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kLongestCollection = 15s;
+
+/// A pause that adds up how long the target has stood still.
+class TimedPause {
+ public:
+  Result<> begin(Target& target, Progress& progress) {
+    started_ = Clock::now();
+    Result<std::unique_ptr<Pause>> pause = target.pause(progress);
+    if (!pause) return fail(pause.error());
+    pause_ = std::move(*pause);
+    return {};
+  }
+
+  void end() {
+    if (!is_ours()) return;
+    pause_.reset();
+    total_ += Clock::now() - started_;
+  }
+
+  bool is_ours() const { return pause_ != nullptr; }
+  uint64_t microseconds() const { return total_ / 1us; }
+
+ private:
+  std::unique_ptr<Pause> pause_;
+  Clock::time_point started_;
+  Clock::duration total_{};
+};
+
+Result<> pause_between_collections(Target& target, const python::Interpreter& python, Memory& memory,
+                                   TimedPause& pause, Progress& progress) {
+  const auto deadline = Clock::now() + kLongestCollection;
+  for (auto wait = 1ms;; wait = std::min(wait * 2, 16ms)) {
+    if (Result<> begun = pause.begin(target, progress); !begun) return begun;
+    Result<std::vector<Mapping>> mappings = target.mappings();
+    if (!mappings) return fail(mappings.error());
+    memory.reset(std::move(*mappings));
+    if (!python.is_collecting(memory)) return {};
+    if (!pause.is_ours()) {
+      return fail("The process is stopped in the middle of a garbage collection, when its heap is not whole.",
+                  "Let it run a moment (`continue`, then `process interrupt`) and try again.");
+    }
+    pause.end();
+    if (Clock::now() > deadline) {
+      return fail(fmt::format("Process {} was in a garbage collection at every try for {} s.", target.pid(),
+                              kLongestCollection.count()),
+                  "It runs on. Try again; if it lasts, look for a `__del__` or a gc callback that blocks.");
+    }
+    progress.at("waiting for a collection to end");
+    std::this_thread::sleep_for(wait);
+  }
+}
+
+void walk(Memory& memory, const python::Interpreter& python, SnapshotBuilder& builder, Progress& progress) {
+  python::Walker walker(memory, python, builder);
+  python::learn_containers(walker);
+  python::learn_callables(walker);
+  python::learn_other_builtins(walker);
+  const std::vector<std::unique_ptr<Runtime>> runtimes = make_runtimes(walker);
+
+  progress.at("walking the heap");
+  python::add_tracked_objects(walker);
+  python::add_roots(walker);
+  walker.read_all(progress);
+  if (memory.failure()) return;
+
+  progress.at("naming references");
+  python::assign_origins(walker);
+  python::name_edges(walker);
+  for (const auto& runtime : runtimes) runtime->finish();
+  warn_of_unread_libraries(walker);
+  python::record_sites(walker, progress);
+}
+
+}  // namespace
+
+Result<Snapshot> capture(Target& target, Progress& progress) {
+  // Everything that can be refused or prepared is, before the target is stopped.
+  Result<std::vector<Mapping>> mappings = target.mappings();
+  if (!mappings) return fail(mappings.error());
+  Memory memory(target, std::move(*mappings));
+  const Result<python::Interpreter> python = python::Interpreter::find(memory, target.pid());
+  if (!python) return fail(python.error());
+  progress.at("copying memory");
+  if (const auto ranges = target.changeable_ranges(memory.mappings())) memory.prepare(*ranges);
+
+  TimedPause pause;
+  if (const Result<> paused = pause_between_collections(target, *python, memory, pause, progress); !paused) {
+    return fail(paused.error());
+  }
+  if (python->states(memory).empty() && !memory.failure()) {
+    return fail(fmt::format("Python in process {} shut down during the capture.", target.pid()),
+                "Run it again, and keep it alive until unpin has finished reading.");
+  }
+  // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
+  if (const auto ranges = target.changeable_ranges(memory.mappings())) {
+    memory.copy(*ranges);
+    pause.end();
+  }
+  SnapshotBuilder builder;
+  walk(memory, *python, builder, progress);
+  pause.end();
+  if (const auto& failure = memory.failure()) return fail(*failure);
+  python::weaken_borrowed_pointers(builder);
+
+  ProcessInfo& process = builder.draft().process;
+  process.pid = target.pid();
+  process.python = python->version;
+  process.captured_at = std::chrono::system_clock::now().time_since_epoch() / 1s;
+  process.paused_microseconds = pause.microseconds();
+  return std::move(builder).finish();
+}
+
+}  // namespace unpin

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/snapshot.h"
+#include "target/target.h"
+
+namespace unpin {
+
+/// Reads the target's heap at a moment when no collection is under way. A running target is held
+/// only while its memory is read.
+Result<Snapshot> capture(Target& target, Progress& progress);
+
+}  // namespace unpin

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "base/progress.h"
+#include "target/target.h"
+
+namespace unpin {
+
+/// Where a verb runs: a shell or a debugger.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  virtual void print(std::string_view text) = 0;
+  /// `message` is one error, with its remedy, and has no prefix.
+  virtual void print_error(std::string_view message) = 0;
+  virtual bool shows_colour() const = 0;
+  virtual Progress& progress() = 0;
+
+  /// Whether SOURCE may be left out, for the process that `open_process` then gives.
+  virtual bool has_selected_process() const { return false; }
+  virtual Result<std::unique_ptr<Target>> open_process(std::optional<uint64_t> pid) = 0;
+};
+
+}  // namespace unpin

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "base/progress.h"
+
+namespace unpin {
+
+/// Shows the current stage on one line of a terminal, once the work has proved long.
+class StatusLine : public Progress {
+ public:
+  /// Shows nothing unless `descriptor` is a terminal.
+  explicit StatusLine(int descriptor);
+  ~StatusLine() override { clear(); }
+
+  void clear();
+
+ protected:
+  void show(std::string_view stage, double fraction) override;
+
+ private:
+  bool write(const std::string& text) const;
+
+  int descriptor_;
+  bool is_terminal_;
+  bool is_visible_ = false;
+  std::chrono::steady_clock::time_point next_update_;
+};
+
+/// Whether `descriptor` is a terminal that takes colour, and NO_COLOR is not set.
+bool takes_colour(int descriptor);
+
+}  // namespace unpin

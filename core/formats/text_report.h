@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/buffer_list.h"
+#include "analysis/leaks.h"
+#include "analysis/what_if.h"
+#include "analysis/why.h"
+
+namespace unpin {
+
+enum class Colour : bool { Off, On };
+
+std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour colour);
+std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour colour);
+std::string to_text(const Snapshot& snapshot, const WhyReport& report, Colour colour);
+std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, Colour colour);
+
+}  // namespace unpin

@@ -1,0 +1,74 @@
+#include "graph/builder.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.h"
+
+namespace unpin {
+
+SnapshotBuilder::SnapshotBuilder() { string(""); }
+
+StringId SnapshotBuilder::string(std::string_view text) {
+  const absl::string_view key(text.data(), text.size());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+  if (const auto known = string_ids_.find(key); known != string_ids_.end()) return known->second;
+  const std::string safe = printable(text);
+  StringTable& table = draft_.strings;
+  table.bytes.insert(table.bytes.end(), safe.begin(), safe.end());
+  return string_ids_[key] = table.ends.add(table.bytes.size());
+}
+
+LabelId SnapshotBuilder::label(const Label& label) {
+  const auto [entry, is_new] = label_ids_.try_emplace(std::bit_cast<uint64_t>(label));
+  if (is_new) entry->second = draft_.labels.add(label);
+  return entry->second;
+}
+
+NodeId SnapshotBuilder::add_node(Address address, ClassId type, uint32_t owners) {
+  draft_.class_of.add(type);
+  draft_.owners.add(owners);
+  draft_.size.add(0);
+  draft_.detail.add(kNone);
+  draft_.flags.add({});
+  return draft_.address.add(address);
+}
+
+void SnapshotBuilder::add_tensor(Tensor tensor, std::optional<std::span<const int64_t>> shape) {
+  if (shape) {
+    tensor.first_dimension = static_cast<uint32_t>(draft_.dimensions.size());
+    tensor.rank = static_cast<uint32_t>(shape->size());
+    draft_.dimensions.insert(draft_.dimensions.end(), shape->begin(), shape->end());
+  }
+  draft_.tensors.push_back(tensor);
+}
+
+void SnapshotBuilder::set_strength(EdgeId edge, Strength strength) {
+  Label changed = draft_.label(edge);
+  changed.strength = strength;
+  draft_.label_of[edge] = label(changed);
+}
+
+void SnapshotBuilder::weaken(EdgeId edge) { set_strength(edge, Strength::Weak); }
+
+void SnapshotBuilder::hold_while_key_lives(EdgeId edge, NodeId key) {
+  if (draft_.label(edge).strength != Strength::Strong) return;
+  set_strength(edge, Strength::WhileKeyLives);
+  draft_.ephemerons.push_back({edge, key});
+}
+
+void SnapshotBuilder::fold(NodeId holder, EdgeId edge) {
+  const NodeId part = draft_.target[edge];
+  draft_.flags[part].set(NodeFlag::Folded);
+  draft_.detail[part] = raw(holder);
+  draft_.label_of[edge] = label(Label{.kind = LabelKind::Through});
+}
+
+Snapshot SnapshotBuilder::finish() && {
+  while (raw(open_node()) < draft_.node_count()) close_node();
+  std::ranges::sort(draft_.ephemerons, {}, &Ephemeron::edge);
+  std::ranges::sort(draft_.buffers, {}, &Buffer::node);
+  std::ranges::sort(draft_.tensors, {}, &Tensor::node);
+  return std::move(draft_);
+}
+
+}  // namespace unpin

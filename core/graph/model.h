@@ -1,0 +1,173 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/ids.h"
+
+// The records of a Snapshot. They are stored in .unpin files as they are here, so values and
+// fields are only ever appended (docs/file-format.md).
+namespace unpin {
+
+enum class NodeId : uint32_t { None = kNone };
+enum class EdgeId : uint32_t { None = kNone };
+enum class StringId : uint32_t { Empty = 0 };
+enum class ClassId : uint32_t { None = kNone };
+enum class LabelId : uint32_t { None = kNone };
+enum class ScopeId : uint32_t { None = kNone };
+
+/// What sort of thing the instances of a class are.
+enum class Shape : uint8_t {
+  Object,
+  Scalar,
+  Text,
+  Integer,
+  Bytes,
+  List,
+  Tuple,
+  Dict,
+  Set,
+  Cache,
+  Module,
+  Class,
+  Function,
+  Method,
+  Partial,
+  Cell,
+  Code,
+  Frame,
+  Generator,
+  Exception,
+  Traceback,
+  WeakRef,
+  ThreadLocal,
+  Thread,
+  Tensor,
+  Storage,
+  Native,
+  Last = Native,
+};
+
+/// Whose code something is.
+enum class Origin : uint8_t { User, Library, Standard, Last = Standard };
+
+enum class ClassFlag : uint8_t { WeakReferenceable = 1, HasSlots = 2 };
+
+struct Class {
+  StringId name{};  // qualified, without the module
+  StringId module{};
+  uint32_t first_ancestor = 0;  // into Snapshot::ancestors: the MRO without the class itself
+  uint32_t ancestor_count = 0;
+  Shape shape = Shape::Object;
+  Origin origin = Origin::Standard;
+  Flags<ClassFlag> flags;
+  uint8_t reserved = 0;
+};
+
+enum class NodeFlag : uint8_t {
+  Root = 1,        // alive whatever points at it: a module, a thread, a running frame, an immortal
+  Tracked = 2,     // on one of the collector's lists
+  Frozen = 4,      // by gc.freeze()
+  Folded = 8,      // a part of the node that `detail` names, such as an instance's dict
+  Bounded = 16,    // a container with a size limit
+  Suspended = 32,  // a generator or coroutine that waits to be resumed
+  Literal = 64,    // a string that the user's code writes as a subscript: `state["history"]`
+};
+
+/// How an edge's author would write it.
+enum class LabelKind : uint8_t {
+  Attribute,
+  Global,
+  Local,
+  Capture,
+  Default,       // of a function's parameter
+  ContextValue,  // of a ContextVar
+  Item,          // of a sequence; the index is the position among the holder's Item edges
+  Element,       // of a set
+  Key,
+  Value,    // of a mapping; it has a name, or else directly follows the Key edge of its entry
+  Fixed,    // cannot be changed from Python: `__class__`, `__self__`, a C field
+  Through,  // to a folded part or out of a cell; never shown
+  Last = Through,
+};
+
+enum class Strength : uint8_t { Strong, Weak, WhileKeyLives, Last = WhileKeyLives };
+
+enum class LabelFlag : uint8_t {
+  Inferred = 1,  // found by scanning an unknown type, not by decoding it
+  Hidden = 2,    // the collector does not follow it
+  Part = 4,      // the holder's own make-up, such as a model's weights
+  Spent = 8,     // a local that its suspended frame will not read again
+};
+
+struct Label {
+  StringId name{};
+  LabelKind kind = LabelKind::Fixed;
+  Strength strength = Strength::Strong;
+  Flags<LabelFlag> flags;
+  uint8_t reserved = 0;
+};
+
+/// The key of a WhileKeyLives edge.
+struct Ephemeron {
+  EdgeId edge{};
+  NodeId key{};
+};
+
+/// A block of payload bytes. It lives as long as its node.
+struct Buffer {
+  NodeId node{};
+  StringId device{};
+  uint64_t bytes = 0;
+  Address data{};
+};
+
+struct Tensor {
+  NodeId node{};
+  NodeId storage = NodeId::None;  // the node of its buffer
+  StringId dtype{};
+  uint32_t first_dimension = 0;  // into Snapshot::dimensions
+  uint32_t rank = kNone;         // kNone when the shape is unknown
+  uint32_t element_bytes = 0;
+};
+
+/// A code object or a module.
+struct Scope {
+  StringId name{};  // qualified
+  StringId file{};
+  uint32_t line = 0;
+  Origin origin = Origin::User;
+  uint8_t is_module = 0;
+  uint16_t reserved = 0;
+};
+
+/// Where a stored-to name is looked up.
+enum class Namespace : uint8_t { Attribute, Global, Local, Captured, Last = Captured };
+
+enum class SiteAction : uint8_t {
+  Assign,
+  Add,      // an entry, to the container of that name
+  Capture,  // the first use of a captured variable
+  Last = Capture,
+};
+
+enum class SiteFlag : uint8_t {
+  OnSelf = 1,         // `self.name`
+  FromArgument = 2,   // the value was passed in, so it is probably someone else's
+  FromCall = 4,       // the value was made here
+  FromEmpty = 8,      // the value is an empty container
+  FromConstant = 16,  // the value is None or another constant
+  IdentityOnly = 32,  // the captured variable is only ever compared with `is`
+};
+
+/// A line of source that makes a reference.
+struct Site {
+  StringId name{};
+  ScopeId scope{};
+  uint32_t line = 0;
+  Namespace space = Namespace::Attribute;
+  SiteAction action = SiteAction::Assign;
+  Flags<SiteFlag> flags;
+  uint8_t depth = 0;  // subscripts between the name and the container that is added to
+};
+
+}  // namespace unpin

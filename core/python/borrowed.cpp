@@ -1,0 +1,43 @@
+#include "python/borrowed.h"
+
+#include <absl/container/flat_hash_map.h>
+
+namespace unpin::python {
+
+void weaken_borrowed_pointers(SnapshotBuilder& builder) {
+  const Snapshot& draft = builder.draft();
+  using Slot = std::pair<ClassId, LabelId>;
+  std::vector<std::pair<Slot, EdgeId>> inferred;
+  Column<NodeId, uint32_t> edges_in(draft.node_count());
+  for (const NodeId node : draft.nodes()) {
+    for (const EdgeId edge : draft.edges(node)) {
+      if (!draft.holds(edge)) continue;
+      ++edges_in[draft.target[edge]];
+      if (draft.label(edge).flags.has(LabelFlag::Inferred)) {
+        inferred.push_back({{draft.class_of[node], draft.label_of[edge]}, edge});
+      }
+    }
+  }
+  const auto is_checkable = [&](EdgeId edge) { return !draft.has(draft.target[edge], NodeFlag::Root); };
+  const auto is_surplus = [&](EdgeId edge) {
+    return is_checkable(edge) && edges_in[draft.target[edge]] > draft.owners[draft.target[edge]];
+  };
+  const auto weaken_where = [&](auto is_borrowed) {
+    for (const auto& [slot, edge] : inferred) {
+      if (!draft.holds(edge) || !is_borrowed(slot, edge)) continue;
+      builder.weaken(edge);
+      --edges_in[draft.target[edge]];
+    }
+  };
+
+  // A field that is mostly contradicted is borrowed in every instance, even where an unexplained
+  // reference happens to hide that.
+  absl::flat_hash_map<Slot, int64_t> votes;
+  for (const auto& [slot, edge] : inferred) {
+    if (is_checkable(edge)) votes[slot] += is_surplus(edge) ? 1 : -1;
+  }
+  weaken_where([&](const Slot& slot, EdgeId) { return votes[slot] > 0; });
+  weaken_where([&](const Slot&, EdgeId edge) { return is_surplus(edge); });
+}
+
+}  // namespace unpin::python

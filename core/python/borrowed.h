@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/builder.h"
+
+namespace unpin::python {
+
+/// Weakens inferred edges that the reference counts contradict. A scan cannot tell an owning
+/// pointer from a borrowed one, but a target with more edges than owners can.
+void weaken_borrowed_pointers(SnapshotBuilder& builder);
+
+}  // namespace unpin::python

@@ -1,0 +1,163 @@
+#include "python/naming.h"
+
+#include "graph/queries.h"
+
+namespace unpin::python {
+namespace {
+
+constexpr uint64_t kLongestKey = 120;
+
+/// Keeps the text or number of a key. This is the only place where a string's value is stored.
+void keep_key(Walker& walker, NodeId key) {
+  Snapshot& draft = walker.draft();
+  if (key == NodeId::None || draft.detail[key] != kNone) return;
+  if (draft.shape(key) == Shape::Text) {
+    draft.detail[key] = raw(walker.builder().string(walker.values().string(draft.address[key], kLongestKey)));
+  } else if (draft.shape(key) == Shape::Integer) {
+    draft.detail[key] = walker.values().small_integer(draft.address[key]).value_or(kNone);
+  }
+}
+
+class Namer {
+ public:
+  explicit Namer(Walker& walker)
+      : walker_(walker),
+        builder_(walker.builder()),
+        draft_(walker.draft()),
+        closure_(fixed("__closure__")),
+        defaults_(fixed("__defaults__")),
+        keyword_defaults_(fixed("__kwdefaults__")),
+        frame_locals_(fixed("f_locals")),
+        threads_(fixed("<threads>")),
+        thread_attributes_(fixed("<thread's attributes>")),
+        finalizers_(draft_, {{"weakref", "finalize"}}),
+        wrappers_(draft_, {{"weakref", "WeakKeyDictionary"},
+                           {"weakref", "WeakValueDictionary"},
+                           {"_weakrefset", "WeakSet"},
+                           {"torch.utils.weak", "WeakIdKeyDictionary"}}) {}
+
+  void run() {
+    // A module's globals are also the locals of its frame; the module has the better claim.
+    for (const bool modules : {true, false}) {
+      for (const NodeId node : draft_.nodes()) {
+        if ((draft_.shape(node) == Shape::Module) == modules) fold_parts(node);
+      }
+    }
+    for (const NodeId node : draft_.nodes()) {
+      if (wrappers_.contains(node)) fold_wrapped_container(node);
+      if (draft_.shape(node) == Shape::Dict) name_entries(node);
+    }
+  }
+
+ private:
+  LabelId fixed(std::string_view name) { return builder_.label(LabelKind::Fixed, name); }
+
+  void fold_parts(NodeId node) {
+    for (const EdgeId edge : draft_.edges(node)) {
+      const LabelId label = draft_.label_of[edge];
+      if (label == walker_.labels().instance_dict) {
+        const bool is_module = draft_.shape(node) == Shape::Module;
+        fold_namespace(walker_, node, edge, is_module ? LabelKind::Global : LabelKind::Attribute);
+        draft_.flags[draft_.target[edge]].set(NodeFlag::Root, is_module && draft_.has(node, NodeFlag::Root));
+      } else if (label == closure_ || label == defaults_) {
+        fold_variables(node, edge);
+      } else if (label == keyword_defaults_) {
+        fold_namespace(walker_, node, edge, LabelKind::Default);
+      } else if (label == frame_locals_) {
+        if (!draft_.has(draft_.target[edge], NodeFlag::Folded)) fold_namespace(walker_, node, edge, LabelKind::Local);
+      } else if (label == threads_) {
+        fold_thread_local(node, edge);
+      } else if (label == thread_attributes_) {
+        // The thread lets go of them when the `local` dies, so the `local` alone is their holder.
+        builder_.weaken(edge);
+        --draft_.owners[draft_.target[edge]];
+      }
+    }
+  }
+
+  /// Names a function's cells or default values after its variables.
+  void fold_variables(NodeId function, EdgeId edge) {
+    const NodeId tuple = draft_.target[edge];
+    const bool is_closure = draft_.label_of[edge] == closure_;
+    const bool is_shared = draft_.has(tuple, NodeFlag::Folded) || (!is_closure && draft_.owners[tuple] != 1);
+    if (is_shared || draft_.shape(tuple) != Shape::Tuple || draft_.scope(function) == ScopeId::None) return;
+    const Code& code = walker_.codes().at(walker_.memory().pointer(draft_.address[function] + abi::kFunctionCode));
+    const uint32_t count = draft_.edges(tuple).size();
+    const uint64_t end = is_closure ? code.slot_names.size() : code.argument_count;
+    if (count > end) return;
+    uint64_t slot = end - count;
+    for (const EdgeId item : draft_.edges(tuple)) {
+      draft_.label_of[item] = builder_.label(is_closure ? LabelKind::Capture : LabelKind::Default,
+                                             walker_.values().string(code.slot_names[slot++]));
+    }
+    builder_.fold(function, edge);
+  }
+
+  void fold_thread_local(NodeId local, EdgeId threads) {
+    builder_.fold(local, threads);
+    for (const EdgeId entry : draft_.edges(draft_.target[threads])) {
+      if (draft_.label_of[entry] == walker_.labels().value) fold_namespace(walker_, local, entry, LabelKind::Attribute);
+    }
+  }
+
+  void fold_wrapped_container(NodeId wrapper) {
+    const EdgeId data = draft_.edge_named(wrapper, "data");
+    if (data != EdgeId::None && !draft_.has(draft_.target[data], NodeFlag::Folded)) builder_.fold(wrapper, data);
+  }
+
+  /// What a weak reference with a callback points at: such a key removes its own entry.
+  NodeId watched_by(NodeId reference) const {
+    const bool watches = reference != NodeId::None && draft_.shape(reference) == Shape::WeakRef &&
+                         draft_.follow(reference, "__callback__") != NodeId::None;
+    const NodeId referent = watches ? draft_.follow(reference, "<referent>") : NodeId::None;
+    return referent != NodeId::None && draft_.shape(referent) != Shape::Scalar ? referent : NodeId::None;
+  }
+
+  void name_entries(NodeId dict) {
+    for (const EdgeId edge : draft_.edges(dict)) {
+      const NodeId value = draft_.target[edge];
+      if (draft_.label_of[edge] != walker_.labels().value || is_plain_value(draft_.shape(value))) continue;
+      const NodeId key = draft_.key_of(edge);
+      if (key == NodeId::None) continue;
+      keep_key(walker_, key);
+      const NodeId watched = watched_by(finalizers_.contains(key) ? draft_.follow(value, "weakref") : key);
+      if (watched != NodeId::None) builder_.hold_while_key_lives(edge, watched);
+    }
+  }
+
+  Walker& walker_;
+  SnapshotBuilder& builder_;
+  Snapshot& draft_;
+  LabelId closure_, defaults_, keyword_defaults_, frame_locals_, threads_, thread_attributes_;
+  Instances finalizers_;
+  Instances wrappers_;
+};
+
+}  // namespace
+
+void name_edges(Walker& walker) { Namer(walker).run(); }
+
+void fold_namespace(Walker& walker, NodeId holder, EdgeId edge, LabelKind kind, Flags<LabelFlag> flags) {
+  Snapshot& draft = walker.draft();
+  const NodeId dict = draft.target[edge];
+  // After `self.__dict__ = self` the edge is the user's own, and a cycle.
+  if (draft.shape(dict) != Shape::Dict || dict == holder) return;
+  if (draft.has(dict, NodeFlag::Folded)) {
+    draft.label_of[edge] = walker.labels().through;
+    return;
+  }
+  walker.builder().fold(holder, edge);
+  for (const EdgeId entry : draft.edges(dict)) {
+    Label label = draft.label(entry);
+    if (label.kind != LabelKind::Value || label.strength != Strength::Strong) continue;
+    if (label.name == StringId::Empty) {
+      const NodeId key = draft.key_of(entry);
+      if (key == NodeId::None || draft.shape(key) != Shape::Text) continue;
+      keep_key(walker, key);
+      label.name = StringId{draft.detail[key]};
+    }
+    draft.label_of[entry] = walker.builder().label({.name = label.name, .kind = kind, .flags = flags});
+  }
+}
+
+}  // namespace unpin::python

@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "python/readers.h"
+
+namespace unpin::python {
+namespace {
+
+constexpr uint64_t kSmallestBuffer = uint64_t{64} << 10U;
+
+void add_payload(Walker& walker, const Object& object, Address data, uint64_t bytes) {
+  if (bytes < kSmallestBuffer) {
+    walker.add_size(object.node, bytes);
+  } else if (walker.memory().is_mapped(data, bytes)) {
+    walker.draft().buffers.push_back({object.node, walker.builder().string("cpu"), bytes, data});
+  }
+}
+
+void read_bytes(Walker& walker, const Object& bytes) {
+  add_payload(walker, bytes, bytes.address + abi::kBytesData, bytes.bytes.word(abi::kSize));
+}
+
+void read_bytearray(Walker& walker, const Object& array) {
+  constexpr uint64_t kAllocated = 24, kData = 32;
+  // The allocation, which outlasts a shrinking, less the byte for the terminator.
+  add_payload(walker, array, array.bytes.pointer(kData), std::max<uint64_t>(array.bytes.word(kAllocated), 1) - 1);
+}
+
+void read_string(Walker& walker, const Object& string) {
+  walker.draft().size[string.node] = 0;
+  walker.add_size(string.node, walker.values().string_size(string.address));
+}
+
+void read_weak_reference(Walker& walker, const Object& reference) {
+  constexpr uint64_t kReferent = 16;
+  walker.link(reference.bytes.pointer(kReferent), walker.labels().referent);
+}
+
+void read_class(Walker& walker, const Object& object) {
+  const Type* type = walker.types().at(object.address);
+  if (type == nullptr) return;
+  if (!walker.draft().has(object.node, NodeFlag::Folded)) walker.draft().detail[object.node] = raw(type->id);
+  walker.link(object.bytes.pointer(abi::kTpMro), "__mro__");
+  walker.link(object.bytes.pointer(abi::kTpBases), "__bases__");
+  // A builtin keeps an index here, and its subclasses in the interpreter.
+  if (!type->has(abi::kStaticBuiltinFlag)) walker.link(object.bytes.pointer(abi::kTpSubclasses), "<subclasses>");
+  if (!type->has(abi::kHeapTypeFlag)) {
+    walker.draft().flags[object.node].set(NodeFlag::Root);
+    return;
+  }
+  const auto& heap_type = walker.layout().heap_type;
+  walker.link(object.bytes.pointer(abi::kTpBase), "__base__");
+  walker.link(object.bytes.pointer(heap_type.name), "__name__");
+  walker.link(object.bytes.pointer(heap_type.qualname), "__qualname__");
+  walker.link(object.bytes.pointer(heap_type.slots), "<slots>");
+  walker.link(object.bytes.pointer(heap_type.module), "<module>");
+}
+
+void read_module_state(Walker& walker, const Object& module) {
+  constexpr uint64_t kDefinition = 24, kState = 32, kStateSize = 56, kLargestState = 1U << 20U;
+  const uint64_t size = walker.memory().word(module.bytes.pointer(kDefinition) + kStateSize);
+  if (size > kLargestState) return;
+  const Pointers state(walker.memory(), module.bytes.pointer(kState), size / platform::kWord);
+  const LabelId label = walker.builder().label(LabelKind::Fixed, "<module state>", LabelFlag::Inferred);
+  for (uint64_t index = 0; index < state.size(); ++index) walker.link_if_object(module, state[index], label);
+}
+
+}  // namespace
+
+void learn_other_builtins(Walker& walker) {
+  using enum LabelKind;
+  const std::vector<NamedField> weak_fields = {{24, "__callback__"}};
+  // clang-format off
+  const std::vector<KnownType> others = {
+      {"str", Shape::Text, read_string},
+      {"int", Shape::Integer},
+      {"bool", Shape::Scalar},
+      {"float", Shape::Scalar},
+      {"complex", Shape::Scalar},
+      {"NoneType", Shape::Scalar},
+      {"bytes", Shape::Bytes, read_bytes, {}, 33},
+      {"bytearray", Shape::Bytes, read_bytearray, {}, 56},
+      {"memoryview", Shape::Object, {}, {{24, "", Through}}, 144},
+      {"managedbuffer", Shape::Object, {}, {{40, "obj"}}, 112},
+      {"type", Shape::Class, read_class},
+      {"module", Shape::Module, read_module_state, {{48, "<name>"}}, 56},
+      {"weakref.ReferenceType", Shape::WeakRef, read_weak_reference, weak_fields, 64},
+      {"weakref.ProxyType", Shape::WeakRef, read_weak_reference, weak_fields, 64},
+      {"weakref.CallableProxyType", Shape::WeakRef, read_weak_reference, weak_fields, 64},
+      {"BaseException", Shape::Exception, {},
+       {{24, "args", Attribute}, {32, "<notes>"}, {40, "__traceback__", Attribute},
+        {48, "__context__", Attribute}, {56, "__cause__", Attribute}}, 72},
+      {"traceback", Shape::Traceback, {}, {{16, "tb_next"}, {24, "tb_frame"}}, 40},
+      {"_thread._local", Shape::ThreadLocal, {},
+       {{16, "<key>"}, {24, "<args>"}, {32, "<kwargs>"}, {48, "<threads>"}, {56, "<callback>"}}, 64},
+      {"_thread._localdummy", Shape::Object, {}, {{16, "<thread's attributes>"}}, 32},
+      // Its pointer and context belong to whoever made it.
+      {"PyCapsule", Shape::Object},
+  };
+  // clang-format on
+  for (const KnownType& known : others) walker.types().learn(known);
+}
+
+}  // namespace unpin::python

@@ -1,0 +1,194 @@
+#include "python/types.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+namespace unpin::python {
+namespace {
+
+using platform::kWord;
+
+constexpr int kDeepestHierarchy = 256;
+constexpr uint64_t kLargestInstance = uint64_t{1} << 24U;
+constexpr uint64_t kLargestScan = 4096;
+
+}  // namespace
+
+/// The fields of a type while they are gathered; each word is claimed once.
+struct Types::Plan {
+  Type& type;
+  std::set<uint64_t> claimed{};
+
+  bool claim(uint64_t offset) {
+    return offset >= abi::kObjectHeader && offset % kWord == 0 && offset < type.basic_size &&
+           claimed.insert(offset).second;
+  }
+};
+
+Types::Types(Memory& memory, const Interpreter& python, SnapshotBuilder& builder)
+    : memory_(memory), python_(python), builder_(builder), values_(memory, *python.layout) {}
+
+void Types::learn(KnownType known) {
+  const std::string name(known.name);
+  known_[name] = std::move(known);
+}
+
+ClassId Types::add_native(std::string_view name, Shape shape, Reader read) {
+  Type& type = types_.emplace_back();
+  type.read = std::move(read);
+  type.id = builder_.draft().classes.add({.name = builder_.string(name), .shape = shape});
+  return type.id;
+}
+
+bool Types::is_type(Address address) {
+  const View bytes = memory_.view(address, abi::kTypeSize);
+  if (raw(address) % kWord != 0 || bytes.word(abi::kRefcount) == 0 ||
+      bytes.word(abi::kTpBasicSize) < abi::kObjectHeader ||
+      bytes.word(abi::kTpBasicSize) > kLargestInstance) {
+    return false;
+  }
+  Address metatype = bytes.pointer(abi::kType);
+  for (int depth = 0; depth < kDeepestHierarchy; ++depth) {
+    if (metatype == python_.type_type) return true;
+    if ((memory_.word(metatype + abi::kTpFlags) & abi::kTypeFlag) == 0) return false;
+    metatype = memory_.pointer(metatype + abi::kType);
+  }
+  return false;
+}
+
+const Type* Types::admit(Address address) {
+  if (!is_type(address)) return nullptr;
+  const View bytes = memory_.view(address, abi::kTypeSize);
+  Type& type = types_.emplace_back();
+  type.address = address;
+  type.flags = bytes.word(abi::kTpFlags);
+  type.basic_size = bytes.word(abi::kTpBasicSize);
+  type.item_size = bytes.word(abi::kTpItemSize);
+  type.dict_offset = bytes.get<int64_t>(abi::kTpDictOffset);
+  if (type.has(abi::kHeapTypeFlag)) {
+    type.shared_keys = memory_.pointer(address + python_.layout->heap_type.cached_keys);
+  }
+  Class description = describe(address, type.flags);
+  plan_reading(type, description);
+  plan_named_items(type);
+  type.id = builder_.draft().classes.add(description);
+  by_address_[address] = &type;
+  record_ancestors(type);
+  return &type;
+}
+
+Class Types::describe(Address address, uint64_t flags) {
+  const std::string c_name = memory_.c_string(memory_.pointer(address + abi::kTpName));
+  const size_t dot = c_name.rfind('.');
+  std::string module = dot == std::string::npos ? "builtins" : c_name.substr(0, dot);
+  std::string name = c_name.substr(dot + 1);
+  Class description;
+  if ((flags & abi::kHeapTypeFlag) != 0) {
+    const auto& heap_type = python_.layout->heap_type;
+    name = values_.string(memory_.pointer(address + heap_type.qualname));
+    const std::string stated =
+        values_.string(values_.lookup(memory_.pointer(address + abi::kTpDict), "__module__"));
+    if (!stated.empty()) module = stated;
+    description.flags.set(ClassFlag::HasSlots, memory_.word(address + heap_type.slots) != 0);
+  }
+  description.flags.set(ClassFlag::WeakReferenceable, memory_.word(address + abi::kTpWeakListOffset) != 0);
+  description.name = builder_.string(name);
+  description.module = builder_.string(module);
+  return description;
+}
+
+const KnownType* Types::known_as(Address type) {
+  const std::string name = memory_.c_string(memory_.pointer(type + abi::kTpName));
+  // A class statement can take a builtin's name, but makes a mutable heap type with no dot in it.
+  const uint64_t flags = memory_.word(type + abi::kTpFlags);
+  const bool from_c = (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
+                      name.find('.') != std::string::npos;
+  const auto found = known_.find(name);
+  if (!from_c || found == known_.end()) return nullptr;
+  if (found->second.size != 0 && found->second.size != memory_.word(type + abi::kTpBasicSize)) {
+    if (std::ranges::find(mismatched_, name) == mismatched_.end()) mismatched_.push_back(name);
+    return nullptr;
+  }
+  return &found->second;
+}
+
+void Types::plan_members(Address layer, Plan& plan) {
+  constexpr uint64_t kMemberSize = 40, kKind = 8, kOffset = 16, kFlags = 24;
+  constexpr int32_t kObject = 6, kObjectOrError = 16;
+  for (Address entry = memory_.pointer(layer + abi::kTpMembers);; entry = entry + kMemberSize) {
+    const View member = memory_.view(entry, kMemberSize);
+    if (member.pointer(0) == Address::Null) return;
+    const auto kind = member.get<int32_t>(kKind);
+    if (!plan.claim(member.word(kOffset)) || (kind != kObject && kind != kObjectOrError)) continue;
+    const bool read_only = (member.get<uint32_t>(kFlags) & 1U) != 0;
+    plan.type.fields.push_back(
+        {member.word(kOffset), builder_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute,
+                                              memory_.c_string(member.pointer(0)))});
+  }
+}
+
+// An instance is its bases' structs end to end. Those up to the nearest fully known base are read
+// by its rule, the others by their members, and what is left of them by a scan.
+void Types::plan_reading(Type& type, Class& description) {
+  Plan plan{type};
+  if (!type.has(abi::kManagedDictFlag)) plan.claim(type.dict_offset);
+  plan.claim(memory_.word(type.address + abi::kTpWeakListOffset));
+  uint64_t scan_from = abi::kObjectHeader;
+  bool identified = false;
+  Address layer = type.address;
+  for (int depth = 0; layer != Address::Null && depth < kDeepestHierarchy; ++depth) {
+    const KnownType* known = known_as(layer);
+    if (known != nullptr) {
+      if (!identified) description.shape = known->shape;
+      identified = true;
+      if (!type.read) type.read = known->read;
+      for (const NamedField& field : known->fields) {
+        if (!plan.claim(field.offset)) continue;
+        type.fields.push_back({field.offset, builder_.label(field.kind, field.name)});
+      }
+      if (known->is_complete) {
+        // Past a variable-sized base come its items, not more fields; a metatype is the exception.
+        const bool has_items = type.item_size != 0 && !type.has(abi::kTypeFlag);
+        scan_from = has_items ? type.basic_size : memory_.word(layer + abi::kTpBasicSize);
+        break;
+      }
+    }
+    plan_members(layer, plan);
+    layer = memory_.pointer(layer + abi::kTpBase);
+  }
+  for (uint64_t offset = scan_from; offset < std::min(type.basic_size, kLargestScan); offset += kWord) {
+    if (!plan.claim(offset)) continue;
+    type.guesses.push_back(
+        {offset, builder_.label(LabelKind::Fixed, fmt::format("<field +{}>", offset), LabelFlag::Inferred)});
+  }
+}
+
+void Types::plan_named_items(Type& type) {
+  if (!type.has(abi::kTupleFlag)) return;
+  const Pointers mro = values_.tuple(memory_.pointer(type.address + abi::kTpMro));
+  for (uint64_t base = 0; base < mro.size() && type.item_labels.empty(); ++base) {
+    const Pointers names = values_.tuple(values_.lookup(memory_.pointer(mro[base] + abi::kTpDict), "_fields"));
+    for (uint64_t index = 0; index < names.size(); ++index) {
+      type.item_labels.push_back(builder_.label(LabelKind::Fixed, values_.string(names[index])));
+    }
+  }
+}
+
+void Types::record_ancestors(const Type& type) {
+  if (admitting_ >= kDeepestHierarchy) return;
+  const Pointers mro = values_.tuple(memory_.pointer(type.address + abi::kTpMro));
+  std::vector<ClassId> ancestors;
+  ++admitting_;
+  for (uint64_t index = 1; index < mro.size(); ++index) {
+    if (const Type* ancestor = at(mro[index])) ancestors.push_back(ancestor->id);
+  }
+  --admitting_;
+  Snapshot& draft = builder_.draft();
+  draft.classes[type.id].first_ancestor = static_cast<uint32_t>(draft.ancestors.size());
+  draft.classes[type.id].ancestor_count = static_cast<uint32_t>(ancestors.size());
+  draft.ancestors.insert(draft.ancestors.end(), ancestors.begin(), ancestors.end());
+}
+
+}  // namespace unpin::python

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/builder.h"
+#include "python/interpreter.h"
+#include "python/values.h"
+
+namespace unpin::python {
+
+class Walker;
+struct Object;
+
+/// Adds the edges of one object, beyond its fields, its dict and its class.
+using Reader = std::function<void(Walker&, const Object&)>;
+
+struct NamedField {
+  uint64_t offset;
+  std::string_view name;
+  LabelKind kind = LabelKind::Fixed;
+};
+
+/// What unpin knows about a C type, and so about the start of every subclass's instances.
+struct KnownType {
+  std::string_view name;  // tp_name
+  Shape shape = Shape::Object;
+  Reader read{};
+  std::vector<NamedField> fields{};
+  uint64_t size = 0;         // the tp_basicsize that the offsets are for; 0 if another check has it
+  bool is_complete = true;  // otherwise the generic rules apply to the rest of it
+};
+
+struct Field {
+  uint64_t offset;
+  LabelId label;
+};
+
+/// How to read the instances of one type.
+struct Type {
+  Address address{};  // null for a native class
+  ClassId id{};
+  uint64_t flags = 0;
+  uint64_t basic_size = 0;
+  uint64_t item_size = 0;
+  int64_t dict_offset = 0;
+  Reader read;
+  std::vector<Field> fields;
+  std::vector<Field> guesses;        // words that may or may not be references
+  std::vector<LabelId> item_labels;  // of a named tuple
+  Address shared_keys{};
+
+  bool has(uint64_t flag) const { return (flags & flag) != 0; }
+};
+
+/// Every type met so far. Each gets a Class in the snapshot, with the same index.
+class Types {
+ public:
+  Types(Memory& memory, const Interpreter& python, SnapshotBuilder& builder);
+
+  /// Call before any type is met.
+  void learn(KnownType known);
+
+  /// Null unless a type object is at `address`.
+  const Type* at(Address address) {
+    const auto found = by_address_.find(address);
+    return found != by_address_.end() ? found->second : admit(address);
+  }
+  const Type& operator[](ClassId id) const { return types_[raw(id)]; }
+
+  /// A class for nodes that are not Python objects.
+  ClassId add_native(std::string_view name, Shape shape, Reader read);
+
+  /// Known types whose size in the target is not the expected one. The generic rules read them.
+  const std::vector<std::string>& mismatched() const { return mismatched_; }
+
+ private:
+  struct Plan;
+
+  const Type* admit(Address address);
+  bool is_type(Address address);
+  const KnownType* known_as(Address type);
+  Class describe(Address address, uint64_t flags);
+  void plan_reading(Type& type, Class& description);
+  void plan_members(Address layer, Plan& plan);
+  void plan_named_items(Type& type);
+  void record_ancestors(const Type& type);
+
+  Memory& memory_;
+  const Interpreter& python_;
+  SnapshotBuilder& builder_;
+  Values values_;
+  absl::flat_hash_map<std::string, KnownType> known_;
+  std::deque<Type> types_;
+  absl::flat_hash_map<Address, const Type*> by_address_;
+  std::vector<std::string> mismatched_;
+  int admitting_ = 0;
+};
+
+}  // namespace unpin::python

@@ -1,0 +1,170 @@
+#include "python/walker.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/text.h"
+
+namespace unpin::python {
+namespace {
+
+// Immortal objects state 2**32 - 1 from 3.12, and static ones 999,999,999 before.
+constexpr uint64_t kImmortal = uint64_t{1} << 29U;
+constexpr uint64_t kImplausibleCount = uint64_t{1} << 33U;
+constexpr uint64_t kMostOwnersOfAGuess = 4096;
+constexpr uint32_t kMostIds = kNone - (1U << 28U);
+
+CommonLabels common_labels(SnapshotBuilder& builder) {
+  return {.item = builder.label(LabelKind::Item),
+          .element = builder.label(LabelKind::Element),
+          .key = builder.label(LabelKind::Key),
+          .value = builder.label(LabelKind::Value),
+          .through = builder.label(LabelKind::Through),
+          .instance_class = builder.label(LabelKind::Fixed, "__class__"),
+          .instance_dict = builder.label(LabelKind::Attribute, "__dict__"),
+          .referent = builder.label({.name = builder.string("<referent>"), .strength = Strength::Weak})};
+}
+
+}  // namespace
+
+Walker::Walker(Memory& memory, const Interpreter& python, SnapshotBuilder& builder)
+    : memory_(memory),
+      python_(python),
+      builder_(builder),
+      values_(memory, *python.layout),
+      types_(memory, python, builder),
+      codes_(memory, *python.layout, builder),
+      labels_(common_labels(builder)) {}
+
+NodeId Walker::discover(Address address) {
+  const View header = memory_.view(address, abi::kObjectHeader);
+  const uint64_t count = header.word(abi::kRefcount);
+  if (count == 0 || count >= kImplausibleCount || raw(address) % platform::kWord != 0) return NodeId::None;
+  const Type* type = types_.at(header.pointer(abi::kType));
+  if (type == nullptr) return NodeId::None;
+  const NodeId node = builder_.add_node(address, type->id, static_cast<uint32_t>(std::min(count, kImmortal)));
+  draft().flags[node].set(NodeFlag::Root, count >= kImmortal);
+  index_.set(address, node);
+  return node;
+}
+
+NodeId Walker::native_node_at(Address address, ClassId type, uint32_t owners) {
+  NodeId node = index_.find(address);
+  if (node == NodeId::None) {
+    node = builder_.add_node(address, type, owners);
+    index_.set(address, node);
+  }
+  return node;
+}
+
+EdgeId Walker::link(Address target, LabelId label) {
+  if (target == Address::Null) return EdgeId::None;
+  const NodeId node = node_at(target);
+  if (node != NodeId::None) return builder_.add_edge(node, label);
+  // An object that is being destroyed has a count of zero, and that is no damage.
+  if (!memory_.view(target, abi::kObjectHeader) || memory_.word(target) != 0) ++damaged_references_;
+  return EdgeId::None;
+}
+
+void Walker::link_if_object(const Object& holder, Address target, LabelId label) {
+  if (target == holder.address || raw(target) < platform::kPageSize) return;
+  NodeId node = index_.find(target);
+  if (node == NodeId::None) {
+    // Reused memory keeps a type pointer behind whatever now stands in the place of the count.
+    if (memory_.word(target + abi::kRefcount) > kMostOwnersOfAGuess) return;
+    // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
+    const Type* type = types_.at(memory_.pointer(target + abi::kType));
+    const bool has_gc_header = type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
+    if (has_gc_header && memory_.word(target - abi::kGcHeader) != 0) return;
+    node = discover(target);
+  }
+  const bool is_python = node != NodeId::None && draft().address[node] == target &&
+                         types_[draft().class_of[node]].address != Address::Null;
+  if (is_python) builder_.add_edge(node, label);
+}
+
+void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
+  const auto [entry, is_new] = split_labels_.try_emplace({keys, kind});
+  std::vector<LabelId>& labels = entry->second;
+  if (is_new) {
+    const DictEntries entries(memory_, keys);
+    for (uint64_t index = 0; index < entries.size(); ++index) {
+      labels.push_back(builder_.label(kind, values_.string(entries.key(index))));
+    }
+  }
+  const Pointers slots(memory_, values, labels.size());
+  for (uint64_t index = 0; index < slots.size(); ++index) link(slots[index], labels[index]);
+  add_size(builder_.open_node(), slots.size() * platform::kWord);
+}
+
+void Walker::add_size(NodeId node, uint64_t bytes) {
+  uint32_t& size = draft().size[node];
+  size += static_cast<uint32_t>(std::min<uint64_t>(bytes, kNone - size));
+}
+
+void Walker::warn(std::string warning) { draft().process.warnings.push_back(std::move(warning)); }
+
+void Walker::link_attributes(const Object& object) {
+  const Type& type = object.type;
+  Address dict{};
+  if (type.has(abi::kManagedDictFlag)) {
+    dict = memory_.pointer(object.address - abi::kManagedDict);
+    Address values{};
+    if (!layout().tagged_instance_values) {
+      values = memory_.pointer(object.address - abi::kManagedValues);
+    } else if (raw(dict) % 2 == 1) {
+      values = std::exchange(dict, Address::Null) + 1;
+    }
+    if (values != Address::Null) link_split_values(type.shared_keys, values, LabelKind::Attribute);
+  } else if (type.dict_offset > 0) {
+    dict = object.bytes.pointer(type.dict_offset);
+  } else if (type.dict_offset < 0) {
+    const auto items = static_cast<uint64_t>(std::abs(object.bytes.get<int32_t>(abi::kSize) + int64_t{0}));
+    const uint64_t size = type.basic_size + items * type.item_size;
+    const uint64_t padded = (size + platform::kWord - 1) / platform::kWord * platform::kWord;
+    dict = memory_.pointer(object.address + padded + static_cast<uint64_t>(type.dict_offset));
+  }
+  link(dict, labels_.instance_dict);
+}
+
+void Walker::read(NodeId node) {
+  const Address address = draft().address[node];
+  const Type& type = types_[draft().class_of[node]];
+  View bytes = memory_.view(address, type.basic_size);
+  // Short strings and static types are smaller than their class says, and may end a mapping.
+  if (!bytes) bytes = memory_.view(address, platform::kPageSize - raw(address) % platform::kPageSize);
+  const Object object{node, address, type, bytes};
+  draft().size[node] = static_cast<uint32_t>(type.basic_size + (type.has(abi::kGcFlag) ? abi::kGcHeader : 0));
+
+  if (type.read) type.read(*this, object);
+  link_attributes(object);
+  const bool is_static_type = type.has(abi::kTypeFlag) && (bytes.word(abi::kTpFlags) & abi::kHeapTypeFlag) == 0;
+  if (!is_static_type) {
+    for (const Field& field : type.fields) link(bytes.pointer(field.offset), field.label);
+    for (const Field& field : type.guesses) link_if_object(object, bytes.pointer(field.offset), field.label);
+    if (type.has(abi::kHeapTypeFlag)) link(type.address, labels_.instance_class);
+  }
+}
+
+void Walker::read_all(Progress& progress) {
+  for (NodeId node = builder_.open_node(); raw(node) < draft().node_count(); node = builder_.open_node()) {
+    if (raw(node) % 4096 == 0) {
+      progress.at("walking the heap", static_cast<double>(raw(node)) / draft().node_count());
+      if (memory_.failure()) return;
+    }
+    if (draft().target.size() > kMostIds) throw std::length_error("the heap has over 4 billion references");
+    read(node);
+    builder_.close_node();
+  }
+  if (damaged_references_ != 0) {
+    warn(fmt::format("Left out {} to unreadable or half-made objects.",
+                     counted(damaged_references_, "reference")));
+  }
+  for (const std::string& name : types_.mismatched()) {
+    warn(fmt::format("The type {} has an unknown layout, so its references are inferred.", printable(name)));
+  }
+}
+
+}  // namespace unpin::python

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <vector>
+
+#include "python/code_table.h"
+#include "python/node_index.h"
+#include "python/types.h"
+
+namespace unpin::python {
+
+/// The object whose edges are being added.
+struct Object {
+  NodeId node;
+  Address address;
+  const Type& type;
+  View bytes;  // its fixed part
+};
+
+/// Labels that nearly every heap uses many times.
+struct CommonLabels {
+  LabelId item, element, key, value, through, instance_class, instance_dict, referent;
+};
+
+/// Turns objects into nodes and has each one's reader add its edges, breadth first.
+class Walker {
+ public:
+  Walker(Memory& memory, const Interpreter& python, SnapshotBuilder& builder);
+
+  Memory& memory() { return memory_; }
+  const Interpreter& python() const { return python_; }
+  const Layout& layout() const { return *python_.layout; }
+  const Values& values() const { return values_; }
+  SnapshotBuilder& builder() { return builder_; }
+  Snapshot& draft() { return builder_.draft(); }
+  Types& types() { return types_; }
+  CodeTable& codes() { return codes_; }
+  const CommonLabels& labels() const { return labels_; }
+
+  /// The node of the Python object at `address`; None when no live object is there.
+  NodeId node_at(Address address) {
+    const NodeId known = index_.find(address);
+    return known != NodeId::None ? known : discover(address);
+  }
+  NodeId known_node_at(Address address) const { return index_.find(address); }
+  /// The node of a C++ object, made on first use.
+  NodeId native_node_at(Address address, ClassId type, uint32_t owners);
+
+  /// Adds an edge from the object being read. None for a null or damaged pointer.
+  EdgeId link(Address target, LabelId label);
+  EdgeId link(Address target, std::string_view fixed_name) {
+    return target == Address::Null ? EdgeId::None : link(target, builder_.label(LabelKind::Fixed, fixed_name));
+  }
+  /// Like `link`, for a word that need not be a reference at all.
+  void link_if_object(const Object& holder, Address target, LabelId label);
+  /// Adds an edge for each value that `keys` names, as in an instance or a split dict.
+  void link_split_values(Address keys, Address values, LabelKind kind);
+
+  /// Counts memory that the object owns beyond its fixed part.
+  void add_size(NodeId node, uint64_t bytes);
+  void warn(std::string warning);
+
+  /// Reads every node that has not been read, and every node that those lead to.
+  void read_all(Progress& progress);
+
+ private:
+  NodeId discover(Address address);
+  void read(NodeId node);
+  void link_attributes(const Object& object);
+
+  Memory& memory_;
+  const Interpreter& python_;
+  SnapshotBuilder& builder_;
+  Values values_;
+  Types types_;
+  CodeTable codes_;
+  CommonLabels labels_;
+  NodeIndex index_;
+  absl::flat_hash_map<std::pair<Address, LabelKind>, std::vector<LabelId>> split_labels_;
+  uint64_t damaged_references_ = 0;
+};
+
+}  // namespace unpin::python

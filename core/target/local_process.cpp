@@ -1,0 +1,131 @@
+#include "target/local_process.h"
+
+#include <fmt/format.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "base/file.h"
+#include "target/platform.h"
+#include "target/proc_files.h"
+#include "target/ptrace_pause.h"
+
+namespace unpin {
+namespace {
+
+using platform::kPageSize;
+
+// Past this much, most of a process is usually payload, and walking it in place is the shorter pause.
+constexpr uint64_t kMostCopied = uint64_t{2} << 30U;
+// Listing the resident pages of a huge reservation would itself be a long pause.
+constexpr uint64_t kMostScanned = uint64_t{64} << 30U;
+// A larger writable file mapping is a checkpoint or a data set, not a library's variables.
+constexpr uint64_t kLargestDataSegment = uint64_t{64} << 20U;
+
+/// Memory that we can take without pushing the target into the out-of-memory killer.
+uint64_t spare_memory() {
+  uint64_t spare = proc_number(read_or_empty("/proc/meminfo"), "MemAvailable") * 1024;
+  const auto number_in = [](const char* path) {
+    return std::strtoull(read_or_empty(path).c_str(), nullptr, 10);
+  };
+  for (const auto& [limit_file, usage_file] :
+       {std::pair{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.current"},
+        std::pair{"/sys/fs/cgroup/memory/memory.limit_in_bytes",
+                  "/sys/fs/cgroup/memory/memory.usage_in_bytes"}}) {
+    if (const uint64_t limit = number_in(limit_file); limit != 0) {
+      spare = std::min(spare, limit - std::min<uint64_t>(limit, number_in(usage_file)));
+    }
+  }
+  return spare;
+}
+
+/// Adds the pages of `range` that are in memory or in swap. The others are still zero.
+bool add_touched_pages(const File& pagemap, AddressRange range, std::vector<AddressRange>& touched) {
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62U;
+  constexpr uint64_t kBatch = 16384;
+  const size_t first = touched.size();
+  std::vector<uint64_t> entries;
+  for (Address page = range.start; page < range.end;) {
+    entries.resize(std::min(kBatch, (raw(range.end) - raw(page)) / kPageSize));
+    const auto bytes = static_cast<ssize_t>(entries.size() * sizeof(uint64_t));
+    const auto offset = static_cast<off_t>(raw(page) / kPageSize * sizeof(uint64_t));
+    if (::pread(pagemap.descriptor(), entries.data(), bytes, offset) != bytes) return false;
+    for (const uint64_t entry : entries) {
+      if ((entry & kPresentOrSwapped) != 0) {
+        if (touched.size() == first || touched.back().end != page) touched.push_back({page, page});
+        touched.back().end = page + kPageSize;
+      }
+      page = page + kPageSize;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopped_by) {
+  if (pid == 0 || pid > INT_MAX || has_exited(static_cast<pid_t>(pid))) {
+    return fail(fmt::format("There is no running process {}.", pid),
+                "Find its id with `pgrep -af python`. A container has ids of its own.");
+  }
+  if (static_cast<pid_t>(pid) == ::getpid()) {
+    return fail(fmt::format("Process {} is the one that unpin runs in.", pid),
+                "Give the id of the Python process to inspect.");
+  }
+  return std::unique_ptr<Target>(std::make_unique<LocalProcess>(static_cast<pid_t>(pid), stopped_by));
+}
+
+Result<std::vector<Mapping>> LocalProcess::mappings() {
+  const File file = File::open_for_reading(proc_path(pid_, "maps"));
+  std::string maps;
+  const bool read = file.is_open() && file.read_into(maps);
+  if (has_exited(pid_)) return fail(exited_during_capture(pid_));
+  if (!read) return fail(explain_refusal(Access::to(pid_)));
+  return parse_maps(maps);
+}
+
+Result<size_t> LocalProcess::read(Address address, std::span<std::byte> into) {
+  const iovec local{into.data(), into.size()};
+  const iovec remote{std::bit_cast<void*>(address), into.size()};
+  const ssize_t got = ::process_vm_readv(pid_, &local, 1, &remote, 1, 0);
+  if (got >= 0) return static_cast<size_t>(got);
+  if (errno == ESRCH) return fail(exited_during_capture(pid_));
+  if (errno == EPERM || errno == ENOSYS) return fail(explain_refusal(Access::to(pid_)));
+  return 0;
+}
+
+Result<std::unique_ptr<Pause>> LocalProcess::pause(Progress& progress) {
+  if (stopped_by_ == StoppedBy::Debugger) return nullptr;
+  return pause_with_ptrace(pid_, progress);
+}
+
+std::optional<std::vector<AddressRange>> LocalProcess::changeable_ranges(
+    std::span<const Mapping> mappings) {
+  if (stopped_by_ == StoppedBy::Debugger) return std::nullopt;
+  const std::string status = read_or_empty(proc_path(pid_, "status"));
+  const uint64_t resident = (proc_number(status, "RssAnon") + proc_number(status, "VmSwap")) * 1024;
+  if (resident > std::min(kMostCopied, spare_memory() / 2)) return std::nullopt;
+
+  const File pagemap = File::open_for_reading(proc_path(pid_, "pagemap"));
+  std::vector<AddressRange> ranges;
+  uint64_t scanned = 0;
+  for (const Mapping& mapping : mappings) {
+    if (!mapping.writable) continue;
+    if (!mapping.file.empty()) {
+      if (mapping.range.size() <= kLargestDataSegment) ranges.push_back(mapping.range);
+      continue;
+    }
+    scanned += mapping.range.size();
+    if (scanned > kMostScanned || !add_touched_pages(pagemap, mapping.range, ranges)) {
+      return std::nullopt;
+    }
+  }
+  return ranges;
+}
+
+}  // namespace unpin

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "target/target.h"
+
+namespace unpin {
+
+/// A process on this machine, read with process_vm_readv.
+class LocalProcess final : public Target {
+ public:
+  enum class StoppedBy : uint8_t { Us, Debugger };
+
+  static Result<std::unique_ptr<Target>> open(uint64_t pid, StoppedBy stopped_by);
+
+  LocalProcess(pid_t pid, StoppedBy stopped_by) : pid_(pid), stopped_by_(stopped_by) {}
+
+  uint64_t pid() const override { return pid_; }
+  Result<std::vector<Mapping>> mappings() override;
+  Result<size_t> read(Address address, std::span<std::byte> into) override;
+  Result<std::unique_ptr<Pause>> pause(Progress& progress) override;
+  std::optional<std::vector<AddressRange>> changeable_ranges(
+      std::span<const Mapping> mappings) override;
+
+ private:
+  pid_t pid_;
+  StoppedBy stopped_by_;
+};
+
+}  // namespace unpin

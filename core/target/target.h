@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/progress.h"
+#include "base/result.h"
+
+namespace unpin {
+
+struct AddressRange {
+  Address start;
+  Address end;
+  uint64_t size() const { return raw(end) - raw(start); }
+};
+
+/// Readable memory that is private to the target. Device and shared mappings are never listed.
+struct Mapping {
+  AddressRange range;
+  bool writable = false;
+  std::string file;  // empty for anonymous memory
+};
+
+/// Keeps a target still; it runs on when this is destroyed.
+class Pause {
+ public:
+  virtual ~Pause() = default;
+};
+
+/// A process that can be read. Nothing here writes to it or runs code in it.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual uint64_t pid() const = 0;
+
+  /// In address order.
+  virtual Result<std::vector<Mapping>> mappings() = 0;
+
+  /// Reads up to the first unreadable byte and returns how many bytes that was. An error means
+  /// that the whole target is out of reach.
+  virtual Result<size_t> read(Address address, std::span<std::byte> into) = 0;
+
+  /// Stops every thread. Null for a target that a debugger already holds still.
+  virtual Result<std::unique_ptr<Pause>> pause(Progress& /*progress*/) { return nullptr; }
+
+  /// The parts of `mappings` that the target may change and that hold data, when copying all of
+  /// them is affordable. A target that answers may be read from several threads at once.
+  virtual std::optional<std::vector<AddressRange>> changeable_ranges(
+      std::span<const Mapping> /*mappings*/) {
+    return std::nullopt;
+  }
+};
+
+}  // namespace unpin

@@ -1,0 +1,107 @@
+#include <lldb/API/SBCommandInterpreter.h>
+#include <lldb/API/SBCommandReturnObject.h>
+#include <lldb/API/SBDebugger.h>
+#include <lldb/API/SBTarget.h>
+
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "commands/command_line.h"
+#include "commands/status_line.h"
+#include "debugged_process.h"
+#include "target/local_process.h"
+
+namespace unpin {
+namespace {
+
+int descriptor_of(FILE* stream) { return stream == nullptr ? -1 : ::fileno(stream); }
+
+class DebuggerStatus final : public StatusLine {
+ public:
+  explicit DebuggerStatus(lldb::SBDebugger& debugger)
+      : StatusLine(descriptor_of(debugger.GetErrorFileHandle())), interpreter_(debugger.GetCommandInterpreter()) {}
+
+ private:
+  bool interrupted() override { return interpreter_.WasInterrupted(); }
+
+  lldb::SBCommandInterpreter interpreter_;
+};
+
+class Debugger final : public Host {
+ public:
+  Debugger(lldb::SBDebugger& debugger, lldb::SBCommandReturnObject& result)
+      : result_(result),
+        process_(debugger.GetSelectedTarget().GetProcess()),
+        status_(debugger),
+        colour_(debugger.GetUseColor() && takes_colour(descriptor_of(debugger.GetOutputFileHandle()))) {}
+
+  void print(std::string_view text) override {
+    status_.clear();
+    result_.PutCString(text.data(), static_cast<int>(text.size()));
+  }
+
+  void print_error(std::string_view message) override {
+    status_.clear();
+    result_.SetError(std::string(message).c_str());
+  }
+
+  bool shows_colour() const override { return colour_; }
+  Progress& progress() override { return status_; }
+  bool has_selected_process() const override { return process_.IsValid(); }
+
+  Result<std::unique_ptr<Target>> open_process(std::optional<uint64_t> pid) override {
+    const bool is_selected = process_.IsValid() && process_.GetProcessID() == pid && process_.GetState() != lldb::eStateDetached;
+    if (!pid || is_selected) return open_debugged_process(process_);
+    return LocalProcess::open(*pid, LocalProcess::StoppedBy::Us);
+  }
+
+ private:
+  lldb::SBCommandReturnObject& result_;
+  lldb::SBProcess process_;
+  DebuggerStatus status_;
+  bool colour_;
+};
+
+class VerbCommand final : public lldb::SBCommandPluginInterface {
+ public:
+  explicit VerbCommand(std::string_view verb) : verb_(verb) {}
+
+  bool DoExecute(lldb::SBDebugger debugger, char** words, lldb::SBCommandReturnObject& result) override {
+    std::vector<std::string> arguments{verb_};
+    for (; words != nullptr && *words != nullptr; ++words) arguments.emplace_back(*words);
+    Debugger host(debugger, result);
+    const ExitStatus status = run_command(arguments, host);
+    if (status == ExitStatus::LeakFound) host.print_error("--check found a leak.");
+    if (status == ExitStatus::Done) result.SetStatus(lldb::eReturnStatusSuccessFinishResult);
+    return status == ExitStatus::Done;
+  }
+
+ private:
+  std::string verb_;
+};
+
+void add_verb(lldb::SBCommand& group, std::string_view verb, std::string_view summary) {
+  const std::string name(verb);
+  const std::string syntax = verb == "help" ? "unpin help [VERB]" : "unpin " + name + " [ARGUMENTS]; see `unpin help " + name + "`";
+  // LLDB takes ownership. With no repeat command, Enter does not capture again.
+  group.AddCommand(name.c_str(), new VerbCommand(verb), std::string(summary).append(".").c_str(), syntax.c_str(), "");
+}
+
+}  // namespace
+}  // namespace unpin
+
+namespace lldb {
+
+// NOLINTNEXTLINE(misc-use-internal-linkage,readability-identifier-naming): LLDB looks this name up
+__attribute__((visibility("default"))) bool PluginInitialize(SBDebugger debugger) {
+  SBCommand group = debugger.GetCommandInterpreter().AddMultiwordCommand(
+      "unpin", "Show which reference keeps tensors alive, and what to change.");
+  // Loading the plugin a second time finds the command already there.
+  if (!group.IsValid()) return true;
+  for (const unpin::Verb& verb : unpin::verbs()) unpin::add_verb(group, verb.name, verb.summary);
+  unpin::add_verb(group, "help", "Show the verbs, or the options of one");
+  return true;
+}
+
+}  // namespace lldb
