@@ -197,13 +197,18 @@ std::vector<Culprit> Blame::choices(uint32_t node) {
   if (const uint32_t cycle = scene_.tree.cycle_of[start]; cycle != kNone) {
     found = rank_cycle_breaks(study_, scene_.region, scene_.tree.cycles[cycle]);
   }
-  const bool is_live = found.empty();
+  // Above the first choice are its owners; below it, the leaked object's own data.
+  const std::optional<Culprit> first = first_choice(node, false);
+  const bool is_live = !patterns_[pattern_of_[node]].is_dead;
+  bool is_above = is_live;
   for (const uint32_t index : steps_of(pattern_of_[node])) {
     Culprit step = *patterns_[index].step;
-    const bool is_ordinary = step.reason == Reason::OwnData || (step.reason == Reason::Capture && is_live);
-    if (is_ordinary && found.empty()) step.reason = Reason::Owner;
-    if (step.reason == Reason::Entries && !is_live) step.reason = Reason::OwnData;
+    if (is_live && (step.reason == Reason::OwnData || step.reason == Reason::Capture)) {
+      step.reason = is_above ? Reason::Owner : Reason::OwnData;
+    }
+    if (step.reason == Reason::Entries && !is_above) step.reason = Reason::OwnData;
     found.push_back(step);
+    if (first && (first->edges == step.edges || study_.classes()[first->edges].sibling == step.edges)) is_above = false;
   }
   return found;
 }

@@ -105,14 +105,18 @@ class Explainer {
       return is_known_shape(choice.reason) ? Reason::KeyedDict : choice.reason;
     });
     choices.resize(std::min(choices.size(), kMostTried));
-    for (const Culprit& choice : choices) {
+    const Reason first = group_.culprits.front().reason;
+    for (Culprit choice : choices) {
       // The variable that names a container is no other fix than emptying it.
       const bool is_same = std::ranges::any_of(cut_, [&](EdgeClassId id) {
         return id == choice.edges || study_.classes()[id].parent == choice.edges;
       });
-      const bool is_needless = choice.reason == Reason::Owner && fixes.front().edges.front().reason != Reason::Owner;
-      if (fixes.size() == kMostFixes || is_same || is_needless || !releases(study_, region_, group_, Cut{choice.edges})) continue;
+      const bool is_needless = choice.reason == Reason::Owner && first != Reason::Owner;
+      if (is_same || is_needless || !releases(study_, region_, group_, Cut{choice.edges})) continue;
+      // The other side of a back-pointer owns; made weak, it would drop what is still in use.
+      if (choice.reason == Reason::BackPointer && first != Reason::Capture) choice.reason = Reason::CycleEdge;
       fixes.push_back(make_fix(std::span(&choice, 1)));
+      if (fixes.size() == kMostFixes || choice.reason == Reason::OwnData) break;
     }
     return fixes;
   }

@@ -1,11 +1,13 @@
 #include "analysis/ownership.h"
 
+#include "base/huge_pages.h"
+
 namespace unpin {
 
 Ownership::Ownership(const Snapshot& snapshot)
-    : snapshot_(snapshot),
-      starts_(snapshot.node_count() + size_t{2}),
-      index_in_region_(snapshot.node_count(), kNone) {
+    : snapshot_(snapshot), index_in_region_(snapshot.node_count(), kNone) {
+  reserve_in_huge_pages(starts_, snapshot.node_count() + size_t{2});
+  starts_.resize(snapshot.node_count() + size_t{2});
   const auto counts = [&](EdgeId edge) {
     return snapshot.holds(edge) && !snapshot.has(snapshot.target[edge], NodeFlag::Root);
   };
@@ -13,6 +15,7 @@ Ownership::Ownership(const Snapshot& snapshot)
     if (counts(edge)) ++starts_[raw(snapshot.target[edge]) + size_t{2}];
   }
   for (size_t index = 2; index < starts_.size(); ++index) starts_[index] += starts_[index - 1];
+  reserve_in_huge_pages(references_, starts_.back());
   references_.resize(starts_.back());
   for (const NodeId node : snapshot.nodes()) {
     for (const EdgeId edge : snapshot.edges(node)) {
@@ -29,20 +32,20 @@ Rooting Ownership::rooting(NodeId node) const {
 }
 
 std::vector<NodeId> Ownership::possibly_dead() const {
+  // One sweep in id order reads the columns front to back; only edges that point back need a stack.
   std::vector<bool> reached(snapshot_.node_count());
   std::vector<NodeId> pending;
-  const auto reach = [&](NodeId node) {
-    if (reached[raw(node)]) return;
-    reached[raw(node)] = true;
-    pending.push_back(node);
-  };
-  for (const NodeId root : snapshot_.nodes()) {
-    if (rooting(root) != Rooting::None) reach(root);
-    while (!pending.empty()) {
+  for (const NodeId front : snapshot_.nodes()) {
+    if (!reached[raw(front)] && rooting(front) == Rooting::None) continue;
+    reached[raw(front)] = true;
+    for (pending.push_back(front); !pending.empty();) {
       const NodeId node = pending.back();
       pending.pop_back();
       for (const EdgeId edge : snapshot_.edges(node)) {
-        if (snapshot_.label(edge).strength == Strength::Strong) reach(snapshot_.target[edge]);
+        const NodeId target = snapshot_.target[edge];
+        if (reached[raw(target)] || snapshot_.label(edge).strength != Strength::Strong) continue;
+        reached[raw(target)] = true;
+        if (target < front) pending.push_back(target);
       }
     }
   }

@@ -161,8 +161,10 @@ Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes, Ed
     weigh_variable(own, evidence, found);
   }
 
+  const auto makes_no_edge = [](const Site* site) { return has_flag(site, SiteFlag::FromConstant); };
+  if (!std::ranges::all_of(found, makes_no_edge)) std::erase_if(found, makes_no_edge);
   std::ranges::stable_sort(found, {}, [&](const Site* site) {
-    return std::tuple(!is_users(*site), has_flag(site, SiteFlag::FromConstant), is_construction(*site), site->line);
+    return std::tuple(!is_users(*site), is_construction(*site), !has_flag(site, SiteFlag::FromArgument), site->line);
   });
   evidence.in_user_code = found.empty() ? own.origin == Origin::User : is_users(*found.front());
   const auto add_site = [&](ScopeId scope, uint32_t line) {

@@ -20,6 +20,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kLongestCollection = 15s;
+constexpr uint64_t kTypicalObjectSize = 96;
 
 /// A pause that adds up how long the target has stood still.
 class TimedPause {
@@ -113,11 +114,14 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
                 "Run it again, and keep it alive until unpin has finished reading.");
   }
   // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
+  SnapshotBuilder builder;
   if (const auto ranges = target.changeable_ranges(memory.mappings())) {
     memory.copy(*ranges);
     pause.end();
+    uint64_t bytes = 0;
+    for (const AddressRange& range : *ranges) bytes += range.size();
+    builder.expect_nodes(bytes / kTypicalObjectSize);
   }
-  SnapshotBuilder builder;
   walk(memory, *python, builder, progress);
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);

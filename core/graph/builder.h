@@ -19,6 +19,9 @@ class SnapshotBuilder {
   /// What has been built so far. Flags, details and labels of edges may be changed in place.
   Snapshot& draft() { return draft_; }
 
+  /// A guess at the number of nodes, to save regrowing the columns.
+  void expect_nodes(size_t count);
+
   StringId string(std::string_view text);
   LabelId label(const Label& label);
   LabelId label(LabelKind kind, std::string_view name = {}, Flags<LabelFlag> flags = {}) {

@@ -88,8 +88,10 @@ void learn_callables(Walker& walker) {
   const auto& generator = walker.layout().generator;
   const std::vector<NamedField> generator_fields = {{generator.name, "__name__"},
                                                     {generator.qualname, "__qualname__"},
-                                                    {generator.handled, "<handled exception>"},
-                                                    {generator.finalizer, "<finalizer>"}};
+                                                    {generator.handled, "<handled exception>"}};
+  // A plain generator has this field too, but leaves it uninitialised.
+  std::vector<NamedField> coroutine_fields = generator_fields;
+  coroutine_fields.push_back({generator.finalizer, "<origin or finalizer>"});
   // clang-format off
   const std::vector<KnownType> callables = {
       {"function", Shape::Function, read_function,
@@ -108,8 +110,8 @@ void learn_callables(Walker& walker) {
       {"functools.partial", Shape::Partial, {}, {{16, "func"}, {24, "args"}, {32, "keywords"}}, 64},
       {"frame", Shape::Frame, read_frame_object, {{16, "f_back"}, {32, "f_trace", Attribute}}, 120},
       {"generator", Shape::Generator, read_generator, generator_fields},
-      {"coroutine", Shape::Generator, read_generator, generator_fields},
-      {"async_generator", Shape::Generator, read_generator, generator_fields},
+      {"coroutine", Shape::Generator, read_generator, coroutine_fields},
+      {"async_generator", Shape::Generator, read_generator, coroutine_fields},
   };
   // clang-format on
   for (const KnownType& known : callables) walker.types().learn(known);

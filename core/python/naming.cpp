@@ -114,11 +114,16 @@ class Namer {
   }
 
   void name_entries(NodeId dict) {
+    // A table of plain keys and values, such as a vocabulary, names nothing, and is not kept.
+    bool keyed_by_objects = false;
+    for (const EdgeId edge : draft_.edges(dict)) {
+      keyed_by_objects |= draft_.label_of[edge] == walker_.labels().key && draft_.shape(draft_.target[edge]) == Shape::Object;
+    }
     for (const EdgeId edge : draft_.edges(dict)) {
       const NodeId value = draft_.target[edge];
-      if (draft_.label_of[edge] != walker_.labels().value || is_plain_value(draft_.shape(value))) continue;
+      if (draft_.label_of[edge] != walker_.labels().value) continue;
       const NodeId key = draft_.key_of(edge);
-      if (key == NodeId::None) continue;
+      if (key == NodeId::None || (is_plain_value(draft_.shape(value)) && !keyed_by_objects)) continue;
       keep_key(walker_, key);
       const NodeId watched = watched_by(finalizers_.contains(key) ? draft_.follow(value, "weakref") : key);
       if (watched != NodeId::None) builder_.hold_while_key_lives(edge, watched);

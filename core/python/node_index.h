@@ -1,8 +1,9 @@
 #pragma once
 
 #include <array>
-#include <deque>
+#include <vector>
 
+#include "base/huge_pages.h"
 #include "graph/model.h"
 #include "target/page_table.h"
 
@@ -20,7 +21,8 @@ class NodeIndex {
   void set(Address address, NodeId node) {
     Slots* slots = pages_.find(address);
     if (slots == nullptr) {
-      slots = &storage_.emplace_back();
+      if (blocks_.empty() || blocks_.back().size() == kBlockPages) reserve_in_huge_pages(blocks_.emplace_back(), kBlockPages);
+      slots = &blocks_.back().emplace_back();
       pages_.set(address, slots);
     }
     (*slots)[slot_of(address)] = raw(node) + 1;
@@ -28,12 +30,13 @@ class NodeIndex {
 
  private:
   static constexpr uint64_t kGrain = 16;
+  static constexpr size_t kBlockPages = 16384;
   using Slots = std::array<uint32_t, platform::kPageSize / kGrain>;
 
   static uint64_t slot_of(Address address) { return raw(address) % platform::kPageSize / kGrain; }
 
   PageTable<Slots> pages_;
-  std::deque<Slots> storage_;
+  std::vector<std::vector<Slots>> blocks_;
 };
 
 }  // namespace unpin::python

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <atomic>
 #include <thread>
+#include <utility>
+
+#include "base/huge_pages.h"
 
 namespace unpin {
 namespace {
@@ -176,7 +179,7 @@ std::string Memory::c_string(Address address, size_t limit) {
 void Memory::prepare(std::span<const AddressRange> ranges) {
   for (const AddressRange& range : ranges) {
     std::byte* mirror = mirror_of(range.start);
-    if (mirror != nullptr && range.size() >= kPieceSize) ::madvise(mirror, range.size(), MADV_HUGEPAGE);
+    if (mirror != nullptr) prefer_huge_pages(mirror, range.size());
   }
   std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
   in_parallel(pieces, [](Piece& piece) {
