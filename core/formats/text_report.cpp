@@ -139,11 +139,12 @@ std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour c
   for (size_t index = 0; index < report.findings.size(); ++index) {
     page.finding(fmt::format("#{} ", index + 1), report.findings[index]);
   }
-  page.line();
+  const std::string folded = folded_line(report.folded);
+  if (!report.has_leak() || !folded.empty()) page.line();
   if (!report.has_leak()) {
     page.line(report.findings.empty() ? "No leak found." : "No certain leak: one snapshot cannot show whether what is reachable grows.");
   }
-  if (const std::string folded = folded_line(report.folded); !folded.empty()) page.line(page.paint(kDim, folded));
+  if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.warnings(report.warnings);
   return page.take();
 }

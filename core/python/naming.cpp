@@ -29,7 +29,6 @@ class Namer {
         keyword_defaults_(fixed("__kwdefaults__")),
         frame_locals_(fixed("f_locals")),
         threads_(fixed("<threads>")),
-        thread_attributes_(fixed("<thread's attributes>")),
         finalizers_(draft_, {{"weakref", "finalize"}}),
         wrappers_(draft_, {{"weakref", "WeakKeyDictionary"},
                            {"weakref", "WeakValueDictionary"},
@@ -67,10 +66,6 @@ class Namer {
         if (!draft_.has(draft_.target[edge], NodeFlag::Folded)) fold_namespace(walker_, node, edge, LabelKind::Local);
       } else if (label == threads_) {
         fold_thread_local(node, edge);
-      } else if (label == thread_attributes_) {
-        // The thread lets go of them when the `local` dies, so the `local` alone is their holder.
-        builder_.weaken(edge);
-        --draft_.owners[draft_.target[edge]];
       }
     }
   }
@@ -133,7 +128,7 @@ class Namer {
   Walker& walker_;
   SnapshotBuilder& builder_;
   Snapshot& draft_;
-  LabelId closure_, defaults_, keyword_defaults_, frame_locals_, threads_, thread_attributes_;
+  LabelId closure_, defaults_, keyword_defaults_, frame_locals_, threads_;
   Instances finalizers_;
   Instances wrappers_;
 };

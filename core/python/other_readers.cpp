@@ -92,7 +92,8 @@ void learn_other_builtins(Walker& walker) {
       {"traceback", Shape::Traceback, {}, {{16, "tb_next"}, {24, "tb_frame"}}, 40},
       {"_thread._local", Shape::ThreadLocal, {},
        {{16, "<key>"}, {24, "<args>"}, {32, "<kwargs>"}, {48, "<threads>"}, {56, "<callback>"}}, 64},
-      {"_thread._localdummy", Shape::Object, {}, {{16, "<thread's attributes>"}}, 32},
+      // It only borrows its thread's attributes from the `local`.
+      {"_thread._localdummy", Shape::Object, {}, {}, 32},
       // Its pointer and context belong to whoever made it.
       {"PyCapsule", Shape::Object},
   };

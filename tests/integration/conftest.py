@@ -1,0 +1,19 @@
+import pytest
+from support import PYTHONS, TORCHES, TWO_LEAKS, Script
+
+
+@pytest.fixture(params=PYTHONS)
+def python(request):
+    """Each CPython 3.11 and 3.12 on this machine."""
+    return request.param
+
+
+@pytest.fixture(params=TORCHES)
+def torch_python(request):
+    return TORCHES[request.param]
+
+
+@pytest.fixture
+def leaking(tmp_path):
+    with Script(tmp_path, TWO_LEAKS) as script:
+        yield script

@@ -1,0 +1,171 @@
+"""Starts real programs and runs unpin on them. Every wait is a handshake or a polled condition."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("UNPIN_BUILD", "build")
+UNPIN = BUILD / "bin/unpin"
+PLUGIN = BUILD / "lib/libunpin_lldb.so"
+LEAKS = ROOT / "tests/leaks"
+MIB = 1 << 20
+TIMEOUT = 300
+
+
+def setting(name):
+    if not os.environ.get(name):
+        sys.exit(f"{name} is not set: run the tests through scripts/test")
+    return os.environ[name]
+
+
+PYTHONS = setting("UNPIN_PYTHONS").splitlines()
+UNSUPPORTED_PYTHONS = setting("UNPIN_UNSUPPORTED_PYTHONS").splitlines()
+TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
+LLDB = setting("UNPIN_LLDB")
+
+
+def faulty_reads(mode):
+    return {"LD_PRELOAD": str(BUILD / "tests/libfaulty_reads.so"), "FAULTY_READS": mode}
+
+
+def run(*command, env=None, **options):
+    return subprocess.run(
+        [str(word) for word in command],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+        env={**os.environ, **(env or {})},
+        check=False,
+        **options,
+    )
+
+
+def unpin(*arguments, **options):
+    return run(UNPIN, *arguments, **options)
+
+
+def report(*arguments):
+    done = unpin(*arguments, "--json")
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def assert_error(done, *words):
+    """Status 2, nothing on standard output, and one message: a cause and a remedy."""
+    assert (done.returncode, done.stdout) == (2, ""), done.stderr
+    assert len(done.stderr.splitlines()) == 2, done.stderr
+    for word in words:
+        assert word in done.stderr
+
+
+def labels(finding, fix=0):
+    return [edge["label"] for edge in finding["fixes"][fix]["edges"]]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+class Program:
+    """A child that has printed its first line, and lives until the `with` block ends."""
+
+    def __init__(self, *command):
+        self.process = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
+        )
+        self.pid = self.process.pid
+        self.first_line = self.process.stdout.readline()
+        assert self.first_line.startswith("READY"), "the program did not start"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.communicate()
+
+    def report(self, verb="leaks", *arguments):
+        return report(verb, "--pid", self.pid, *arguments)
+
+    def status(self, field):
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(line.split()[1] for line in lines if line.startswith(field + ":"))
+
+
+PRELUDE = """\
+import ctypes, gc, json, os, sys
+ctypes.CDLL(None).prctl(0x59616D61, os.getppid(), 0, 0, 0)  # lets our siblings attach under Yama
+gc.disable()
+def big(mib=1): return bytearray(mib << 20)
+"""
+
+SERVE = """
+print("READY", flush=True)
+for _question in sys.stdin:
+    print(json.dumps(eval(_question)), flush=True)
+"""
+
+
+class Script(Program):
+    """Runs `source` with the collector off, then answers questions. `big()` makes a buffer."""
+
+    def __init__(self, folder, source, python=PYTHONS[0]):
+        self.path = folder / "target.py"
+        self.path.write_text(PRELUDE + textwrap.dedent(source) + SERVE)
+        super().__init__(python, "-W", "ignore", self.path)
+
+    def ask(self, expression):
+        print(expression, file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+    def line_of(self, marker):
+        lines = self.path.read_text().splitlines()
+        return next(number for number, text in enumerate(lines, 1) if marker in text)
+
+
+# One dead cycle of 4 MiB, and three 1 MiB sessions that two containers hold.
+TWO_LEAKS = """
+    import weakref
+    OPEN, BY_ID = [], {}
+
+    class Session:
+        def __init__(self, number):
+            self.payload = big()
+            OPEN.append(self)
+            BY_ID[number] = self
+
+    def retrying(batch):
+        def retry(attempts):
+            return batch if attempts == 0 else retry(attempts - 1)
+
+    retrying(big(4))
+    for number in range(3):
+        Session(number)
+    WATCHED = weakref.ref(OPEN[0])
+"""
+
+# A thread stays inside gc.collect() until `go_on.set()`.
+IN_A_COLLECTION = """
+    import threading
+    inside, go_on = threading.Event(), threading.Event()
+    class Slow:
+        def __del__(self):
+            inside.set()
+            go_on.wait()
+    slow = Slow(); slow.me, slow.data = slow, big(); del slow
+    threading.Thread(target=gc.collect).start()
+    inside.wait()
+"""

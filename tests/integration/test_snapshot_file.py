@@ -1,0 +1,73 @@
+import resource
+import stat
+import struct
+
+from support import MIB, ROOT, Script, assert_error, labels, report, run, unpin
+
+SAMPLE = ROOT / "tests/data/version-1.unpin"
+
+
+def sections(path):
+    """Reads a file by docs/file-format.md alone."""
+    data = path.read_bytes()
+    magic, version, count, size = struct.unpack_from("<8sIIQ", data)
+    assert (magic, version, size) == (b"\x89UNPIN\r\n", 1, len(data))
+    offset, found = 24, {}
+    for _ in range(count):
+        name, record_size, _, records, packed = struct.unpack_from("<16sIIQQ", data, offset)
+        frame = path.with_suffix(".zst")
+        frame.write_bytes(data[offset + 40 : offset + 40 + packed])
+        assert run("zstd", "-dqf", frame).returncode == 0
+        found[name.rstrip(b"\0").decode()] = contents = frame.with_suffix("").read_bytes()
+        assert len(contents) == record_size * records
+        offset += 40 + packed
+    assert offset + 8 == size
+    return found
+
+
+def test_the_sample_of_version_1_still_opens_whole():
+    found = report("leaks", SAMPLE)
+    summary = [(f["signature"], f["kind"], f["bytes"], labels(f)) for f in found["findings"]]
+    assert summary == SAMPLE_FINDINGS
+    assert found["findings"][0]["fixes"][0]["sites"] == [{"file": "<stdin>", "line": 0}]
+    assert report("tensors", SAMPLE)["buffers"][0] == {}
+
+
+def test_it_holds_names_and_keys_but_no_values(tmp_path):
+    source = """
+    class Account:
+        def __init__(self):
+            self.password = "SECRET" + " attribute"
+            self.by_name = {"a" + "-key": big(), "plain": "SECRET value"}
+            self.words = ["SECRET item", {"SECRET element"}, ValueError("SECRET message")]
+            self.by_name["a-key"][:14] = b"SECRET payload"
+            self.vocabulary = {"SECRET word": 1}
+    ACCOUNT = Account()
+    """
+    with Script(tmp_path, source) as script:
+        script.report("snapshot", "-o", tmp_path / "x.unpin")
+    found = sections(tmp_path / "x.unpin")
+    assert b"password" in found["string.bytes"]
+    assert b"a-key" in found["string.bytes"]
+    assert not any(b"SECRET" in contents for contents in found.values())
+    assert (tmp_path / "x.unpin").stat().st_size < MIB
+
+
+def test_it_is_private_even_when_it_replaces_a_public_file(leaking, tmp_path):
+    path = tmp_path / "x.unpin"
+    path.touch(mode=0o644)
+    assert unpin("snapshot", "--pid", leaking.pid, "-o", path, umask=0).returncode == 0
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(leaking, tmp_path):
+    folder = tmp_path / "out"
+    folder.mkdir()
+    (folder / "x.unpin").write_text("before")
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    done = unpin("snapshot", "--pid", leaking.pid, "-o", folder / "x.unpin", preexec_fn=limit_file_size)
+    assert_error(done, "Cannot write", "space")
+    assert [(file.name, file.read_text()) for file in folder.iterdir()] == [("x.unpin", "before")]

@@ -1,0 +1,100 @@
+"""Tensors and storages of real wheels, against what torch says of them."""
+
+import pytest
+from support import MIB, TORCHES, Script
+
+TENSORS = """
+    import torch
+    PLAIN = torch.ones(300, 7)
+    HALF = torch.ones(2, 3, 4, 5, 6, 7, dtype=torch.bfloat16)
+    SCALAR = torch.tensor(3)
+    SHARED = torch.ones(5000, dtype=torch.uint8)
+    SHARERS = [SHARED[:10], SHARED.view(50, 100), SHARED.detach()]
+    ONLY_A_VIEW = torch.ones(64, 64, dtype=torch.float64)[0]
+    STORAGE = torch.ones(111).untyped_storage()
+    LAYER = torch.nn.Linear(13, 17, bias=False)
+    LAYER(torch.ones(13)).sum().backward()
+    ON_DEVICE = torch.ones(1 << 20)
+    ctypes.memmove(ON_DEVICE.untyped_storage()._cdata + 40, b"\\1\\1", 2)  # it now says cuda:1
+    META = torch.ones(1 << 30, device="meta")
+    EMPTY = torch.ones(0)
+
+    def leak_through_grad():
+        weight = torch.ones(1 << 18, requires_grad=True)
+        weight.grad = torch.ones(1 << 18)
+        weight.grad.source = weight
+    leak_through_grad()
+
+    # The C++ tensor keeps its Python object, and so the attribute, when no Python name does.
+    HOLDER = torch.ones(3, requires_grad=True)
+    HOLDER.grad = torch.ones(3)
+    HOLDER.grad.note = torch.ones(999)
+"""
+
+
+@pytest.fixture(scope="module", params=TORCHES)
+def script(request, tmp_path_factory):
+    with Script(tmp_path_factory.mktemp("torch"), TENSORS, TORCHES[request.param]) as script:
+        yield script
+
+
+def test_buffers_have_their_bytes_device_shape_and_dtype(script):
+    found = script.report("tensors")
+    rows = {
+        b["owner"].removeprefix("__main__."): (b["bytes"], b["device"], b.get("shape"), b.get("dtype"), b["tensors"])
+        for b in found["buffers"]
+        if b["owner"].startswith("__main__.")
+    }
+    assert rows == {
+        "PLAIN": (8400, "cpu", [300, 7], "float32", 1),
+        "HALF": (10080, "cpu", [2, 3, 4, 5, 6, 7], "bfloat16", 1),
+        "SCALAR": (8, "cpu", [], "int64", 1),
+        "SHARED": (5000, "cpu", [5000], "uint8", 4),
+        "ONLY_A_VIEW": (32768, "cpu", [64], "float64", 2),
+        "STORAGE": (444, "cpu", None, None, 0),
+        "LAYER.weight": (884, "cpu", [17, 13], "float32", 1),
+        "LAYER.weight.grad": (884, "cpu", [17, 13], "float32", 1),
+        "ON_DEVICE": (4 * MIB, "cuda:1", [1 << 20], "float32", 1),
+        "HOLDER": (12, "cpu", [3], "float32", 1),
+        "HOLDER.grad": (12, "cpu", [3], "float32", 1),
+        "HOLDER.grad.note": (3996, "cpu", [999], "float32", 1),
+    }
+    assert found["devices"][0] == {"device": "cuda:1", "bytes": 4 * MIB, "buffers": 1}
+    assert found["process"]["runtimes"] == ["torch " + script.ask("str(torch.__version__)")]
+    assert found["warnings"] == []
+
+
+def test_every_count_is_explained(script):
+    findings = script.report("leaks", "--all")["findings"]
+    assert [f for f in findings if f["other_holders"] == "native" and f["bytes"]] == []
+
+
+def test_a_cycle_through_grad_is_uncollectable_as_the_collector_confirms(script):
+    for _ in ("before", "after"):
+        finding = script.report()["findings"][0]
+        assert (finding["kind"], finding["bytes"]) == ("uncollectable", 2 * MIB)
+        script.ask("gc.collect()")
+
+
+def test_why_takes_a_data_pointer(script):
+    answer = script.report("why", script.ask("PLAIN.data_ptr() + 40"))
+    assert [holder["edge"] for holder in answer["holders"]] == [".PLAIN"]
+
+
+def test_what_cannot_be_counted_is_warned_of_and_never_called_a_leak(torch_python, tmp_path):
+    source = """
+    import torch
+    WEIGHT = torch.ones(1 << 20, requires_grad=True)
+    def loss():
+        hidden = WEIGHT.exp()
+        cycle = [hidden]
+        cycle.append(cycle)
+        return (hidden * hidden).sum()
+    LOSS = loss()
+    SPARSE = torch.eye(3).to_sparse()
+    """
+    with Script(tmp_path, source, torch_python) as script:
+        found = script.report()
+    assert [f for f in found["findings"] if f["verdict"] == "leak"] == []
+    assert "sparse" in found["warnings"][0]
+    assert "grad_fn" in found["warnings"][1]

@@ -1,0 +1,46 @@
+// Preloaded into unpin or LLDB to make process_vm_readv misbehave at a known moment.
+//   FAULTY_READS=refuse   every read fails as it does under Yama
+//   FAULTY_READS=gate     the first read of a stopped target prints "stopped" to standard error and
+//                         waits for a byte on standard input
+
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <mutex>
+#include <string>
+
+namespace {
+
+bool is_trace_stopped(pid_t pid) {
+  std::string stat;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), stat);
+  return stat.find(") t ") != std::string::npos;
+}
+
+void wait_at_gate() {
+  std::fputs("stopped\n", stderr);
+  std::getchar();
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
+extern "C" __attribute__((visibility("default"))) ssize_t process_vm_readv(
+    pid_t pid, const iovec* local, unsigned long local_count, const iovec* remote, unsigned long remote_count,
+    unsigned long flags) noexcept {
+  const char* setting = std::getenv("FAULTY_READS");
+  const std::string_view mode = setting == nullptr ? "" : setting;
+  // lldb-server inherits the library, but as the tracer it is allowed to read.
+  if (mode == "refuse" && !std::string_view(program_invocation_short_name).starts_with("lldb-server")) {
+    errno = EPERM;
+    return -1;
+  }
+  static std::once_flag gate;
+  if (mode == "gate" && is_trace_stopped(pid)) std::call_once(gate, wait_at_gate);
+  return syscall(SYS_process_vm_readv, pid, local, local_count, remote, remote_count, flags);
+}

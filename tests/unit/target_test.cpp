@@ -1,0 +1,98 @@
+#include <gmock/gmock.h>
+
+#include "capture/capture.h"
+#include "target/memory.h"
+#include "target/proc_files.h"
+
+namespace unpin {
+namespace {
+
+using platform::kPageSize;
+using ::testing::HasSubstr;
+
+constexpr Address kStart{0x400000};
+
+/// Four pages in two mappings.
+class FakeTarget final : public Target {
+ public:
+  uint64_t pid() const override { return 7; }
+
+  Result<std::vector<Mapping>> mappings() override {
+    return std::vector<Mapping>{{{kStart, kStart + kPageSize}, false, "/bin/program"},
+                                {{kStart + kPageSize, kStart + bytes.size()}, true, ""}};
+  }
+
+  Result<size_t> read(Address address, std::span<std::byte> into) override {
+    if (gone) return fail(exited_during_capture(7));
+    std::memcpy(into.data(), &bytes[raw(address) - raw(kStart)], into.size());
+    return into.size();
+  }
+
+  std::vector<uint8_t> bytes = std::vector<uint8_t>(4 * kPageSize, 1);
+  bool gone = false;
+};
+
+TEST(Memory, AViewSpansAdjacentMappingsButNotTheirEnd) {
+  FakeTarget target;
+  Memory memory(target, *target.mappings());
+  EXPECT_EQ(memory.get<uint16_t>(kStart + kPageSize - 1), 0x0101);
+  EXPECT_TRUE(memory.view(kStart, 4 * kPageSize));
+  EXPECT_FALSE(memory.view(kStart + 1, 4 * kPageSize));
+  EXPECT_FALSE(memory.view(kStart, UINT64_MAX));
+  EXPECT_EQ(memory.word(Address{UINT64_MAX - 3}), 0);
+  EXPECT_EQ(memory.view(kStart, 8).word(1), 0);
+}
+
+TEST(Memory, AfterACopyLaterWritesAreNotSeen) {
+  FakeTarget target;
+  Memory memory(target, *target.mappings());
+  const AddressRange touched{kStart + kPageSize, kStart + 2 * kPageSize};
+  memory.copy(std::span(&touched, 1));
+  std::ranges::fill(target.bytes, 2);
+  EXPECT_EQ(memory.get<uint8_t>(touched.start), 1);
+  EXPECT_EQ(memory.get<uint8_t>(touched.end), 0);
+}
+
+TEST(Capture, ATargetThatIsGoneIsAnError) {
+  FakeTarget target;
+  target.gone = true;
+  Progress progress;
+  EXPECT_THAT(capture(target, progress).error().cause, HasSubstr("exited during the capture"));
+}
+
+TEST(Capture, AnotherProcessorIsNamed) {
+  FakeTarget target;
+  Elf64_Ehdr header{.e_machine = EM_AARCH64};
+  std::memcpy(header.e_ident, ELFMAG, SELFMAG);
+  header.e_ident[EI_CLASS] = ELFCLASS64;
+  std::memcpy(target.bytes.data(), &header, sizeof header);
+  Progress progress;
+  const Error error = capture(target, progress).error();
+  EXPECT_THAT(error.cause, HasSubstr("AArch64"));
+  EXPECT_THAT(error.remedy, HasSubstr("x86-64 Linux"));
+}
+
+TEST(Maps, DevicesSharedMemoryAndReservationsAreLeftOut) {
+  const std::vector<Mapping> mappings = parse_maps(
+      "1000-2000 r--p 00000000 08:01 12   /opt/my env/python\n"
+      "2000-3000 rw-p 00000000 00:00 0    [heap]\n"
+      "3000-4000 rw-p 00000000 00:05 99   /dev/nvidia-uvm\n"
+      "4000-5000 rw-s 00000000 00:05 98   /dev/shm/torch_1\n"
+      "5000-9000 ---p 00000000 00:00 0\n"
+      "9000-a000 r--p 00000000 00:00 0    [vvar]\n");
+  ASSERT_EQ(mappings.size(), 2);
+  EXPECT_EQ(mappings[0].file, "/opt/my env/python");
+  EXPECT_TRUE(mappings[1].writable && mappings[1].file.empty());
+}
+
+TEST(Refusal, NamesTheCauseAndItsRemedy) {
+  const Error yama = explain_refusal({.pid = 7, .yama_scope = 1});
+  EXPECT_THAT(yama.cause, HasSubstr("Yama's ptrace_scope is 1"));
+  EXPECT_THAT(yama.remedy, HasSubstr("kernel.yama.ptrace_scope=0"));
+  EXPECT_THAT(explain_refusal({.pid = 7, .yama_scope = 3}).remedy, HasSubstr("reboot"));
+  EXPECT_THAT(explain_refusal({.pid = 7, .same_user = false}).remedy, HasSubstr("CAP_SYS_PTRACE"));
+  EXPECT_THAT(explain_refusal({.pid = 7, .tracer = 9}).cause, HasSubstr("process 9 is already tracing"));
+}
+
+}  // namespace
+}  // namespace unpin
