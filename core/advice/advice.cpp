@@ -35,17 +35,22 @@ Rule rule_for(Reason reason) {
 std::string advice_for(const Snapshot& snapshot, const Finding& finding, const Fix& fix) {
   std::vector<std::string> sentences;
   if (fix.edges.size() > 1) {
-    sentences.push_back(fix.edges.size() == 2 ? "It takes both changes." : fmt::format("It takes all {} changes.", fix.edges.size()));
+    sentences.push_back(fix.edges.size() == 2
+                            ? "It takes both changes."
+                            : fmt::format("It takes all {} changes.", fix.edges.size()));
   }
   for (const FixEdge& edge : fix.edges) {
-    std::string sentence = rule_for(edge.reason)({snapshot, finding, fix, edge, snapshot.unfolded(snapshot.holder(edge.sample)),
-                                               snapshot.shown(snapshot.target[edge.sample])});
-    if (std::ranges::find(sentences, sentence) == sentences.end()) sentences.push_back(std::move(sentence));
+    std::string sentence = rule_for(edge.reason)({snapshot, finding, fix, edge,
+                                                  snapshot.unfolded(snapshot.holder(edge.sample)),
+                                                  snapshot.shown(snapshot.target[edge.sample])});
+    if (std::ranges::find(sentences, sentence) == sentences.end())
+      sentences.push_back(std::move(sentence));
   }
   if (finding.rest != HolderGroup::Rest::Nothing) {
     sentences.emplace_back("That alone will not free all of it: it has another holder.");
   }
-  if (fix.needs_collection) sentences.emplace_back("Some of it is then left in a cycle, until gc.collect() runs.");
+  if (fix.needs_collection)
+    sentences.emplace_back("Some of it is then left in a cycle, until gc.collect() runs.");
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 

@@ -18,7 +18,8 @@ bool leads_to(const Snapshot& snapshot, NodeId value, NodeId key) {
     if (node == key) return true;
     if (snapshot.has(node, NodeFlag::Root) || snapshot.shape(node) == Shape::Class) continue;
     for (const EdgeId edge : snapshot.edges(node)) {
-      if (snapshot.holds(edge) && seen.insert(snapshot.target[edge]).second) queue.push_back(snapshot.target[edge]);
+      if (snapshot.holds(edge) && seen.insert(snapshot.target[edge]).second)
+        queue.push_back(snapshot.target[edge]);
     }
   }
   return false;
@@ -37,10 +38,14 @@ std::string unfit_keys(const Case& at) {
     if (obstacle.empty() || !named.insert(snapshot.class_of[key]).second) continue;
     if (is_plain_value(snapshot.shape(key))) {
       const std::string shown = describe_key(snapshot, key);
-      text += fmt::format(" The {} key{} cannot be weakly referenced: use a sentinel object of a class of your own instead.",
-                          class_name(snapshot, key), shown.starts_with('<') ? "" : " " + shown);
+      text += fmt::format(
+          " The {} key{} cannot be weakly referenced: use a sentinel object of a class of your own "
+          "instead.",
+          class_name(snapshot, key), shown.starts_with('<') ? "" : " " + shown);
     } else if (snapshot.shape(key) == Shape::Tuple) {
-      text += " A tuple key cannot be weakly referenced: key by the object alone, and nest a dict for the rest.";
+      text +=
+          " A tuple key cannot be weakly referenced: key by the object alone, and nest a dict for "
+          "the rest.";
     } else {
       text += obstacle;
     }
@@ -50,7 +55,8 @@ std::string unfit_keys(const Case& at) {
 
 std::string_view weak_dict_for(const Snapshot& snapshot, NodeId key) {
   // A tensor's == is elementwise, which breaks the standard one.
-  return snapshot.shape(key) == Shape::Tensor ? "torch.utils.weak.WeakTensorKeyDictionary" : "weakref.WeakKeyDictionary";
+  return snapshot.shape(key) == Shape::Tensor ? "torch.utils.weak.WeakTensorKeyDictionary"
+                                              : "weakref.WeakKeyDictionary";
 }
 
 NodeId key_in(const Case& at) {
@@ -66,7 +72,8 @@ std::string what_it_holds(const Case& at) {
   const Shape shape = at.snapshot.shape(at.target);
   if (shape == Shape::Method) return ", or store weakref.WeakMethod(method) in place of the method";
   if (shape == Shape::Tensor) return ", or keep less than the tensor, such as .item()";
-  const bool is_instance = shape == Shape::Object && obstacle_to_weak_reference(at.snapshot, at.target).empty();
+  const bool is_instance =
+      shape == Shape::Object && obstacle_to_weak_reference(at.snapshot, at.target).empty();
   if (!is_instance || at.is_dead()) return "";
   switch (at.edge.edges.holder_shape) {
     case Shape::Dict: return ", or make it a weakref.WeakValueDictionary";
@@ -81,16 +88,19 @@ std::string obstacle_to_weak_reference(const Snapshot& snapshot, NodeId node) {
   const Class& type = snapshot.type(node);
   if (type.flags.has(ClassFlag::WeakReferenceable)) return {};
   if (type.flags.has(ClassFlag::HasSlots) && snapshot.shape(node) == Shape::Object) {
-    return fmt::format(" {} lacks '__weakref__' in its __slots__: add it first.", class_name(snapshot, node));
+    return fmt::format(" {} lacks '__weakref__' in its __slots__: add it first.",
+                       class_name(snapshot, node));
   }
-  return fmt::format(" A {} cannot be weakly referenced: wrap it in a class that can.", class_name(snapshot, node));
+  return fmt::format(" A {} cannot be weakly referenced: wrap it in a class that can.",
+                     class_name(snapshot, node));
 }
 
 std::string keyed_dict(const Case& at) {
   const NodeId key = key_in(at);
   return fmt::format("{} keeps its keys alive: make it a {}{}.{}", at.container(),
                      weak_dict_for(at.snapshot, key == NodeId::None ? at.target : key),
-                     has_reason(at.fix, Reason::ValueHoldsKey) ? ", which alone will not help" : "", unfit_keys(at));
+                     has_reason(at.fix, Reason::ValueHoldsKey) ? ", which alone will not help" : "",
+                     unfit_keys(at));
 }
 
 std::string cache_key(const Case& at) {
@@ -102,19 +112,28 @@ std::string cache_key(const Case& at) {
       if (!is_plain_value(snapshot.shape(argument))) break;
     }
   }
-  const std::string_view type = argument == NodeId::None ? "object" : class_name(snapshot, argument);
-  return fmt::format("The cache's keys are the call's arguments, so it keeps each {} that it was called with or on: "
-                     "cache a function that takes only the plain values it needs, or call cache_clear().", type);
+  const std::string_view type =
+      argument == NodeId::None ? "object" : class_name(snapshot, argument);
+  return fmt::format(
+      "The cache's keys are the call's arguments, so it keeps each {} that it was called with or "
+      "on: "
+      "cache a function that takes only the plain values it needs, or call cache_clear().",
+      type);
 }
 
 std::string value_holds_key(const Case& at) {
-  const std::string_view trap = "A weak-keyed entry never expires while its value leads back to its key";
+  const std::string_view trap =
+      "A weak-keyed entry never expires while its value leads back to its key";
   if (at.snapshot.label(at.edge.sample).kind == LabelKind::Value) {
-    return fmt::format("{}, as those of {} do: store {}, or remove the entries yourself.", trap, at.container(),
-                       at.snapshot.shape(at.target) == Shape::Method ? "a weakref.WeakMethod" : "a value that does not");
+    return fmt::format("{}, as those of {} do: store {}, or remove the entries yourself.", trap,
+                       at.container(),
+                       at.snapshot.shape(at.target) == Shape::Method ? "a weakref.WeakMethod"
+                                                                     : "a value that does not");
   }
   if (at.snapshot.shape(at.target) == Shape::Method) {
-    return fmt::format("{}: {} is a bound method of it; use a plain function that does not need the object.", trap, at.label());
+    return fmt::format(
+        "{}: {} is a bound method of it; use a plain function that does not need the object.", trap,
+        at.label());
   }
   return fmt::format("{}: make {} a weakref.proxy, or drop it.{}", trap, at.label(),
                      obstacle_to_weak_reference(at.snapshot, at.target));
@@ -122,16 +141,23 @@ std::string value_holds_key(const Case& at) {
 
 std::string entries(const Case& at) {
   if (at.edge.edges.holder_shape == Shape::Cache) {
-    return fmt::format("The cache keeps its results: give it a {}maxsize, or call cache_clear().", at.edge.edges.bounded ? "smaller " : "");
+    return fmt::format("The cache keeps its results: give it a {}maxsize, or call cache_clear().",
+                       at.edge.edges.bounded ? "smaller " : "");
   }
-  if (at.edge.edges.bounded) return fmt::format("{} is bounded; if it holds too much, lower its maxlen.", at.container());
-  std::string text = fmt::format("Remove entries from {} once they are done with{}.", at.container(), what_it_holds(at));
+  if (at.edge.edges.bounded)
+    return fmt::format("{} is bounded; if it holds too much, lower its maxlen.", at.container());
+  std::string text = fmt::format("Remove entries from {} once they are done with{}.",
+                                 at.container(), what_it_holds(at));
   const NodeId key = key_in(at);
-  if (key != NodeId::None && key != at.target && is_self_named(at.snapshot, key) && leads_to(at.snapshot, at.target, key)) {
+  if (key != NodeId::None && key != at.target && is_self_named(at.snapshot, key) &&
+      leads_to(at.snapshot, at.target, key)) {
     text += " A WeakKeyDictionary will not help: each value leads back to its key.";
   }
-  const auto is_thread_local = [&](const Hop& hop) { return at.snapshot.shape(hop.from) == Shape::ThreadLocal; };
-  if (!at.finding.traces.empty() && std::ranges::any_of(at.finding.traces.front().path, is_thread_local)) {
+  const auto is_thread_local = [&](const Hop& hop) {
+    return at.snapshot.shape(hop.from) == Shape::ThreadLocal;
+  };
+  if (!at.finding.traces.empty() &&
+      std::ranges::any_of(at.finding.traces.front().path, is_thread_local)) {
     text += " Each thread has its own: do it on the thread that filled it.";
   }
   return text;

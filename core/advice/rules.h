@@ -7,6 +7,9 @@
 // One rule for each Reason. A rule looks at the case at hand, so that what it says is true of it.
 namespace unpin::advice {
 
+/// A label as it reads inside a sentence: "visit's captured batch" for "visit captures batch".
+std::string as_noun(const std::string& label);
+
 struct Case {
   const Snapshot& snapshot;
   const Finding& finding;
@@ -16,9 +19,9 @@ struct Case {
   NodeId target;
 
   std::string_view name() const { return snapshot.strings[edge.edges.name]; }
-  const std::string& label() const { return edge.edges.label; }
+  std::string label() const { return as_noun(edge.edges.label); }
   /// The label without its `[*]` or `[<key>]`.
-  std::string_view container() const { return std::string_view(label()).substr(0, label().rfind('[')); }
+  std::string container() const { return label().substr(0, label().rfind('[')); }
   bool is_dead() const { return finding.kind != Kind::Retained; }
 };
 

@@ -13,9 +13,14 @@ constexpr int kLongestWayBack = 64;
 }  // namespace
 
 Blame::Blame(Study& study, const Scene& scene)
-    : study_(study), snapshot_(study.snapshot()), scene_(scene), patterns_(1), pattern_of_(scene.region.size(), kLiveStart) {
+    : study_(study),
+      snapshot_(study.snapshot()),
+      scene_(scene),
+      patterns_(1),
+      pattern_of_(scene.region.size(), kLiveStart) {
   const HolderTree& tree = scene.tree;
-  std::vector<uint32_t> last_step(scene.region.size(), kNone);  // the node that its latest step led to
+  std::vector<uint32_t> last_step(scene.region.size(),
+                                  kNone);  // the node that its latest step led to
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> counted;
   for (const uint32_t node : tree.order) {
     const uint32_t parent = tree.parent[node];
@@ -47,13 +52,15 @@ uint32_t Blame::start_pattern(uint32_t node) {
   const auto [entry, is_new] = cycle_patterns_.try_emplace(std::move(classes), patterns_.size());
   if (is_new) {
     const std::vector<Culprit> breaks = rank_cycle_breaks(study_, scene_.region, cycle);
-    patterns_.push_back({.step = breaks.empty() ? std::nullopt : std::optional(breaks.front()), .is_dead = true});
+    patterns_.push_back(
+        {.step = breaks.empty() ? std::nullopt : std::optional(breaks.front()), .is_dead = true});
   }
   return entry->second;
 }
 
 uint32_t Blame::extend(uint32_t pattern, Culprit step) {
-  const auto [entry, is_new] = extensions_.try_emplace({pattern, step.edges, step.reason}, patterns_.size());
+  const auto [entry, is_new] =
+      extensions_.try_emplace({pattern, step.edges, step.reason}, patterns_.size());
   if (!is_new) return entry->second;
   for (const uint32_t earlier : steps_of(pattern)) {
     if (patterns_[earlier].step != step) continue;
@@ -67,7 +74,8 @@ uint32_t Blame::extend(uint32_t pattern, Culprit step) {
 /// The last edge that can be cut between the value of a weak key and that key.
 Culprit Blame::way_back(const Link& entry) const {
   uint32_t node = entry.key;
-  for (int hops = 0; hops < kLongestWayBack && node != entry.to && scene_.tree.via[node] != kNone; ++hops) {
+  for (int hops = 0; hops < kLongestWayBack && node != entry.to && scene_.tree.via[node] != kNone;
+       ++hops) {
     const EdgeClassId id = scene_.region.links[scene_.tree.via[node]].edge_class;
     if (id != EdgeClassId::None && study_.classes()[id].cuttable && !study_.classes()[id].part) {
       return {id, Reason::ValueHoldsKey};
@@ -81,7 +89,8 @@ bool Blame::only_its_dict_holds(const Link& entry) const {
   const Region& region = scene_.region;
   return entry.key != kNone && region.rooting[entry.key] == Rooting::None &&
          is_self_named(snapshot_, region.nodes[entry.key]) &&
-         std::ranges::all_of(region.in[entry.key], [&](uint32_t link) { return region.links[link].from == entry.from; });
+         std::ranges::all_of(region.in[entry.key],
+                             [&](uint32_t link) { return region.links[link].from == entry.from; });
 }
 
 std::optional<Culprit> Blame::step_to(uint32_t node) const {
@@ -112,25 +121,31 @@ std::optional<Culprit> Blame::step_to(uint32_t node) const {
 
 std::vector<uint32_t> Blame::steps_of(uint32_t pattern) const {
   std::vector<uint32_t> steps;
-  for (; patterns_[pattern].parent != kNone; pattern = patterns_[pattern].parent) steps.push_back(pattern);
+  for (; patterns_[pattern].parent != kNone; pattern = patterns_[pattern].parent)
+    steps.push_back(pattern);
   std::ranges::reverse(steps);
   return steps;
 }
 
 std::optional<Culprit> Blame::judge_dead(uint32_t pattern, bool leave_cycle) {
   const std::vector<uint32_t> steps = steps_of(pattern);
-  const std::optional<Culprit> cycle_break = patterns_[steps.empty() ? pattern : patterns_[steps.front()].parent].step;
+  const std::optional<Culprit> cycle_break =
+      patterns_[steps.empty() ? pattern : patterns_[steps.front()].parent].step;
   std::optional<Culprit> bridge;
   for (const uint32_t step : steps) {
     if (patterns_[step].step->reason == Reason::Capture) bridge = patterns_[step].step;
   }
-  if ((!cycle_break || leave_cycle) && !steps.empty()) return bridge ? bridge : patterns_[steps.front()].step;
+  if ((!cycle_break || leave_cycle) && !steps.empty())
+    return bridge ? bridge : patterns_[steps.front()].step;
   if (!bridge || !cycle_break) return cycle_break;
   // Capturing less is the better change when it costs nothing, or when the cycle is not the
   // user's and the closure is no part of it.
-  const bool hangs_off = study_.classes()[bridge->edges].scope != study_.classes()[cycle_break->edges].scope;
+  const bool hangs_off =
+      study_.classes()[bridge->edges].scope != study_.classes()[cycle_break->edges].scope;
   const bool cycle_is_foreign = !study_.evidence(cycle_break->edges).in_user_code;
-  return study_.evidence(bridge->edges).identity_only || (cycle_is_foreign && hangs_off) ? bridge : cycle_break;
+  return study_.evidence(bridge->edges).identity_only || (cycle_is_foreign && hangs_off)
+             ? bridge
+             : cycle_break;
 }
 
 /// The step at which one holder becomes many instances: what is above it is long-lived.
@@ -142,16 +157,20 @@ std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> step
   for (size_t index = 0; index < steps.size(); ++index) {
     const Pattern& pattern = patterns_[steps[index]];
     const Culprit step = *pattern.step;
-    const uint32_t instances = index + 1 < steps.size() ? patterns_[steps[index + 1]].sources : pattern.nodes;
+    const uint32_t instances =
+        index + 1 < steps.size() ? patterns_[steps[index + 1]].sources : pattern.nodes;
     const Evidence& evidence = study_.evidence(step.edges);
     if (choice) {
       const uint32_t each = instances / owners;
-      if (step.reason != Reason::Entries || !evidence.grows || each < std::max(kLongHistory, kHistoryToOwners * owners)) continue;
+      if (step.reason != Reason::Entries || !evidence.grows ||
+          each < std::max(kLongHistory, kHistoryToOwners * owners))
+        continue;
     } else if (step.reason <= Reason::ValueHoldsKey) {
       return step;
     } else if (pattern.repeats && step.reason != Reason::Entries) {
       return Culprit{step.edges, Reason::Chain};
-    } else if (step.reason != Reason::Entries || instances < 2 || !(evidence.grows || evidence.may_grow)) {
+    } else if (step.reason != Reason::Entries || instances < 2 ||
+               !(evidence.grows || evidence.may_grow)) {
       continue;
     }
     choice = step;
@@ -208,7 +227,9 @@ std::vector<Culprit> Blame::choices(uint32_t node) {
     }
     if (step.reason == Reason::Entries && !is_above) step.reason = Reason::OwnData;
     found.push_back(step);
-    if (first && (first->edges == step.edges || study_.classes()[first->edges].sibling == step.edges)) is_above = false;
+    if (first &&
+        (first->edges == step.edges || study_.classes()[first->edges].sibling == step.edges))
+      is_above = false;
   }
   return found;
 }

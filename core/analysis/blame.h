@@ -26,12 +26,12 @@ class Blame {
 
  private:
   struct Pattern {
-    uint32_t parent = kNone;  // kNone where a way starts
+    uint32_t parent = kNone;      // kNone where a way starts
     std::optional<Culprit> step;  // at a start, the best break of its cycle
     bool is_dead = false;
-    bool repeats = false;   // the step recurs further down, as in a linked list
-    uint32_t nodes = 0;     // that this step leads to
-    uint32_t sources = 0;   // of the parent's nodes, those that take this step
+    bool repeats = false;  // the step recurs further down, as in a linked list
+    uint32_t nodes = 0;    // that this step leads to
+    uint32_t sources = 0;  // of the parent's nodes, those that take this step
   };
 
   uint32_t start_pattern(uint32_t node);

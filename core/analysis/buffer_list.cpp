@@ -23,7 +23,9 @@ BufferList list_buffers(Study& study, uint64_t min_bytes, uint64_t limit) {
     }
     study.progress().at("listing buffers");
     const uint32_t node = scene.region.index_of(buffer->node);
-    BufferRow row{.buffer = buffer, .shown = buffer->node, .kind = kind_of(scene.fate.life[node]),
+    BufferRow row{.buffer = buffer,
+                  .shown = buffer->node,
+                  .kind = kind_of(scene.fate.life[node]),
                   .owner = expression_for(snapshot, scene, node)};
     for (const uint32_t link : scene.region.in[node]) {
       const Tensor* tensor = snapshot.tensor(scene.region.nodes[scene.region.links[link].from]);

@@ -17,7 +17,8 @@ constexpr size_t kMostTried = 8;
 bool sounds_backward(std::string_view name) {
   constexpr auto kWords = std::to_array<std::string_view>(
       {"prev", "previous", "parent", "owner", "back", "outer", "root", "up", "container"});
-  const std::vector<std::string> words = absl::StrSplit(absl::AsciiStrToLower(std::string(name)), '_');
+  const std::vector<std::string> words =
+      absl::StrSplit(absl::AsciiStrToLower(std::string(name)), '_');
   return std::ranges::find_first_of(words, kWords) != words.end();
 }
 
@@ -45,7 +46,8 @@ class Ranker {
     std::map<EdgeClassId, Candidate> by_class;
     for (const Arc& arc : cycle_.arcs) {
       const EdgeClassId id = region_.links[arc.link].edge_class;
-      if (id != EdgeClassId::None && study_.classes()[id].cuttable) by_class[id].arcs.push_back(&arc);
+      if (id != EdgeClassId::None && study_.classes()[id].cuttable)
+        by_class[id].arcs.push_back(&arc);
     }
     std::vector<Candidate> candidates;
     for (auto& [id, candidate] : by_class) {
@@ -60,7 +62,9 @@ class Ranker {
     };
     sort();
     for (size_t index = 0; index < candidates.size(); ++index) {
-      candidates[index].arcs_left = index < kMostTried ? arcs_left_without(candidates[index].culprit.edges) : cycle_.arcs.size();
+      candidates[index].arcs_left = index < kMostTried
+                                        ? arcs_left_without(candidates[index].culprit.edges)
+                                        : cycle_.arcs.size();
     }
     sort();
     std::vector<Culprit> ranked;
@@ -74,7 +78,8 @@ class Ranker {
   NodeId target_of(const Arc& arc) const { return snapshot_.shown(region_.nodes[arc.to]); }
 
   /// Signs that an attribute points up at its owner; negative for one that owns.
-  int backwardness(const EdgeClass& edges, const Evidence& evidence, const Candidate& candidate) const {
+  int backwardness(const EdgeClass& edges, const Evidence& evidence,
+                   const Candidate& candidate) const {
     absl::flat_hash_set<NodeId> targets;
     size_t to_older = 0;
     for (const Arc* arc : candidate.arcs) {
@@ -83,7 +88,8 @@ class Ranker {
     }
     const bool many_to_one = targets.size() < candidate.arcs.size();
     return 4 * int{many_to_one} + 4 * int{sounds_backward(snapshot_.strings[edges.name])} +
-           3 * int{evidence.from_argument} - 3 * int{evidence.from_call} + int{2 * to_older > candidate.arcs.size()};
+           3 * int{evidence.from_argument} - 3 * int{evidence.from_call} +
+           int{2 * to_older > candidate.arcs.size()};
   }
 
   static Reason reason_for(const EdgeClass& edges, Shape target, int backwardness) {
@@ -91,11 +97,15 @@ class Ranker {
     if (target == Shape::Exception || target == Shape::Frame) return Reason::StoredException;
     if (target == Shape::Traceback) return Reason::Traceback;
     if (edges.kind == LabelKind::Local) return Reason::CycleEdge;
-    if (edges.kind == LabelKind::Capture) return target == Shape::Function || target == Shape::Cache ? Reason::OwnClosure : Reason::Capture;
-    if (target == Shape::Method || target == Shape::Partial || target == Shape::Cache) return Reason::BoundCallable;
+    if (edges.kind == LabelKind::Capture)
+      return target == Shape::Function || target == Shape::Cache ? Reason::OwnClosure
+                                                                 : Reason::Capture;
+    if (target == Shape::Method || target == Shape::Partial || target == Shape::Cache)
+      return Reason::BoundCallable;
     if (edges.kind == LabelKind::Default) return Reason::Capture;
     if (edges.is_entries()) return Reason::Entries;
-    const bool is_instance = target == Shape::Object || target == Shape::Tensor || target == Shape::Dict;
+    const bool is_instance =
+        target == Shape::Object || target == Shape::Tensor || target == Shape::Dict;
     return is_instance && backwardness >= 0 ? Reason::BackPointer : Reason::CycleEdge;
   }
 
@@ -106,13 +116,14 @@ class Ranker {
     const Shape shape = snapshot_.shape(target);
     candidate.backwardness = backwardness(edges, evidence, candidate);
     Reason reason = reason_for(edges, shape, candidate.backwardness);
-    if (reason == Reason::BackPointer && !is_self_named(snapshot_, target) && shape == Shape::Dict &&
-        !evidence.from_argument) {
+    if (reason == Reason::BackPointer && !is_self_named(snapshot_, target) &&
+        shape == Shape::Dict && !evidence.from_argument) {
       reason = Reason::CycleEdge;  // its own dict
     }
     // A shape that is sure outranks the signs; an exception's own fields are a last resort.
     constexpr int kSure = 20;
-    if (reason == Reason::BoundCallable || reason == Reason::OwnClosure || reason == Reason::Capture) {
+    if (reason == Reason::BoundCallable || reason == Reason::OwnClosure ||
+        reason == Reason::Capture) {
       candidate.backwardness = kSure;
     } else if (reason == Reason::StoredException || reason == Reason::Traceback) {
       candidate.backwardness = edges.holder_shape == Shape::Exception ? kSure - 1 : kSure;
@@ -126,10 +137,12 @@ class Ranker {
   size_t arcs_left_without(EdgeClassId cut) const {
     std::vector<Arc> kept;
     for (const Arc& arc : cycle_.arcs) {
-      if (region_.links[arc.link].edge_class != cut) kept.push_back({members_.at(arc.from), members_.at(arc.to), arc.link});
+      if (region_.links[arc.link].edge_class != cut)
+        kept.push_back({members_.at(arc.from), members_.at(arc.to), arc.link});
     }
     const std::vector<uint32_t> component = strong_components(members_.size(), kept);
-    return std::ranges::count_if(kept, [&](const Arc& arc) { return component[arc.from] == component[arc.to]; });
+    return std::ranges::count_if(
+        kept, [&](const Arc& arc) { return component[arc.from] == component[arc.to]; });
   }
 
   Study& study_;

@@ -26,7 +26,9 @@ std::string_view callee_name(const Snapshot& snapshot, NodeId node, std::string_
 /// Keeps one enclosing function of a deeply nested one.
 std::string_view innermost_two(std::string_view name) {
   const size_t last = name.rfind(".<locals>");
-  return last == std::string_view::npos ? name : name.substr(last - without_locals(name.substr(0, last)).size());
+  return last == std::string_view::npos
+             ? name
+             : name.substr(last - without_locals(name.substr(0, last)).size());
 }
 
 std::string phrase(std::string_view kind, std::string_view name) {
@@ -38,7 +40,8 @@ std::string phrase(std::string_view kind, std::string_view name) {
 std::string_view without_locals(std::string_view qualified_name) {
   constexpr std::string_view kLocals = "<locals>.";
   const size_t start = qualified_name.rfind(kLocals);
-  return start == std::string_view::npos ? qualified_name : qualified_name.substr(start + kLocals.size());
+  return start == std::string_view::npos ? qualified_name
+                                         : qualified_name.substr(start + kLocals.size());
 }
 
 std::string_view class_name(const Snapshot& snapshot, NodeId node) {
@@ -46,12 +49,14 @@ std::string_view class_name(const Snapshot& snapshot, NodeId node) {
 }
 
 std::string_view scope_name(const Snapshot& snapshot, ScopeId scope) {
-  return scope == ScopeId::None ? std::string_view() : snapshot.strings[snapshot.scopes[scope].name];
+  return scope == ScopeId::None ? std::string_view()
+                                : snapshot.strings[snapshot.scopes[scope].name];
 }
 
 std::string describe_elements(const Snapshot& snapshot, const Tensor& tensor) {
   if (tensor.rank == kNone) return fmt::format("{}[?]", snapshot.strings[tensor.dtype]);
-  return fmt::format("{}[{}]", snapshot.strings[tensor.dtype], fmt::join(snapshot.shape_of(tensor), ", "));
+  return fmt::format("{}[{}]", snapshot.strings[tensor.dtype],
+                     fmt::join(snapshot.shape_of(tensor), ", "));
 }
 
 std::string describe_node(const Snapshot& snapshot, NodeId node) {
@@ -61,20 +66,25 @@ std::string describe_node(const Snapshot& snapshot, NodeId node) {
     case Shape::List:
     case Shape::Tuple:
     case Shape::Dict:
-    case Shape::Set: return fmt::format("{}[{}]", type, format_count(count_entries(snapshot, node)));
+    case Shape::Set:
+      return fmt::format("{}[{}]", type, format_count(count_entries(snapshot, node)));
     case Shape::Module: return phrase("module", scope);
     case Shape::Function:
     case Shape::Code: return phrase(type, scope);
     case Shape::Frame: return fmt::format("{} of {}", type, scope);
     case Shape::Generator:
-      return phrase(snapshot.has(node, NodeFlag::Suspended) ? phrase("suspended", type) : std::string(type), scope);
+      return phrase(
+          snapshot.has(node, NodeFlag::Suspended) ? phrase("suspended", type) : std::string(type),
+          scope);
     case Shape::Method: return phrase("bound method", callee_name(snapshot, node, "__func__"));
     case Shape::Cache: return phrase("lru_cache", callee_name(snapshot, node, "<function>"));
     case Shape::ThreadLocal: return type == "_local" ? "threading.local" : std::string(type);
     case Shape::Thread: return phrase(type, snapshot.text(node));
     case Shape::Class: {
       const ClassId defined = snapshot.defined_class(node);
-      return phrase("class", defined == ClassId::None ? "" : snapshot.strings[snapshot.classes[defined].name]);
+      return phrase("class", defined == ClassId::None
+                                 ? ""
+                                 : snapshot.strings[snapshot.classes[defined].name]);
     }
     default: {
       const Tensor* tensor = snapshot.tensor(node);
@@ -119,7 +129,8 @@ std::optional<Location> definition_of(const Snapshot& snapshot, NodeId node) {
   if (snapshot.shape(node) == Shape::Cache) node = snapshot.follow(node, "<function>");
   const ScopeId id = node == NodeId::None ? ScopeId::None : snapshot.scope(node);
   if (id == ScopeId::None || snapshot.scopes[id].is_module != 0) return std::nullopt;
-  return Location{std::string(snapshot.strings[snapshot.scopes[id].file]), snapshot.scopes[id].line};
+  return Location{std::string(snapshot.strings[snapshot.scopes[id].file]),
+                  snapshot.scopes[id].line};
 }
 
 const Buffer* buffer_behind(const Snapshot& snapshot, NodeId node) {
@@ -134,7 +145,8 @@ bool is_self_named(const Snapshot& snapshot, NodeId node) {
 }
 
 Origin origin_of(const Snapshot& snapshot, NodeId node) {
-  if (const ScopeId scope = snapshot.scope(node); scope != ScopeId::None) return snapshot.scopes[scope].origin;
+  if (const ScopeId scope = snapshot.scope(node); scope != ScopeId::None)
+    return snapshot.scopes[scope].origin;
   const ClassId defined = snapshot.defined_class(node);
   return snapshot.classes[defined != ClassId::None ? defined : snapshot.class_of[node]].origin;
 }

@@ -69,7 +69,8 @@ std::optional<std::vector<Arc>> shortest_path(size_t nodes, std::span<const Arc>
   }
   if (via[goal] == kNone) return std::nullopt;
   std::vector<Arc> path;
-  for (uint32_t node = goal; via[node] != kSource; node = path.back().from) path.push_back(arcs[via[node]]);
+  for (uint32_t node = goal; via[node] != kSource; node = path.back().from)
+    path.push_back(arcs[via[node]]);
   std::ranges::reverse(path);
   return path;
 }

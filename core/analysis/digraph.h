@@ -24,7 +24,8 @@ class Buckets {
     for (size_t group = 2; group < starts_.size(); ++group) starts_[group] += starts_[group - 1];
     items_.resize(starts_.back());
     for (uint32_t item = 0; item < count; ++item) {
-      if (const uint32_t group = group_of(item); group != kNone) items_[starts_[group + 1]++] = item;
+      if (const uint32_t group = group_of(item); group != kNone)
+        items_[starts_[group + 1]++] = item;
     }
   }
 

@@ -38,7 +38,8 @@ int rank_as_name(const EdgeClass& edge) {
 
 }  // namespace
 
-EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, Region& whole, const HolderTree& tree)
+EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, Region& whole,
+                         const HolderTree& tree)
     : snapshot_(snapshot), sources_(sources), whole_(whole) {
   for (Link& link : whole.links) {
     if (!needs_name(link)) classify(link, {});
@@ -60,7 +61,8 @@ bool EdgeClasses::needs_name(const Link& link) const {
   return is_entry(kind) || !is_self_named(snapshot_, holder);
 }
 
-EdgeClasses::Name EdgeClasses::best_name(uint32_t node, const std::vector<Name>& names, uint32_t tree_link) const {
+EdgeClasses::Name EdgeClasses::best_name(uint32_t node, const std::vector<Name>& names,
+                                         uint32_t tree_link) const {
   Name best;
   auto best_rank = std::pair(INT32_MAX, true);
   for (const uint32_t index : whole_.in[node]) {
@@ -69,10 +71,12 @@ EdgeClasses::Name EdgeClasses::best_name(uint32_t node, const std::vector<Name>&
     Name name = through ? names[link.from] : Name{link.edge_class};
     if (name.edge == EdgeClassId::None) continue;
     const bool from_owner = through && snapshot_.has(whole_.nodes[node], NodeFlag::Folded);
-    const auto rank = std::pair(from_owner ? 0 : rank_as_name(classes_[name.edge]), index != tree_link);
+    const auto rank =
+        std::pair(from_owner ? 0 : rank_as_name(classes_[name.edge]), index != tree_link);
     if (rank >= best_rank) continue;
     const NodeId key = snapshot_.key_of(link.edge);
-    if (key != NodeId::None && snapshot_.has(key, NodeFlag::Literal) && !snapshot_.text(key).empty()) {
+    if (key != NodeId::None && snapshot_.has(key, NodeFlag::Literal) &&
+        !snapshot_.text(key).empty()) {
       name.key = StringId{snapshot_.detail[key]};
     }
     best = name;
@@ -89,17 +93,21 @@ EdgeClass EdgeClasses::own_class(NodeId holder, const Label& label) const {
     const Scope& scope = snapshot_.scopes[result.scope];
     const std::string_view name = snapshot_.strings[scope.name];
     result.origin = scope.origin;
-    result.label = is_cache ? fmt::format("lru_cache({})", without_locals(name)) : std::string(without_locals(name));
-    result.identity = fmt::format("{}:{}", scope.is_module != 0 ? "" : file_name(snapshot_.strings[scope.file]), name);
+    result.label = is_cache ? fmt::format("lru_cache({})", without_locals(name))
+                            : std::string(without_locals(name));
+    result.identity = fmt::format(
+        "{}:{}", scope.is_module != 0 ? "" : file_name(snapshot_.strings[scope.file]), name);
     return result;
   }
   const ClassId defined = snapshot_.defined_class(holder);
-  result.type = defined != ClassId::None ? defined : sources_.declaring_class(snapshot_.class_of[holder], label.name);
+  result.type = defined != ClassId::None
+                    ? defined
+                    : sources_.declaring_class(snapshot_.class_of[holder], label.name);
   const Class& type = snapshot_.classes[result.type];
   result.origin = type.origin;
   result.label = without_locals(snapshot_.strings[type.name]);
-  result.identity = fmt::format("{}{}.{}", defined != ClassId::None ? "class " : "", snapshot_.strings[type.module],
-                                snapshot_.strings[type.name]);
+  result.identity = fmt::format("{}{}.{}", defined != ClassId::None ? "class " : "",
+                                snapshot_.strings[type.module], snapshot_.strings[type.name]);
   if (label.kind == LabelKind::ContextValue) result.identity.clear();
   return result;
 }
@@ -146,17 +154,20 @@ void EdgeClasses::classify(Link& link, Name name) {
       Memo{snapshot_.label_of[link.edge], snapshot_.class_of[holder],
            is_cache ? raw(holder) : snapshot_.detail[holder], name.edge, name.key, variant});
   if (is_new) {
-    EdgeClass result = needs_name(link) ? named_class(link, holder, name) : own_class(holder, label);
+    EdgeClass result =
+        needs_name(link) ? named_class(link, holder, name) : own_class(holder, label);
     result.kind = label.kind;
     result.name = label.name;
     result.holder_shape = snapshot_.shape(holder);
     result.bounded = bounded;
     result.part |= label.flags.has(LabelFlag::Part);
-    const bool immutable = label.kind == LabelKind::Fixed || (is_entry(label.kind) && result.holder_shape == Shape::Tuple);
+    const bool immutable = label.kind == LabelKind::Fixed ||
+                           (is_entry(label.kind) && result.holder_shape == Shape::Tuple);
     result.cuttable = !immutable && !result.nameless;
     result.label = spell(label.kind, result.label, snapshot_.strings[label.name]);
     result.identity = spell(label.kind, result.identity, snapshot_.strings[label.name]);
-    known->second = is_entry(label.kind) ? add_entries(std::move(result), label.kind) : intern(std::move(result));
+    known->second = is_entry(label.kind) ? add_entries(std::move(result), label.kind)
+                                         : intern(std::move(result));
   }
   link.edge_class = known->second;
 }
@@ -182,7 +193,8 @@ EdgeClassId EdgeClasses::add_entries(EdgeClass entries, LabelKind wanted) {
 
 EdgeClassId EdgeClasses::intern(EdgeClass edge_class) {
   // Two lambdas in one function have the same name.
-  const uint32_t line = edge_class.scope == ScopeId::None ? 0 : snapshot_.scopes[edge_class.scope].line;
+  const uint32_t line =
+      edge_class.scope == ScopeId::None ? 0 : snapshot_.scopes[edge_class.scope].line;
   const auto [entry, is_new] = by_identity_.try_emplace({edge_class.identity, line});
   if (is_new) {
     edge_class.label = shorten(edge_class.label, kLongestLabel);
@@ -199,7 +211,8 @@ void EdgeClasses::annotate(Region& part) const {
   }
 }
 
-std::vector<Hold> EdgeClasses::holds_without(const Region& region, std::span<const EdgeClassId> cut) const {
+std::vector<Hold> EdgeClasses::holds_without(const Region& region,
+                                             std::span<const EdgeClassId> cut) const {
   std::vector<Hold> holds = holds_as_captured(snapshot_, region);
   const auto is_cut = [&](EdgeClassId id) { return std::ranges::find(cut, id) != cut.end(); };
   for (size_t index = 0; index < holds.size(); ++index) {

@@ -18,7 +18,8 @@ using Cut = std::vector<EdgeClassId>;
 class EdgeClasses {
  public:
   /// Sets the class of every link of `whole`, which must outlive this.
-  EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, Region& whole, const HolderTree& tree);
+  EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, Region& whole,
+              const HolderTree& tree);
 
   const EdgeClass& operator[](EdgeClassId id) const { return classes_[id]; }
   const Column<EdgeClassId, EdgeClass>& all() const { return classes_; }

@@ -76,7 +76,8 @@ class Replay {
       pending.push_back(node);
     };
     for (uint32_t node = 0; node < region_.size(); ++node) {
-      if (is_root(node) || (stage == Life::Collectable && looks_rooted_to_collector(node))) reach(node);
+      if (is_root(node) || (stage == Life::Collectable && looks_rooted_to_collector(node)))
+        reach(node);
     }
     while (!pending.empty()) {
       const uint32_t node = pending.back();
@@ -113,7 +114,8 @@ std::vector<Hold> holds_as_captured(const Snapshot& snapshot, const Region& regi
   std::vector<Hold> holds;
   holds.reserve(region.links.size());
   for (const Link& link : region.links) {
-    const bool conditional = snapshot.label(link.edge).strength == Strength::WhileKeyLives && link.key != kNone;
+    const bool conditional =
+        snapshot.label(link.edge).strength == Strength::WhileKeyLives && link.key != kNone;
     holds.push_back(conditional ? Hold::WhileKeyLives : Hold::Strong);
   }
   return holds;

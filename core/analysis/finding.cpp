@@ -41,7 +41,8 @@ bool is_suspect(Study& study, const Region& region, const Culprit& culprit) {
 
 std::string signature_of(const Study& study, const HolderGroup& group, const Scene& scene) {
   std::set<std::string> parts;
-  for (const Culprit& culprit : group.culprits) parts.insert(study.classes()[culprit.edges].identity);
+  for (const Culprit& culprit : group.culprits)
+    parts.insert(study.classes()[culprit.edges].identity);
   // The same cycle is harmless in one place and a leak in another, so its ways out count.
   for (const Arc& arc : scene.tree.dead_arcs) {
     const EdgeClassId id = scene.region.links[arc.link].edge_class;
@@ -51,7 +52,8 @@ std::string signature_of(const Study& study, const HolderGroup& group, const Sce
     }
   }
   const bool has_bytes = study.snapshot().buffer(group.targets.front()) != nullptr;
-  const std::string text = fmt::format("{} {} {}\n{}", to_string(kind_of(group.life)), raw(group.rest), has_bytes, fmt::join(parts, "\n"));
+  const std::string text = fmt::format("{} {} {}\n{}", to_string(kind_of(group.life)),
+                                       raw(group.rest), has_bytes, fmt::join(parts, "\n"));
   return fmt::format("{:08x}", XXH32(text.data(), text.size(), 0));
 }
 
@@ -63,13 +65,17 @@ NodeId largest_target(const Snapshot& snapshot, const HolderGroup& group) {
 }
 
 bool shows_a_cut(const Trace& trace) {
-  return std::ranges::any_of(trace.cycle, &Hop::is_cut) || std::ranges::any_of(trace.path, &Hop::is_cut);
+  return std::ranges::any_of(trace.cycle, &Hop::is_cut) ||
+         std::ranges::any_of(trace.path, &Hop::is_cut);
 }
 
 class Explainer {
  public:
   Explainer(Study& study, const HolderGroup& group)
-      : study_(study), group_(group), region_(study.region_of(group.targets)), cut_(cut_of(group.culprits)),
+      : study_(study),
+        group_(group),
+        region_(study.region_of(group.targets)),
+        cut_(cut_of(group.culprits)),
         sample_(region_.index_of(largest_target(study.snapshot(), group))),
         around_sample_(study.region_of(std::span(&region_.nodes[sample_], 1))) {}
 
@@ -86,7 +92,8 @@ class Explainer {
       if (shows_a_cut(traces.back())) continue;
       // The edge that keeps a weak key alive need not be on the way to the buffer.
       const auto link = std::ranges::find(around_sample_.links, id, &Link::edge_class);
-      if (link != around_sample_.links.end()) traces.push_back(trace_to(study_, scene, link->to, {id}));
+      if (link != around_sample_.links.end())
+        traces.push_back(trace_to(study_, scene, link->to, {id}));
     }
     if (group_.rest != HolderGroup::Rest::Nothing || traces.empty()) {
       const Cut applied = group_.rest == HolderGroup::Rest::Nothing ? Cut() : cut_;
@@ -114,7 +121,8 @@ class Explainer {
       const bool is_needless = choice.reason == Reason::Owner && first != Reason::Owner;
       if (is_same || is_needless || !releases(study_, region_, group_, Cut{choice.edges})) continue;
       // The other side of a back-pointer owns; made weak, it would drop what is still in use.
-      if (choice.reason == Reason::BackPointer && first != Reason::Capture) choice.reason = Reason::CycleEdge;
+      if (choice.reason == Reason::BackPointer && first != Reason::Capture)
+        choice.reason = Reason::CycleEdge;
       fixes.push_back(make_fix(std::span(&choice, 1)));
       if (fixes.size() == kMostFixes || choice.reason == Reason::OwnData) break;
     }
@@ -127,7 +135,9 @@ class Explainer {
       const auto own = std::ranges::find(region->links, id, &Link::edge_class);
       if (own != region->links.end()) return own->edge;
     }
-    return std::ranges::find_if(region_.links, [&](const Link& link) { return is_in(study_, link, id); })->edge;
+    return std::ranges::find_if(region_.links,
+                                [&](const Link& link) { return is_in(study_, link, id); })
+        ->edge;
   }
 
   Fix make_fix(std::span<const Culprit> culprits) {
@@ -137,7 +147,8 @@ class Explainer {
     }
     const Outcome outcome = study_.outcome_of(cut_of(culprits));
     fix.needs_collection = !outcome.after_collection.empty();
-    fix.frees_bytes = buffer_bytes(study_.snapshot(), outcome.at_once) + buffer_bytes(study_.snapshot(), outcome.after_collection);
+    fix.frees_bytes = buffer_bytes(study_.snapshot(), outcome.at_once) +
+                      buffer_bytes(study_.snapshot(), outcome.after_collection);
     return fix;
   }
 
@@ -174,7 +185,8 @@ std::vector<Location> Fix::sites() const {
     for (const FixEdge& edge : edges) {
       if (rank >= edge.evidence.sites.size()) continue;
       ++added;
-      if (std::ranges::find(all, edge.evidence.sites[rank]) == all.end()) all.push_back(edge.evidence.sites[rank]);
+      if (std::ranges::find(all, edge.evidence.sites[rank]) == all.end())
+        all.push_back(edge.evidence.sites[rank]);
     }
   }
   return all;
@@ -195,7 +207,8 @@ Finding measure(Study& study, const HolderGroup& group) {
     finding.instances = std::ranges::count_if(scene.tree.cycles, &Cycle::is_outermost);
   } else if (!group.culprits.empty()) {
     finding.instances = count_held(study, region, group.culprits.front().edges);
-    const bool all_suspect = std::ranges::all_of(group.culprits, [&](const Culprit& c) { return is_suspect(study, region, c); });
+    const bool all_suspect = std::ranges::all_of(
+        group.culprits, [&](const Culprit& c) { return is_suspect(study, region, c); });
     if (all_suspect) finding.verdict = Verdict::Suspect;
   }
   return finding;

@@ -49,9 +49,12 @@ class Grouper {
     std::map<Rest, HolderGroup> stuck;
     for (const NodeId target : group.targets) {
       const uint32_t node = scene.region.index_of(target);
-      const std::optional<Culprit> next = blame.first_choice(node, group.culprits.size() >= kMostCycleBreaks);
-      const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) == group.culprits.end();
-      (is_new ? parts[*next] : stuck[starts_unexplained(scene, node) ? Rest::Native : Rest::Fixed]).targets.push_back(target);
+      const std::optional<Culprit> next =
+          blame.first_choice(node, group.culprits.size() >= kMostCycleBreaks);
+      const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) ==
+                                      group.culprits.end();
+      (is_new ? parts[*next] : stuck[starts_unexplained(scene, node) ? Rest::Native : Rest::Fixed])
+          .targets.push_back(target);
     }
     for (auto& [next, part] : parts) {
       part.life = group.life;
@@ -59,7 +62,8 @@ class Grouper {
       part.culprits.push_back(next);
       pending_.push_back(std::move(part));
     }
-    for (auto& [rest, part] : stuck) finish({group.culprits, std::move(part.targets), group.life, rest});
+    for (auto& [rest, part] : stuck)
+      finish({group.culprits, std::move(part.targets), group.life, rest});
   }
 
   static bool starts_unexplained(const Scene& scene, uint32_t node) {
@@ -80,7 +84,8 @@ class Grouper {
     HolderGroup freed{group.culprits, {}, group.life};
     HolderGroup held = freed;
     for (const NodeId target : group.targets) {
-      (is_released(group.life, scene.fate.life[region.index_of(target)]) ? freed : held).targets.push_back(target);
+      (is_released(group.life, scene.fate.life[region.index_of(target)]) ? freed : held)
+          .targets.push_back(target);
     }
     if (!freed.targets.empty()) {
       drop_needless_culprits(region, freed);
@@ -104,11 +109,14 @@ class Grouper {
   void finish(HolderGroup group) {
     Cut cut = cut_of(group.culprits);
     std::ranges::sort(cut);
-    const auto [entry, is_new] = finished_.try_emplace({group.life, group.rest, std::move(cut)}, group);
+    const auto [entry, is_new] =
+        finished_.try_emplace({group.life, group.rest, std::move(cut)}, group);
     if (is_new) return;
     HolderGroup& known = entry->second;
-    // The larger part speaks for both: one small view does not make a list of tensors a list of views.
-    if (buffer_bytes(study_.snapshot(), group.targets) > buffer_bytes(study_.snapshot(), known.targets)) {
+    // The larger part speaks for both: one small view does not make a list of tensors a list of
+    // views.
+    if (buffer_bytes(study_.snapshot(), group.targets) >
+        buffer_bytes(study_.snapshot(), known.targets)) {
       known.culprits = group.culprits;
     }
     known.targets.insert(known.targets.end(), group.targets.begin(), group.targets.end());
@@ -126,7 +134,8 @@ std::vector<HolderGroup> group_by_holders(Study& study, std::span<const NodeId> 
   return Grouper(study).run(targets);
 }
 
-bool releases(Study& study, const Region& region, const HolderGroup& group, std::span<const EdgeClassId> cut) {
+bool releases(Study& study, const Region& region, const HolderGroup& group,
+              std::span<const EdgeClassId> cut) {
   const Fate fate = study.fate_without(region, cut);
   return std::ranges::all_of(group.targets, [&](NodeId target) {
     return is_released(group.life, fate.life[region.index_of(target)]);

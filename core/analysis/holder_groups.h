@@ -29,6 +29,7 @@ struct HolderGroup {
 std::vector<HolderGroup> group_by_holders(Study& study, std::span<const NodeId> targets);
 
 /// Whether every target is released by `cut`. `region` must hold them all.
-bool releases(Study& study, const Region& region, const HolderGroup& group, std::span<const EdgeClassId> cut);
+bool releases(Study& study, const Region& region, const HolderGroup& group,
+              std::span<const EdgeClassId> cut);
 
 }  // namespace unpin

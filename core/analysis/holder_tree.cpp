@@ -15,7 +15,8 @@ constexpr uint64_t kUnexplainedRootCost = uint64_t{1} << 36U;
 constexpr uint64_t kSelfSustainedCost = uint64_t{1} << 40U;
 
 uint64_t cost_of(const Label& label) {
-  if (label.kind == LabelKind::Through) return 0;
+  // A model is one thing however deep it is, so it names its weights before an optimizer does.
+  if (label.kind == LabelKind::Through || label.flags.has(LabelFlag::Part)) return 0;
   if (label.kind != LabelKind::Fixed) return 1;
   return label.flags.has(LabelFlag::Inferred) ? 4 : 3;
 }
@@ -27,7 +28,8 @@ class TreeBuilder {
 
   void grow_from_roots() {
     for (uint32_t node = 0; node < region_.size(); ++node) {
-      if (region_.rooting[node] != Rooting::None) offers_.emplace(start_cost(node), kNone, kNone, node);
+      if (region_.rooting[node] != Rooting::None)
+        offers_.emplace(start_cost(node), kNone, kNone, node);
     }
     while (!offers_.empty()) {
       const auto [cost, via, parent, node] = offers_.top();
@@ -55,7 +57,8 @@ class TreeBuilder {
       for (size_t next = first; next < tree_.order.size(); ++next) {
         for (const uint32_t index : out[tree_.order[next]]) {
           const Arc& arc = tree_.dead_arcs[index];
-          if (!within_cycles || tree_.cycle_of[arc.to] == tree_.cycle_of[arc.from]) settle(arc.to, arc.link, arc.from);
+          if (!within_cycles || tree_.cycle_of[arc.to] == tree_.cycle_of[arc.from])
+            settle(arc.to, arc.link, arc.from);
         }
       }
     }
@@ -65,7 +68,9 @@ class TreeBuilder {
   using Offer = std::tuple<uint64_t, uint32_t, uint32_t, uint32_t>;  // cost, link, parent, node
 
   bool is_reachable(uint32_t node) const { return fate_.life[node] == Life::Reachable; }
-  bool is_dead(uint32_t node) const { return !is_reachable(node) && fate_.life[node] != Life::Freed; }
+  bool is_dead(uint32_t node) const {
+    return !is_reachable(node) && fate_.life[node] != Life::Freed;
+  }
 
   uint64_t start_cost(uint32_t index) const {
     if (region_.rooting[index] == Rooting::Unexplained) {
@@ -89,7 +94,9 @@ class TreeBuilder {
   void offer(uint32_t index, uint32_t parent, uint64_t cost) {
     const Link& link = region_.links[index];
     const bool key_is_gone = fate_.holds[index] == Hold::WhileKeyLives && !is_reachable(link.key);
-    if (fate_.holds[index] == Hold::Cut || key_is_gone || settled_[link.to] || !is_reachable(link.from)) return;
+    if (fate_.holds[index] == Hold::Cut || key_is_gone || settled_[link.to] ||
+        !is_reachable(link.from))
+      return;
     offers_.emplace(cost + cost_of(snapshot_.label(link.edge)), index, parent, link.to);
   }
 
@@ -109,7 +116,8 @@ class TreeBuilder {
   /// Names spread from a cycle's start, so it should have one of its own.
   auto unfitness_as_start(uint32_t index) const {
     const NodeId node = region_.nodes[index];
-    const bool hidden = snapshot_.has(node, NodeFlag::Folded) || snapshot_.shape(node) == Shape::Cell;
+    const bool hidden =
+        snapshot_.has(node, NodeFlag::Folded) || snapshot_.shape(node) == Shape::Cell;
     return std::tuple(hidden, !is_self_named(snapshot_, node), index);
   }
 
@@ -130,7 +138,8 @@ class TreeBuilder {
     }
     for (const Arc& arc : tree_.dead_arcs) {
       const uint32_t entered = tree_.cycle_of[arc.to];
-      if (entered != kNone && entered != tree_.cycle_of[arc.from]) tree_.cycles[entered].is_outermost = false;
+      if (entered != kNone && entered != tree_.cycle_of[arc.from])
+        tree_.cycles[entered].is_outermost = false;
     }
   }
 

@@ -43,7 +43,10 @@ std::map<NodeId, Garbage> weigh_cycles(const Snapshot& snapshot, const Scene& sc
 class LeakFinder {
  public:
   LeakFinder(Study& study, const LeakOptions& options)
-      : study_(study), snapshot_(study.snapshot()), options_(options), unclaimed_(weigh_cycles(snapshot_, study.whole())) {}
+      : study_(study),
+        snapshot_(study.snapshot()),
+        options_(options),
+        unclaimed_(weigh_cycles(snapshot_, study.whole())) {}
 
   LeakReport run() && {
     report_.warnings = snapshot_.process.warnings;
@@ -60,7 +63,8 @@ class LeakFinder {
     for (const DeviceBytes& total : bytes_by_device(snapshot_, buffers)) {
       DeviceSummary& summary = report_.devices.emplace_back(DeviceSummary{total});
       for (const Buffer& buffer : snapshot_.buffers) {
-        if (buffer.device == total.device && study_.life(buffer.node) != Life::Reachable) summary.leaked_bytes += buffer.bytes;
+        if (buffer.device == total.device && study_.life(buffer.node) != Life::Reachable)
+          summary.leaked_bytes += buffer.bytes;
       }
     }
   }
@@ -93,8 +97,9 @@ class LeakFinder {
     finding.is_minor = is_minor;
     explain(study_, group, finding);
     if (group.rest == HolderGroup::Rest::Untested && !is_minor) {
-      report_.warnings.push_back(fmt::format("Finding {} ({}) has more holders than unpin followed.",
-                                             finding.signature, format_bytes(bytes)));
+      report_.warnings.push_back(
+          fmt::format("Finding {} ({}) has more holders than unpin followed.", finding.signature,
+                      format_bytes(bytes)));
     }
     report_.findings.push_back(std::move(finding));
   }
@@ -119,9 +124,10 @@ class LeakFinder {
       for (const DeviceBytes& device : finding.devices) {
         if (!is_host(snapshot_, device.device)) on_devices += device.bytes;
       }
-      const bool only_objects = finding.bytes == 0 || (!finding.is_minor && finding.bytes < options_.min_bytes);
-      return std::tuple(finding.is_minor, only_objects, finding.verdict, ~on_devices, ~finding.bytes,
-                        ~finding.object_bytes, std::string_view(finding.signature));
+      const bool only_objects =
+          finding.bytes == 0 || (!finding.is_minor && finding.bytes < options_.min_bytes);
+      return std::tuple(finding.is_minor, only_objects, finding.verdict, ~on_devices,
+                        ~finding.bytes, ~finding.object_bytes, std::string_view(finding.signature));
     };
     std::ranges::stable_sort(report_.findings, {}, key);
   }
@@ -141,6 +147,8 @@ bool LeakReport::has_leak() const {
   });
 }
 
-LeakReport find_leaks(Study& study, const LeakOptions& options) { return LeakFinder(study, options).run(); }
+LeakReport find_leaks(Study& study, const LeakOptions& options) {
+  return LeakFinder(study, options).run();
+}
 
 }  // namespace unpin

@@ -59,7 +59,8 @@ NodeId Ownership::living_key(EdgeId edge) const {
   const NodeId key = snapshot_.key_of(edge);
   if (key == NodeId::None || snapshot_.label(edge).strength == Strength::WhileKeyLives) return key;
   const Shape shape = snapshot_.shape(key);
-  return is_plain_value(shape) || shape == Shape::Bytes || shape == Shape::WeakRef ? NodeId::None : key;
+  return is_plain_value(shape) || shape == Shape::Bytes || shape == Shape::WeakRef ? NodeId::None
+                                                                                   : key;
 }
 
 Region Ownership::region_of(std::span<const NodeId> targets) {
@@ -93,8 +94,9 @@ Region Ownership::region_of(std::span<const NodeId> targets) {
   }
   for (const NodeId node : region.nodes) index_in_region_[node] = kNone;
 
-  const auto links_by = [&](uint32_t Link::*end) {
-    return Buckets(region.size(), region.links.size(), [&](uint32_t link) { return region.links[link].*end; });
+  const auto links_by = [&](uint32_t Link::* end) {
+    return Buckets(region.size(), region.links.size(),
+                   [&](uint32_t link) { return region.links[link].*end; });
   };
   region.out = links_by(&Link::from);
   region.in = links_by(&Link::to);

@@ -20,7 +20,8 @@ class Ownership {
 
   /// Empty for an anchor.
   std::span<const Reference> references_to(NodeId node) const {
-    return std::span(references_).subspan(starts_[raw(node)], starts_[raw(node) + 1] - starts_[raw(node)]);
+    return std::span(references_)
+        .subspan(starts_[raw(node)], starts_[raw(node) + 1] - starts_[raw(node)]);
   }
   Rooting rooting(NodeId node) const;
 

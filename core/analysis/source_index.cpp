@@ -16,12 +16,15 @@ constexpr int kUnrelated = 0, kSameNameOnly = 1, kCertain = 2;
 bool has_flag(const Site* site, SiteFlag flag) { return site->flags.has(flag); }
 
 /// "outer" for "outer.<locals>.inner".
-std::string_view outermost_function(std::string_view name) { return name.substr(0, name.find(".<locals>")); }
+std::string_view outermost_function(std::string_view name) {
+  return name.substr(0, name.find(".<locals>"));
+}
 
 /// Whether `file` is in the top-level package of `module`.
 bool is_in_package(std::string_view file, std::string_view module) {
   const std::string_view package = module.substr(0, module.find('.'));
-  return file.find(fmt::format("/{}/", package)) != std::string_view::npos || file.ends_with(fmt::format("/{}.py", package));
+  return file.find(fmt::format("/{}/", package)) != std::string_view::npos ||
+         file.ends_with(fmt::format("/{}.py", package));
 }
 
 }  // namespace
@@ -41,11 +44,14 @@ bool SourceIndex::is_inside(const Site& site, ClassId type) const {
 bool SourceIndex::is_construction(const Site& site) const {
   const std::string_view scope = scope_name(snapshot_, site.scope);
   return site.flags.has(SiteFlag::OnSelf) &&
-         std::ranges::any_of(std::initializer_list<std::string_view>{"__init__", "__post_init__", "__new__", "__setstate__"},
+         std::ranges::any_of(std::initializer_list<std::string_view>{"__init__", "__post_init__",
+                                                                     "__new__", "__setstate__"},
                              [&](std::string_view name) { return scope.ends_with(name); });
 }
 
-bool SourceIndex::is_users(const Site& site) const { return snapshot_.scopes[site.scope].origin == Origin::User; }
+bool SourceIndex::is_users(const Site& site) const {
+  return snapshot_.scopes[site.scope].origin == Origin::User;
+}
 
 ClassId SourceIndex::declaring_class(ClassId type, StringId attribute) const {
   const auto declares = [&](ClassId candidate) {
@@ -73,18 +79,23 @@ int SourceIndex::closeness_to_scope(const EdgeClass& variable, const Site& site)
   if (variable.kind == LabelKind::Global) {
     if (is_variable || site.flags.has(SiteFlag::OnSelf)) return kUnrelated;
     // `python -c` and notebooks give __main__ no file.
-    const bool same_file = own.file == other.file || (own.file == StringId::Empty && own.origin == Origin::User && is_users(site));
+    const bool same_file = own.file == other.file || (own.file == StringId::Empty &&
+                                                      own.origin == Origin::User && is_users(site));
     if (site.space == Namespace::Global && same_file) return kCertain;
-    const bool can_be_imported = site.space == Namespace::Attribute || site.action == SiteAction::Add;
-    const bool is_near = is_users(site) || is_in_package(snapshot_.strings[other.file], snapshot_.strings[own.name]);
+    const bool can_be_imported =
+        site.space == Namespace::Attribute || site.action == SiteAction::Add;
+    const bool is_near =
+        is_users(site) || is_in_package(snapshot_.strings[other.file], snapshot_.strings[own.name]);
     return can_be_imported && is_near ? kSameNameOnly : kUnrelated;
   }
   if (!is_variable) return kUnrelated;
   if (site.scope == variable.scope) return kCertain;
   // A cell is shared with the functions around and inside its own.
-  const bool shares_cell = (site.space == Namespace::Captured || variable.kind == LabelKind::Capture) &&
-                           site.action != SiteAction::Capture && own.file == other.file &&
-                           outermost_function(snapshot_.strings[own.name]) == outermost_function(snapshot_.strings[other.name]);
+  const bool shares_cell =
+      (site.space == Namespace::Captured || variable.kind == LabelKind::Capture) &&
+      site.action != SiteAction::Capture && own.file == other.file &&
+      outermost_function(snapshot_.strings[own.name]) ==
+          outermost_function(snapshot_.strings[other.name]);
   return shares_cell ? kCertain : kUnrelated;
 }
 
@@ -96,15 +107,19 @@ int SourceIndex::closeness(const EdgeClass& variable, const Site& site) const {
   if (site.space != Namespace::Attribute) return kUnrelated;
   const bool on_self = site.flags.has(SiteFlag::OnSelf);
   if (!on_self && is_users(site)) return kCertain;
-  if (variable.type == ClassId::None) return on_self || variable.origin == Origin::User ? kUnrelated : kSameNameOnly;
+  if (variable.type == ClassId::None)
+    return on_self || variable.origin == Origin::User ? kUnrelated : kSameNameOnly;
   if (on_self && is_inside(site, variable.type)) return kCertain;
   // Perhaps a subclass, or a helper of the class's own library.
-  const bool is_near = is_users(site) || (!on_self && is_in_package(snapshot_.strings[snapshot_.scopes[site.scope].file],
-                                                                    snapshot_.strings[snapshot_.classes[variable.type].module]));
+  const bool is_near =
+      is_users(site) ||
+      (!on_self && is_in_package(snapshot_.strings[snapshot_.scopes[site.scope].file],
+                                 snapshot_.strings[snapshot_.classes[variable.type].module]));
   return is_near ? kSameNameOnly : kUnrelated;
 }
 
-SourceIndex::Sites SourceIndex::sites_of(const EdgeClass& variable, SiteAction action, unsigned depth) const {
+SourceIndex::Sites SourceIndex::sites_of(const EdgeClass& variable, SiteAction action,
+                                         unsigned depth) const {
   Sites certain;
   Sites possible;
   for (const uint32_t index : by_name_[raw(variable.name)]) {
@@ -114,43 +129,53 @@ SourceIndex::Sites SourceIndex::sites_of(const EdgeClass& variable, SiteAction a
     if (match != kUnrelated) (match == kCertain ? certain : possible).push_back(&site);
   }
   // A name that many unrelated lines store to proves nothing.
-  if (possible.size() > kMostSites) std::erase_if(possible, [&](const Site* site) { return !is_users(*site); });
+  if (possible.size() > kMostSites)
+    std::erase_if(possible, [&](const Site* site) { return !is_users(*site); });
   return certain.empty() ? possible : certain;
 }
 
-void SourceIndex::weigh_container(const EdgeClass& variable, unsigned depth, Evidence& evidence, Sites& found) const {
+void SourceIndex::weigh_container(const EdgeClass& variable, unsigned depth, Evidence& evidence,
+                                  Sites& found) const {
   const Sites additions = sites_of(variable, SiteAction::Add, depth);
   const Sites assignments = sites_of(variable, SiteAction::Assign);
   const auto starts_empty = [](const Site* site) { return has_flag(site, SiteFlag::FromEmpty); };
   // One that starts empty and has entries was added to, even if under another name.
   evidence.grows |= additions.empty() ? depth == 0 && std::ranges::any_of(assignments, starts_empty)
-                                      : !std::ranges::all_of(additions, [&](const Site* site) { return is_construction(*site); });
-  evidence.may_grow |= additions.empty() && assignments.empty() && variable.kind == LabelKind::Global;
+                                      : !std::ranges::all_of(additions, [&](const Site* site) {
+                                          return is_construction(*site);
+                                        });
+  evidence.may_grow |=
+      additions.empty() && assignments.empty() && variable.kind == LabelKind::Global;
   const Sites& shown = additions.empty() && found.empty() ? assignments : additions;
   found.insert(found.end(), shown.begin(), shown.end());
 }
 
-void SourceIndex::weigh_variable(const EdgeClass& variable, Evidence& evidence, Sites& found) const {
-  found = sites_of(variable, variable.kind == LabelKind::Capture ? SiteAction::Capture : SiteAction::Assign);
+void SourceIndex::weigh_variable(const EdgeClass& variable, Evidence& evidence,
+                                 Sites& found) const {
+  found = sites_of(variable,
+                   variable.kind == LabelKind::Capture ? SiteAction::Capture : SiteAction::Assign);
   evidence.reassigned = variable.kind == LabelKind::ContextValue;
   for (const Site* site : found) {
     evidence.from_argument |= has_flag(site, SiteFlag::FromArgument);
     evidence.from_call |= has_flag(site, SiteFlag::FromCall) || has_flag(site, SiteFlag::FromEmpty);
     evidence.identity_only |= has_flag(site, SiteFlag::IdentityOnly);
-    evidence.reassigned |= variable.kind == LabelKind::Attribute && is_users(*site) && !is_construction(*site) &&
-                           !has_flag(site, SiteFlag::FromConstant);
+    evidence.reassigned |= variable.kind == LabelKind::Attribute && is_users(*site) &&
+                           !is_construction(*site) && !has_flag(site, SiteFlag::FromConstant);
   }
 }
 
-Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes, EdgeClassId id) const {
+Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes,
+                               EdgeClassId id) const {
   const EdgeClass& own = classes[id];
   Evidence evidence;
   Sites found;
   if (own.is_entries()) {
-    evidence.grows = own.holder_shape == Shape::Cache || (own.parent == EdgeClassId::None && own.cuttable);
+    evidence.grows =
+        own.holder_shape == Shape::Cache || (own.parent == EdgeClassId::None && own.cuttable);
     // `RESULTS.put(x)` adds to `RESULTS.queue`, so every name on the way up is tried.
     unsigned depth = 0;
-    for (EdgeClassId above = own.parent; above != EdgeClassId::None; above = classes[above].parent) {
+    for (EdgeClassId above = own.parent; above != EdgeClassId::None;
+         above = classes[above].parent) {
       if (classes[above].is_entries()) {
         ++depth;
       } else {
@@ -161,15 +186,19 @@ Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes, Ed
     weigh_variable(own, evidence, found);
   }
 
-  const auto makes_no_edge = [](const Site* site) { return has_flag(site, SiteFlag::FromConstant); };
+  const auto makes_no_edge = [](const Site* site) {
+    return has_flag(site, SiteFlag::FromConstant);
+  };
   if (!std::ranges::all_of(found, makes_no_edge)) std::erase_if(found, makes_no_edge);
   std::ranges::stable_sort(found, {}, [&](const Site* site) {
-    return std::tuple(!is_users(*site), is_construction(*site), !has_flag(site, SiteFlag::FromArgument), site->line);
+    return std::tuple(!is_users(*site), is_construction(*site),
+                      !has_flag(site, SiteFlag::FromArgument), site->line);
   });
   evidence.in_user_code = found.empty() ? own.origin == Origin::User : is_users(*found.front());
   const auto add_site = [&](ScopeId scope, uint32_t line) {
     const Location location{std::string(snapshot_.strings[snapshot_.scopes[scope].file]), line};
-    if (evidence.sites.size() < kMostSites && std::ranges::find(evidence.sites, location) == evidence.sites.end()) {
+    if (evidence.sites.size() < kMostSites &&
+        std::ranges::find(evidence.sites, location) == evidence.sites.end()) {
       evidence.sites.push_back(location);
     }
   };

@@ -38,7 +38,8 @@ class SourceIndex {
   int closeness(const EdgeClass& variable, const Site& site) const;
   int closeness_to_scope(const EdgeClass& variable, const Site& site) const;
   Sites sites_of(const EdgeClass& variable, SiteAction action, unsigned depth = 0) const;
-  void weigh_container(const EdgeClass& variable, unsigned depth, Evidence& evidence, Sites& found) const;
+  void weigh_container(const EdgeClass& variable, unsigned depth, Evidence& evidence,
+                       Sites& found) const;
   void weigh_variable(const EdgeClass& variable, Evidence& evidence, Sites& found) const;
 
   const Snapshot& snapshot_;

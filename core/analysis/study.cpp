@@ -3,7 +3,8 @@
 namespace unpin {
 namespace {
 
-Region relevant_region(const Snapshot& snapshot, Ownership& ownership, std::span<const NodeId> also, Progress& progress) {
+Region relevant_region(const Snapshot& snapshot, Ownership& ownership, std::span<const NodeId> also,
+                       Progress& progress) {
   progress.at("finding dead objects");
   std::vector<NodeId> targets = ownership.possibly_dead();
   for (const Buffer& buffer : snapshot.buffers) targets.push_back(buffer.node);
@@ -65,11 +66,13 @@ bool Study::is_mostly_unused(NodeId buffer) const {
   for (const Ownership::Reference& reference : ownership_.references_to(buffer)) {
     const Tensor* tensor = snapshot_.tensor(reference.holder);
     if (tensor == nullptr || tensor->rank == kNone || tensor->element_bytes == 0) return false;
-    const bool only_a_base = ownership_.rooting(tensor->node) == Rooting::None &&
-        std::ranges::all_of(ownership_.references_to(tensor->node), [&](const Ownership::Reference& above) {
-          const Tensor* view = snapshot_.tensor(above.holder);
-          return view != nullptr && view->storage == buffer;
-        });
+    const bool only_a_base =
+        ownership_.rooting(tensor->node) == Rooting::None &&
+        std::ranges::all_of(ownership_.references_to(tensor->node),
+                            [&](const Ownership::Reference& above) {
+                              const Tensor* view = snapshot_.tensor(above.holder);
+                              return view != nullptr && view->storage == buffer;
+                            });
     if (!only_a_base) used += std::min(record->bytes, snapshot_.element_bytes(*tensor));
   }
   return !ownership_.references_to(buffer).empty() && used <= record->bytes / kSmallShare;

@@ -13,7 +13,9 @@ namespace unpin {
 /// A region with a cut applied: what then lives, and by which way.
 struct Scene {
   Scene(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds)
-      : region(region), fate(replay(snapshot, region, std::move(holds))), tree(snapshot, region, fate) {}
+      : region(region),
+        fate(replay(snapshot, region, std::move(holds))),
+        tree(snapshot, region, fate) {}
 
   const Region& region;
   Fate fate;
@@ -62,7 +64,8 @@ class Study {
   std::map<EdgeClassId, Evidence> evidence_;
 };
 
-/// Whether a node that was `before` no longer leaks. A dead one must go without the collector's help.
+/// Whether a node that was `before` no longer leaks. A dead one must go without the collector's
+/// help.
 constexpr bool is_released(Life before, Life after) {
   return after == Life::Freed || (after == Life::Collectable && before == Life::Reachable);
 }

@@ -37,7 +37,8 @@ void leave_out_middle(std::vector<Hop>& hops) {
   hops = std::move(kept);
 }
 
-std::vector<Hop> hops_of(const Study& study, const Region& region, std::span<const Arc> arcs, NodeId start, const Cut& marked) {
+std::vector<Hop> hops_of(const Study& study, const Region& region, std::span<const Arc> arcs,
+                         NodeId start, const Cut& marked) {
   const Snapshot& snapshot = study.snapshot();
   std::vector<Hop> hops;
   for (const Arc& arc : arcs) {
@@ -46,15 +47,18 @@ std::vector<Hop> hops_of(const Study& study, const Region& region, std::span<con
     if (snapshot.label(link.edge).kind == LabelKind::Through) {
       if (!hops.empty()) hops.back().to = to;
     } else if (!is_hidden(snapshot, region, link)) {
-      hops.push_back({.from = hops.empty() ? start : hops.back().to, .to = to, .edge = link.edge,
+      hops.push_back({.from = hops.empty() ? start : hops.back().to,
+                      .to = to,
+                      .edge = link.edge,
                       .is_cut = is_marked(study, link, marked)});
     }
   }
   std::vector<Hop> folded;
   for (const Hop& hop : hops) {
-    const bool repeats = !folded.empty() && snapshot.label_of[folded.back().edge] == snapshot.label_of[hop.edge] &&
-                         folded.back().is_cut == hop.is_cut && !is_entry(snapshot.label(hop.edge).kind) &&
-                         snapshot.class_of[folded.back().from] == snapshot.class_of[hop.from];
+    const bool repeats =
+        !folded.empty() && snapshot.label_of[folded.back().edge] == snapshot.label_of[hop.edge] &&
+        folded.back().is_cut == hop.is_cut && !is_entry(snapshot.label(hop.edge).kind) &&
+        snapshot.class_of[folded.back().from] == snapshot.class_of[hop.from];
     if (repeats) {
       ++folded.back().repeats;
       folded.back().to = hop.to;
@@ -76,9 +80,12 @@ std::vector<Arc> tree_path(const HolderTree& tree, uint32_t node, size_t limit =
   return path;
 }
 
-std::vector<Arc> shortest_loop(Study& study, const Region& region, const Cycle& cycle, const Cut& marked) {
+std::vector<Arc> shortest_loop(Study& study, const Region& region, const Cycle& cycle,
+                               const Cut& marked) {
   const auto first_of = [&](const Cut& classes) {
-    return std::ranges::find_if(cycle.arcs, [&](const Arc& arc) { return is_marked(study, region.links[arc.link], classes); });
+    return std::ranges::find_if(cycle.arcs, [&](const Arc& arc) {
+      return is_marked(study, region.links[arc.link], classes);
+    });
   };
   auto through = first_of(marked);
   if (through == cycle.arcs.end()) {
@@ -86,7 +93,8 @@ std::vector<Arc> shortest_loop(Study& study, const Region& region, const Cycle& 
     through = breaks.empty() ? cycle.arcs.begin() : first_of({breaks.front().edges});
   }
   std::vector<Arc> loop =
-      shortest_path(region.size(), cycle.arcs, std::span(&through->to, 1), through->from).value_or(std::vector<Arc>());
+      shortest_path(region.size(), cycle.arcs, std::span(&through->to, 1), through->from)
+          .value_or(std::vector<Arc>());
   loop.push_back(*through);
   return loop;
 }
@@ -133,7 +141,9 @@ std::string expression_for(const Snapshot& snapshot, const Scene& scene, uint32_
   }
   for (const Arc& arc : path) {
     const Link& link = scene.region.links[arc.link];
-    if (snapshot.label(link.edge).kind == LabelKind::Through || is_hidden(snapshot, scene.region, link)) continue;
+    if (snapshot.label(link.edge).kind == LabelKind::Through ||
+        is_hidden(snapshot, scene.region, link))
+      continue;
     const std::string edge = describe_edge(snapshot, link.edge);
     if (arc.from != link.from) {
       text += " → weak-keyed value";

@@ -19,9 +19,11 @@ Match match(std::string_view label, std::string_view name) {
   if (label == name) return Match::Whole;
   const auto is_letter = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   Match best = Match::None;
-  for (size_t at = label.find(name); at != std::string_view::npos && !name.empty(); at = label.find(name, at + 1)) {
+  for (size_t at = label.find(name); at != std::string_view::npos && !name.empty();
+       at = label.find(name, at + 1)) {
     const size_t end = at + name.size();
-    const bool is_word = (at == 0 || !is_letter(label[at - 1])) && (end == label.size() || !is_letter(label[end]));
+    const bool is_word =
+        (at == 0 || !is_letter(label[at - 1])) && (end == label.size() || !is_letter(label[end]));
     const Match word = end == label.size() ? Match::Ending : Match::Word;
     best = std::min(best, is_word ? word : Match::Letters);
   }
@@ -54,7 +56,8 @@ tl::unexpected<Error> unresolved(std::string_view name, const Matches& matches) 
   return fail(ambiguous ? fmt::format("'{}' fits {}.", name, counted(matches.labels.size(), "edge"))
                         : fmt::format("No edge that can be cut is called '{}'.", name),
               listed.empty() ? "Give a label, in quotes, as `unpin leaks` or `unpin why` prints it."
-                             : fmt::format("Give a whole label, in quotes, such as: {}", fmt::join(listed, "; ")));
+                             : fmt::format("Give a whole label, in quotes, such as: {}",
+                                           fmt::join(listed, "; ")));
 }
 
 std::vector<NodeId> buffers_behind(const Study& study, const Cut& cut) {
@@ -81,7 +84,8 @@ std::vector<NodeId> buffers_behind(const Study& study, const Cut& cut) {
   return behind;
 }
 
-Result<WhatIfReport> cut_in(const Study& study, std::span<const std::string> names, bool& unknown_name) {
+Result<WhatIfReport> cut_in(const Study& study, std::span<const std::string> names,
+                            bool& unknown_name) {
   WhatIfReport report;
   Cut cut;
   for (const std::string& name : names) {
@@ -108,7 +112,8 @@ Result<WhatIfReport> cut_in(const Study& study, std::span<const std::string> nam
 
 }  // namespace
 
-Result<WhatIfReport> what_if(const Snapshot& snapshot, std::span<const std::string> names, Progress& progress) {
+Result<WhatIfReport> what_if(const Snapshot& snapshot, std::span<const std::string> names,
+                             Progress& progress) {
   bool unknown_name = false;
   Result<WhatIfReport> report = cut_in(Study(snapshot, progress), names, unknown_name);
   if (!unknown_name) return report;

@@ -19,6 +19,7 @@ struct WhatIfReport {
 };
 
 /// Each name is a label as reports print it, or a part of one that fits no other.
-Result<WhatIfReport> what_if(const Snapshot& snapshot, std::span<const std::string> names, Progress& progress);
+Result<WhatIfReport> what_if(const Snapshot& snapshot, std::span<const std::string> names,
+                             Progress& progress);
 
 }  // namespace unpin

@@ -29,7 +29,9 @@ std::vector<NodeId> of_type(const Snapshot& snapshot, std::string_view name) {
     const std::string_view module = snapshot.strings[snapshot.classes[id].module];
     if (name == own || name == without_locals(own)) return true;
     // `torch.nn.Linear` is torch.nn.modules.linear.Linear.
-    if (name.size() <= own.size() || !name.ends_with(own) || name[name.size() - own.size() - 1] != '.') return false;
+    if (name.size() <= own.size() || !name.ends_with(own) ||
+        name[name.size() - own.size() - 1] != '.')
+      return false;
     return fmt::format("{}.", module).starts_with(name.substr(0, name.size() - own.size()));
   };
   std::vector<bool> wanted;
@@ -47,8 +49,9 @@ bool looks_like_signature(std::string_view what) {
   return what.size() == 8 && what.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-std::vector<NodeId> of_finding(const Snapshot& snapshot, std::string_view what, std::optional<uint64_t> number,
-                               LeakOptions options, Progress& progress) {
+std::vector<NodeId> of_finding(const Snapshot& snapshot, std::string_view what,
+                               std::optional<uint64_t> number, LeakOptions options,
+                               Progress& progress) {
   Study study(snapshot, progress);
   // Minor findings rank last, so listing them changes no other's number.
   for (const bool all : {false, true}) {
@@ -61,20 +64,24 @@ std::vector<NodeId> of_finding(const Snapshot& snapshot, std::string_view what, 
   return {};
 }
 
-Result<> find_subjects(const Snapshot& snapshot, std::string_view what, const LeakOptions& options, Progress& progress, WhyReport& report) {
-  const std::optional<uint64_t> number = parse_number(what.starts_with('#') ? what.substr(1) : what);
+Result<> find_subjects(const Snapshot& snapshot, std::string_view what, const LeakOptions& options,
+                       Progress& progress, WhyReport& report) {
+  const std::optional<uint64_t> number =
+      parse_number(what.starts_with('#') ? what.substr(1) : what);
   const bool is_address = number && *number >= kLowestAddress;
   if ((number && !is_address) || looks_like_signature(what)) {
     report.subject = fmt::format("finding {}", what);
     report.nodes = of_finding(snapshot, what, number, options, progress);
     if (!report.nodes.empty()) return {};
-    if (number && !is_address) return fail(fmt::format("There is no finding {}.", what), "`unpin leaks` lists them.");
+    if (number && !is_address)
+      return fail(fmt::format("There is no finding {}.", what), "`unpin leaks` lists them.");
   }
   if (is_address) {
     report.nodes = at_address(snapshot, Address{*number});
     if (report.nodes.empty()) {
-      return fail(fmt::format("No object or buffer is at {}.", format_address(Address{*number})),
-                  "Give `id(x)`, `x.data_ptr()` or an address from `unpin tensors`, of the same process.");
+      return fail(
+          fmt::format("No object or buffer is at {}.", format_address(Address{*number})),
+          "Give `id(x)`, `x.data_ptr()` or an address from `unpin tensors`, of the same process.");
     }
     report.subject = fmt::format("{} at {}", describe_node(snapshot, report.nodes.front()),
                                  format_address(snapshot.address[report.nodes.front()]));
@@ -83,8 +90,9 @@ Result<> find_subjects(const Snapshot& snapshot, std::string_view what, const Le
   report.nodes = of_type(snapshot, what);
   report.subject = fmt::format("{} of {}", counted(report.nodes.size(), "instance"), what);
   if (!report.nodes.empty()) return {};
-  return fail(fmt::format("No object is of a type called '{}', and no finding has that signature.", what),
-              "Give a class's name, an address, or a finding's number from `unpin leaks`.");
+  return fail(
+      fmt::format("No object is of a type called '{}', and no finding has that signature.", what),
+      "Give a class's name, an address, or a finding's number from `unpin leaks`.");
 }
 
 void find_direct_holders(const Snapshot& snapshot, WhyReport& report) {
@@ -92,19 +100,25 @@ void find_direct_holders(const Snapshot& snapshot, WhyReport& report) {
   for (const NodeId node : report.nodes) is_subject[raw(node)] = true;
   // A tensor stands for its buffer, and a cell for its content.
   for (const Tensor& tensor : snapshot.tensors) {
-    if (tensor.storage != NodeId::None && is_subject[raw(tensor.storage)]) is_subject[raw(tensor.node)] = true;
+    if (tensor.storage != NodeId::None && is_subject[raw(tensor.storage)])
+      is_subject[raw(tensor.node)] = true;
   }
   std::map<std::tuple<ClassId, ScopeId, LabelId>, DirectHolder> holders;
   for (const NodeId node : snapshot.nodes()) {
     for (const EdgeId edge : snapshot.edges(node)) {
       const NodeId target = snapshot.target[edge];
-      const bool through_cell = snapshot.shape(target) == Shape::Cell && is_subject[raw(snapshot.shown(target))];
-      if (!(is_subject[raw(target)] || through_cell) || snapshot.shape(node) == Shape::Cell) continue;
+      const bool through_cell =
+          snapshot.shape(target) == Shape::Cell && is_subject[raw(snapshot.shown(target))];
+      if (!(is_subject[raw(target)] || through_cell) || snapshot.shape(node) == Shape::Cell)
+        continue;
       const Tensor* tensor = snapshot.tensor(node);
       if (tensor != nullptr && tensor->storage == target) continue;
       const NodeId holder = snapshot.unfolded(node);
-      ++holders.try_emplace({snapshot.class_of[holder], snapshot.scope(holder), snapshot.label_of[edge]},
-                            DirectHolder{holder, edge}).first->second.count;
+      ++holders
+            .try_emplace(
+                {snapshot.class_of[holder], snapshot.scope(holder), snapshot.label_of[edge]},
+                DirectHolder{holder, edge})
+            .first->second.count;
     }
   }
   for (const auto& [key, holder] : holders) report.holders.push_back(holder);
@@ -118,7 +132,8 @@ void find_direct_holders(const Snapshot& snapshot, WhyReport& report) {
 Result<WhyReport> why(const Snapshot& snapshot, std::string_view what, const LeakOptions& options,
                       uint64_t limit, Progress& progress) {
   WhyReport report;
-  if (const Result<> found = find_subjects(snapshot, what, options, progress, report); !found) return fail(found.error());
+  if (const Result<> found = find_subjects(snapshot, what, options, progress, report); !found)
+    return fail(found.error());
   find_direct_holders(snapshot, report);
 
   Study study(snapshot, progress, report.nodes);
@@ -129,11 +144,13 @@ Result<WhyReport> why(const Snapshot& snapshot, std::string_view what, const Lea
       continue;
     }
     const uint64_t edges = study.ownership().references_to(node).size();
-    report.unexplained_references += snapshot.owners[node] - std::min<uint64_t>(edges, snapshot.owners[node]);
+    report.unexplained_references +=
+        snapshot.owners[node] - std::min<uint64_t>(edges, snapshot.owners[node]);
     held.push_back(node);
   }
   std::vector<HolderGroup> groups = group_by_holders(study, held);
-  std::ranges::stable_sort(groups, std::greater(), [](const HolderGroup& group) { return group.targets.size(); });
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const HolderGroup& group) { return group.targets.size(); });
   for (const HolderGroup& group : groups) {
     if (report.findings.size() == limit) {
       report.unlisted_nodes += group.targets.size();

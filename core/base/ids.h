@@ -17,8 +17,12 @@ constexpr auto raw(Enum value) {
   return static_cast<std::underlying_type_t<Enum>>(value);
 }
 
-constexpr Address operator+(Address address, uint64_t bytes) { return Address{raw(address) + bytes}; }
-constexpr Address operator-(Address address, uint64_t bytes) { return Address{raw(address) - bytes}; }
+constexpr Address operator+(Address address, uint64_t bytes) {
+  return Address{raw(address) + bytes};
+}
+constexpr Address operator-(Address address, uint64_t bytes) {
+  return Address{raw(address) - bytes};
+}
 
 /// Every 32-bit id and index uses its largest value for "none".
 inline constexpr uint32_t kNone = std::numeric_limits<uint32_t>::max();

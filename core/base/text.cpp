@@ -103,7 +103,8 @@ void append_utf8(std::string& text, char32_t code_point) {
   }
   unsigned trailing = 1 + unsigned{code_point >= 0x800} + unsigned{code_point >= 0x10000};
   text += static_cast<char>((0xFF80U >> trailing) | (code_point >> (6 * trailing)));
-  while (trailing-- > 0) text += static_cast<char>(0x80U | ((code_point >> (6 * trailing)) & 0x3FU));
+  while (trailing-- > 0)
+    text += static_cast<char>(0x80U | ((code_point >> (6 * trailing)) & 0x3FU));
 }
 
 std::string format_bytes(uint64_t bytes) {
@@ -152,7 +153,8 @@ std::optional<uint64_t> parse_number(std::string_view text) {
   if (hex) text.remove_prefix(2);
   uint64_t value = 0;
   const char* const end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, value, hex ? 16 : 10);
+  const auto [rest, error] =
+      std::from_chars(std::to_address(text.begin()), end, value, hex ? 16 : 10);
   if (error != std::errc() || rest != end) return std::nullopt;
   return value;
 }

@@ -20,7 +20,9 @@ std::string shorten(std::string_view text, size_t limit);
 /// Breaks `text` at spaces into lines of at most `width` characters, where its words allow.
 std::vector<std::string> wrap(const std::string& text, size_t width);
 
-inline std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+inline std::string_view file_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
 
 size_t count_characters(std::string_view utf8);
 void append_utf8(std::string& text, char32_t code_point);

@@ -48,8 +48,8 @@ class TimedPause {
   Clock::duration total_{};
 };
 
-Result<> pause_between_collections(Target& target, const python::Interpreter& python, Memory& memory,
-                                   TimedPause& pause, Progress& progress) {
+Result<> pause_between_collections(Target& target, const python::Interpreter& python,
+                                   Memory& memory, TimedPause& pause, Progress& progress) {
   const auto deadline = Clock::now() + kLongestCollection;
   for (auto wait = 1ms;; wait = std::min(wait * 2, 16ms)) {
     if (Result<> begun = pause.begin(target, progress); !begun) return begun;
@@ -58,21 +58,25 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
     memory.reset(std::move(*mappings));
     if (!python.is_collecting(memory)) return {};
     if (!pause.is_ours()) {
-      return fail("The process is stopped in the middle of a garbage collection, when its heap is not whole.",
-                  "Let it run a moment (`continue`, then `process interrupt`) and try again.");
+      return fail(
+          "The process is stopped in the middle of a garbage collection, when its heap is not "
+          "whole.",
+          "Let it run a moment (`continue`, then `process interrupt`) and try again.");
     }
     pause.end();
     if (Clock::now() > deadline) {
-      return fail(fmt::format("Process {} was in a garbage collection at every try for {} s.", target.pid(),
-                              kLongestCollection.count()),
-                  "It runs on. Try again; if it lasts, look for a `__del__` or a gc callback that blocks.");
+      return fail(
+          fmt::format("Process {} was in a garbage collection at every try for {} s.", target.pid(),
+                      kLongestCollection.count()),
+          "It runs on. Try again; if it lasts, look for a `__del__` or a gc callback that blocks.");
     }
     progress.at("waiting for a collection to end");
     std::this_thread::sleep_for(wait);
   }
 }
 
-void walk(Memory& memory, const python::Interpreter& python, SnapshotBuilder& builder, Progress& progress) {
+void walk(Memory& memory, const python::Interpreter& python, SnapshotBuilder& builder,
+          Progress& progress) {
   python::Walker walker(memory, python, builder);
   python::learn_containers(walker);
   python::learn_callables(walker);
@@ -106,7 +110,8 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   if (const auto ranges = target.changeable_ranges(memory.mappings())) memory.prepare(*ranges);
 
   TimedPause pause;
-  if (const Result<> paused = pause_between_collections(target, *python, memory, pause, progress); !paused) {
+  if (const Result<> paused = pause_between_collections(target, *python, memory, pause, progress);
+      !paused) {
     return fail(paused.error());
   }
   if (python->states(memory).empty() && !memory.failure()) {

@@ -18,7 +18,7 @@ volatile std::sig_atomic_t interrupt_requested = 0;
 class InterruptibleStatus final : public StatusLine {
  public:
   InterruptibleStatus() : StatusLine(STDERR_FILENO) {
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = [](int) { interrupt_requested = 1; };
     action.sa_flags = static_cast<int>(SA_RESETHAND);  // a second Ctrl-C ends us at once
     ::sigaction(SIGINT, &action, nullptr);
@@ -32,9 +32,11 @@ class Shell final : public Host {
  public:
   void print(std::string_view text) override {
     status_.clear();
-    if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+    if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
+      return;
     output_failed_ = true;
-    print_error(fmt::format("Cannot write the report: {}.\nSend it elsewhere, or free some space.", describe_errno(errno)));
+    print_error(fmt::format("Cannot write the report: {}.\nSend it elsewhere, or free some space.",
+                            describe_errno(errno)));
   }
 
   void print_error(std::string_view message) override {
@@ -59,9 +61,11 @@ class Shell final : public Host {
 }  // namespace unpin
 
 int main(int argc, char** argv) {
-  std::signal(SIGXFSZ, SIG_IGN);  // a file size limit is then an error, and the partial file is removed
+  std::signal(SIGXFSZ,
+              SIG_IGN);  // a file size limit is then an error, and the partial file is removed
   unpin::Shell shell;
-  const unpin::ExitStatus status = unpin::run_command(std::vector<std::string>(argv + 1, argv + argc), shell);
+  const unpin::ExitStatus status =
+      unpin::run_command(std::vector<std::string>(argv + 1, argv + argc), shell);
   // Ending by the signal lets a calling script see the Ctrl-C and stop too.
   if (unpin::interrupt_requested != 0) std::raise(SIGINT);
   return unpin::raw(shell.output_failed() ? unpin::ExitStatus::Error : status);

@@ -27,7 +27,9 @@ bool takes_colour(int descriptor) {
 }
 
 StatusLine::StatusLine(int descriptor)
-    : descriptor_(descriptor), is_terminal_(is_capable_terminal(descriptor)), next_update_(Clock::now() + 300ms) {}
+    : descriptor_(descriptor),
+      is_terminal_(is_capable_terminal(descriptor)),
+      next_update_(Clock::now() + 300ms) {}
 
 // The target may be stopped meanwhile, so a terminal that is not taking output is not waited for.
 bool StatusLine::write(const std::string& text) const {
@@ -38,7 +40,8 @@ bool StatusLine::write(const std::string& text) const {
 void StatusLine::show(std::string_view stage, double fraction) {
   if (!is_terminal_ || Clock::now() < next_update_) return;
   next_update_ = Clock::now() + 100ms;
-  is_visible_ |= write(fmt::format("{}unpin: {}…{}", kEraseLine, stage, fraction > 0 ? fmt::format(" {:.0f}%", 100 * fraction) : ""));
+  is_visible_ |= write(fmt::format("{}unpin: {}…{}", kEraseLine, stage,
+                                   fraction > 0 ? fmt::format(" {:.0f}%", 100 * fraction) : ""));
 }
 
 void StatusLine::clear() {

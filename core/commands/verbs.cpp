@@ -44,18 +44,23 @@ LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host
 }
 
 template <typename Report>
-Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request, Host& host,
-                           ExitStatus status = ExitStatus::Done) {
+Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request,
+                           Host& host, ExitStatus status = ExitStatus::Done) {
   const Colour colour{request.output.empty() && host.shows_colour()};
-  const std::string text = request.json ? to_json(snapshot, report) : to_text(snapshot, report, colour);
-  if (!request.output.empty()) return write_atomically(request.output, text).map([&] { return status; });
+  const std::string text =
+      request.json ? to_json(snapshot, report) : to_text(snapshot, report, colour);
+  if (!request.output.empty())
+    return write_atomically(request.output, text).map([&] { return status; });
   host.print(text);
   return status;
 }
 
-ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes, std::string_view contents) {
-  std::string text = fmt::format("Wrote {}: {}, {}.\n", printable(request.output), contents, format_bytes(bytes));
-  for (const std::string& warning : snapshot.process.warnings) text += fmt::format("Warning: {}\n", warning);
+ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes,
+                   std::string_view contents) {
+  std::string text =
+      fmt::format("Wrote {}: {}, {}.\n", printable(request.output), contents, format_bytes(bytes));
+  for (const std::string& warning : snapshot.process.warnings)
+    text += fmt::format("Warning: {}\n", warning);
   host.print(request.json ? written_to_json(snapshot, request.output, bytes) : text);
   return ExitStatus::Done;
 }
@@ -63,7 +68,8 @@ ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host,
 Result<ExitStatus> run_leaks(const Request& request, Host& host) {
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
     const LeakReport report = diagnose(snapshot, request, host);
-    return deliver(snapshot, report, request, host, request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
+    return deliver(snapshot, report, request, host,
+                   request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
   });
 }
 
@@ -71,13 +77,17 @@ Result<ExitStatus> run_tensors(const Request& request, Host& host) {
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
     Study study(snapshot, host.progress());
     const uint64_t min_bytes = request.all ? 0 : request.min_bytes.value_or(0);
-    return deliver(snapshot, list_buffers(study, min_bytes, limit_of(request, request.json ? UINT64_MAX : kBuffersInText)), request, host);
+    return deliver(snapshot,
+                   list_buffers(study, min_bytes,
+                                limit_of(request, request.json ? UINT64_MAX : kBuffersInText)),
+                   request, host);
   });
 }
 
 Result<ExitStatus> run_why(const Request& request, Host& host) {
   return open_source(request, host).and_then([&](const Snapshot& snapshot) -> Result<ExitStatus> {
-    Result<WhyReport> report = why(snapshot, request.operands.front(), leak_options(request), limit_of(request, kGroupsInWhy), host.progress());
+    Result<WhyReport> report = why(snapshot, request.operands.front(), leak_options(request),
+                                   limit_of(request, kGroupsInWhy), host.progress());
     if (!report) return fail(report.error());
     advise(snapshot, report->findings);
     return deliver(snapshot, *report, request, host);
@@ -86,14 +96,15 @@ Result<ExitStatus> run_why(const Request& request, Host& host) {
 
 Result<ExitStatus> run_what_if(const Request& request, Host& host) {
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
-    return what_if(snapshot, request.operands, host.progress()).and_then([&](const WhatIfReport& report) {
-      return deliver(snapshot, report, request, host);
-    });
+    return what_if(snapshot, request.operands, host.progress())
+        .and_then(
+            [&](const WhatIfReport& report) { return deliver(snapshot, report, request, host); });
   });
 }
 
 Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
-  if (request.output.empty()) return fail("`snapshot` needs a file to write.", "Add --output FILE.unpin.");
+  if (request.output.empty())
+    return fail("`snapshot` needs a file to write.", "Add --output FILE.unpin.");
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
     return save_snapshot(snapshot, request.output, host.progress()).map([&](uint64_t bytes) {
       return confirm(snapshot, request, host, bytes, counted(snapshot.node_count(), "object"));
@@ -104,11 +115,13 @@ Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
 Result<std::string> picture_format(const Request& request) {
   constexpr auto kFormats = std::to_array<std::string_view>({"dot", "svg", "png", "pdf"});
   const std::string extension = std::filesystem::path(request.output).extension();
-  std::string format = request.format.empty() && !extension.empty() ? extension.substr(1) : request.format;
+  std::string format =
+      request.format.empty() && !extension.empty() ? extension.substr(1) : request.format;
   absl::AsciiStrToLower(&format);
   if (format == "gv" || (format.empty() && request.output.empty())) format = "dot";
   if (std::ranges::find(kFormats, format) == kFormats.end()) {
-    return fail(format.empty() ? "The name of the output does not tell its format." : fmt::format("unpin cannot export '{}'.", format),
+    return fail(format.empty() ? "The name of the output does not tell its format."
+                               : fmt::format("unpin cannot export '{}'.", format),
                 "Give --format dot, svg, png or pdf.");
   }
   if (request.output.empty() && (format == "png" || format == "pdf" || request.json)) {
@@ -127,10 +140,13 @@ Result<ExitStatus> run_export(const Request& request, Host& host) {
   const uint64_t total = report.findings.size();
   const uint64_t first = request.finding.value_or(1);
   if (request.finding && (first == 0 || first > total)) {
-    return fail(fmt::format("There is no finding {}; the report has {}.", first, total), "`unpin leaks` lists them.");
+    return fail(fmt::format("There is no finding {}; the report has {}.", first, total),
+                "`unpin leaks` lists them.");
   }
-  const uint64_t count = request.finding ? 1 : std::min(total, limit_of(request, kFindingsInPicture));
-  Result<std::string> picture = to_dot(*snapshot, std::span(report.findings).subspan(first - 1, count), first);
+  const uint64_t count =
+      request.finding ? 1 : std::min(total, limit_of(request, kFindingsInPicture));
+  Result<std::string> picture =
+      to_dot(*snapshot, std::span(report.findings).subspan(first - 1, count), first);
   if (*format != "dot") picture = render_with_graphviz(*picture, *format, host.progress());
   if (!picture) return fail(picture.error());
   if (request.output.empty()) {
@@ -138,7 +154,8 @@ Result<ExitStatus> run_export(const Request& request, Host& host) {
     return ExitStatus::Done;
   }
   return write_atomically(request.output, *picture).map([&] {
-    return confirm(*snapshot, request, host, picture->size(), fmt::format("{} of {}", count, counted(total, "finding")));
+    return confirm(*snapshot, request, host, picture->size(),
+                   fmt::format("{} of {}", count, counted(total, "finding")));
   });
 }
 
@@ -147,15 +164,24 @@ Result<ExitStatus> run_export(const Request& request, Host& host) {
 std::span<const Verb> verbs() {
   using enum Takes;
   static const std::array kVerbs{
-      Verb{"leaks", "Rank what pins memory, and name the edge to cut", "", "", Flags(Threshold).set(Check), run_leaks},
-      Verb{"tensors", "List buffers with device, shape, dtype and owner", "", "", Flags(Threshold).set(Limit), run_tensors},
+      Verb{"leaks", "Rank what pins memory, and name the edge to cut", "", "",
+           Flags(Threshold).set(Check), run_leaks},
+      Verb{"tensors", "List buffers with device, shape, dtype and owner", "", "",
+           Flags(Threshold).set(Limit), run_tensors},
       Verb{"why", "Show every holder of an address, a type or a finding", "WHAT",
-           "WHAT is an address (id(x) or x.data_ptr()), a class's name, or a finding's number or signature.",
+           "WHAT is an address (id(x) or x.data_ptr()), a class's name, or a finding's number or "
+           "signature.",
            Flags(Threshold).set(Limit), run_why},
-      Verb{"what-if", "Show what cutting some edges would free", "EDGE...",
-           "EDGE is a label as `leaks` prints it, in quotes, or a part of one that fits no other.", {}, run_what_if},
-      Verb{"snapshot", "Save a file that can be analysed later, anywhere", "", "", {}, run_snapshot},
-      Verb{"export", "Draw the findings as dot, svg, png or pdf", "", "", Flags(Threshold).set(Limit).set(Picture), run_export},
+      Verb{"what-if",
+           "Show what cutting some edges would free",
+           "EDGE...",
+           "EDGE is a label as `leaks` prints it, in quotes, or a part of one that fits no other.",
+           {},
+           run_what_if},
+      Verb{
+          "snapshot", "Save a file that can be analysed later, anywhere", "", "", {}, run_snapshot},
+      Verb{"export", "Draw the findings as dot, svg, png or pdf", "", "",
+           Flags(Threshold).set(Limit).set(Picture), run_export},
   };
   return kVerbs;
 }

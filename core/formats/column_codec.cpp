@@ -37,8 +37,10 @@ std::string pack_column(std::span<const std::byte> records, size_t record_size, 
     for (size_t byte = 0; byte < record_size; ++byte) planes[byte * count + index] = record[byte];
   }
   std::string packed(ZSTD_compressBound(planes.size()), '\0');
-  const size_t size = ZSTD_compress(packed.data(), packed.size(), planes.data(), planes.size(), kLevel);
-  if (ZSTD_isError(size) != 0) throw std::bad_alloc();  // with room for the bound, nothing else can fail
+  const size_t size =
+      ZSTD_compress(packed.data(), packed.size(), planes.data(), planes.size(), kLevel);
+  if (ZSTD_isError(size) != 0)
+    throw std::bad_alloc();  // with room for the bound, nothing else can fail
   packed.resize(size);
   return packed;
 }
@@ -49,13 +51,14 @@ std::optional<uint64_t> unpacked_size(std::string_view packed) {
   return size;
 }
 
-bool unpack_column(std::string_view packed, size_t stored_size, Filter filter, std::span<std::byte> records,
-                   size_t record_size) {
+bool unpack_column(std::string_view packed, size_t stored_size, Filter filter,
+                   std::span<std::byte> records, size_t record_size) {
   const bool is_delta = filter == Filter::DeltaPlanes;
   if (is_delta && (stored_size != record_size || record_size > sizeof(uint64_t))) return false;
   const size_t count = records.size() / record_size;
   std::vector<std::byte> planes(count * stored_size);
-  if (ZSTD_decompress(planes.data(), planes.size(), packed.data(), packed.size()) != planes.size()) return false;
+  if (ZSTD_decompress(planes.data(), planes.size(), packed.data(), packed.size()) != planes.size())
+    return false;
   const size_t shared_size = std::min(stored_size, record_size);
   uint64_t value = 0;
   for (size_t index = 0; index < count; ++index) {

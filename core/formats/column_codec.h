@@ -22,7 +22,7 @@ std::optional<uint64_t> unpacked_size(std::string_view packed);
 
 /// Fills `records`, which must be zeroed. Stored records may be shorter or longer than ours: the
 /// fields that one side lacks are zero or skipped.
-bool unpack_column(std::string_view packed, size_t stored_size, Filter filter, std::span<std::byte> records,
-                   size_t record_size);
+bool unpack_column(std::string_view packed, size_t stored_size, Filter filter,
+                   std::span<std::byte> records, size_t record_size);
 
 }  // namespace unpin

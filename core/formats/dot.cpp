@@ -23,7 +23,8 @@ std::string label(const std::vector<std::string>& lines, std::string_view line_e
   std::string text;
   for (const std::string& line : lines) {
     if (line.empty()) continue;
-    text += absl::StrReplaceAll(shorten(line, kLongestLine), {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
+    text += absl::StrReplaceAll(shorten(line, kLongestLine),
+                                {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
     text += line_end;
   }
   return fmt::format("\"{}\"", text);
@@ -31,12 +32,16 @@ std::string label(const std::vector<std::string>& lines, std::string_view line_e
 
 std::string caption(const Snapshot& snapshot, const Finding& finding, size_t number) {
   std::vector<std::string> lines{
-      fmt::format("#{} {}  {}", number, absl::AsciiStrToUpper(std::string(to_string(finding.verdict))), amount_of(snapshot, finding)),
+      fmt::format("#{} {}  {}", number,
+                  absl::AsciiStrToUpper(std::string(to_string(finding.verdict))),
+                  amount_of(snapshot, finding)),
       nature_of(snapshot, finding)};
   if (!finding.fixes.empty()) {
     const Fix& fix = finding.fixes.front();
     lines.emplace_back(" ");
-    for (std::string& line : wrap(fmt::format("Fix, frees {}: {}", format_bytes(fix.frees_bytes), fix.advice), kCaptionWidth)) {
+    for (std::string& line :
+         wrap(fmt::format("Fix, frees {}: {}", format_bytes(fix.frees_bytes), fix.advice),
+              kCaptionWidth)) {
       lines.push_back(std::move(line));
     }
     for (const Location& site : fix.sites()) lines.push_back("at " + short_location(site));
@@ -48,7 +53,8 @@ std::string caption(const Snapshot& snapshot, const Finding& finding, size_t num
 /// The nodes and edges of a finding's traces, each once.
 class Box {
  public:
-  Box(const Snapshot& snapshot, const Finding& finding, size_t number) : snapshot_(snapshot), number_(number) {
+  Box(const Snapshot& snapshot, const Finding& finding, size_t number)
+      : snapshot_(snapshot), number_(number) {
     for (const Trace& trace : finding.traces) {
       if (trace.from != Trace::From::Cycle) starts_[trace.start] = trace.from;
       add_node(trace.start);
@@ -72,7 +78,8 @@ class Box {
   void add_hop(const Hop& hop, bool in_cycle) {
     add_node(hop.to);
     if (in_cycle) in_cycle_.insert(hop.to);
-    const auto known = std::ranges::find_if(hops_, [&](const auto& other) { return other.first.edge == hop.edge; });
+    const auto known = std::ranges::find_if(
+        hops_, [&](const auto& other) { return other.first.edge == hop.edge; });
     if (known == hops_.end()) {
       hops_.emplace_back(hop, in_cycle);
     } else {
@@ -97,7 +104,8 @@ class Box {
       role = start->second == Trace::From::Root ? "(root)" : "(held by native code)";
       if (style.empty()) style = R"(fillcolor="#e5e7eb", peripheries=2)";
     }
-    return fmt::format("    {} [label={}{}{}];\n", id(node), label({describe_node(snapshot_, node), note_on(snapshot_, node), role}),
+    return fmt::format("    {} [label={}{}{}];\n", id(node),
+                       label({describe_node(snapshot_, node), note_on(snapshot_, node), role}),
                        style.empty() ? "" : ", ", style);
   }
 
@@ -105,14 +113,18 @@ class Box {
     const Label& own = snapshot_.label(hop.edge);
     std::string style;
     if (hop.is_cut) {
-      style = fmt::format(R"(, color="{0}", fontcolor="{0}", fontname="Helvetica-Bold", fontsize=12, penwidth=3, style=dashed)", kCutColour);
+      style = fmt::format(
+          R"(, color="{0}", fontcolor="{0}", fontname="Helvetica-Bold", fontsize=12, penwidth=3, style=dashed)",
+          kCutColour);
     } else if (in_cycle) {
       style = fmt::format(R"(, color="{0}", fontcolor="{0}", penwidth=2)", kCycleColour);
     } else if (own.flags.has(LabelFlag::Inferred) || own.strength != Strength::Strong) {
       style = ", style=dotted";
     }
-    const std::string name = fmt::format("  {}{}  ", hop.is_cut ? "✂ " : "", describe_hop(snapshot_, hop));
-    return fmt::format("    {} -> {} [label={}{}];\n", id(hop.from), id(hop.to), label({name}), style);
+    const std::string name =
+        fmt::format("  {}{}  ", hop.is_cut ? "✂ " : "", describe_hop(snapshot_, hop));
+    return fmt::format("    {} -> {} [label={}{}];\n", id(hop.from), id(hop.to), label({name}),
+                       style);
   }
 
   const Snapshot& snapshot_;
@@ -125,7 +137,8 @@ class Box {
 
 }  // namespace
 
-std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings, size_t first_number) {
+std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings,
+                   size_t first_number) {
   std::string text = R"(digraph unpin {
   graph [fontname="Helvetica", fontsize=12, labeljust=l, nodesep=0.4, ranksep=0.3, pad=0.15];
   node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", fillcolor=white, color="#4b5563", margin="0.16,0.08"];
@@ -134,8 +147,10 @@ std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings, 
   if (findings.empty()) text += "  none [label=\"No findings\"];\n";
   size_t number = first_number;
   for (const Finding& finding : findings) {
-    text += fmt::format("  subgraph cluster_{} {{\n    label={};\n    color=\"#9ca3af\"; style=rounded; margin=16;\n{}  }}\n", number,
-                        caption(snapshot, finding, number), Box(snapshot, finding, number).statements());
+    text += fmt::format(
+        "  subgraph cluster_{} {{\n    label={};\n    color=\"#9ca3af\"; style=rounded; "
+        "margin=16;\n{}  }}\n",
+        number, caption(snapshot, finding, number), Box(snapshot, finding, number).statements());
     ++number;
   }
   return text + "}\n";

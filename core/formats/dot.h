@@ -9,6 +9,7 @@ namespace unpin {
 
 /// One box for each finding, numbered from `first_number`: its cycle stands out, the edges to cut
 /// are marked, and tensors carry their bytes.
-std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings, size_t first_number = 1);
+std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings,
+                   size_t first_number = 1);
 
 }  // namespace unpin

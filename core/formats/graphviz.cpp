@@ -65,24 +65,29 @@ std::string contents_of(const File& file) {
 
 Result<std::string> find_graphviz() {
   const char* path = std::getenv("PATH");
-  const std::vector<std::string> folders = absl::StrSplit(path == nullptr ? "/usr/bin" : path, ':', absl::SkipEmpty());
+  const std::vector<std::string> folders =
+      absl::StrSplit(path == nullptr ? "/usr/bin" : path, ':', absl::SkipEmpty());
   for (const std::string& folder : folders) {
     if (std::string program = folder + "/dot"; ::access(program.c_str(), X_OK) == 0) return program;
   }
-  return fail("Graphviz's `dot` is not on the PATH.", fmt::format("Install it (`sudo apt install graphviz`), {}", kWithoutGraphviz));
+  return fail("Graphviz's `dot` is not on the PATH.",
+              fmt::format("Install it (`sudo apt install graphviz`), {}", kWithoutGraphviz));
 }
 
-Result<std::string> render_with_graphviz(const std::string& graph, const std::string& format, Progress& progress) {
+Result<std::string> render_with_graphviz(const std::string& graph, const std::string& format,
+                                         Progress& progress) {
   Result<std::string> program = find_graphviz();
   if (!program) return program;
   const auto failed = [&](std::string_view why) {
-    return fail(fmt::format("{} failed: {}.", *program, why),
-                fmt::format("Draw one finding with --finding, reinstall Graphviz, {}", kWithoutGraphviz));
+    return fail(
+        fmt::format("{} failed: {}.", *program, why),
+        fmt::format("Draw one finding with --finding, reinstall Graphviz, {}", kWithoutGraphviz));
   };
   // Files in memory, unlike pipes, cannot fill up and block either side.
   std::array<File, 3> streams;
   for (File& stream : streams) stream = File(::memfd_create("unpin-dot", MFD_CLOEXEC));
-  if (!streams.back().is_open() || !streams[STDIN_FILENO].write(graph)) return failed(describe_errno(errno));
+  if (!streams.back().is_open() || !streams[STDIN_FILENO].write(graph))
+    return failed(describe_errno(errno));
   ::lseek(streams[STDIN_FILENO].descriptor(), 0, SEEK_SET);
 
   posix_spawn_file_actions_t actions;
@@ -92,9 +97,11 @@ Result<std::string> render_with_graphviz(const std::string& graph, const std::st
   }
   std::string format_flag = "-T" + format;
   std::string resolution = "-Gdpi=144";
-  const std::array<char*, 4> arguments{program->data(), format_flag.data(), format == "png" ? resolution.data() : nullptr, nullptr};
+  const std::array<char*, 4> arguments{program->data(), format_flag.data(),
+                                       format == "png" ? resolution.data() : nullptr, nullptr};
   pid_t pid = 0;
-  const int error = ::posix_spawn(&pid, program->c_str(), &actions, nullptr, arguments.data(), environ);
+  const int error =
+      ::posix_spawn(&pid, program->c_str(), &actions, nullptr, arguments.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return failed(describe_errno(error));
 
@@ -103,7 +110,9 @@ Result<std::string> render_with_graphviz(const std::string& graph, const std::st
   std::string picture = contents_of(streams[STDOUT_FILENO]);
   if (*status == 0 && !picture.empty()) return picture;
   const std::string complaint = contents_of(streams[STDERR_FILENO]);
-  return failed(complaint.empty() ? "it drew nothing" : shorten(printable(complaint.substr(0, complaint.find('\n'))), 200));
+  return failed(complaint.empty()
+                    ? "it drew nothing"
+                    : shorten(printable(complaint.substr(0, complaint.find('\n'))), 200));
 }
 
 }  // namespace unpin

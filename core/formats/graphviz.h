@@ -11,6 +11,7 @@ namespace unpin {
 Result<std::string> find_graphviz();
 
 /// Lays out and renders a graph in a child process: libgvc cannot be cancelled and calls exit.
-Result<std::string> render_with_graphviz(const std::string& graph, const std::string& format, Progress& progress);
+Result<std::string> render_with_graphviz(const std::string& graph, const std::string& format,
+                                         Progress& progress);
 
 }  // namespace unpin

@@ -18,7 +18,9 @@ Json array_of(const Items& items, Convert convert) {
   return array;
 }
 
-Json location_json(const Location& location) { return {{"file", location.file}, {"line", location.line}}; }
+Json location_json(const Location& location) {
+  return {{"file", location.file}, {"line", location.line}};
+}
 
 class Writer {
  public:
@@ -42,7 +44,9 @@ class Writer {
   }
 
   Json device(const DeviceBytes& total) const {
-    return {{"device", snapshot_.strings[total.device]}, {"bytes", total.bytes}, {"buffers", total.buffers}};
+    return {{"device", snapshot_.strings[total.device]},
+            {"bytes", total.bytes},
+            {"buffers", total.buffers}};
   }
 
   Json devices(const std::vector<DeviceBytes>& totals) const {
@@ -53,20 +57,23 @@ class Writer {
     Json json = {{"address", format_address(snapshot_.address[id])},
                  {"type", class_name(snapshot_, id)},
                  {"description", describe_node(snapshot_, id)}};
-    if (const auto definition = definition_of(snapshot_, id)) json["site"] = location_json(*definition);
+    if (const auto definition = definition_of(snapshot_, id))
+      json["site"] = location_json(*definition);
     if (const Buffer* buffer = buffer_behind(snapshot_, id)) {
       json["bytes"] = buffer->bytes;
       json["device"] = snapshot_.strings[buffer->device];
     }
     if (const Tensor* tensor = snapshot_.tensor(id)) {
       json["dtype"] = snapshot_.strings[tensor->dtype];
-      if (tensor->rank != kNone) json["shape"] = array_of(snapshot_.shape_of(*tensor), std::identity());
+      if (tensor->rank != kNone)
+        json["shape"] = array_of(snapshot_.shape_of(*tensor), std::identity());
     }
     return json;
   }
 
   Json edge(EdgeId id) const {
-    constexpr auto kStrengths = std::to_array<std::string_view>({"strong", "weak", "while_key_lives"});
+    constexpr auto kStrengths =
+        std::to_array<std::string_view>({"strong", "weak", "while_key_lives"});
     const Label& label = snapshot_.label(id);
     return {{"edge", describe_edge(snapshot_, id)},
             {"strength", kStrengths[raw(label.strength)]},
@@ -81,26 +88,35 @@ class Writer {
   Json hops(const std::vector<Hop>& hops) const {
     return array_of(hops, [&](const Hop& hop) {
       Json json = edge(hop.edge);
-      json.update(Json{{"cut", hop.is_cut}, {"repeats", hop.repeats}, {"skipped", hop.skipped}, {"to", node(hop.to)}});
+      json.update(Json{{"cut", hop.is_cut},
+                       {"repeats", hop.repeats},
+                       {"skipped", hop.skipped},
+                       {"to", node(hop.to)}});
       return json;
     });
   }
 
   Json trace(const Trace& trace) const {
     constexpr auto kStarts = std::to_array<std::string_view>({"root", "native", "cycle"});
-    return {{"from", kStarts[raw(trace.from)]}, {"start", node(trace.start)}, {"cycle", hops(trace.cycle)}, {"path", hops(trace.path)}};
+    return {{"from", kStarts[raw(trace.from)]},
+            {"start", node(trace.start)},
+            {"cycle", hops(trace.cycle)},
+            {"path", hops(trace.path)}};
   }
 
   static Json fix(const Fix& fix) {
-    return {{"edges", array_of(fix.edges, [](const FixEdge& edge) { return Json{{"label", edge.edges.label}}; })},
-            {"frees_bytes", fix.frees_bytes},
-            {"needs_collection", fix.needs_collection},
-            {"advice", fix.advice},
-            {"sites", array_of(fix.sites(), location_json)}};
+    return {
+        {"edges", array_of(fix.edges,
+                           [](const FixEdge& edge) { return Json{{"label", edge.edges.label}}; })},
+        {"frees_bytes", fix.frees_bytes},
+        {"needs_collection", fix.needs_collection},
+        {"advice", fix.advice},
+        {"sites", array_of(fix.sites(), location_json)}};
   }
 
   Json finding(const Finding& finding) const {
-    constexpr auto kRests = std::to_array<std::string_view>({"none", "native", "fixed", "untested"});
+    constexpr auto kRests =
+        std::to_array<std::string_view>({"none", "native", "fixed", "untested"});
     return {{"signature", finding.signature},
             {"kind", to_string(finding.kind)},
             {"verdict", to_string(finding.verdict)},
@@ -146,10 +162,11 @@ std::string to_json(const Snapshot& snapshot, const BufferList& list) {
                      {"owner", each.owner}});
     return json;
   };
-  return writer.document({{"devices", writer.devices(list.devices)},
-                          {"buffers", array_of(list.rows, row)},
-                          {"folded", {{"buffers", list.unlisted.buffers}, {"bytes", list.unlisted.bytes}}}},
-                         snapshot.process.warnings);
+  return writer.document(
+      {{"devices", writer.devices(list.devices)},
+       {"buffers", array_of(list.rows, row)},
+       {"folded", {{"buffers", list.unlisted.buffers}, {"bytes", list.unlisted.bytes}}}},
+      snapshot.process.warnings);
 }
 
 std::string to_json(const Snapshot& snapshot, const WhyReport& report) {
@@ -171,18 +188,22 @@ std::string to_json(const Snapshot& snapshot, const WhyReport& report) {
 
 std::string to_json(const Snapshot& snapshot, const WhatIfReport& report) {
   const Writer writer(snapshot);
-  return writer.document({{"edges", array_of(report.labels, [](const std::string& label) { return Json{{"label", label}}; })},
-                          {"frees_bytes", report.frees_bytes},
-                          {"frees_buffers", report.frees_buffers},
-                          {"devices", writer.devices(report.devices)},
-                          {"needs_collection", report.bytes_after_collection != 0},
-                          {"bytes_after_collection", report.bytes_after_collection},
-                          {"still_held_bytes", report.still_held_bytes}},
-                         snapshot.process.warnings);
+  return writer.document(
+      {{"edges",
+        array_of(report.labels, [](const std::string& label) { return Json{{"label", label}}; })},
+       {"frees_bytes", report.frees_bytes},
+       {"frees_buffers", report.frees_buffers},
+       {"devices", writer.devices(report.devices)},
+       {"needs_collection", report.bytes_after_collection != 0},
+       {"bytes_after_collection", report.bytes_after_collection},
+       {"still_held_bytes", report.still_held_bytes}},
+      snapshot.process.warnings);
 }
 
-std::string written_to_json(const Snapshot& snapshot, const std::string& path, uint64_t file_bytes) {
-  return Writer(snapshot).document({{"output", path}, {"file_bytes", file_bytes}}, snapshot.process.warnings);
+std::string written_to_json(const Snapshot& snapshot, const std::string& path,
+                            uint64_t file_bytes) {
+  return Writer(snapshot).document({{"output", path}, {"file_bytes", file_bytes}},
+                                   snapshot.process.warnings);
 }
 
 }  // namespace unpin

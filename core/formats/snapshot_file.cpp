@@ -88,14 +88,15 @@ T take(std::string_view& bytes) {
 }
 
 std::vector<char> encode_process(const ProcessInfo& process) {
-  const std::string text = nlohmann::json{{"pid", process.pid},
-                                          {"python", process.python},
-                                          {"runtimes", process.runtimes},
-                                          {"captured_at", process.captured_at},
-                                          {"paused_microseconds", process.paused_microseconds},
-                                          {"collector_enabled", process.collector_enabled},
-                                          {"warnings", process.warnings}}
-                               .dump();
+  const std::string text = nlohmann::json{
+      {"pid", process.pid},
+      {"python", process.python},
+      {"runtimes", process.runtimes},
+      {"captured_at", process.captured_at},
+      {"paused_microseconds", process.paused_microseconds},
+      {"collector_enabled", process.collector_enabled},
+      {"warnings",
+       process.warnings}}.dump();
   return {text.begin(), text.end()};
 }
 
@@ -120,23 +121,27 @@ bool decode_process(const std::vector<char>& text, ProcessInfo& process) {
 
 Result<FileHeader> read_header(std::string_view file, std::string_view name) {
   if (file.empty() || !kMagic.starts_with(file.substr(0, kMagic.size()))) {
-    return fail(fmt::format("{} is {}not an unpin snapshot.", name, file.empty() ? "empty, and " : ""),
-                "Make one with `unpin snapshot --pid PID --output FILE.unpin`.");
+    return fail(
+        fmt::format("{} is {}not an unpin snapshot.", name, file.empty() ? "empty, and " : ""),
+        "Make one with `unpin snapshot --pid PID --output FILE.unpin`.");
   }
   const auto header = take<FileHeader>(file);
   if (header.version > kVersion) {
-    return fail(fmt::format("{} has format version {}, and this unpin reads up to {}.", name, header.version, kVersion),
+    return fail(fmt::format("{} has format version {}, and this unpin reads up to {}.", name,
+                            header.version, kVersion),
                 "Open it with a newer unpin. If there is none, the file is damaged.");
   }
   return header;
 }
 
-std::optional<std::map<std::string, Section>> split_sections(std::string_view body, uint32_t count) {
+std::optional<std::map<std::string, Section>> split_sections(std::string_view body,
+                                                             uint32_t count) {
   std::map<std::string, Section> sections;
   for (; count > 0; --count) {
     const auto header = take<SectionHeader>(body);
     if (header.packed_size == 0 || header.packed_size > body.size()) return std::nullopt;
-    sections[{header.name.begin(), std::ranges::find(header.name, '\0')}] = {header, body.substr(0, header.packed_size)};
+    sections[{header.name.begin(), std::ranges::find(header.name, '\0')}] = {
+        header, body.substr(0, header.packed_size)};
     body.remove_prefix(header.packed_size);
   }
   return sections;
@@ -146,7 +151,8 @@ template <typename Record>
 bool read_section(const Section& section, std::vector<Record>& records) {
   const SectionHeader& header = section.header;
   if (header.record_size == 0 || header.record_size > kLargestRecord || header.records >= kNone ||
-      header.filter > Filter::DeltaPlanes || unpacked_size(section.packed) != header.records * header.record_size) {
+      header.filter > Filter::DeltaPlanes ||
+      unpacked_size(section.packed) != header.records * header.record_size) {
     return false;
   }
   records.resize(header.records);
@@ -161,11 +167,17 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
   std::string file(sizeof(FileHeader), '\0');
   FileHeader header;
   std::ranges::copy(kMagic, header.magic.begin());
-  const auto add = [&]<typename Record>(std::string_view name, const std::vector<Record>& records, Filter filter) {
-    static_assert(std::has_unique_object_representations_v<Record>, "padding would put stray memory in the file");
+  const auto add = [&]<typename Record>(std::string_view name, const std::vector<Record>& records,
+                                        Filter filter) {
+    static_assert(std::has_unique_object_representations_v<Record>,
+                  "padding would put stray memory in the file");
     progress.at("writing the snapshot");
-    const std::string packed = pack_column(std::as_bytes(std::span(records)), sizeof(Record), filter);
-    SectionHeader section{.record_size = sizeof(Record), .filter = filter, .records = records.size(), .packed_size = packed.size()};
+    const std::string packed =
+        pack_column(std::as_bytes(std::span(records)), sizeof(Record), filter);
+    SectionHeader section{.record_size = sizeof(Record),
+                          .filter = filter,
+                          .records = records.size(),
+                          .packed_size = packed.size()};
     std::ranges::copy(name, section.name.begin());
     append(file, section);
     file += packed;
@@ -183,14 +195,16 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   const Result<FileHeader> header = read_header(file, name);
   if (!header) return fail(header.error());
   if (file.size() < std::max<uint64_t>(header->file_size, sizeof(FileHeader) + sizeof(uint64_t))) {
-    return fail(fmt::format("{} is cut short, at {}.", name, counted(file.size(), "byte")), std::string(kRetake));
+    return fail(fmt::format("{} is cut short, at {}.", name, counted(file.size(), "byte")),
+                std::string(kRetake));
   }
   const auto damaged = [&](std::string_view how) {
     return fail(fmt::format("{} is damaged: {}.", name, how), std::string(kRetake));
   };
   const std::string_view checked = file.substr(0, file.size() - sizeof(uint64_t));
   std::string_view checksum = file.substr(checked.size());
-  if (take<uint64_t>(checksum) != XXH3_64bits(checked.data(), checked.size())) return damaged("its checksum is wrong");
+  if (take<uint64_t>(checksum) != XXH3_64bits(checked.data(), checked.size()))
+    return damaged("its checksum is wrong");
   const auto sections = split_sections(checked.substr(sizeof(FileHeader)), header->sections);
   if (!sections) return damaged("its sections do not fit it");
 
@@ -198,18 +212,22 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   std::string unreadable;
   const auto read = [&](const std::string& section, auto& records, Filter /*ours*/) {
     progress.at("reading the snapshot");
-    if (!sections->contains(section) || !read_section(sections->at(section), records)) unreadable = section;
+    if (!sections->contains(section) || !read_section(sections->at(section), records))
+      unreadable = section;
   };
   std::vector<char> process;
   read("process", process, Filter::Planes);
   if (!decode_process(process, snapshot.process)) unreadable = "process";
   for_each_column(snapshot, read);
-  if (!unreadable.empty()) return damaged(fmt::format("its section '{}' cannot be read", unreadable));
-  if (const auto table = find_inconsistency(snapshot)) return damaged(fmt::format("its {} are inconsistent", *table));
+  if (!unreadable.empty())
+    return damaged(fmt::format("its section '{}' cannot be read", unreadable));
+  if (const auto table = find_inconsistency(snapshot))
+    return damaged(fmt::format("its {} are inconsistent", *table));
   return snapshot;
 }
 
-Result<uint64_t> save_snapshot(const Snapshot& snapshot, const std::string& path, Progress& progress) {
+Result<uint64_t> save_snapshot(const Snapshot& snapshot, const std::string& path,
+                               Progress& progress) {
   const std::string file = encode_snapshot(snapshot, progress);
   return write_atomically(path, file, 0600).map([&] { return uint64_t{file.size()}; });
 }

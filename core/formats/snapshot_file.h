@@ -16,7 +16,8 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress);
 Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, Progress& progress);
 
 /// Returns the size of the file.
-Result<uint64_t> save_snapshot(const Snapshot& snapshot, const std::string& path, Progress& progress);
+Result<uint64_t> save_snapshot(const Snapshot& snapshot, const std::string& path,
+                               Progress& progress);
 Result<Snapshot> load_snapshot(const std::string& path, Progress& progress);
 
 }  // namespace unpin

@@ -17,7 +17,8 @@ constexpr size_t kMostTraces = 4;
 constexpr size_t kNodeColumn = 50;
 
 // ANSI attributes.
-constexpr std::string_view kBold = "1", kDim = "2", kRed = "1;31", kGreen = "1;32", kYellow = "1;33";
+constexpr std::string_view kBold = "1", kDim = "2", kRed = "1;31", kGreen = "1;32",
+                           kYellow = "1;33";
 
 std::string padded(std::string text, size_t width) {
   return text.append(width - std::min(width, count_characters(text)), ' ');
@@ -30,7 +31,8 @@ class Page {
   std::string take() { return std::move(text_); }
 
   std::string paint(std::string_view attributes, std::string_view text) const {
-    return colour_ == Colour::On ? fmt::format("\x1b[{}m{}\x1b[0m", attributes, text) : std::string(text);
+    return colour_ == Colour::On ? fmt::format("\x1b[{}m{}\x1b[0m", attributes, text)
+                                 : std::string(text);
   }
 
   void line(std::string_view text = {}) { text_.append(text).append("\n"); }
@@ -40,18 +42,20 @@ class Page {
     std::string text = "Python " + process.python;
     for (const std::string& runtime : process.runtimes) text += ", " + runtime;
     text += fmt::format(" · {}", counted(snapshot_.node_count(), "object"));
-    if (process.paused_microseconds != 0) text += fmt::format(" · paused {} ms", (process.paused_microseconds + 999) / 1000);
+    if (process.paused_microseconds != 0)
+      text += fmt::format(" · paused {} ms", (process.paused_microseconds + 999) / 1000);
     line(paint(kDim, text));
   }
 
   void device(const DeviceBytes& total, std::string_view remark) {
-    line(fmt::format("{}  {} in {}{}", paint(kBold, snapshot_.strings[total.device]), format_bytes(total.bytes),
-                     counted(total.buffers, "buffer"), remark));
+    line(fmt::format("{}  {} in {}{}", paint(kBold, snapshot_.strings[total.device]),
+                     format_bytes(total.bytes), counted(total.buffers, "buffer"), remark));
   }
 
   void warnings(std::span<const std::string> warnings) {
     if (!warnings.empty()) line();
-    for (const std::string& warning : warnings) line(fmt::format("{} {}", paint(kYellow, "Warning:"), warning));
+    for (const std::string& warning : warnings)
+      line(fmt::format("{} {}", paint(kYellow, "Warning:"), warning));
   }
 
   void finding(const std::string& number, const Finding& finding) {
@@ -62,11 +66,13 @@ class Page {
                      paint(kBold, amount_of(snapshot_, finding)), nature_of(snapshot_, finding)));
     // An ordinary owner needs no proof; the fix names all its holders.
     const size_t most = finding.verdict == Verdict::Held && !number.empty() ? 1 : kMostTraces;
-    for (const Trace& way : std::span(finding.traces).first(std::min(most, finding.traces.size()))) {
+    for (const Trace& way :
+         std::span(finding.traces).first(std::min(most, finding.traces.size()))) {
       if (&way != &finding.traces.front()) line(paint(kDim, "   and"));
       trace(way);
     }
-    for (size_t index = 0; index < std::min(most, finding.fixes.size()); ++index) fix(index + 1, finding.fixes[index]);
+    for (size_t index = 0; index < std::min(most, finding.fixes.size()); ++index)
+      fix(index + 1, finding.fixes[index]);
   }
 
  private:
@@ -78,7 +84,8 @@ class Page {
 
   void hop(std::string_view margin, std::string_view stroke, const Hop& hop) {
     const std::string name = describe_hop(snapshot_, hop);
-    line(fmt::format("{}{}", margin, hop.is_cut ? paint(kRed, "✂ " + name) : fmt::format("{} {}", stroke, name)));
+    line(fmt::format("{}{}", margin,
+                     hop.is_cut ? paint(kRed, "✂ " + name) : fmt::format("{} {}", stroke, name)));
   }
 
   // A cycle is drawn to end at the node that the path leaves it from.
@@ -105,10 +112,14 @@ class Page {
     std::vector<std::string_view> labels;
     labels.reserve(fix.edges.size());
     for (const FixEdge& edge : fix.edges) labels.emplace_back(edge.edges.label);
-    const std::string frees = fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
-    line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)), fmt::join(labels, "  and  ")));
-    for (const std::string& part : wrap(fix.advice, kAdviceWidth)) line(fmt::format("     {}", part));
-    for (const Location& site : fix.sites()) line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));
+    const std::string frees =
+        fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
+    line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)),
+                     fmt::join(labels, "  and  ")));
+    for (const std::string& part : wrap(fix.advice, kAdviceWidth))
+      line(fmt::format("     {}", part));
+    for (const Location& site : fix.sites())
+      line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));
   }
 
   const Snapshot& snapshot_;
@@ -124,9 +135,13 @@ std::string leaked_share(const DeviceSummary& device) {
 
 std::string folded_line(const LeakReport::Folded& folded) {
   std::vector<std::string> parts;
-  if (folded.findings != 0) parts.push_back(fmt::format("{} ({})", counted(folded.findings, "smaller finding"), format_bytes(folded.bytes)));
-  if (folded.empty_cycles != 0) parts.push_back(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
-  return parts.empty() ? "" : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, " and "));
+  if (folded.findings != 0)
+    parts.push_back(fmt::format("{} ({})", counted(folded.findings, "smaller finding"),
+                                format_bytes(folded.bytes)));
+  if (folded.empty_cycles != 0)
+    parts.push_back(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
+  return parts.empty() ? ""
+                       : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, " and "));
 }
 
 }  // namespace
@@ -134,7 +149,8 @@ std::string folded_line(const LeakReport::Folded& folded) {
 std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour colour) {
   Page page(snapshot, colour);
   page.heading();
-  for (const DeviceSummary& device : report.devices) page.device(device.total, leaked_share(device));
+  for (const DeviceSummary& device : report.devices)
+    page.device(device.total, leaked_share(device));
   if (report.devices.empty()) page.line("No tensor or other buffer was found.");
   for (size_t index = 0; index < report.findings.size(); ++index) {
     page.finding(fmt::format("#{} ", index + 1), report.findings[index]);
@@ -142,7 +158,9 @@ std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour c
   const std::string folded = folded_line(report.folded);
   if (!report.has_leak() || !folded.empty()) page.line();
   if (!report.has_leak()) {
-    page.line(report.findings.empty() ? "No leak found." : "No certain leak: one snapshot cannot show whether what is reachable grows.");
+    page.line(report.findings.empty()
+                  ? "No leak found."
+                  : "No certain leak: one snapshot cannot show whether what is reachable grows.");
   }
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.warnings(report.warnings);
@@ -158,21 +176,24 @@ std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour col
   for (const BufferRow& row : list.rows) {
     std::string what = describe_node(snapshot, row.shown);
     if (row.tensors > 1) what += fmt::format(" +{}", row.tensors - 1);
-    table.push_back({format_bytes(row.buffer->bytes), std::string(snapshot.strings[row.buffer->device]), what,
+    table.push_back({format_bytes(row.buffer->bytes),
+                     std::string(snapshot.strings[row.buffer->device]), what,
                      format_address(snapshot.address[row.shown]),
                      row.kind == Kind::Retained ? row.owner : "dead cycle: " + row.owner});
   }
   std::array<size_t, 4> widths{};
   for (const auto& row : table) {
-    for (size_t column = 0; column < widths.size(); ++column) widths[column] = std::max(widths[column], count_characters(row[column]));
+    for (size_t column = 0; column < widths.size(); ++column)
+      widths[column] = std::max(widths[column], count_characters(row[column]));
   }
   if (!list.rows.empty()) page.line();
   for (const auto& row : std::span(table).first(list.rows.empty() ? 0 : table.size())) {
-    page.line(fmt::format("{:>{}}  {}  {}  {}  {}", row[0], widths[0], padded(row[1], widths[1]), padded(row[2], widths[2]),
-                          padded(row[3], widths[3]), row[4]));
+    page.line(fmt::format("{:>{}}  {}  {}  {}  {}", row[0], widths[0], padded(row[1], widths[1]),
+                          padded(row[2], widths[2]), padded(row[3], widths[3]), row[4]));
   }
   if (list.unlisted.buffers != 0) {
-    page.line(fmt::format("Not shown: {} ({}). --all lists them.", counted(list.unlisted.buffers, "smaller buffer"),
+    page.line(fmt::format("Not shown: {} ({}). --all lists them.",
+                          counted(list.unlisted.buffers, "smaller buffer"),
                           format_bytes(list.unlisted.bytes)));
   }
   page.warnings(snapshot.process.warnings);
@@ -184,18 +205,26 @@ std::string to_text(const Snapshot& snapshot, const WhyReport& report, Colour co
   Page page(snapshot, colour);
   page.heading();
   page.line(page.paint(kBold, report.subject) + ", held directly by:");
-  for (const DirectHolder& holder : std::span(report.holders).first(std::min(kMostHolders, report.holders.size()))) {
-    page.line(fmt::format("   {}  {}{}", describe_node(snapshot, holder.holder), describe_hop(snapshot, {.edge = holder.edge}),
-                          holder.count > 1 ? fmt::format("  and {} like it", format_count(holder.count - 1)) : ""));
+  for (const DirectHolder& holder :
+       std::span(report.holders).first(std::min(kMostHolders, report.holders.size()))) {
+    page.line(fmt::format(
+        "   {}  {}{}", describe_node(snapshot, holder.holder),
+        describe_hop(snapshot, {.edge = holder.edge}),
+        holder.count > 1 ? fmt::format("  and {} like it", format_count(holder.count - 1)) : ""));
   }
   if (report.holders.size() > kMostHolders) {
-    page.line(fmt::format("   and {} (--json lists all)", counted(report.holders.size() - kMostHolders, "other holder")));
+    page.line(fmt::format("   and {} (--json lists all)",
+                          counted(report.holders.size() - kMostHolders, "other holder")));
   }
-  if (report.unexplained_references != 0) page.line("   native code, by " + counted(report.unexplained_references, "unexplained reference"));
-  if (report.roots != 0) page.line("   the interpreter, which keeps " + counted(report.roots, "root") + " for good");
+  if (report.unexplained_references != 0)
+    page.line("   native code, by " +
+              counted(report.unexplained_references, "unexplained reference"));
+  if (report.roots != 0)
+    page.line("   the interpreter, which keeps " + counted(report.roots, "root") + " for good");
   for (const Finding& finding : report.findings) page.finding("", finding);
   if (report.unlisted_nodes != 0) {
-    page.line(fmt::format("\nNot shown: the holders of {} more. --all lists them.", format_count(report.unlisted_nodes)));
+    page.line(fmt::format("\nNot shown: the holders of {} more. --all lists them.",
+                          format_count(report.unlisted_nodes)));
   }
   page.warnings(snapshot.process.warnings);
   return page.take();
@@ -205,13 +234,18 @@ std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, Colour
   Page page(snapshot, colour);
   page.heading();
   for (const std::string& label : report.labels) page.line(page.paint(kRed, "✂ " + label));
-  page.line(page.paint(kBold, report.frees_bytes == 0 ? "Frees no buffer."
-                                  : fmt::format("Frees {}, in {}.", amount_of(snapshot, report.devices), counted(report.frees_buffers, "buffer"))));
+  page.line(
+      page.paint(kBold, report.frees_bytes == 0
+                            ? "Frees no buffer."
+                            : fmt::format("Frees {}, in {}.", amount_of(snapshot, report.devices),
+                                          counted(report.frees_buffers, "buffer"))));
   if (report.bytes_after_collection != 0) {
-    page.line(fmt::format("{} of that is in a cycle, and waits for gc.collect().", format_bytes(report.bytes_after_collection)));
+    page.line(fmt::format("{} of that is in a cycle, and waits for gc.collect().",
+                          format_bytes(report.bytes_after_collection)));
   }
   if (report.still_held_bytes != 0) {
-    page.line(fmt::format("{} behind the cut has another holder; `unpin why` names it.", format_bytes(report.still_held_bytes)));
+    page.line(fmt::format("{} behind the cut has another holder; `unpin why` names it.",
+                          format_bytes(report.still_held_bytes)));
   }
   page.warnings(snapshot.process.warnings);
   return page.take();

@@ -10,32 +10,39 @@ namespace unpin {
 std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> devices) {
   std::vector<std::string> parts;
   for (const DeviceBytes& device : devices) {
-    parts.push_back(fmt::format("{} on {}", format_bytes(device.bytes), snapshot.strings[device.device]));
+    parts.push_back(
+        fmt::format("{} on {}", format_bytes(device.bytes), snapshot.strings[device.device]));
   }
   return fmt::format("{}", fmt::join(parts, " + "));
 }
 
 std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
   if (finding.bytes == 0 && finding.objects == 0) return counted(finding.targets.size(), "object");
-  const std::string objects = fmt::format("{} in {}", format_bytes(finding.object_bytes), counted(finding.objects, "object"));
+  const std::string objects = fmt::format("{} in {}", format_bytes(finding.object_bytes),
+                                          counted(finding.objects, "object"));
   if (finding.bytes == 0) return objects;
   const std::string buffers = amount_of(snapshot, finding.devices);
-  return finding.object_bytes > finding.bytes ? fmt::format("{} and {}", buffers, objects) : buffers;
+  return finding.object_bytes > finding.bytes ? fmt::format("{} and {}", buffers, objects)
+                                              : buffers;
 }
 
 std::string nature_of(const Snapshot& snapshot, const Finding& finding) {
-  const std::string times = finding.instances > 1 ? fmt::format(" × {}", format_count(finding.instances)) : "";
-  if (finding.kind == Kind::Uncollectable) return fmt::format("dead cycle{} · gc.collect() will not free it", times);
+  const std::string times =
+      finding.instances > 1 ? fmt::format(" × {}", format_count(finding.instances)) : "";
+  if (finding.kind == Kind::Uncollectable)
+    return fmt::format("dead cycle{} · gc.collect() will not free it", times);
   if (finding.kind == Kind::Cycle) {
     return fmt::format("dead cycle{} · {}", times,
-                       snapshot.process.collector_enabled ? "freed only when the collector next runs"
-                                                          : "the collector is off, so only gc.collect() frees it");
+                       snapshot.process.collector_enabled
+                           ? "freed only when the collector next runs"
+                           : "the collector is off, so only gc.collect() frees it");
   }
   const size_t holders = finding.fixes.empty() ? 0 : finding.fixes.front().edges.size();
   std::string text = fmt::format("reachable{}", times);
   if (holders > 1) text += fmt::format(" · {} holders at once", holders);
   switch (finding.rest) {
-    case HolderGroup::Rest::Native: return text + (holders == 0 ? " · held by native code" : " · native code holds it too");
+    case HolderGroup::Rest::Native:
+      return text + (holders == 0 ? " · held by native code" : " · native code holds it too");
     case HolderGroup::Rest::Fixed: return text + " · held by edges that cannot be changed";
     case HolderGroup::Rest::Untested: return text + " · too many holders to follow";
     case HolderGroup::Rest::Nothing: break;
@@ -47,14 +54,19 @@ std::string short_location(const Location& location) {
   constexpr std::string_view kPackages = "-packages/";
   const std::string_view file = location.file;
   const size_t packages = file.rfind(kPackages);
-  return fmt::format("{}:{}", packages == std::string_view::npos ? file_name(file) : file.substr(packages + kPackages.size()), location.line);
+  return fmt::format("{}:{}",
+                     packages == std::string_view::npos ? file_name(file)
+                                                        : file.substr(packages + kPackages.size()),
+                     location.line);
 }
 
 std::string note_on(const Snapshot& snapshot, NodeId node) {
   if (const Buffer* buffer = buffer_behind(snapshot, node)) {
     const Tensor* tensor = snapshot.tensor(node);
-    const bool is_view = tensor != nullptr && tensor->rank != kNone && snapshot.element_bytes(*tensor) < buffer->bytes;
-    return fmt::format("{}{} on {}", is_view ? "view of " : "", format_bytes(buffer->bytes), snapshot.strings[buffer->device]);
+    const bool is_view = tensor != nullptr && tensor->rank != kNone &&
+                         snapshot.element_bytes(*tensor) < buffer->bytes;
+    return fmt::format("{}{} on {}", is_view ? "view of " : "", format_bytes(buffer->bytes),
+                       snapshot.strings[buffer->device]);
   }
   const std::optional<Location> definition = definition_of(snapshot, node);
   return definition ? short_location(*definition) : "";
@@ -62,9 +74,11 @@ std::string note_on(const Snapshot& snapshot, NodeId node) {
 
 std::string describe_hop(const Snapshot& snapshot, const Hop& hop) {
   const Label& label = snapshot.label(hop.edge);
-  std::string text = label.strength == Strength::WhileKeyLives ? "weak-keyed value" : describe_edge(snapshot, hop.edge);
+  std::string text = label.strength == Strength::WhileKeyLives ? "weak-keyed value"
+                                                               : describe_edge(snapshot, hop.edge);
   if (hop.repeats > 1) text += fmt::format(" × {}", format_count(hop.repeats));
-  if (label.flags.has(LabelFlag::Inferred) && label.strength != Strength::Weak) text += " (inferred)";
+  if (label.flags.has(LabelFlag::Inferred) && label.strength != Strength::Weak)
+    text += " (inferred)";
   if (label.strength == Strength::Weak) text += " (weak)";
   if (hop.skipped != 0) text += fmt::format(", then {}", counted(hop.skipped, "more edge"));
   return text;

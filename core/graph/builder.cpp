@@ -12,13 +12,17 @@ SnapshotBuilder::SnapshotBuilder() { string(""); }
 
 void SnapshotBuilder::expect_nodes(size_t count) {
   constexpr size_t kEdgesPerNode = 3;
-  const auto reserve = [](size_t size, auto&... columns) { (reserve_in_huge_pages(columns.values(), size), ...); };
-  reserve(count, draft_.address, draft_.class_of, draft_.owners, draft_.size, draft_.detail, draft_.flags, draft_.edges_end);
+  const auto reserve = [](size_t size, auto&... columns) {
+    (reserve_in_huge_pages(columns.values(), size), ...);
+  };
+  reserve(count, draft_.address, draft_.class_of, draft_.owners, draft_.size, draft_.detail,
+          draft_.flags, draft_.edges_end);
   reserve(count * kEdgesPerNode, draft_.target, draft_.label_of);
 }
 
 StringId SnapshotBuilder::string(std::string_view text) {
-  const absl::string_view key(text.data(), text.size());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+  const absl::string_view key(text.data(),
+                              text.size());  // NOLINT(bugprone-suspicious-stringview-data-usage)
   if (const auto known = string_ids_.find(key); known != string_ids_.end()) return known->second;
   const std::string safe = printable(text);
   StringTable& table = draft_.strings;

@@ -18,7 +18,9 @@ Instances::Instances(const Snapshot& snapshot, std::initializer_list<ClassName> 
   }
 }
 
-bool is_host(const Snapshot& snapshot, StringId device) { return snapshot.strings[device] == "cpu"; }
+bool is_host(const Snapshot& snapshot, StringId device) {
+  return snapshot.strings[device] == "cpu";
+}
 
 std::vector<DeviceBytes> bytes_by_device(const Snapshot& snapshot, std::span<const NodeId> nodes) {
   std::vector<DeviceBytes> devices;
@@ -31,7 +33,8 @@ std::vector<DeviceBytes> bytes_by_device(const Snapshot& snapshot, std::span<con
     ++total->buffers;
   }
   std::ranges::sort(devices, {}, [&](const DeviceBytes& total) {
-    return std::tuple(is_host(snapshot, total.device), ~total.bytes, snapshot.strings[total.device]);
+    return std::tuple(is_host(snapshot, total.device), ~total.bytes,
+                      snapshot.strings[total.device]);
   });
   return devices;
 }

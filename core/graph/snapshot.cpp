@@ -9,7 +9,7 @@ namespace {
 constexpr int kDeepestFold = 8;
 
 template <typename Record, typename Id>
-const Record* find_sorted(const std::vector<Record>& records, Id Record::*field, Id id) {
+const Record* find_sorted(const std::vector<Record>& records, Id Record::* field, Id id) {
   const auto found = std::ranges::lower_bound(records, id, {}, field);
   return found != records.end() && (*found).*field == id ? &*found : nullptr;
 }
@@ -34,11 +34,13 @@ NodeId Snapshot::shown(NodeId node) const {
 }
 
 ScopeId Snapshot::scope(NodeId node) const {
-  return has_scope(shape(node)) && !has(node, NodeFlag::Folded) ? ScopeId{detail[node]} : ScopeId::None;
+  return has_scope(shape(node)) && !has(node, NodeFlag::Folded) ? ScopeId{detail[node]}
+                                                                : ScopeId::None;
 }
 
 ClassId Snapshot::defined_class(NodeId node) const {
-  return shape(node) == Shape::Class && !has(node, NodeFlag::Folded) ? ClassId{detail[node]} : ClassId::None;
+  return shape(node) == Shape::Class && !has(node, NodeFlag::Folded) ? ClassId{detail[node]}
+                                                                     : ClassId::None;
 }
 
 std::string_view Snapshot::text(NodeId node) const {
@@ -53,7 +55,8 @@ NodeId Snapshot::key_of(EdgeId edge) const {
     const Ephemeron* entry = find_sorted(ephemerons, &Ephemeron::edge, edge);
     return entry == nullptr ? NodeId::None : entry->key;
   }
-  if (own.kind != LabelKind::Value || own.name != StringId::Empty || raw(edge) == 0) return NodeId::None;
+  if (own.kind != LabelKind::Value || own.name != StringId::Empty || raw(edge) == 0)
+    return NodeId::None;
   const EdgeId before{raw(edge) - 1};
   return label(before).kind == LabelKind::Key ? target[before] : NodeId::None;
 }
@@ -74,9 +77,13 @@ NodeId Snapshot::follow(NodeId node, std::string_view name) const {
   return edge == EdgeId::None ? NodeId::None : target[edge];
 }
 
-const Buffer* Snapshot::buffer(NodeId node) const { return find_sorted(buffers, &Buffer::node, node); }
+const Buffer* Snapshot::buffer(NodeId node) const {
+  return find_sorted(buffers, &Buffer::node, node);
+}
 
-const Tensor* Snapshot::tensor(NodeId node) const { return find_sorted(tensors, &Tensor::node, node); }
+const Tensor* Snapshot::tensor(NodeId node) const {
+  return find_sorted(tensors, &Tensor::node, node);
+}
 
 std::span<const int64_t> Snapshot::shape_of(const Tensor& tensor) const {
   if (tensor.rank == kNone) return {};

@@ -104,7 +104,8 @@ constexpr bool is_plain_value(Shape shape) {
 }
 
 constexpr bool is_entry(LabelKind kind) {
-  return kind == LabelKind::Item || kind == LabelKind::Element || kind == LabelKind::Key || kind == LabelKind::Value;
+  return kind == LabelKind::Item || kind == LabelKind::Element || kind == LabelKind::Key ||
+         kind == LabelKind::Value;
 }
 
 constexpr bool has_scope(Shape shape) {

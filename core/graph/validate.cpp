@@ -14,7 +14,7 @@ using std::ranges::all_of;
 bool fits(uint64_t first, uint64_t count, uint64_t size) { return first + count <= size; }
 
 template <typename Record, typename Id>
-bool strictly_ascending(const std::vector<Record>& records, Id Record::*field) {
+bool strictly_ascending(const std::vector<Record>& records, Id Record::* field) {
   return std::ranges::adjacent_find(records, std::greater_equal<>(), field) == records.end();
 }
 
@@ -35,8 +35,8 @@ bool strings_are_sound(const Snapshot& s) {
 bool classes_are_sound(const Snapshot& s) {
   return all_of(s.ancestors, [&](ClassId id) { return s.classes.contains(id); }) &&
          all_of(s.classes.values(), [&](const Class& type) {
-           return has_string(s, type.name) && has_string(s, type.module) && type.shape <= Shape::Last &&
-                  type.origin <= Origin::Last &&
+           return has_string(s, type.name) && has_string(s, type.module) &&
+                  type.shape <= Shape::Last && type.origin <= Origin::Last &&
                   fits(type.first_ancestor, type.ancestor_count, s.ancestors.size());
          });
 }
@@ -44,7 +44,8 @@ bool classes_are_sound(const Snapshot& s) {
 bool sources_are_sound(const Snapshot& s) {
   return all_of(s.scopes.values(),
                 [&](const Scope& scope) {
-                  return has_string(s, scope.name) && has_string(s, scope.file) && scope.origin <= Origin::Last;
+                  return has_string(s, scope.name) && has_string(s, scope.file) &&
+                         scope.origin <= Origin::Last;
                 }) &&
          all_of(s.sites, [&](const Site& site) {
            return has_string(s, site.name) && s.scopes.contains(site.scope) &&
@@ -91,7 +92,8 @@ bool edges_are_sound(const Snapshot& s) {
 }
 
 bool buffers_are_sound(const Snapshot& s) {
-  return strictly_ascending(s.buffers, &Buffer::node) && strictly_ascending(s.tensors, &Tensor::node) &&
+  return strictly_ascending(s.buffers, &Buffer::node) &&
+         strictly_ascending(s.tensors, &Tensor::node) &&
          all_of(s.buffers,
                 [&](const Buffer& buffer) {
                   return s.address.contains(buffer.node) && has_string(s, buffer.device);
@@ -99,7 +101,8 @@ bool buffers_are_sound(const Snapshot& s) {
          all_of(s.tensors, [&](const Tensor& tensor) {
            return s.address.contains(tensor.node) && has_string(s, tensor.dtype) &&
                   (tensor.storage == NodeId::None || s.buffer(tensor.storage) != nullptr) &&
-                  (tensor.rank == kNone || fits(tensor.first_dimension, tensor.rank, s.dimensions.size()));
+                  (tensor.rank == kNone ||
+                   fits(tensor.first_dimension, tensor.rank, s.dimensions.size()));
          });
 }
 

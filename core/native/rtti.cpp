@@ -14,7 +14,9 @@ bool Rtti::is_a(Address object, std::string_view mangled_name) {
   return std::ranges::find(entry->second, mangled_name) != entry->second.end();
 }
 
-std::string Rtti::name_of(Address type_info) { return memory_.c_string(memory_.pointer(type_info + kWord)); }
+std::string Rtti::name_of(Address type_info) {
+  return memory_.c_string(memory_.pointer(type_info + kWord));
+}
 
 std::vector<std::string> Rtti::lineage(Address type_info) {
   constexpr size_t kMostClasses = 64;
@@ -29,7 +31,8 @@ std::vector<std::string> Rtti::lineage(Address type_info) {
     if (form == "N10__cxxabiv120__si_class_type_infoE") {
       classes.push_back(memory_.pointer(current + kOnlyBase));
     } else if (form == "N10__cxxabiv121__vmi_class_type_infoE") {
-      const uint64_t count = std::min<uint64_t>(memory_.get<uint32_t>(current + kBaseCount), kMostClasses);
+      const uint64_t count =
+          std::min<uint64_t>(memory_.get<uint32_t>(current + kBaseCount), kMostClasses);
       for (uint64_t base = 0; base < count; ++base) {
         classes.push_back(memory_.pointer(current + kBases + base * kBaseSize));
       }

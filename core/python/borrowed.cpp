@@ -18,7 +18,9 @@ void weaken_borrowed_pointers(SnapshotBuilder& builder) {
       }
     }
   }
-  const auto is_checkable = [&](EdgeId edge) { return !draft.has(draft.target[edge], NodeFlag::Root); };
+  const auto is_checkable = [&](EdgeId edge) {
+    return !draft.has(draft.target[edge], NodeFlag::Root);
+  };
   const auto is_surplus = [&](EdgeId edge) {
     return is_checkable(edge) && edges_in[draft.target[edge]] > draft.owners[draft.target[edge]];
   };

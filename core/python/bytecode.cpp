@@ -70,7 +70,8 @@ class Locations {
 /// sys.settrace and sys.monitoring overwrite an opcode and keep the original on the side.
 uint8_t original_opcode(Memory& memory, Address monitoring, uint8_t number, uint64_t offset) {
   constexpr uint64_t kLines = 40, kInstructionOpcodes = 56;
-  if (number == kInstrumentedLine) number = memory.get<uint8_t>(memory.pointer(monitoring + kLines) + 2 * offset);
+  if (number == kInstrumentedLine)
+    number = memory.get<uint8_t>(memory.pointer(monitoring + kLines) + 2 * offset);
   if (number == kInstrumentedInstruction) {
     number = memory.get<uint8_t>(memory.pointer(monitoring + kInstructionOpcodes) + offset);
   }
@@ -108,7 +109,8 @@ bool is_jump(Op op) { return op >= Op::Jump; }
 bool is_read_again(const std::vector<Instruction>& code, const std::vector<Handler>& handlers,
                    size_t first, uint32_t slot) {
   const auto index_of = [&](uint32_t offset) {
-    return static_cast<size_t>(std::ranges::lower_bound(code, offset, {}, &Instruction::offset) - code.begin());
+    return static_cast<size_t>(std::ranges::lower_bound(code, offset, {}, &Instruction::offset) -
+                               code.begin());
   };
   std::vector<bool> seen(code.size());
   std::vector<size_t> pending{first};
@@ -138,29 +140,35 @@ std::vector<Instruction> decode_bytecode(Memory& memory, const Layout& layout, A
   const OpcodeTable& opcodes = opcodes_for(layout);
   const uint64_t length = std::min(memory.word(code + abi::kSize), kLongestCode);
   const View units = memory.view(code + layout.code.instructions, 2 * length);
-  const Address monitoring = layout.code.monitoring == 0 ? Address::Null : memory.pointer(code + layout.code.monitoring);
+  const Address monitoring =
+      layout.code.monitoring == 0 ? Address::Null : memory.pointer(code + layout.code.monitoring);
   Locations locations(Values(memory, layout).bytes(memory.pointer(code + abi::kCodeLineTable)),
                       memory.get<uint32_t>(code + layout.code.first_line));
   std::vector<Instruction> instructions;
   instructions.reserve(units.size() / 4);
   uint32_t extension = 0;
   for (uint32_t offset = 0, next = 0; uint64_t{2} * offset < units.size(); offset = next) {
-    const uint8_t number = original_opcode(memory, monitoring, units.get<uint8_t>(uint64_t{2} * offset), offset);
+    const uint8_t number =
+        original_opcode(memory, monitoring, units.get<uint8_t>(uint64_t{2} * offset), offset);
     const Opcode& opcode = opcodes[number];
     next = offset + 1 + opcode.caches;
-    Instruction instruction{opcode.op, extension | units.get<uint8_t>(uint64_t{2} * offset + 1), offset};
-    const bool extends = opcode.op == Op::Prefix && (number == kExtendedArg || number == kExtendedArgQuick);
+    Instruction instruction{opcode.op, extension | units.get<uint8_t>(uint64_t{2} * offset + 1),
+                            offset};
+    const bool extends =
+        opcode.op == Op::Prefix && (number == kExtendedArg || number == kExtendedArgQuick);
     extension = extends ? instruction.argument << 8U : 0;
     if (opcode.op == Op::Prefix) continue;
     if (opcode.flag_in_argument) {
-      if (opcode.op == Op::LoadAttribute && instruction.argument % 2 == 1) instruction.op = Op::LoadMethod;
+      if (opcode.op == Op::LoadAttribute && instruction.argument % 2 == 1)
+        instruction.op = Op::LoadMethod;
       instruction.argument /= 2;
     } else if (is_jump(opcode.op)) {
       const bool back = opcode.op == Op::JumpBack || opcode.op == Op::BranchBack;
       instruction.argument = back ? next - instruction.argument : next + instruction.argument;
     } else if (opcode.op == Op::InPlace) {
       constexpr uint32_t kInPlaceAdd = 13, kInPlaceOr = 20;
-      if (instruction.argument != kInPlaceAdd && instruction.argument != kInPlaceOr) instruction.op = Op::Other;
+      if (instruction.argument != kInPlaceAdd && instruction.argument != kInPlaceOr)
+        instruction.op = Op::Other;
     }
     locations.locate(instruction);
     instructions.push_back(instruction);
@@ -168,10 +176,12 @@ std::vector<Instruction> decode_bytecode(Memory& memory, const Layout& layout, A
   return instructions;
 }
 
-std::vector<bool> locals_still_needed(Memory& memory, const Layout& layout, Address code, uint32_t offset) {
+std::vector<bool> locals_still_needed(Memory& memory, const Layout& layout, Address code,
+                                      uint32_t offset) {
   const Values values(memory, layout);
   const std::vector<Instruction> instructions = decode_bytecode(memory, layout, code);
-  const std::vector<Handler> handlers = decode_handlers(values.bytes(memory.pointer(code + abi::kCodeExceptionTable)));
+  const std::vector<Handler> handlers =
+      decode_handlers(values.bytes(memory.pointer(code + abi::kCodeExceptionTable)));
   const auto first = std::ranges::lower_bound(instructions, offset, {}, &Instruction::offset);
   std::vector<bool> needed(values.tuple(memory.pointer(code + abi::kCodeLocalNames)).size(), true);
   if (first == instructions.end()) return needed;

@@ -49,6 +49,7 @@ struct Instruction {
 std::vector<Instruction> decode_bytecode(Memory& memory, const Layout& layout, Address code);
 
 /// For each local slot, whether running on from `offset` could read it before assigning it.
-std::vector<bool> locals_still_needed(Memory& memory, const Layout& layout, Address code, uint32_t offset);
+std::vector<bool> locals_still_needed(Memory& memory, const Layout& layout, Address code,
+                                      uint32_t offset);
 
 }  // namespace unpin::python

@@ -28,7 +28,8 @@ void read_code(Walker& walker, const Object& code) {
 void read_frame_object(Walker& walker, const Object& frame) {
   constexpr uint64_t kContents = 24;
   const Address contents = frame.bytes.pointer(kContents);
-  if (walker.memory().get<FrameOwner>(contents + walker.layout().frame.owner) == FrameOwner::FrameObject) {
+  if (walker.memory().get<FrameOwner>(contents + walker.layout().frame.owner) ==
+      FrameOwner::FrameObject) {
     read_frame_contents(walker, frame.node, contents);
   } else {
     set_scope(walker, frame.node, walker.memory().pointer(contents + walker.layout().frame.code));
@@ -39,13 +40,16 @@ void read_generator(Walker& walker, const Object& generator) {
   constexpr int8_t kSuspended = -1, kRunning = 0, kCleared = 4;
   const auto& layout = walker.layout().generator;
   const auto state = generator.bytes.get<int8_t>(layout.state);
-  walker.draft().flags[generator.node].set(NodeFlag::Suspended, state == kSuspended).set(NodeFlag::Root, state == kRunning);
+  walker.draft()
+      .flags[generator.node]
+      .set(NodeFlag::Suspended, state == kSuspended)
+      .set(NodeFlag::Root, state == kRunning);
   const Address frame = generator.address + layout.frame;
   if (state < kCleared) read_frame_contents(walker, generator.node, frame);
   // The generator, not its frame, keeps the code once it has finished.
   if (layout.code != 0 || state >= kCleared) {
-    const Address code = walker.memory().pointer(layout.code != 0 ? generator.address + layout.code
-                                                                  : frame + walker.layout().frame.code);
+    const Address code = walker.memory().pointer(
+        layout.code != 0 ? generator.address + layout.code : frame + walker.layout().frame.code);
     walker.link(code, "gi_code");
     set_scope(walker, generator.node, code);
   }
@@ -63,7 +67,8 @@ void read_frame_contents(Walker& walker, NodeId holder, Address frame) {
 
   uint32_t suspended_at = kNone;
   if (walker.draft().has(holder, NodeFlag::Suspended)) {
-    suspended_at = static_cast<uint32_t>((bytes.word(abi::kFrameInstruction) - raw(code + layout.code.instructions)) / 2);
+    suspended_at = static_cast<uint32_t>(
+        (bytes.word(abi::kFrameInstruction) - raw(code + layout.code.instructions)) / 2);
   }
   const std::vector<LabelId>& locals = walker.codes().local_labels(code, suspended_at);
   // A running frame keeps its stack pointer in a register, so only its locals are known.

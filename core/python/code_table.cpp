@@ -36,7 +36,8 @@ const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t suspe
     // Another function may still read a cell.
     constexpr uint8_t kCellOrFree = 0xC0;
     const bool spent = !needed[slot] && (kinds.get<uint8_t>(slot) & kCellOrFree) == 0;
-    entry->second.push_back(builder_.label(LabelKind::Local, values_.string(described.slot_names[slot]),
+    entry->second.push_back(builder_.label(LabelKind::Local,
+                                           values_.string(described.slot_names[slot]),
                                            Flags<LabelFlag>().set(LabelFlag::Spent, spent)));
   }
   return entry->second;

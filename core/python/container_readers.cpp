@@ -10,7 +10,8 @@ void link_each(Walker& walker, const Pointers& items, LabelId label) {
 }
 
 void read_tuple(Walker& walker, const Object& tuple) {
-  const Pointers items(walker.memory(), tuple.address + abi::kTupleItems, tuple.bytes.word(abi::kSize));
+  const Pointers items(walker.memory(), tuple.address + abi::kTupleItems,
+                       tuple.bytes.word(abi::kSize));
   const std::vector<LabelId>& names = tuple.type.item_labels;
   for (uint64_t index = 0; index < items.size(); ++index) {
     walker.link(items[index], index < names.size() ? names[index] : walker.labels().item);
@@ -64,7 +65,8 @@ void read_set(Walker& walker, const Object& set) {
 
 void read_deque(Walker& walker, const Object& deque) {
   constexpr uint64_t kLeftBlock = 24, kLeftIndex = 40, kMaxLength = 64, kBlockLength = 64;
-  walker.draft().flags[deque.node].set(NodeFlag::Bounded, deque.bytes.get<int64_t>(kMaxLength) >= 0);
+  walker.draft().flags[deque.node].set(NodeFlag::Bounded,
+                                       deque.bytes.get<int64_t>(kMaxLength) >= 0);
   Address block = deque.bytes.pointer(kLeftBlock);
   Address previous{};
   uint64_t first = deque.bytes.word(kLeftIndex);
@@ -88,7 +90,8 @@ void read_lru_cache(Walker& walker, const Object& cache) {
     const EdgeId edge = walker.link(part, walker.labels().through);
     if (edge == EdgeId::None) return;
     walker.builder().fold(cache.node, edge);
-    walker.draft().flags[walker.draft().target[edge]].set(NodeFlag::Tracked);  // by way of the cache
+    walker.draft().flags[walker.draft().target[edge]].set(
+        NodeFlag::Tracked);  // by way of the cache
   };
   Memory& memory = walker.memory();
   const Address table = cache.bytes.pointer(kTable);

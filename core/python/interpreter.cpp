@@ -46,13 +46,16 @@ std::optional<std::string_view> contradiction(Memory& memory, const LoadedImage&
   if (size_of("PyUnicode_Type") != layout.string.compact_data + platform::kWord) return "strings";
   for (const Address state : python.states(memory)) {
     const Address gc = state + layout.interpreter.gc;
-    if (memory.pointer(state + layout.interpreter.runtime) != python.runtime) return "the interpreter";
-    if (memory.pointer(gc + abi::kGcGeneration0) != gc + abi::kGcGenerations) return "the collector";
+    if (memory.pointer(state + layout.interpreter.runtime) != python.runtime)
+      return "the interpreter";
+    if (memory.pointer(gc + abi::kGcGeneration0) != gc + abi::kGcGenerations)
+      return "the collector";
   }
   return std::nullopt;
 }
 
-Result<Interpreter> examine(Memory& memory, const LoadedImage& image, const Mapping& file, uint64_t pid) {
+Result<Interpreter> examine(Memory& memory, const LoadedImage& image, const Mapping& file,
+                            uint64_t pid) {
   const Address version_symbol = image.find_symbol("Py_Version");
   if (version_symbol == Address::Null) {
     return fail(unsupported_version(pid, fmt::format("3.10 or older ({})", file_name(file.file))));
@@ -64,8 +67,9 @@ Result<Interpreter> examine(Memory& memory, const LoadedImage& image, const Mapp
                            .type_type = image.find_symbol("PyType_Type")};
   if (python.layout == nullptr) return fail(unsupported_version(pid, python.version));
   if (python.states(memory).empty()) {
-    return fail(fmt::format("Python is loaded in process {}, but has not started or has shut down.", pid),
-                "Let the program run further, then try again.");
+    return fail(
+        fmt::format("Python is loaded in process {}, but has not started or has shut down.", pid),
+        "Let the program run further, then try again.");
   }
   if (const auto part = contradiction(memory, image, python)) {
     return fail(fmt::format("Process {} runs a build of Python {} whose layout of {} is not the "
@@ -95,8 +99,10 @@ Result<Interpreter> Interpreter::find(Memory& memory, uint64_t pid) {
   }
   if (const auto& failure = memory.failure()) return fail(*failure);
   if (first_error) return fail(*first_error);
-  return fail(fmt::format("Process {} is not a Python process: nothing in it exports CPython's symbols.", pid),
-              "Give the id of the interpreter itself, not of a shell or launcher: `pgrep -af python`.");
+  return fail(
+      fmt::format("Process {} is not a Python process: nothing in it exports CPython's symbols.",
+                  pid),
+      "Give the id of the interpreter itself, not of a shell or launcher: `pgrep -af python`.");
 }
 
 std::vector<Address> Interpreter::states(Memory& memory) const {

@@ -12,7 +12,8 @@ void keep_key(Walker& walker, NodeId key) {
   Snapshot& draft = walker.draft();
   if (key == NodeId::None || draft.detail[key] != kNone) return;
   if (draft.shape(key) == Shape::Text) {
-    draft.detail[key] = raw(walker.builder().string(walker.values().string(draft.address[key], kLongestKey)));
+    draft.detail[key] =
+        raw(walker.builder().string(walker.values().string(draft.address[key], kLongestKey)));
   } else if (draft.shape(key) == Shape::Integer) {
     draft.detail[key] = walker.values().small_integer(draft.address[key]).value_or(kNone);
   }
@@ -57,13 +58,15 @@ class Namer {
       if (label == walker_.labels().instance_dict) {
         const bool is_module = draft_.shape(node) == Shape::Module;
         fold_namespace(walker_, node, edge, is_module ? LabelKind::Global : LabelKind::Attribute);
-        draft_.flags[draft_.target[edge]].set(NodeFlag::Root, is_module && draft_.has(node, NodeFlag::Root));
+        draft_.flags[draft_.target[edge]].set(NodeFlag::Root,
+                                              is_module && draft_.has(node, NodeFlag::Root));
       } else if (label == closure_ || label == defaults_) {
         fold_variables(node, edge);
       } else if (label == keyword_defaults_) {
         fold_namespace(walker_, node, edge, LabelKind::Default);
       } else if (label == frame_locals_) {
-        if (!draft_.has(draft_.target[edge], NodeFlag::Folded)) fold_namespace(walker_, node, edge, LabelKind::Local);
+        if (!draft_.has(draft_.target[edge], NodeFlag::Folded))
+          fold_namespace(walker_, node, edge, LabelKind::Local);
       } else if (label == threads_) {
         fold_thread_local(node, edge);
       }
@@ -74,9 +77,12 @@ class Namer {
   void fold_variables(NodeId function, EdgeId edge) {
     const NodeId tuple = draft_.target[edge];
     const bool is_closure = draft_.label_of[edge] == closure_;
-    const bool is_shared = draft_.has(tuple, NodeFlag::Folded) || (!is_closure && draft_.owners[tuple] != 1);
-    if (is_shared || draft_.shape(tuple) != Shape::Tuple || draft_.scope(function) == ScopeId::None) return;
-    const Code& code = walker_.codes().at(walker_.memory().pointer(draft_.address[function] + abi::kFunctionCode));
+    const bool is_shared =
+        draft_.has(tuple, NodeFlag::Folded) || (!is_closure && draft_.owners[tuple] != 1);
+    if (is_shared || draft_.shape(tuple) != Shape::Tuple || draft_.scope(function) == ScopeId::None)
+      return;
+    const Code& code =
+        walker_.codes().at(walker_.memory().pointer(draft_.address[function] + abi::kFunctionCode));
     const uint32_t count = draft_.edges(tuple).size();
     const uint64_t end = is_closure ? code.slot_names.size() : code.argument_count;
     if (count > end) return;
@@ -91,13 +97,15 @@ class Namer {
   void fold_thread_local(NodeId local, EdgeId threads) {
     builder_.fold(local, threads);
     for (const EdgeId entry : draft_.edges(draft_.target[threads])) {
-      if (draft_.label_of[entry] == walker_.labels().value) fold_namespace(walker_, local, entry, LabelKind::Attribute);
+      if (draft_.label_of[entry] == walker_.labels().value)
+        fold_namespace(walker_, local, entry, LabelKind::Attribute);
     }
   }
 
   void fold_wrapped_container(NodeId wrapper) {
     const EdgeId data = draft_.edge_named(wrapper, "data");
-    if (data != EdgeId::None && !draft_.has(draft_.target[data], NodeFlag::Folded)) builder_.fold(wrapper, data);
+    if (data != EdgeId::None && !draft_.has(draft_.target[data], NodeFlag::Folded))
+      builder_.fold(wrapper, data);
   }
 
   /// What a weak reference with a callback points at: such a key removes its own entry.
@@ -105,22 +113,26 @@ class Namer {
     const bool watches = reference != NodeId::None && draft_.shape(reference) == Shape::WeakRef &&
                          draft_.follow(reference, "__callback__") != NodeId::None;
     const NodeId referent = watches ? draft_.follow(reference, "<referent>") : NodeId::None;
-    return referent != NodeId::None && draft_.shape(referent) != Shape::Scalar ? referent : NodeId::None;
+    return referent != NodeId::None && draft_.shape(referent) != Shape::Scalar ? referent
+                                                                               : NodeId::None;
   }
 
   void name_entries(NodeId dict) {
     // A table of plain keys and values, such as a vocabulary, names nothing, and is not kept.
     bool keyed_by_objects = false;
     for (const EdgeId edge : draft_.edges(dict)) {
-      keyed_by_objects |= draft_.label_of[edge] == walker_.labels().key && draft_.shape(draft_.target[edge]) == Shape::Object;
+      keyed_by_objects |= draft_.label_of[edge] == walker_.labels().key &&
+                          draft_.shape(draft_.target[edge]) == Shape::Object;
     }
     for (const EdgeId edge : draft_.edges(dict)) {
       const NodeId value = draft_.target[edge];
       if (draft_.label_of[edge] != walker_.labels().value) continue;
       const NodeId key = draft_.key_of(edge);
-      if (key == NodeId::None || (is_plain_value(draft_.shape(value)) && !keyed_by_objects)) continue;
+      if (key == NodeId::None || (is_plain_value(draft_.shape(value)) && !keyed_by_objects))
+        continue;
       keep_key(walker_, key);
-      const NodeId watched = watched_by(finalizers_.contains(key) ? draft_.follow(value, "weakref") : key);
+      const NodeId watched =
+          watched_by(finalizers_.contains(key) ? draft_.follow(value, "weakref") : key);
       if (watched != NodeId::None) builder_.hold_while_key_lives(edge, watched);
     }
   }
@@ -137,7 +149,8 @@ class Namer {
 
 void name_edges(Walker& walker) { Namer(walker).run(); }
 
-void fold_namespace(Walker& walker, NodeId holder, EdgeId edge, LabelKind kind, Flags<LabelFlag> flags) {
+void fold_namespace(Walker& walker, NodeId holder, EdgeId edge, LabelKind kind,
+                    Flags<LabelFlag> flags) {
   Snapshot& draft = walker.draft();
   const NodeId dict = draft.target[edge];
   // After `self.__dict__ = self` the edge is the user's own, and a cycle.
@@ -156,7 +169,8 @@ void fold_namespace(Walker& walker, NodeId holder, EdgeId edge, LabelKind kind, 
       keep_key(walker, key);
       label.name = StringId{draft.detail[key]};
     }
-    draft.label_of[entry] = walker.builder().label({.name = label.name, .kind = kind, .flags = flags});
+    draft.label_of[entry] =
+        walker.builder().label({.name = label.name, .kind = kind, .flags = flags});
   }
 }
 

@@ -10,6 +10,7 @@ namespace unpin::python {
 void name_edges(Walker& walker);
 
 /// Folds the dict that `edge` leads to, and makes its string keys the names of `kind` edges.
-void fold_namespace(Walker& walker, NodeId holder, EdgeId edge, LabelKind kind, Flags<LabelFlag> flags = {});
+void fold_namespace(Walker& walker, NodeId holder, EdgeId edge, LabelKind kind,
+                    Flags<LabelFlag> flags = {});
 
 }  // namespace unpin::python

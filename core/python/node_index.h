@@ -21,7 +21,8 @@ class NodeIndex {
   void set(Address address, NodeId node) {
     Slots* slots = pages_.find(address);
     if (slots == nullptr) {
-      if (blocks_.empty() || blocks_.back().size() == kBlockPages) reserve_in_huge_pages(blocks_.emplace_back(), kBlockPages);
+      if (blocks_.empty() || blocks_.back().size() == kBlockPages)
+        reserve_in_huge_pages(blocks_.emplace_back(), kBlockPages);
       slots = &blocks_.back().emplace_back();
       pages_.set(address, slots);
     }

@@ -47,7 +47,8 @@ OpcodeTable table_of(std::initializer_list<Family> own) {
 const OpcodeTable& opcodes_for(const Layout& layout) {
   static const OpcodeTable kPython311 = table_of({
       {{Op::Prefix}, {kExtendedArgQuick}},
-      {{Op::Prefix, 1}, {166, 64, 65, 66, 67, 72, 73, 76, 77, 78, 79, 80, 81, 113, 121, 127, 141, 143}},
+      {{Op::Prefix, 1},
+       {166, 64, 65, 66, 67, 72, 73, 76, 77, 78, 79, 80, 81, 113, 121, 127, 141, 143}},
       {{Op::LoadFast}, {45, 46}},
       {{Op::LoadCell}, {148}},
       {{Op::LoadGlobal, 5, true}, {116, 47, 48, 55}},
@@ -76,7 +77,8 @@ const OpcodeTable& opcodes_for(const Layout& layout) {
       {{Op::StoreFast}, {154, 158}},
       {{Op::StoreAttribute, 4}, {95, 113, 148, 153}},
       {{Op::StoreItem, 1}, {60, 159, 160}},
-      {{Op::Call, 3}, {171, 23, 24, 28, 29, 34, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48, 56, 241}},
+      {{Op::Call, 3},
+       {171, 23, 24, 28, 29, 34, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48, 56, 241}},
       {{Op::Call}, {244}},
       {{Op::InPlace, 1}, {122, 6, 7, 8, 10, 13, 14, 16, 18}},
       {{Op::Exit}, {121, 242, 247}},

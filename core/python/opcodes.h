@@ -8,7 +8,7 @@ namespace unpin::python {
 
 struct Opcode {
   Op op = Op::Other;
-  uint8_t caches = 0;           // code units that follow it
+  uint8_t caches = 0;             // code units that follow it
   bool flag_in_argument = false;  // the low bit of the argument is not part of the index
 };
 

@@ -8,9 +8,12 @@ namespace unpin::python {
 namespace {
 
 Origin origin_of_file(std::string_view file, std::string_view standard_folder) {
-  const auto contains = [&](std::string_view part) { return file.find(part) != std::string_view::npos; };
+  const auto contains = [&](std::string_view part) {
+    return file.find(part) != std::string_view::npos;
+  };
   if (contains("/site-packages/") || contains("/dist-packages/")) return Origin::Library;
-  return file.starts_with("<frozen ") || contains(standard_folder) ? Origin::Standard : Origin::User;
+  return file.starts_with("<frozen ") || contains(standard_folder) ? Origin::Standard
+                                                                   : Origin::User;
 }
 
 std::string_view package_of(std::string_view module) { return module.substr(0, module.find('.')); }
@@ -24,7 +27,8 @@ void add_module_scopes(Walker& walker) {
     const auto global = [&](std::string_view name) {
       return walker.builder().string(walker.values().string(walker.values().lookup(globals, name)));
     };
-    draft.detail[node] = raw(draft.scopes.add({.name = global("__name__"), .file = global("__file__"), .is_module = 1}));
+    draft.detail[node] = raw(
+        draft.scopes.add({.name = global("__name__"), .file = global("__file__"), .is_module = 1}));
   }
 }
 
@@ -44,7 +48,8 @@ void assign_origins(Walker& walker) {
   // A module with no file is part of its package, or else built into the interpreter.
   for (Scope& scope : draft.scopes.values()) {
     if (scope.is_module == 0 || scope.file != StringId::Empty) continue;
-    scope.origin = packages.emplace(package_of(draft.strings[scope.name]), Origin::Standard).first->second;
+    scope.origin =
+        packages.emplace(package_of(draft.strings[scope.name]), Origin::Standard).first->second;
   }
   for (const ClassId id : draft.classes.ids()) {
     const Type& type = walker.types()[id];
@@ -61,7 +66,8 @@ NodeId find_module(const Snapshot& snapshot, std::string_view name) {
   for (const NodeId node : snapshot.nodes()) {
     if (!snapshot.has(node, NodeFlag::Root) || snapshot.shape(node) != Shape::Module) continue;
     const ScopeId scope = snapshot.scope(node);
-    if (scope != ScopeId::None && snapshot.strings[snapshot.scopes[scope].name] == name) return node;
+    if (scope != ScopeId::None && snapshot.strings[snapshot.scopes[scope].name] == name)
+      return node;
   }
   return NodeId::None;
 }

@@ -22,7 +22,8 @@ void read_bytes(Walker& walker, const Object& bytes) {
 void read_bytearray(Walker& walker, const Object& array) {
   constexpr uint64_t kAllocated = 24, kData = 32;
   // The allocation, which outlasts a shrinking, less the byte for the terminator.
-  add_payload(walker, array, array.bytes.pointer(kData), std::max<uint64_t>(array.bytes.word(kAllocated), 1) - 1);
+  add_payload(walker, array, array.bytes.pointer(kData),
+              std::max<uint64_t>(array.bytes.word(kAllocated), 1) - 1);
 }
 
 void read_string(Walker& walker, const Object& string) {
@@ -38,11 +39,13 @@ void read_weak_reference(Walker& walker, const Object& reference) {
 void read_class(Walker& walker, const Object& object) {
   const Type* type = walker.types().at(object.address);
   if (type == nullptr) return;
-  if (!walker.draft().has(object.node, NodeFlag::Folded)) walker.draft().detail[object.node] = raw(type->id);
+  if (!walker.draft().has(object.node, NodeFlag::Folded))
+    walker.draft().detail[object.node] = raw(type->id);
   walker.link(object.bytes.pointer(abi::kTpMro), "__mro__");
   walker.link(object.bytes.pointer(abi::kTpBases), "__bases__");
   // A builtin keeps an index here, and its subclasses in the interpreter.
-  if (!type->has(abi::kStaticBuiltinFlag)) walker.link(object.bytes.pointer(abi::kTpSubclasses), "<subclasses>");
+  if (!type->has(abi::kStaticBuiltinFlag))
+    walker.link(object.bytes.pointer(abi::kTpSubclasses), "<subclasses>");
   if (!type->has(abi::kHeapTypeFlag)) {
     walker.draft().flags[object.node].set(NodeFlag::Root);
     return;
@@ -60,8 +63,10 @@ void read_module_state(Walker& walker, const Object& module) {
   const uint64_t size = walker.memory().word(module.bytes.pointer(kDefinition) + kStateSize);
   if (size > kLargestState) return;
   const Pointers state(walker.memory(), module.bytes.pointer(kState), size / platform::kWord);
-  const LabelId label = walker.builder().label(LabelKind::Fixed, "<module state>", LabelFlag::Inferred);
-  for (uint64_t index = 0; index < state.size(); ++index) walker.link_if_object(module, state[index], label);
+  const LabelId label =
+      walker.builder().label(LabelKind::Fixed, "<module state>", LabelFlag::Inferred);
+  for (uint64_t index = 0; index < state.size(); ++index)
+    walker.link_if_object(module, state[index], label);
 }
 
 }  // namespace

@@ -21,7 +21,8 @@ bool add_list(Walker& walker, Address head, bool forward, bool frozen) {
     if (following == Address::Null || neighbour(following, !forward) != link) return false;
     link = following;
     const NodeId node = walker.node_at(link + abi::kGcHeader);
-    if (node != NodeId::None) walker.draft().flags[node].set(NodeFlag::Tracked).set(NodeFlag::Frozen, frozen);
+    if (node != NodeId::None)
+      walker.draft().flags[node].set(NodeFlag::Tracked).set(NodeFlag::Frozen, frozen);
   }
 }
 
@@ -37,7 +38,9 @@ void read_running_frame(Walker& walker, const Object& frame) {
 
 void read_thread(Walker& walker, const Object& thread) {
   const auto& layout = walker.layout().thread;
-  const auto field = [&](uint64_t offset) { return walker.memory().pointer(thread.address + offset); };
+  const auto field = [&](uint64_t offset) {
+    return walker.memory().pointer(thread.address + offset);
+  };
   walker.link(field(layout.dict), "<thread dict>");
   walker.link(field(layout.context), "<context>");
   walker.link(field(layout.raised), "<raised exception>");
@@ -81,7 +84,8 @@ Address find_exit_handlers(Walker& walker, Address interpreter) {
     for (uint64_t index = 0; index < handlers.size() && registered == plausible; ++index) {
       if (handlers[index] == Address::Null) continue;
       ++registered;
-      plausible += uint64_t{walker.values().has_type_flag(walker.memory().pointer(handlers[index] + kWord), abi::kTupleFlag)};
+      plausible += uint64_t{walker.values().has_type_flag(
+          walker.memory().pointer(handlers[index] + kWord), abi::kTupleFlag)};
     }
     if (registered != 0 && registered == plausible) return interpreter + offset;
   }
@@ -92,7 +96,8 @@ void read_exit_handlers(Walker& walker, const Object& state) {
   const Pointers handlers = exit_handlers_at(walker, state.address);
   for (uint64_t index = 0; index < handlers.size(); ++index) {
     const Pointers call(walker.memory(), handlers[index], 3);
-    for (uint64_t part = 0; part < call.size(); ++part) walker.link(call[part], walker.labels().item);
+    for (uint64_t part = 0; part < call.size(); ++part)
+      walker.link(call[part], walker.labels().item);
   }
 }
 
@@ -105,17 +110,21 @@ void add_threads(Walker& walker, Address interpreter, const RootClasses& classes
   Memory& memory = walker.memory();
   absl::flat_hash_set<Address> seen;
   for (Address thread = memory.pointer(interpreter + layout.interpreter.threads);
-       memory.pointer(thread + abi::kThreadInterpreter) == interpreter && seen.insert(thread).second;
+       memory.pointer(thread + abi::kThreadInterpreter) == interpreter &&
+       seen.insert(thread).second;
        thread = memory.pointer(thread + abi::kThreadNext)) {
-    const StringId name = walker.builder().string(std::to_string(memory.word(thread + layout.thread.native_id)));
+    const StringId name =
+        walker.builder().string(std::to_string(memory.word(thread + layout.thread.native_id)));
     const NodeId node = add_root(walker, thread, classes.thread);
     walker.draft().detail[node] = raw(name);
 
     std::vector<Address> frames;
-    for (Address frame = memory.pointer(memory.pointer(thread + abi::kThreadCFrame) + layout.thread.current_frame);
+    for (Address frame = memory.pointer(memory.pointer(thread + abi::kThreadCFrame) +
+                                        layout.thread.current_frame);
          memory.view(frame, abi::kFrameLocalsPlus) && seen.insert(frame).second;
          frame = memory.pointer(frame + layout.frame.previous)) {
-      if (memory.get<FrameOwner>(frame + layout.frame.owner) == FrameOwner::Thread) frames.push_back(frame);
+      if (memory.get<FrameOwner>(frame + layout.frame.owner) == FrameOwner::Thread)
+        frames.push_back(frame);
     }
     // Outermost first: that is the frame whose name for an object its author knows.
     for (size_t index = frames.size(); index-- > 0;) add_root(walker, frames[index], classes.frame);
@@ -128,13 +137,15 @@ void add_tracked_objects(Walker& walker) {
   for (const Address state : walker.python().states(walker.memory())) {
     const Address gc = state + walker.layout().interpreter.gc;
     const Address young = gc + abi::kGcGenerations;
-    walker.draft().process.collector_enabled = walker.memory().get<int32_t>(gc + abi::kGcEnabled) != 0;
+    walker.draft().process.collector_enabled =
+        walker.memory().get<int32_t>(gc + abi::kGcEnabled) != 0;
     for (const Address head : {gc + abi::kGcPermanent, young + 2 * abi::kGenerationSize,
                                young + abi::kGenerationSize, young}) {
       const bool frozen = head == gc + abi::kGcPermanent;
       if (add_list(walker, head, true, frozen)) continue;
       add_list(walker, head, false, frozen);
-      walker.warn("A list of the collector was being changed, so a few dead objects may be missing.");
+      walker.warn(
+          "A list of the collector was being changed, so a few dead objects may be missing.");
     }
   }
 }

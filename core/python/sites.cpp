@@ -9,10 +9,11 @@
 namespace unpin::python {
 namespace {
 
-constexpr auto kAddingMethods = std::to_array<std::string_view>(
-    {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put", "put_nowait", "set"});
-constexpr auto kContainerClasses = std::to_array<std::string_view>(
-    {"list", "dict", "set", "deque", "defaultdict", "OrderedDict"});
+constexpr auto kAddingMethods =
+    std::to_array<std::string_view>({"append", "appendleft", "extend", "insert", "add", "update",
+                                     "setdefault", "put", "put_nowait", "set"});
+constexpr auto kContainerClasses =
+    std::to_array<std::string_view>({"list", "dict", "set", "deque", "defaultdict", "OrderedDict"});
 // How far back the start of one statement's expression is looked for.
 constexpr size_t kLongestExpression = 256;
 
@@ -64,12 +65,14 @@ class SiteFinder {
         case Op::LoadItem: note_literal_key(index); break;
         case Op::LoadMethod:
         case Op::LoadAttribute:  // a method of an imported name is loaded as an attribute
-          if (intern_.is_among(names_[program_[index].argument], kAddingMethods)) record_addition(index - 1, index);
+          if (intern_.is_among(names_[program_[index].argument], kAddingMethods))
+            record_addition(index - 1, index);
           break;
         default: break;
       }
     }
-    for (auto slot = code_.first_captured; slot < code_.slot_names.size(); ++slot) record_capture(slot);
+    for (auto slot = code_.first_captured; slot < code_.slot_names.size(); ++slot)
+      record_capture(slot);
   }
 
  private:
@@ -93,7 +96,8 @@ class SiteFinder {
       case Op::LoadCell:
       case Op::StoreFast:
       case Op::StoreCell:
-        site.space = instruction.argument >= code_.first_captured ? Namespace::Captured : Namespace::Local;
+        site.space =
+            instruction.argument >= code_.first_captured ? Namespace::Captured : Namespace::Local;
         table = &code_.slot_names;
         break;
       case Op::LoadGlobal:
@@ -107,7 +111,9 @@ class SiteFinder {
         }
         break;
       case Op::LoadAttribute:
-      case Op::StoreAttribute: site.flags.set(SiteFlag::OnSelf, index > 0 && loads_self(index - 1)); break;
+      case Op::StoreAttribute:
+        site.flags.set(SiteFlag::OnSelf, index > 0 && loads_self(index - 1));
+        break;
       default: return std::nullopt;
     }
     site.name = intern_((*table)[instruction.argument]);
@@ -120,23 +126,28 @@ class SiteFinder {
     const Instruction& whole = program_[index];
     if (whole.column < 0) return std::nullopt;
     for (size_t before = index; before-- > 0 && index - before < kLongestExpression;) {
-      if (program_[before].line == whole.line && program_[before].column == whole.column) return before;
+      if (program_[before].line == whole.line && program_[before].column == whole.column)
+        return before;
     }
     return std::nullopt;
   }
 
   Flags<SiteFlag> provenance(size_t value) {
     const Instruction& instruction = program_[value];
-    if (loads_variable(value) && instruction.argument < code_.argument_count) return SiteFlag::FromArgument;
-    if (instruction.op == Op::BuildContainer && instruction.argument == 0) return SiteFlag::FromEmpty;
+    if (loads_variable(value) && instruction.argument < code_.argument_count)
+      return SiteFlag::FromArgument;
+    if (instruction.op == Op::BuildContainer && instruction.argument == 0)
+      return SiteFlag::FromEmpty;
     if (instruction.op == Op::LoadConstant) return SiteFlag::FromConstant;
     if (instruction.op != Op::Call) return {};
     const std::optional<size_t> callee = subscripted(value);
-    const bool has_name = callee && program_[*callee].op >= Op::LoadGlobal && program_[*callee].op <= Op::LoadMethod;
+    const bool has_name =
+        callee && program_[*callee].op >= Op::LoadGlobal && program_[*callee].op <= Op::LoadMethod;
     const Address name = has_name ? names_[program_[*callee].argument] : Address::Null;
-    const bool is_empty = intern_.is_among(name, kContainerClasses) &&
-                          (instruction.argument == 0 ||
-                           intern_.is_among(name, std::to_array<std::string_view>({"defaultdict"})));
+    const bool is_empty =
+        intern_.is_among(name, kContainerClasses) &&
+        (instruction.argument == 0 ||
+         intern_.is_among(name, std::to_array<std::string_view>({"defaultdict"})));
     return is_empty ? SiteFlag::FromEmpty : SiteFlag::FromCall;
   }
 
@@ -144,7 +155,8 @@ class SiteFinder {
     const Instruction& store = program_[index];
     if (store.op == Op::StoreFast) {
       const Op source = program_[index - 1].op;
-      if (source == Op::LoadAttribute || source == Op::LoadGlobal) aliases_[store.argument] = index - 1;
+      if (source == Op::LoadAttribute || source == Op::LoadGlobal)
+        aliases_[store.argument] = index - 1;
       if (!code_.has_frame) return;
     }
     std::optional<Site> site = named_by(index);
@@ -166,7 +178,8 @@ class SiteFinder {
 
   void record_addition(std::optional<size_t> container, size_t at) {
     uint8_t depth = 0;
-    for (; container && program_[*container].op == Op::LoadItem; ++depth) container = subscripted(*container);
+    for (; container && program_[*container].op == Op::LoadItem; ++depth)
+      container = subscripted(*container);
     if (container && program_[*container].op == Op::Call) {
       // `table.setdefault(key, []).append(value)`
       container = subscripted(*container);
@@ -188,7 +201,9 @@ class SiteFinder {
   }
 
   bool is_operand_of_is(size_t index) const {
-    const auto op_at = [&](size_t at) { return at < program_.size() ? program_[at].op : Op::Other; };
+    const auto op_at = [&](size_t at) {
+      return at < program_.size() ? program_[at].op : Op::Other;
+    };
     const Op next = op_at(index + 1);
     const bool simple_load = next == Op::LoadFast || next == Op::LoadCell || next == Op::LoadGlobal;
     return next == Op::Is || (simple_load && op_at(index + 2) == Op::Is);
@@ -204,7 +219,8 @@ class SiteFinder {
     size_t identity_uses = 0;
     for (size_t index = 0; index < program_.size(); ++index) {
       const Instruction& use = program_[index];
-      const bool on_cell = use.op == Op::LoadCell || use.op == Op::LoadClosure || use.op == Op::StoreCell;
+      const bool on_cell =
+          use.op == Op::LoadCell || use.op == Op::LoadClosure || use.op == Op::StoreCell;
       if (!on_cell || use.argument != slot) continue;
       if (uses++ == 0) site.line = use.line;
       identity_uses += size_t{use.op == Op::LoadCell && is_operand_of_is(index)};
@@ -237,7 +253,9 @@ void record_sites(Walker& walker, Progress& progress) {
   Names names(walker);
   const std::deque<Code>& codes = walker.codes().all();
   for (size_t index = 0; index < codes.size(); ++index) {
-    if (index % 1024 == 0) progress.at("reading bytecode", static_cast<double>(index) / static_cast<double>(codes.size()));
+    if (index % 1024 == 0)
+      progress.at("reading bytecode",
+                  static_cast<double>(index) / static_cast<double>(codes.size()));
     SiteFinder(walker, names, codes[index]).run();
   }
 }

@@ -93,7 +93,8 @@ Class Types::describe(Address address, uint64_t flags) {
     if (!stated.empty()) module = stated;
     description.flags.set(ClassFlag::HasSlots, memory_.word(address + heap_type.slots) != 0);
   }
-  description.flags.set(ClassFlag::WeakReferenceable, memory_.word(address + abi::kTpWeakListOffset) != 0);
+  description.flags.set(ClassFlag::WeakReferenceable,
+                        memory_.word(address + abi::kTpWeakListOffset) != 0);
   description.name = builder_.string(name);
   description.module = builder_.string(module);
   return description;
@@ -158,10 +159,12 @@ void Types::plan_reading(Type& type, Class& description) {
     plan_members(layer, plan);
     layer = memory_.pointer(layer + abi::kTpBase);
   }
-  for (uint64_t offset = scan_from; offset < std::min(type.basic_size, kLargestScan); offset += kWord) {
+  for (uint64_t offset = scan_from; offset < std::min(type.basic_size, kLargestScan);
+       offset += kWord) {
     if (!plan.claim(offset)) continue;
     type.guesses.push_back(
-        {offset, builder_.label(LabelKind::Fixed, fmt::format("<field +{}>", offset), LabelFlag::Inferred)});
+        {offset, builder_.label(LabelKind::Fixed, fmt::format("<field +{}>", offset),
+                                LabelFlag::Inferred)});
   }
 }
 
@@ -169,7 +172,8 @@ void Types::plan_named_items(Type& type) {
   if (!type.has(abi::kTupleFlag)) return;
   const Pointers mro = values_.tuple(memory_.pointer(type.address + abi::kTpMro));
   for (uint64_t base = 0; base < mro.size() && type.item_labels.empty(); ++base) {
-    const Pointers names = values_.tuple(values_.lookup(memory_.pointer(mro[base] + abi::kTpDict), "_fields"));
+    const Pointers names =
+        values_.tuple(values_.lookup(memory_.pointer(mro[base] + abi::kTpDict), "_fields"));
     for (uint64_t index = 0; index < names.size(); ++index) {
       type.item_labels.push_back(builder_.label(LabelKind::Fixed, values_.string(names[index])));
     }

@@ -32,7 +32,7 @@ struct KnownType {
   Shape shape = Shape::Object;
   Reader read{};
   std::vector<NamedField> fields{};
-  uint64_t size = 0;         // the tp_basicsize that the offsets are for; 0 if another check has it
+  uint64_t size = 0;        // the tp_basicsize that the offsets are for; 0 if another check has it
   bool is_complete = true;  // otherwise the generic rules apply to the rest of it
 };
 

@@ -12,7 +12,9 @@ constexpr uint64_t kLongest = uint64_t{1} << 40U;
 
 struct StringState {
   explicit StringState(uint8_t bits)
-      : character_size((bits >> 2U) & 7U), compact((bits & 0x20U) != 0), ascii((bits & 0x40U) != 0) {}
+      : character_size((bits >> 2U) & 7U),
+        compact((bits & 0x20U) != 0),
+        ascii((bits & 0x40U) != 0) {}
   uint64_t character_size;
   bool compact;
   bool ascii;
@@ -89,7 +91,8 @@ Address Values::lookup(Address dict, std::string_view key) const {
   const DictEntries entries(memory_, memory_.pointer(dict + kDictKeys));
   for (uint64_t index = 0; index < entries.size(); ++index) {
     const Address name = entries.key(index);
-    if (memory_.word(name + abi::kSize) == key.size() && string(name) == key) return entries.value(index);
+    if (memory_.word(name + abi::kSize) == key.size() && string(name) == key)
+      return entries.value(index);
   }
   return Address::Null;
 }

@@ -24,7 +24,8 @@ CommonLabels common_labels(SnapshotBuilder& builder) {
           .through = builder.label(LabelKind::Through),
           .instance_class = builder.label(LabelKind::Fixed, "__class__"),
           .instance_dict = builder.label(LabelKind::Attribute, "__dict__"),
-          .referent = builder.label({.name = builder.string("<referent>"), .strength = Strength::Weak})};
+          .referent =
+              builder.label({.name = builder.string("<referent>"), .strength = Strength::Weak})};
 }
 
 }  // namespace
@@ -41,10 +42,12 @@ Walker::Walker(Memory& memory, const Interpreter& python, SnapshotBuilder& build
 NodeId Walker::discover(Address address) {
   const View header = memory_.view(address, abi::kObjectHeader);
   const uint64_t count = header.word(abi::kRefcount);
-  if (count == 0 || count >= kImplausibleCount || raw(address) % platform::kWord != 0) return NodeId::None;
+  if (count == 0 || count >= kImplausibleCount || raw(address) % platform::kWord != 0)
+    return NodeId::None;
   const Type* type = types_.at(header.pointer(abi::kType));
   if (type == nullptr) return NodeId::None;
-  const NodeId node = builder_.add_node(address, type->id, static_cast<uint32_t>(std::min(count, kImmortal)));
+  const NodeId node =
+      builder_.add_node(address, type->id, static_cast<uint32_t>(std::min(count, kImmortal)));
   draft().flags[node].set(NodeFlag::Root, count >= kImmortal);
   index_.set(address, node);
   return node;
@@ -76,7 +79,8 @@ void Walker::link_if_object(const Object& holder, Address target, LabelId label)
     if (memory_.word(target + abi::kRefcount) > kMostOwnersOfAGuess) return;
     // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
     const Type* type = types_.at(memory_.pointer(target + abi::kType));
-    const bool has_gc_header = type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
+    const bool has_gc_header =
+        type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
     if (has_gc_header && memory_.word(target - abi::kGcHeader) != 0) return;
     node = discover(target);
   }
@@ -121,7 +125,8 @@ void Walker::link_attributes(const Object& object) {
   } else if (type.dict_offset > 0) {
     dict = object.bytes.pointer(type.dict_offset);
   } else if (type.dict_offset < 0) {
-    const auto items = static_cast<uint64_t>(std::abs(object.bytes.get<int32_t>(abi::kSize) + int64_t{0}));
+    const auto items =
+        static_cast<uint64_t>(std::abs(object.bytes.get<int32_t>(abi::kSize) + int64_t{0}));
     const uint64_t size = type.basic_size + items * type.item_size;
     const uint64_t padded = (size + platform::kWord - 1) / platform::kWord * platform::kWord;
     dict = memory_.pointer(object.address + padded + static_cast<uint64_t>(type.dict_offset));
@@ -134,27 +139,33 @@ void Walker::read(NodeId node) {
   const Type& type = types_[draft().class_of[node]];
   View bytes = memory_.view(address, type.basic_size);
   // Short strings and static types are smaller than their class says, and may end a mapping.
-  if (!bytes) bytes = memory_.view(address, platform::kPageSize - raw(address) % platform::kPageSize);
+  if (!bytes)
+    bytes = memory_.view(address, platform::kPageSize - raw(address) % platform::kPageSize);
   const Object object{node, address, type, bytes};
-  draft().size[node] = static_cast<uint32_t>(type.basic_size + (type.has(abi::kGcFlag) ? abi::kGcHeader : 0));
+  draft().size[node] =
+      static_cast<uint32_t>(type.basic_size + (type.has(abi::kGcFlag) ? abi::kGcHeader : 0));
 
   if (type.read) type.read(*this, object);
   link_attributes(object);
-  const bool is_static_type = type.has(abi::kTypeFlag) && (bytes.word(abi::kTpFlags) & abi::kHeapTypeFlag) == 0;
+  const bool is_static_type =
+      type.has(abi::kTypeFlag) && (bytes.word(abi::kTpFlags) & abi::kHeapTypeFlag) == 0;
   if (!is_static_type) {
     for (const Field& field : type.fields) link(bytes.pointer(field.offset), field.label);
-    for (const Field& field : type.guesses) link_if_object(object, bytes.pointer(field.offset), field.label);
+    for (const Field& field : type.guesses)
+      link_if_object(object, bytes.pointer(field.offset), field.label);
     if (type.has(abi::kHeapTypeFlag)) link(type.address, labels_.instance_class);
   }
 }
 
 void Walker::read_all(Progress& progress) {
-  for (NodeId node = builder_.open_node(); raw(node) < draft().node_count(); node = builder_.open_node()) {
+  for (NodeId node = builder_.open_node(); raw(node) < draft().node_count();
+       node = builder_.open_node()) {
     if (raw(node) % 4096 == 0) {
       progress.at("walking the heap", static_cast<double>(raw(node)) / draft().node_count());
       if (memory_.failure()) return;
     }
-    if (draft().target.size() > kMostIds) throw std::length_error("the heap has over 4 billion references");
+    if (draft().target.size() > kMostIds)
+      throw std::length_error("the heap has over 4 billion references");
     read(node);
     builder_.close_node();
   }
@@ -163,7 +174,8 @@ void Walker::read_all(Progress& progress) {
                      counted(damaged_references_, "reference")));
   }
   for (const std::string& name : types_.mismatched()) {
-    warn(fmt::format("The type {} has an unknown layout, so its references are inferred.", printable(name)));
+    warn(fmt::format("The type {} has an unknown layout, so its references are inferred.",
+                     printable(name)));
   }
 }
 

@@ -50,7 +50,8 @@ class Walker {
   /// Adds an edge from the object being read. None for a null or damaged pointer.
   EdgeId link(Address target, LabelId label);
   EdgeId link(Address target, std::string_view fixed_name) {
-    return target == Address::Null ? EdgeId::None : link(target, builder_.label(LabelKind::Fixed, fixed_name));
+    return target == Address::Null ? EdgeId::None
+                                   : link(target, builder_.label(LabelKind::Fixed, fixed_name));
   }
   /// Like `link`, for a word that need not be a reference at all.
   void link_if_object(const Object& holder, Address target, LabelId label);

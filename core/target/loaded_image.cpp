@@ -31,7 +31,8 @@ std::optional<LoadedImage> LoadedImage::at(Memory& memory, Address start) {
 void LoadedImage::read_dynamic_section(Address start, const Elf64_Ehdr& header) {
   Elf64_Phdr dynamic{};
   for (uint64_t index = 0; index < header.e_phnum; ++index) {
-    const auto segment = memory_->get<Elf64_Phdr>(start + header.e_phoff + index * sizeof(Elf64_Phdr));
+    const auto segment =
+        memory_->get<Elf64_Phdr>(start + header.e_phoff + index * sizeof(Elf64_Phdr));
     if (segment.p_type == PT_LOAD && segment.p_offset == 0) bias_ = raw(start) - segment.p_vaddr;
     if (segment.p_type == PT_DYNAMIC) dynamic = segment;
   }

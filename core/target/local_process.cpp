@@ -20,7 +20,8 @@ namespace {
 
 using platform::kPageSize;
 
-// Past this much, most of a process is usually payload, and walking it in place is the shorter pause.
+// Past this much, most of a process is usually payload, and walking it in place is the shorter
+// pause.
 constexpr uint64_t kMostCopied = uint64_t{2} << 30U;
 // Listing the resident pages of a huge reservation would itself be a long pause.
 constexpr uint64_t kMostScanned = uint64_t{64} << 30U;
@@ -45,7 +46,8 @@ uint64_t spare_memory() {
 }
 
 /// Adds the pages of `range` that are in memory or in swap. The others are still zero.
-bool add_touched_pages(const File& pagemap, AddressRange range, std::vector<AddressRange>& touched) {
+bool add_touched_pages(const File& pagemap, AddressRange range,
+                       std::vector<AddressRange>& touched) {
   constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62U;
   constexpr uint64_t kBatch = 16384;
   const size_t first = touched.size();
@@ -77,7 +79,8 @@ Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopp
     return fail(fmt::format("Process {} is the one that unpin runs in.", pid),
                 "Give the id of the Python process to inspect.");
   }
-  return std::unique_ptr<Target>(std::make_unique<LocalProcess>(static_cast<pid_t>(pid), stopped_by));
+  return std::unique_ptr<Target>(
+      std::make_unique<LocalProcess>(static_cast<pid_t>(pid), stopped_by));
 }
 
 Result<std::vector<Mapping>> LocalProcess::mappings() {

@@ -41,7 +41,8 @@ std::vector<Piece> split(std::span<const AddressRange> ranges, MirrorOf mirror_o
   for (const AddressRange& range : ranges) {
     std::byte* mirror = mirror_of(range.start);
     for (uint64_t done = 0; mirror != nullptr && done < range.size(); done += kPieceSize) {
-      pieces.push_back({range.start + done, {mirror + done, std::min(kPieceSize, range.size() - done)}});
+      pieces.push_back(
+          {range.start + done, {mirror + done, std::min(kPieceSize, range.size() - done)}});
     }
   }
   return pieces;
@@ -87,7 +88,8 @@ void Memory::reset(std::vector<Mapping> mappings) {
   }
   for (Span& span : spans_) {
     Span* old = holding(previous, span.range.start);
-    if (old != nullptr && old->range.start == span.range.start && old->range.end == span.range.end) {
+    if (old != nullptr && old->range.start == span.range.start &&
+        old->range.end == span.range.end) {
       span.mirror = std::exchange(old->mirror, nullptr);
     }
   }
@@ -140,7 +142,8 @@ bool Memory::fetch(Address page) {
   Address end = page + kPageSize;
   while (start > low && pages_.find(start - kPageSize) == nullptr) start = start - kPageSize;
   while (end < high && pages_.find(end) == nullptr) end = end + kPageSize;
-  for (const AddressRange range : {AddressRange{start, end}, AddressRange{page, page + kPageSize}}) {
+  for (const AddressRange range :
+       {AddressRange{start, end}, AddressRange{page, page + kPageSize}}) {
     std::byte* into = mirror - (raw(page) - raw(range.start));
     const Result<size_t> got = target_.read(range.start, {into, range.size()});
     if (!got) {
@@ -183,14 +186,16 @@ void Memory::prepare(std::span<const AddressRange> ranges) {
   }
   std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
   in_parallel(pieces, [](Piece& piece) {
-    for (size_t offset = 0; offset < piece.mirror.size(); offset += kPageSize) piece.mirror[offset] = {};
+    for (size_t offset = 0; offset < piece.mirror.size(); offset += kPageSize)
+      piece.mirror[offset] = {};
   });
   pages_ = {};
 }
 
 void Memory::copy(std::span<const AddressRange> ranges) {
   std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
-  in_parallel(pieces, [&](Piece& piece) { piece.copied = target_.read(piece.start, piece.mirror); });
+  in_parallel(pieces,
+              [&](Piece& piece) { piece.copied = target_.read(piece.start, piece.mirror); });
   for (const Piece& piece : pieces) {
     if (!piece.copied) {
       failure_ = piece.copied.error();

@@ -36,8 +36,8 @@ bool has_exited(pid_t pid) {
 }
 
 bool is_plain_memory(std::string_view file) {
-  const bool device = file.starts_with("/dev/") && !file.starts_with("/dev/shm/") &&
-                      !file.starts_with("/dev/zero");
+  const bool device =
+      file.starts_with("/dev/") && !file.starts_with("/dev/shm/") && !file.starts_with("/dev/zero");
   return !device && !file.starts_with("[v") && !file.starts_with("anon_inode:");
 }
 

@@ -54,7 +54,8 @@ class Tracees {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(proc_path(pid_, "task"), error), end;
          !error && entry != end; entry.increment(error)) {
-      const auto thread = static_cast<pid_t>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
+      const auto thread =
+          static_cast<pid_t>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
       if (threads_.contains(thread)) continue;
       if (::ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0) {
         if (errno == ESRCH || has_exited(thread)) continue;
@@ -137,7 +138,8 @@ class PtracePause final : public Pause {
 
 Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, Progress& progress) {
   auto pause = std::make_unique<PtracePause>(pid);
-  if (const Result<> stopped = pause->wait_until_stopped(progress); !stopped) return fail(stopped.error());
+  if (const Result<> stopped = pause->wait_until_stopped(progress); !stopped)
+    return fail(stopped.error());
   return std::unique_ptr<Pause>(std::move(pause));
 }
 

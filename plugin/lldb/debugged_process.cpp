@@ -18,12 +18,14 @@ namespace {
 
 bool is_stopped(lldb::SBProcess& process) {
   const lldb::StateType state = process.GetState();
-  return state == lldb::eStateStopped || state == lldb::eStateCrashed || state == lldb::eStateSuspended;
+  return state == lldb::eStateStopped || state == lldb::eStateCrashed ||
+         state == lldb::eStateSuspended;
 }
 
 class ThroughDebugger final : public Target {
  public:
-  explicit ThroughDebugger(const lldb::SBProcess& process) : process_(process), pid_(process_.GetProcessID()) {}
+  explicit ThroughDebugger(const lldb::SBProcess& process)
+      : process_(process), pid_(process_.GetProcessID()) {}
 
   uint64_t pid() const override { return pid_; }
 
@@ -35,17 +37,20 @@ class ThroughDebugger final : public Target {
       regions.GetMemoryRegionAtIndex(index, region);
       const std::string name = region.GetName() == nullptr ? "" : region.GetName();
       if (!region.IsReadable() || !is_plain_memory(name)) continue;
-      mappings.push_back({{Address{region.GetRegionBase()}, Address{region.GetRegionEnd()}}, region.IsWritable(),
+      mappings.push_back({{Address{region.GetRegionBase()}, Address{region.GetRegionEnd()}},
+                          region.IsWritable(),
                           name.starts_with('[') ? "" : name});
     }
     if (!mappings.empty()) return mappings;
-    return fail(fmt::format("LLDB cannot list the memory of process {}.", pid_), "Debug it through lldb-server, on Linux.");
+    return fail(fmt::format("LLDB cannot list the memory of process {}.", pid_),
+                "Debug it through lldb-server, on Linux.");
   }
 
   Result<size_t> read(Address address, std::span<std::byte> into) override {
     lldb::SBError error;
     const size_t got = process_.ReadMemory(raw(address), into.data(), into.size(), error);
-    if (got == 0 && !is_stopped(process_)) return fail(exited_during_capture(static_cast<pid_t>(pid_)));
+    if (got == 0 && !is_stopped(process_))
+      return fail(exited_during_capture(static_cast<pid_t>(pid_)));
     return got;
   }
 
@@ -69,16 +74,20 @@ bool is_same_process(Target& local, Target& debugged, lldb::SBProcess& process) 
 Result<std::unique_ptr<Target>> open_debugged_process(lldb::SBProcess process) {
   const lldb::StateType state = process.GetState();
   if (state == lldb::eStateExited || state == lldb::eStateDetached) {
-    return fail(fmt::format("Process {} has {}.", process.GetProcessID(), state == lldb::eStateExited ? "exited" : "been detached"),
+    return fail(fmt::format("Process {} has {}.", process.GetProcessID(),
+                            state == lldb::eStateExited ? "exited" : "been detached"),
                 "Attach to a running one with `process attach --pid PID`, or give a .unpin file.");
   }
-  if (!is_stopped(process)) return fail("The process is running.", "Stop it with `process interrupt`, then try again.");
+  if (!is_stopped(process))
+    return fail("The process is running.", "Stop it with `process interrupt`, then try again.");
   const std::string_view plugin = process.GetPluginName() == nullptr ? "" : process.GetPluginName();
   if (plugin == "elf-core" || plugin == "minidump") {
-    return fail("This version of unpin does not read core files.", "Attach to the running process, or give a .unpin file.");
+    return fail("This version of unpin does not read core files.",
+                "Attach to the running process, or give a .unpin file.");
   }
   std::unique_ptr<Target> debugged = std::make_unique<ThroughDebugger>(process);
-  Result<std::unique_ptr<Target>> local = LocalProcess::open(debugged->pid(), LocalProcess::StoppedBy::Debugger);
+  Result<std::unique_ptr<Target>> local =
+      LocalProcess::open(debugged->pid(), LocalProcess::StoppedBy::Debugger);
   if (local && is_same_process(**local, *debugged, process) && (*local)->mappings()) return local;
   return debugged;
 }

@@ -20,7 +20,8 @@ int descriptor_of(FILE* stream) { return stream == nullptr ? -1 : ::fileno(strea
 class DebuggerStatus final : public StatusLine {
  public:
   explicit DebuggerStatus(lldb::SBDebugger& debugger)
-      : StatusLine(descriptor_of(debugger.GetErrorFileHandle())), interpreter_(debugger.GetCommandInterpreter()) {}
+      : StatusLine(descriptor_of(debugger.GetErrorFileHandle())),
+        interpreter_(debugger.GetCommandInterpreter()) {}
 
  private:
   bool interrupted() override { return interpreter_.WasInterrupted(); }
@@ -34,7 +35,8 @@ class Debugger final : public Host {
       : result_(result),
         process_(debugger.GetSelectedTarget().GetProcess()),
         status_(debugger),
-        colour_(debugger.GetUseColor() && takes_colour(descriptor_of(debugger.GetOutputFileHandle()))) {}
+        colour_(debugger.GetUseColor() &&
+                takes_colour(descriptor_of(debugger.GetOutputFileHandle()))) {}
 
   void print(std::string_view text) override {
     status_.clear();
@@ -51,7 +53,8 @@ class Debugger final : public Host {
   bool has_selected_process() const override { return process_.IsValid(); }
 
   Result<std::unique_ptr<Target>> open_process(std::optional<uint64_t> pid) override {
-    const bool is_selected = process_.IsValid() && process_.GetProcessID() == pid && process_.GetState() != lldb::eStateDetached;
+    const bool is_selected = process_.IsValid() && process_.GetProcessID() == pid &&
+                             process_.GetState() != lldb::eStateDetached;
     if (!pid || is_selected) return open_debugged_process(process_);
     return LocalProcess::open(*pid, LocalProcess::StoppedBy::Us);
   }
@@ -67,7 +70,8 @@ class VerbCommand final : public lldb::SBCommandPluginInterface {
  public:
   explicit VerbCommand(std::string_view verb) : verb_(verb) {}
 
-  bool DoExecute(lldb::SBDebugger debugger, char** words, lldb::SBCommandReturnObject& result) override {
+  bool DoExecute(lldb::SBDebugger debugger, char** words,
+                 lldb::SBCommandReturnObject& result) override {
     std::vector<std::string> arguments{verb_};
     for (; words != nullptr && *words != nullptr; ++words) arguments.emplace_back(*words);
     Debugger host(debugger, result);
@@ -83,9 +87,12 @@ class VerbCommand final : public lldb::SBCommandPluginInterface {
 
 void add_verb(lldb::SBCommand& group, std::string_view verb, std::string_view summary) {
   const std::string name(verb);
-  const std::string syntax = verb == "help" ? "unpin help [VERB]" : "unpin " + name + " [ARGUMENTS]; see `unpin help " + name + "`";
+  const std::string syntax = verb == "help"
+                                 ? "unpin help [VERB]"
+                                 : "unpin " + name + " [ARGUMENTS]; see `unpin help " + name + "`";
   // LLDB takes ownership. With no repeat command, Enter does not capture again.
-  group.AddCommand(name.c_str(), new VerbCommand(verb), std::string(summary).append(".").c_str(), syntax.c_str(), "");
+  group.AddCommand(name.c_str(), new VerbCommand(verb), std::string(summary).append(".").c_str(),
+                   syntax.c_str(), "");
 }
 
 }  // namespace

@@ -49,7 +49,9 @@ def main() -> None:
         collection = statistics.median(ask(target, "gc") for _ in range(RUNS))
     seconds, pause = (statistics.median(column) for column in zip(*runs, strict=True))
     print(f"unpin leaks, both leaks found  {seconds:6.2f} s  {seconds / census:.2f} of the census")
-    print(f"pause of the target            {pause:6.2f} s  {pause / collection:.2f} of a collection")
+    print(
+        f"pause of the target            {pause:6.2f} s  {pause / collection:.2f} of a collection"
+    )
     print(f"guppy3's census                {census:6.2f} s")
     print(f"gc.collect()                   {collection:6.2f} s")
 

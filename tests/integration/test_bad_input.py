@@ -4,7 +4,17 @@ import os
 import shutil
 
 import pytest
-from support import ROOT, UNPIN, UNSUPPORTED_PYTHONS, Program, Script, assert_error, faulty_reads, run, unpin
+from support import (
+    ROOT,
+    UNPIN,
+    UNSUPPORTED_PYTHONS,
+    Program,
+    Script,
+    assert_error,
+    faulty_reads,
+    run,
+    unpin,
+)
 
 SAMPLE = ROOT / "tests/data/version-1.unpin"
 
@@ -76,7 +86,9 @@ def test_no_permission(tmp_path):
     without_capability = ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-sys_ptrace"]
     with Script(tmp_path, "ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)") as script:
         prefix = without_capability if os.geteuid() == 0 else []
-        assert_error(run(*prefix, UNPIN, "leaks", "--pid", script.pid), "No permission", "CAP_SYS_PTRACE")
+        assert_error(
+            run(*prefix, UNPIN, "leaks", "--pid", script.pid), "No permission", "CAP_SYS_PTRACE"
+        )
         assert script.ask("1 + 1") == 2
 
 
@@ -85,7 +97,9 @@ def test_reads_that_the_kernel_refuses(leaking):
     assert_error(done, "No permission", "CAP_SYS_PTRACE")
 
 
-@pytest.mark.parametrize(("kept", "words"), [(5, "cut short"), (30, "cut short"), (-1, "cut short")])
+@pytest.mark.parametrize(
+    ("kept", "words"), [(5, "cut short"), (30, "cut short"), (-1, "cut short")]
+)
 def test_a_cut_snapshot(kept, words, tmp_path):
     (tmp_path / "x.unpin").write_bytes(SAMPLE.read_bytes()[:kept])
     assert_error(unpin("leaks", tmp_path / "x.unpin"), words)

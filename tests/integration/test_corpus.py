@@ -42,7 +42,9 @@ def test_names_the_guilty_edge(name, torch):
     assert fix["frees_bytes"] == pinned
     assert len(edges) <= 3
     assert all(mentions(edges, word) for word in expected.get("edge_all_of", []))
-    assert any(mentions(edges, word) for word in expected.get("edge_any_of", expected.get("edge_all_of")))
+    assert any(
+        mentions(edges, word) for word in expected.get("edge_any_of", expected.get("edge_all_of"))
+    )
     assert not any(mentions(edges, word) for word in expected.get("must_not_blame", []))
     if "# CULPRIT" in (LEAKS / f"{name}.py").read_text():
         assert any(map(is_culprit_line, fix["sites"][:3]))

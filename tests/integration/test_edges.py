@@ -58,7 +58,9 @@ def measure(script, folder, record_property):
     surplus = Counter(graph.types[n] for n in mortal if edges_in[n] > graph.owners[n])
 
     recall, overcounted = 1 - missed.total() / total, surplus.total() / len(mortal)
-    record_property("measured", f"{total} edges, recall {recall:.5%}, overcounted {overcounted:.5%}")
+    record_property(
+        "measured", f"{total} edges, recall {recall:.5%}, overcounted {overcounted:.5%}"
+    )
     assert recall >= 0.999, (+missed).most_common(10)
     assert overcounted < 0.0001, surplus.most_common(10)
     return total

@@ -288,8 +288,9 @@ def test_weak_references_hold_nothing(python, tmp_path):
             self.me, self.data = self, big()
         def run(self): pass
     job = Job()
-    WEAK = [weakref.ref(job), weakref.proxy(job), weakref.WeakSet([job]), weakref.WeakMethod(job.run),
-            weakref.WeakValueDictionary(job=job), weakref.WeakKeyDictionary({job: big()})]
+    WEAK = [weakref.ref(job), weakref.proxy(job), weakref.WeakSet([job]),
+            weakref.WeakMethod(job.run), weakref.WeakValueDictionary(job=job),
+            weakref.WeakKeyDictionary({job: big()})]
     weakref.finalize(job, len, big())
     del job
     """

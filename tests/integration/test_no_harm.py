@@ -90,7 +90,9 @@ def test_it_waits_for_a_collection_to_end_and_says_so_on_a_terminal(python, tmp_
     with Script(tmp_path, IN_A_COLLECTION, python) as script:
         command = [UNPIN, "leaks", "--check", "--pid", str(script.pid)]
         environment = {**os.environ, "TERM": "xterm"}
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=environment) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=terminal, env=environment
+        ) as process:
             shown = b""
             while b"waiting for a collection" not in shown:
                 assert select.select([controller], [], [], 10)[0], "no progress was shown"
@@ -129,17 +131,26 @@ BUSY = """
 def test_a_busy_target_gives_no_false_leak_and_keeps_working(python, tmp_path):
     with Script(tmp_path, BUSY, python) as script:
         for _ in range(25):
-            assert [f for f in script.report()["findings"] if f["verdict"] == "leak" and f["bytes"]] == []
+            assert [
+                f for f in script.report()["findings"] if f["verdict"] == "leak" and f["bytes"]
+            ] == []
         rounds = script.ask("next(ROUNDS)")
         wait_until(lambda: script.ask("next(ROUNDS)") > rounds + 100)
         assert script.ask("ERRORS") == []
 
 
-@pytest.mark.parametrize("source", ["BALLAST = bytearray(b'x') * (2100 << 20)",
-    "import mmap; BALLAST = mmap.mmap(-1, 1 << 40, flags=mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "BALLAST = bytearray(b'x') * (2100 << 20)",
+        "import mmap; RESERVED = mmap.mmap(-1, 1 << 40, flags=0x4002)  # private, no reserve",
+    ],
+)
 def test_a_process_too_large_to_copy_is_read_in_place(source, tmp_path):
     with Script(tmp_path, source + "\nleak = [big()]; leak.append(leak); del leak") as script:
-        with subprocess.Popen([UNPIN, "leaks", "--check", "--pid", str(script.pid)], stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(
+            [UNPIN, "leaks", "--check", "--pid", str(script.pid)], stdout=subprocess.DEVNULL
+        ) as process:
             _, status, usage = os.wait4(process.pid, 0)
         assert os.waitstatus_to_exitcode(status) == 1
         assert usage.ru_maxrss * 1024 < 500 * MIB

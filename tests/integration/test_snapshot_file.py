@@ -25,12 +25,25 @@ def sections(path):
     return found
 
 
-def test_the_sample_of_version_1_still_opens_whole():
+def test_the_sample_of_a_real_process_still_opens_whole():
+    """TWO_LEAKS under Python 3.11, read from standard input."""
     found = report("leaks", SAMPLE)
-    summary = [(f["signature"], f["kind"], f["bytes"], labels(f)) for f in found["findings"]]
-    assert summary == SAMPLE_FINDINGS
-    assert found["findings"][0]["fixes"][0]["sites"] == [{"file": "<stdin>", "line": 0}]
-    assert report("tensors", SAMPLE)["buffers"][0] == {}
+    assert [(f["kind"], f["bytes"], sorted(labels(f))) for f in found["findings"]] == [
+        ("cycle", 4 * MIB, ["retry captures retry"]),
+        ("retained", 3 * MIB, ["__main__.BY_ID[*]", "__main__.OPEN[*]"]),
+    ]
+    assert found["findings"][0]["fixes"][0]["sites"] == [{"file": "<stdin>", "line": 13}]
+    assert (found["process"]["python"], found["process"]["objects"]) == ("3.11.2", 13919)
+
+
+def test_the_sample_with_tensors_still_opens_whole():
+    """A synthetic heap, with the sections that the other sample leaves empty."""
+    buffers = report("tensors", SAMPLE.with_stem("version-1-tensors"))["buffers"]
+    assert [(b["device"], b["bytes"], b["dtype"], b["shape"], b["owner"]) for b in buffers] == [
+        ("cuda:1", 4 * MIB, "float32", [1 << 20], "<function walk.<locals>.visit> captures batch"),
+        ("cpu", 2 * MIB, "float32", [1 << 19], "__main__.PLANS[<key>].layer.weight"),
+        ("cpu", MIB, "float32", [16], "__main__.ROWS['first']"),
+    ]
 
 
 def test_it_holds_names_and_keys_but_no_values(tmp_path):
@@ -68,6 +81,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(leaking, tmp_path):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
-    done = unpin("snapshot", "--pid", leaking.pid, "-o", folder / "x.unpin", preexec_fn=limit_file_size)
+    done = unpin(
+        "snapshot", "--pid", leaking.pid, "-o", folder / "x.unpin", preexec_fn=limit_file_size
+    )
     assert_error(done, "Cannot write", "space")
     assert [(file.name, file.read_text()) for file in folder.iterdir()] == [("x.unpin", "before")]

@@ -41,7 +41,13 @@ def script(request, tmp_path_factory):
 def test_buffers_have_their_bytes_device_shape_and_dtype(script):
     found = script.report("tensors")
     rows = {
-        b["owner"].removeprefix("__main__."): (b["bytes"], b["device"], b.get("shape"), b.get("dtype"), b["tensors"])
+        b["owner"].removeprefix("__main__."): (
+            b["bytes"],
+            b["device"],
+            b.get("shape"),
+            b.get("dtype"),
+            b["tensors"],
+        )
         for b in found["buffers"]
         if b["owner"].startswith("__main__.")
     }

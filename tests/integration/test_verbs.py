@@ -26,8 +26,15 @@ def test_leaks_has_the_fields_of_the_contract(leaking):
     found = leaking.report()
     cycle, sessions = found["findings"]
     assert (found["schema"], found["warnings"]) == (1, [])
-    assert found["devices"] == [{"device": "cpu", "bytes": 7 * MIB, "buffers": 4, "leaked_bytes": 4 * MIB}]
-    assert [cycle[key] for key in ("kind", "verdict", "instances", "bytes")] == ["cycle", "leak", 1, 4 * MIB]
+    assert found["devices"] == [
+        {"device": "cpu", "bytes": 7 * MIB, "buffers": 4, "leaked_bytes": 4 * MIB}
+    ]
+    assert [cycle[key] for key in ("kind", "verdict", "instances", "bytes")] == [
+        "cycle",
+        "leak",
+        1,
+        4 * MIB,
+    ]
     assert [sessions[key] for key in ("kind", "verdict", "instances")] == ["retained", "suspect", 3]
     assert sorted(labels(sessions)) == ["__main__.BY_ID[*]", "__main__.OPEN[*]"]
 
@@ -39,7 +46,9 @@ def test_signatures_are_the_same_in_another_run(leaking, python, tmp_path_factor
 
 
 def test_output_goes_to_the_file_and_nowhere_else(leaking, tmp_path):
-    done = unpin("tensors", "--pid", leaking.pid, "--json", "--limit", 1, "--output", tmp_path / "ü b.json")
+    done = unpin(
+        "tensors", "--pid", leaking.pid, "--json", "--limit", 1, "--output", tmp_path / "ü b.json"
+    )
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     found = json.loads((tmp_path / "ü b.json").read_text())
     assert [buffer["kind"] for buffer in found["buffers"]] == ["cycle"]
@@ -102,13 +111,15 @@ def svg_texts(svg):
 
 
 def test_the_picture_marks_the_cut_and_gives_the_bytes(leaking):
-    texts = svg_texts(unpin("export", "--pid", leaking.pid, "--format", "svg", "--finding", 1).stdout)
+    texts = svg_texts(
+        unpin("export", "--pid", leaking.pid, "--format", "svg", "--finding", 1).stdout
+    )
     assert {"✂ captures retry", "captures batch", "4.0 MiB on cpu"} <= set(texts)
     assert not any("Session" in text for text in texts)
 
 
 def test_hostile_names_stay_text(tmp_path):
-    name = "a\"b\\N<i>&lt;{|}\x1b[31m\n\x00\udc80\u202e模"
+    name = 'a"b\\N<i>&lt;{|}\x1b[31m\n\x00\udc80\u202e模'
     shown = r'a"b\N<i>&lt;{|}\x1b[31m\x0a\x00\udc80\u202e模'
     source = f"""
     class Job: pass
@@ -133,7 +144,12 @@ def test_colour_is_for_terminals_only(no_color, coloured, leaking):
     assert "\x1b" not in unpin("leaks", "--pid", leaking.pid).stdout
     controller, terminal = pty.openpty()
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": no_color}
-    subprocess.run([UNPIN, "what-if", "--pid", str(leaking.pid), "OPEN"], stdout=terminal, env=environment, check=True)
+    subprocess.run(
+        [UNPIN, "what-if", "--pid", str(leaking.pid), "OPEN"],
+        stdout=terminal,
+        env=environment,
+        check=True,
+    )
     assert (b"\x1b[1;31m" in os.read(controller, 4096)) == coloured
 
 

@@ -16,8 +16,9 @@ int main(int argc, char** argv) try {
   }
   const Snapshot& s = *snapshot;
   for (const NodeId node : s.nodes()) {
-    fmt::print("N {} {} {:d} {:d} {}\n", raw(s.address[node]), s.owners[node], s.has(node, NodeFlag::Root),
-               s.has(node, NodeFlag::Folded), s.strings[s.type(node).name]);
+    fmt::print("N {} {} {:d} {:d} {}\n", raw(s.address[node]), s.owners[node],
+               s.has(node, NodeFlag::Root), s.has(node, NodeFlag::Folded),
+               s.strings[s.type(node).name]);
     for (const EdgeId edge : s.edges(node)) {
       fmt::print("E {} {}\n", raw(s.address[s.target[edge]]), s.holds(edge) ? "strong" : "weak");
     }

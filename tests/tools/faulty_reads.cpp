@@ -30,13 +30,14 @@ void wait_at_gate() {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
-extern "C" __attribute__((visibility("default"))) ssize_t process_vm_readv(
-    pid_t pid, const iovec* local, unsigned long local_count, const iovec* remote, unsigned long remote_count,
-    unsigned long flags) noexcept {
+extern "C" __attribute__((visibility("default"))) ssize_t
+process_vm_readv(pid_t pid, const iovec* local, unsigned long local_count, const iovec* remote,
+                 unsigned long remote_count, unsigned long flags) noexcept {
   const char* setting = std::getenv("FAULTY_READS");
   const std::string_view mode = setting == nullptr ? "" : setting;
   // lldb-server inherits the library, but as the tracer it is allowed to read.
-  if (mode == "refuse" && !std::string_view(program_invocation_short_name).starts_with("lldb-server")) {
+  if (mode == "refuse" &&
+      !std::string_view(program_invocation_short_name).starts_with("lldb-server")) {
     errno = EPERM;
     return -1;
   }

@@ -27,7 +27,8 @@ struct World {
   std::set<int> alive;
 
   bool is_held(const Reference& reference) const {
-    return (reference.from == kRoot || alive.contains(reference.from)) && (reference.key == kNoKey || alive.contains(reference.key));
+    return (reference.from == kRoot || alive.contains(reference.from)) &&
+           (reference.key == kNoKey || alive.contains(reference.key));
   }
 
   void count_references() {
@@ -47,8 +48,10 @@ struct World {
       std::set<int> reached = native;
       for (size_t pass = 0; pass < bytes.size(); ++pass) {
         for (const Reference& reference : references) {
-          const bool from_outside = reference.from == kRoot || reference.hidden || reached.contains(reference.from);
-          if (is_held(reference) && from_outside && alive.contains(reference.to)) reached.insert(reference.to);
+          const bool from_outside =
+              reference.from == kRoot || reference.hidden || reached.contains(reference.from);
+          if (is_held(reference) && from_outside && alive.contains(reference.to))
+            reached.insert(reference.to);
         }
       }
       alive = reached;
@@ -58,7 +61,9 @@ struct World {
 
   World without(const std::vector<std::string>& labels) const {
     World cut = *this;
-    std::erase_if(cut.references, [&](const Reference& reference) { return std::ranges::count(labels, reference.label) != 0; });
+    std::erase_if(cut.references, [&](const Reference& reference) {
+      return std::ranges::count(labels, reference.label) != 0;
+    });
     cut.count_references();
     return cut;
   }
@@ -90,11 +95,13 @@ World random_world(std::mt19937& random) {
     } else if (form == 1) {
       world.references.push_back({kRoot, to, "__main__.WEAK[*]", from});
     } else {
-      world.references.push_back({from, to, type_of(from) + ".a" + std::to_string(below(3)), kNoKey, form == 2});
+      world.references.push_back(
+          {from, to, type_of(from) + ".a" + std::to_string(below(3)), kNoKey, form == 2});
     }
   }
   world.count_references();
-  std::erase_if(world.references, [&](const Reference& reference) { return !world.is_held(reference); });
+  std::erase_if(world.references,
+                [&](const Reference& reference) { return !world.is_held(reference); });
   return world;
 }
 
@@ -104,7 +111,8 @@ Heap heap_of(const World& world) {
   std::map<int, NodeId> nodes;
   for (const int node : world.alive) {
     nodes[node] = heap.object(type_of(node));
-    if (world.bytes[node] != 0) heap.edge(nodes[node], LabelKind::Fixed, "data", heap.tensor(world.bytes[node]));
+    if (world.bytes[node] != 0)
+      heap.edge(nodes[node], LabelKind::Fixed, "data", heap.tensor(world.bytes[node]));
     if (world.native.contains(node)) heap.hold_natively(nodes[node]);
   }
   for (const Reference& reference : world.references) {
@@ -114,7 +122,8 @@ Heap heap_of(const World& world) {
     } else if (reference.from == kRoot) {
       heap.global(name, nodes[reference.to]);
     } else {
-      heap.edge(nodes[reference.from], LabelKind::Attribute, name, nodes[reference.to], Flags<LabelFlag>().set(LabelFlag::Hidden, reference.hidden));
+      heap.edge(nodes[reference.from], LabelKind::Attribute, name, nodes[reference.to],
+                Flags<LabelFlag>().set(LabelFlag::Hidden, reference.hidden));
     }
   }
   return heap;
@@ -148,12 +157,14 @@ TEST(CutProperty, AnyCutFreesWhatReferenceCountingWould) {
     const World world = random_world(random);
     if (world.references.empty()) continue;
     std::vector<std::string> labels;
-    for (unsigned count = 1 + random() % 3; count > 0; --count) labels.push_back(world.references[random() % world.references.size()].label);
+    for (unsigned count = 1 + random() % 3; count > 0; --count)
+      labels.push_back(world.references[random() % world.references.size()].label);
     const Freed expected = simulate(world, labels);
     Progress progress;
     const Result<WhatIfReport> predicted = what_if(heap_of(world).finish(), labels, progress);
     ASSERT_TRUE(predicted) << "seed " << seed << ": " << predicted.error().cause;
-    ASSERT_EQ(predicted->frees_bytes, expected.at_once + expected.after_collection) << "seed " << seed;
+    ASSERT_EQ(predicted->frees_bytes, expected.at_once + expected.after_collection)
+        << "seed " << seed;
     ASSERT_EQ(predicted->bytes_after_collection, expected.after_collection) << "seed " << seed;
     telling += int{expected.at_once != 0};
   }
@@ -174,7 +185,8 @@ TEST(CutProperty, EveryFixFreesWhatItSaysAndEveryKindIsWhatTheCollectorDoes) {
       if (finding.kind == Kind::Cycle) in_cycles += finding.bytes;
       for (size_t fix = 0; fix < finding.fixes.size(); ++fix, ++fixes) {
         const Freed expected = simulate(world, found.labels(index, fix));
-        ASSERT_EQ(finding.fixes[fix].frees_bytes, expected.at_once + expected.after_collection) << "seed " << seed;
+        ASSERT_EQ(finding.fixes[fix].frees_bytes, expected.at_once + expected.after_collection)
+            << "seed " << seed;
         if (finding.rest != HolderGroup::Rest::Nothing) continue;
         ASSERT_GE(finding.fixes[fix].frees_bytes, finding.bytes) << "seed " << seed;
       }

@@ -25,9 +25,15 @@ NodeId add_self_cycle(Heap& heap, const std::string& type) {
 TEST(Cycles, RendersTheCycleTheBridgeAndTheFixes) {
   Heap heap;
   for (int call = 0; call < 2; ++call) {
-    heap.append(heap.capture(add_walk(heap, "step.<locals>.<lambda>"), "batch", heap.list()), heap.tensor(4 * kMiB, "cuda:0"));
+    heap.append(heap.capture(add_walk(heap, "step.<locals>.<lambda>"), "batch", heap.list()),
+                heap.tensor(4 * kMiB, "cuda:0"));
   }
-  heap.site("step.<locals>.<lambda>", {.line = 12, .space = Namespace::Captured, .action = SiteAction::Capture, .flags = SiteFlag::IdentityOnly}, "batch");
+  heap.site("step.<locals>.<lambda>",
+            {.line = 12,
+             .space = Namespace::Captured,
+             .action = SiteAction::Capture,
+             .flags = SiteFlag::IdentityOnly},
+            "batch");
   const Diagnosis found(heap);
   EXPECT_EQ(to_text(found.snapshot, found.report, Colour::Off), R"(Python 3.12.0 · 17 objects
 cuda:0  8.0 MiB in 2 buffers, all of it leaked
@@ -118,7 +124,8 @@ TEST(Cycles, TwoCyclesThatShareATensorAreOneFinding) {
 TEST(Cycles, AnEdgeThatTheCollectorCannotSeeMakesItUncollectable) {
   Heap heap;
   const NodeId weight = heap.tensor(kMiB);
-  heap.set(heap.edge(weight, LabelKind::Attribute, "grad", heap.tensor(kMiB), LabelFlag::Hidden), "source", weight);
+  heap.set(heap.edge(weight, LabelKind::Attribute, "grad", heap.tensor(kMiB), LabelFlag::Hidden),
+           "source", weight);
   const Diagnosis found(heap);
   EXPECT_EQ(found.first().kind, Kind::Uncollectable);
   EXPECT_EQ(found.first().bytes, 2 * kMiB);
@@ -161,7 +168,8 @@ TEST(Cycles, AWeakReferenceDoesNotHold) {
 
 TEST(Cycles, TheValueOfADeadWeakKeyIsDeadToo) {
   Heap heap;
-  heap.insert_weakly(heap.global("NOTES", heap.dict()), add_self_cycle(heap, "Trial"), heap.tensor(kMiB));
+  heap.insert_weakly(heap.global("NOTES", heap.dict()), add_self_cycle(heap, "Trial"),
+                     heap.tensor(kMiB));
   const Diagnosis found(heap);
   EXPECT_EQ(found.first().kind, Kind::Cycle);
   EXPECT_THAT(found.labels(), ElementsAre("Trial.me"));
@@ -204,15 +212,19 @@ TEST(Ranking, LeaksThenSuspectsThenOwnersThenPlainObjects) {
   const Diagnosis found(heap);
   std::vector<std::string> order;
   order.reserve(found.report.findings.size());
-  for (size_t index = 0; index < found.report.findings.size(); ++index) order.push_back(found.labels(index)[0]);
-  EXPECT_THAT(order, ElementsAre("OnDevice.me", "OnHost.me", "__main__.OUTPUTS[*]", "__main__.MODEL", "Plain.me"));
+  for (size_t index = 0; index < found.report.findings.size(); ++index)
+    order.push_back(found.labels(index)[0]);
+  EXPECT_THAT(order, ElementsAre("OnDevice.me", "OnHost.me", "__main__.OUTPUTS[*]",
+                                 "__main__.MODEL", "Plain.me"));
 }
 
 TEST(Signature, DependsOnNamesAndNotOnAddressesOrCounts) {
   const auto signature = [](int padding, int instances) {
     Heap heap;
-    for (int count = 0; count < padding; ++count) heap.global("X" + std::to_string(count), heap.object("Other"));
-    for (int count = 0; count < instances; ++count) heap.set(add_self_cycle(heap, "Trial"), "batch", heap.tensor(kMiB));
+    for (int count = 0; count < padding; ++count)
+      heap.global("X" + std::to_string(count), heap.object("Other"));
+    for (int count = 0; count < instances; ++count)
+      heap.set(add_self_cycle(heap, "Trial"), "batch", heap.tensor(kMiB));
     return Diagnosis(heap).first().signature;
   };
   EXPECT_EQ(signature(0, 1), signature(7, 5));

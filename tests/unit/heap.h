@@ -17,7 +17,8 @@ class Heap {
  public:
   Heap();
 
-  NodeId object(const std::string& type, Origin origin = Origin::User, Flags<ClassFlag> flags = ClassFlag::WeakReferenceable);
+  NodeId object(const std::string& type, Origin origin = Origin::User,
+                Flags<ClassFlag> flags = ClassFlag::WeakReferenceable);
   NodeId builtin(const std::string& type, Shape shape);
   NodeId list() { return builtin("list", Shape::List); }
   NodeId dict() { return builtin("dict", Shape::Dict); }
@@ -28,9 +29,14 @@ class Heap {
   NodeId view(NodeId tensor, uint64_t bytes);
 
   /// Each returns `target`, so that calls nest.
-  NodeId edge(NodeId holder, LabelKind kind, const std::string& name, NodeId target, Flags<LabelFlag> flags = {});
-  NodeId global(const std::string& name, NodeId target) { return edge(main_, LabelKind::Global, name, target); }
-  NodeId set(NodeId holder, const std::string& name, NodeId target) { return edge(holder, LabelKind::Attribute, name, target); }
+  NodeId edge(NodeId holder, LabelKind kind, const std::string& name, NodeId target,
+              Flags<LabelFlag> flags = {});
+  NodeId global(const std::string& name, NodeId target) {
+    return edge(main_, LabelKind::Global, name, target);
+  }
+  NodeId set(NodeId holder, const std::string& name, NodeId target) {
+    return edge(holder, LabelKind::Attribute, name, target);
+  }
   NodeId append(NodeId list, NodeId target) { return edge(list, LabelKind::Item, "", target); }
   NodeId capture(NodeId function, const std::string& name, NodeId target);
   NodeId insert(NodeId dict, NodeId key, NodeId value);
@@ -39,7 +45,8 @@ class Heap {
 
   /// A global container that a function appends to.
   NodeId registry(const std::string& name, NodeId container);
-  void site(const std::string& function, Site site, const std::string& name, Origin origin = Origin::User);
+  void site(const std::string& function, Site site, const std::string& name,
+            Origin origin = Origin::User);
   void mark(NodeId node, NodeFlag flag) { builder_.draft().flags[node].set(flag); }
   void hold_natively(NodeId node) { ++builder_.draft().owners[node]; }
   void miscount(NodeId node) { --builder_.draft().owners[node]; }

@@ -38,7 +38,8 @@ TEST(Retained, CutsTheListThatGrowsAndNotTheOneAboveIt) {
   Heap heap;
   const NodeId plugins = heap.registry("PLUGINS", heap.list());
   heap.set(heap.append(plugins, heap.object("Timer")), "start", heap.tensor(4));
-  const NodeId history = heap.set(heap.append(plugins, heap.object("Logger")), "history", heap.list());
+  const NodeId history =
+      heap.set(heap.append(plugins, heap.object("Logger")), "history", heap.list());
   heap.site("Logger.log", {.action = SiteAction::Add, .flags = SiteFlag::OnSelf}, "history");
   for (int count = 0; count < 3; ++count) heap.append(history, heap.tensor(kMiB));
   EXPECT_THAT(Diagnosis(heap).labels(), ElementsAre("Logger.history[*]"));
@@ -56,8 +57,10 @@ TEST(Retained, NamesEveryHolderWhenOneAloneFreesNothing) {
   Heap heap;
   const NodeId queue = heap.registry("QUEUE", heap.list());
   const NodeId index = heap.registry("INDEX", heap.dict());
-  for (int count = 0; count < 3; ++count) heap.insert(index, heap.text("job"), heap.append(queue, add_job(heap)));
-  EXPECT_THAT(Diagnosis(heap).labels(), UnorderedElementsAre("__main__.QUEUE[*]", "__main__.INDEX[*]"));
+  for (int count = 0; count < 3; ++count)
+    heap.insert(index, heap.text("job"), heap.append(queue, add_job(heap)));
+  EXPECT_THAT(Diagnosis(heap).labels(),
+              UnorderedElementsAre("__main__.QUEUE[*]", "__main__.INDEX[*]"));
   EXPECT_EQ(cut(heap, {"QUEUE"})->frees_bytes, 0);
   EXPECT_EQ(cut(heap, {"QUEUE"})->still_held_bytes, 3 * kMiB);
   EXPECT_EQ(cut(heap, {"QUEUE", "__main__.INDEX[*]"})->frees_bytes, 3 * kMiB);
@@ -83,7 +86,8 @@ TEST(Retained, PromisesNothingThatNativeCodeAlsoHolds) {
 
 TEST(Retained, ASmallViewIsToldToClone) {
   Heap heap;
-  heap.set(heap.global("STATS", heap.object("Stats")), "first_row", heap.view(heap.tensor(8 * kMiB), 4096));
+  heap.set(heap.global("STATS", heap.object("Stats")), "first_row",
+           heap.view(heap.tensor(8 * kMiB), 4096));
   const Diagnosis found(heap);
   EXPECT_THAT(found.labels(), ElementsAre("Stats.first_row"));
   EXPECT_THAT(found.advice(), HasSubstr("clone()"));
@@ -100,7 +104,8 @@ TEST(Retained, ViewsThatTogetherCoverTheirBufferAreNot) {
 TEST(Retained, ALongChainIsFoldedAndNeedsNoRecursion) {
   Heap heap;
   NodeId state = heap.global("STATE", heap.object("State"));
-  for (int count = 0; count < 100'000; ++count) state = heap.set(state, "before", heap.object("State"));
+  for (int count = 0; count < 100'000; ++count)
+    state = heap.set(state, "before", heap.object("State"));
   heap.set(state, "hidden", heap.tensor(kMiB));
   const Diagnosis found(heap);
   EXPECT_THAT(found.labels(), ElementsAre("State.before"));
@@ -133,7 +138,8 @@ TEST(WeakKeys, WeakKeysAloneDoNotHelpWhenTheValueLeadsBack) {
 TEST(WeakKeys, FindsTheWayBackEvenWhenTheTensorHangsOffTheValue) {
   Heap heap;
   const NodeId layer = heap.object("Layer");
-  const NodeId plan = heap.insert_weakly(heap.global("PLANS", heap.dict()), layer, heap.object("Plan"));
+  const NodeId plan =
+      heap.insert_weakly(heap.global("PLANS", heap.dict()), layer, heap.object("Plan"));
   heap.set(plan, "layer", layer);
   heap.set(plan, "workspace", heap.tensor(kMiB));
   const Diagnosis found(heap);
@@ -144,7 +150,8 @@ TEST(WeakKeys, FindsTheWayBackEvenWhenTheTensorHangsOffTheValue) {
 
 TEST(WeakKeys, TheValueOfALiveKeyIsBlamedOnWhatHoldsTheKey) {
   Heap heap;
-  heap.insert_weakly(heap.global("NOTES", heap.dict()), heap.global("LAYER", heap.object("Layer")), heap.tensor(kMiB));
+  heap.insert_weakly(heap.global("NOTES", heap.dict()), heap.global("LAYER", heap.object("Layer")),
+                     heap.tensor(kMiB));
   const Diagnosis found(heap);
   EXPECT_EQ(found.first().verdict, Verdict::Held);
   EXPECT_THAT(found.labels(), ElementsAre("__main__.LAYER"));

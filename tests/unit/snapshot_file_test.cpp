@@ -26,8 +26,10 @@ Snapshot varied_snapshot() {
   heap.capture(visit, "batch", heap.tensor(4 * kMiB, "cuda:1"));
   const NodeId layer = heap.object("Layer");
   heap.set(layer, "weight", heap.tensor(2 * kMiB));
-  heap.set(heap.insert_weakly(heap.global("PLANS", heap.dict()), layer, heap.object("Plan")), "layer", layer);
-  heap.insert(heap.registry("ROWS", heap.dict()), heap.text("first"), heap.view(heap.tensor(kMiB), 64));
+  heap.set(heap.insert_weakly(heap.global("PLANS", heap.dict()), layer, heap.object("Plan")),
+           "layer", layer);
+  heap.insert(heap.registry("ROWS", heap.dict()), heap.text("first"),
+              heap.view(heap.tensor(kMiB), 64));
   return heap.finish();
 }
 
@@ -46,7 +48,8 @@ std::string reports_on(const Snapshot& snapshot) {
   Study study(snapshot, progress);
   LeakReport report = find_leaks(study, {.all = true});
   advise(snapshot, report.findings);
-  return to_json(snapshot, report) + to_json(snapshot, list_buffers(study, 0, 100)) + to_dot(snapshot, report.findings);
+  return to_json(snapshot, report) + to_json(snapshot, list_buffers(study, 0, 100)) +
+         to_dot(snapshot, report.findings);
 }
 
 /// Puts right the size and checksum of a file that was changed on purpose.
@@ -105,8 +108,10 @@ TEST(SnapshotFile, RecordsMayGrowOrShrink) {
   const std::string packed = pack_column(std::as_bytes(std::span(stored)), 2, Filter::Planes);
   std::vector<uint32_t> longer(2);
   std::vector<uint8_t> shorter(2);
-  ASSERT_TRUE(unpack_column(packed, 2, Filter::Planes, std::as_writable_bytes(std::span(longer)), 4));
-  ASSERT_TRUE(unpack_column(packed, 2, Filter::Planes, std::as_writable_bytes(std::span(shorter)), 1));
+  ASSERT_TRUE(
+      unpack_column(packed, 2, Filter::Planes, std::as_writable_bytes(std::span(longer)), 4));
+  ASSERT_TRUE(
+      unpack_column(packed, 2, Filter::Planes, std::as_writable_bytes(std::span(shorter)), 1));
   EXPECT_THAT(longer, ElementsAre(0x0201, 0x0403));
   EXPECT_THAT(shorter, ElementsAre(1, 3));
 }
@@ -129,9 +134,10 @@ TEST(SnapshotFile, WhateverPassesValidationCanBeAnalysed) {
       if (random() % 4 == 0) bytes[offset] = std::byte(random() % 16);
     };
     const auto scramble_all = [&](auto&... columns) { (scramble(columns), ...); };
-    scramble_all(snapshot.class_of.values(), snapshot.owners.values(), snapshot.detail.values(), snapshot.flags.values(),
-                 snapshot.target.values(), snapshot.label_of.values(), snapshot.classes.values(), snapshot.labels.values(),
-                 snapshot.ephemerons, snapshot.tensors, snapshot.sites);
+    scramble_all(snapshot.class_of.values(), snapshot.owners.values(), snapshot.detail.values(),
+                 snapshot.flags.values(), snapshot.target.values(), snapshot.label_of.values(),
+                 snapshot.classes.values(), snapshot.labels.values(), snapshot.ephemerons,
+                 snapshot.tensors, snapshot.sites);
     if (find_inconsistency(snapshot)) continue;
     ASSERT_THAT(reports_on(snapshot), HasSubstr("digraph")) << "seed " << seed;
     ++analysed;

@@ -91,7 +91,8 @@ TEST(Refusal, NamesTheCauseAndItsRemedy) {
   EXPECT_THAT(yama.remedy, HasSubstr("kernel.yama.ptrace_scope=0"));
   EXPECT_THAT(explain_refusal({.pid = 7, .yama_scope = 3}).remedy, HasSubstr("reboot"));
   EXPECT_THAT(explain_refusal({.pid = 7, .same_user = false}).remedy, HasSubstr("CAP_SYS_PTRACE"));
-  EXPECT_THAT(explain_refusal({.pid = 7, .tracer = 9}).cause, HasSubstr("process 9 is already tracing"));
+  EXPECT_THAT(explain_refusal({.pid = 7, .tracer = 9}).cause,
+              HasSubstr("process 9 is already tracing"));
 }
 
 }  // namespace

@@ -38,13 +38,15 @@ TEST(Sizes, AreReadAsPeopleTypeThem) {
   for (const char* text : {"64M", "64MB", "64 MiB", "64m", "67108864", "0.0625G"}) {
     EXPECT_EQ(parse_bytes(text), 67108864) << text;
   }
-  for (const char* text : {"", "M", "-1", "64X", "64MiBs", "nan", "inf", "1e30"}) EXPECT_FALSE(parse_bytes(text)) << text;
+  for (const char* text : {"", "M", "-1", "64X", "64MiBs", "nan", "inf", "1e30"})
+    EXPECT_FALSE(parse_bytes(text)) << text;
 }
 
 TEST(Numbers, AreWholeDecimalOrHexadecimal) {
   EXPECT_EQ(parse_number("4096"), 4096);
   EXPECT_EQ(parse_number("0x1F"), 31);
-  for (const char* text : {"", "0x", "-1", "12a", "1.5", "99999999999999999999"}) EXPECT_FALSE(parse_number(text)) << text;
+  for (const char* text : {"", "0x", "-1", "12a", "1.5", "99999999999999999999"})
+    EXPECT_FALSE(parse_number(text)) << text;
 }
 
 }  // namespace

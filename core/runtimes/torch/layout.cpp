@@ -23,9 +23,11 @@ Dtype dtype_of(uint16_t index) {
 
 std::string device_name(uint8_t type, int8_t index) {
   constexpr auto kDeviceTypes = std::to_array<std::string_view>(
-      {"cpu", "cuda", "mkldnn", "opengl", "opencl", "ideep", "hip", "fpga", "maia", "xla", "vulkan",
-       "metal", "xpu", "mps", "meta", "hpu", "ve", "lazy", "ipu", "mtia", "privateuseone"});
-  const std::string name = type < kDeviceTypes.size() ? std::string(kDeviceTypes[type]) : fmt::format("device{}", type);
+      {"cpu",  "cuda", "mkldnn", "opengl", "opencl", "ideep", "hip",
+       "fpga", "maia", "xla",    "vulkan", "metal",  "xpu",   "mps",
+       "meta", "hpu",  "ve",     "lazy",   "ipu",    "mtia",  "privateuseone"});
+  const std::string name =
+      type < kDeviceTypes.size() ? std::string(kDeviceTypes[type]) : fmt::format("device{}", type);
   if (name == "meta") return {};
   return index < 0 || name == "cpu" ? name : fmt::format("{}:{}", name, int{index});
 }

@@ -21,18 +21,23 @@ using python::Walker;
 
 class TorchRuntime final : public Runtime {
  public:
-  explicit TorchRuntime(Walker& walker) : walker_(walker), memory_(walker.memory()), rtti_(memory_) {
+  explicit TorchRuntime(Walker& walker)
+      : walker_(walker), memory_(walker.memory()), rtti_(memory_) {
     python::Types& types = walker.types();
     for (const std::string_view name : {"torch._C.TensorBase", "torch._C._TensorBase"}) {
-      types.learn({name, Shape::Tensor, [this](Walker&, const Object& o) { read_tensor_wrapper(o); }});
+      types.learn(
+          {name, Shape::Tensor, [this](Walker&, const Object& o) { read_tensor_wrapper(o); }});
     }
     for (const std::string_view name : {"torch._C.StorageBase", "torch.StorageBase"}) {
-      types.learn({name, Shape::Storage, [this](Walker&, const Object& o) { read_storage_wrapper(o); }});
+      types.learn(
+          {name, Shape::Storage, [this](Walker&, const Object& o) { read_storage_wrapper(o); }});
     }
-    bare_tensor_ = types.add_native("Tensor", Shape::Tensor,
-                                    [this](Walker&, const Object& o) { read_tensor(o.node, o.address); });
-    bare_storage_ = types.add_native("Storage", Shape::Storage,
-                                     [this](Walker&, const Object& o) { read_storage(o.node, o.address); });
+    bare_tensor_ = types.add_native("Tensor", Shape::Tensor, [this](Walker&, const Object& o) {
+      read_tensor(o.node, o.address);
+    });
+    bare_storage_ = types.add_native("Storage", Shape::Storage, [this](Walker&, const Object& o) {
+      read_storage(o.node, o.address);
+    });
   }
 
   void finish() override {
@@ -100,7 +105,9 @@ class TorchRuntime final : public Runtime {
       return;
     }
     // A wrapper that is being made or destroyed has no tensor; that is not a strange layout.
-    const auto is_empty = [&](const WrapperLayout& layout) { return wrapper.bytes.word(layout.impl) == 0; };
+    const auto is_empty = [&](const WrapperLayout& layout) {
+      return wrapper.bytes.word(layout.impl) == 0;
+    };
     if (!std::ranges::all_of(kWrapperLayouts, is_empty)) ++unreadable_;
   }
 
@@ -125,7 +132,8 @@ class TorchRuntime final : public Runtime {
     constexpr uint64_t kHighestRank = 64;
     const uint64_t rank = memory_.word(impl + layout_->rank);
     if (rank > kHighestRank) return std::nullopt;
-    const Address sizes = rank <= kInlineSizes ? impl + layout_->sizes : memory_.pointer(impl + layout_->sizes);
+    const Address sizes =
+        rank <= kInlineSizes ? impl + layout_->sizes : memory_.pointer(impl + layout_->sizes);
     std::vector<int64_t> shape;
     uint64_t elements = 1;
     for (uint64_t axis = 0; axis < rank; ++axis) {
@@ -138,7 +146,8 @@ class TorchRuntime final : public Runtime {
 
   void read_tensor(NodeId node, Address impl) {
     const Dtype dtype = dtype_of(memory_.get<uint16_t>(impl + layout_->dtype));
-    Tensor tensor{.node = node, .dtype = walker_.builder().string(dtype.name), .element_bytes = dtype.bytes};
+    Tensor tensor{
+        .node = node, .dtype = walker_.builder().string(dtype.name), .element_bytes = dtype.bytes};
     const Address storage = memory_.pointer(impl + kTensorStorage);
     if (rtti_.is_a(storage, kStorageImpl)) {
       tensor.storage = node_of(storage, kStorageWrapper, kStorageImpl, bare_storage_);
@@ -182,10 +191,13 @@ class TorchRuntime final : public Runtime {
 
   void read_storage(NodeId node, Address impl) {
     const View bytes = memory_.view(impl, kStorageWrapper);
-    const std::string device = device_name(bytes.get<uint8_t>(kStorageDeviceType), bytes.get<int8_t>(kStorageDeviceIndex));
+    const std::string device =
+        device_name(bytes.get<uint8_t>(kStorageDeviceType), bytes.get<int8_t>(kStorageDeviceIndex));
     const Address data = bytes.pointer(kStorageData);
     const uint64_t size = bytes.word(kStorageBytes);
-    if (device.empty() || data == Address::Null || size == 0 || bytes.get<uint8_t>(kStorageIsSymbolic) != 0) return;
+    if (device.empty() || data == Address::Null || size == 0 ||
+        bytes.get<uint8_t>(kStorageIsSymbolic) != 0)
+      return;
     if (size >> platform::kAddressBits != 0) {
       ++unreadable_;
       return;
@@ -198,19 +210,23 @@ class TorchRuntime final : public Runtime {
     Snapshot& draft = walker_.draft();
     const Instances modules(draft, {{"torch.nn.modules.module", "Module"}});
     const Instances optimizers(draft, {{"torch.optim.optimizer", "Optimizer"}});
-    const auto for_each_edge = [&](NodeId node, std::initializer_list<std::string_view> names, auto change) {
+    const auto for_each_edge = [&](NodeId node, std::initializer_list<std::string_view> names,
+                                   auto change) {
       for (const std::string_view name : names) {
-        if (const EdgeId edge = draft.edge_named(node, name); edge != EdgeId::None) change(edge, name);
+        if (const EdgeId edge = draft.edge_named(node, name); edge != EdgeId::None)
+          change(edge, name);
       }
     };
     for (const NodeId node : draft.nodes()) {
       if (modules.contains(node)) {
-        for_each_edge(node, {"_modules", "_parameters", "_buffers"}, [&](EdgeId edge, std::string_view) {
-          python::fold_namespace(walker_, node, edge, LabelKind::Attribute, LabelFlag::Part);
-        });
+        for_each_edge(
+            node, {"_modules", "_parameters", "_buffers"}, [&](EdgeId edge, std::string_view) {
+              python::fold_namespace(walker_, node, edge, LabelKind::Attribute, LabelFlag::Part);
+            });
       } else if (optimizers.contains(node)) {
         for_each_edge(node, {"state", "param_groups"}, [&](EdgeId edge, std::string_view name) {
-          draft.label_of[edge] = walker_.builder().label(LabelKind::Attribute, name, LabelFlag::Part);
+          draft.label_of[edge] =
+              walker_.builder().label(LabelKind::Attribute, name, LabelFlag::Part);
         });
       }
     }
@@ -219,17 +235,20 @@ class TorchRuntime final : public Runtime {
   void state_version() {
     Snapshot& draft = walker_.draft();
     const NodeId stated = draft.follow(python::find_module(draft, "torch.version"), "__version__");
-    const std::string version = stated == NodeId::None ? "" : printable(walker_.values().string(draft.address[stated], 40));
+    const std::string version =
+        stated == NodeId::None ? "" : printable(walker_.values().string(draft.address[stated], 40));
     draft.process.runtimes.push_back(version.empty() ? "torch" : "torch " + version);
     const uint64_t minor = version.starts_with("2.") ? std::strtoull(&version[2], nullptr, 10) : 0;
     if (minor < kOldestMinor || minor > kNewestMinor) {
-      walker_.warn(fmt::format("{} is outside the measured range, 2.{} to 2.{}; only what could be checked was read.",
-                               draft.process.runtimes.back(), kOldestMinor, kNewestMinor));
+      walker_.warn(fmt::format(
+          "{} is outside the measured range, 2.{} to 2.{}; only what could be checked was read.",
+          draft.process.runtimes.back(), kOldestMinor, kNewestMinor));
     }
   }
 
   void warn_of(uint64_t tensors, std::string_view what) {
-    if (tensors != 0) walker_.warn(fmt::format("Some tensors ({}) {}.", format_count(tensors), what));
+    if (tensors != 0)
+      walker_.warn(fmt::format("Some tensors ({}) {}.", format_count(tensors), what));
   }
 
   Walker& walker_;
@@ -245,6 +264,8 @@ class TorchRuntime final : public Runtime {
 
 }  // namespace
 
-std::unique_ptr<Runtime> make_runtime(Walker& walker) { return std::make_unique<TorchRuntime>(walker); }
+std::unique_ptr<Runtime> make_runtime(Walker& walker) {
+  return std::make_unique<TorchRuntime>(walker);
+}
 
 }  // namespace unpin::torch
