@@ -34,6 +34,10 @@ Rule rule_for(Reason reason) {
 
 std::string advice_for(const Snapshot& snapshot, const Finding& finding, const Fix& fix) {
   std::vector<std::string> sentences;
+  if (&fix == &finding.fixes.front()) {
+    if (std::string cause = advice::root_cause(snapshot, finding); !cause.empty())
+      sentences.push_back(std::move(cause));
+  }
   if (fix.edges.size() > 1) {
     sentences.push_back(fix.edges.size() == 2
                             ? "It takes both changes."
@@ -45,6 +49,10 @@ std::string advice_for(const Snapshot& snapshot, const Finding& finding, const F
                                                   snapshot.shown(snapshot.target[edge.sample])});
     if (std::ranges::find(sentences, sentence) == sentences.end())
       sentences.push_back(std::move(sentence));
+  }
+  if (finding.bytes != 0 && fix.frees_bytes > finding.bytes + finding.bytes / 20) {
+    sentences.emplace_back(
+        "That frees more than this finding, since the same edges hold other buffers.");
   }
   if (finding.rest != HolderGroup::Rest::Nothing) {
     sentences.emplace_back("That alone will not free all of it: it has another holder.");

@@ -68,18 +68,44 @@ bool has_reason(const Fix& fix, Reason reason) {
   return std::ranges::find(fix.edges, reason, &FixEdge::reason) != fix.edges.end();
 }
 
-std::string what_it_holds(const Case& at) {
+std::string weak_alternative(const Case& at) {
   const Shape shape = at.snapshot.shape(at.target);
-  if (shape == Shape::Method) return ", or store weakref.WeakMethod(method) in place of the method";
-  if (shape == Shape::Tensor) return ", or keep less than the tensor, such as .item()";
-  const bool is_instance =
-      shape == Shape::Object && obstacle_to_weak_reference(at.snapshot, at.target).empty();
+  if (shape == Shape::Tensor) return " Or keep less than the tensor, such as .item().";
+  if (shape == Shape::Method)
+    return " Or store weakref.WeakMethod(method), and resolve it where it is called.";
+  const bool is_instance = shape == Shape::Object && is_self_named(at.snapshot, at.target) &&
+                           obstacle_to_weak_reference(at.snapshot, at.target).empty();
   if (!is_instance || at.is_dead()) return "";
+  const auto if_owned = [](std::string_view change) {
+    return fmt::format(" If something else owns them while they are in use, {}.", change);
+  };
   switch (at.edge.edges.holder_shape) {
-    case Shape::Dict: return ", or make it a weakref.WeakValueDictionary";
-    case Shape::Set: return ", or make it a weakref.WeakSet";
-    default: return ", or store weakref.ref(object) in place of the object";
+    case Shape::Dict: return if_owned("make it a weakref.WeakValueDictionary");
+    case Shape::Set: return if_owned("make it a weakref.WeakSet");
+    default: return if_owned("store weakref.ref(object)");
   }
+}
+
+std::string how_to_remove(const Case& at) {
+  const std::string container = at.container();
+  if (container.starts_with(kExitHandlers))
+    return "An exit handler lives as long as the process: call atexit.unregister when its object "
+           "is done with.";
+  if (is_hook_table(at))
+    return "A hook stays until it is removed: keep the handle that registering it returned, and "
+           "call handle.remove().";
+  if (container.find("'s default ") != std::string::npos) {
+    return fmt::format(
+        "{} is made once and shared by every call: default to None, and make the container inside.",
+        container);
+  }
+  if (!at.edge.evidence.in_user_code) {
+    return fmt::format(
+        "{} is a library's: use its way to remove, flush or close the entries, or hand it less.",
+        container);
+  }
+  return fmt::format("Remove entries from {} once they are done with.{}", container,
+                     weak_alternative(at));
 }
 
 }  // namespace
@@ -93,6 +119,11 @@ std::string obstacle_to_weak_reference(const Snapshot& snapshot, NodeId node) {
   }
   return fmt::format(" A {} cannot be weakly referenced: wrap it in a class that can.",
                      class_name(snapshot, node));
+}
+
+bool is_hook_table(const Case& at) {
+  return at.edge.edges.is_entries() && !at.edge.evidence.in_user_code &&
+         at.container().ends_with("_hooks");
 }
 
 std::string keyed_dict(const Case& at) {
@@ -122,6 +153,11 @@ std::string cache_key(const Case& at) {
 }
 
 std::string value_holds_key(const Case& at) {
+  if (at.label().starts_with("finalize._registry")) {
+    return "weakref.finalize keeps its callback and arguments until the object dies, and these "
+           "lead back to the object: "
+           "pass a plain function, and only the values that it needs.";
+  }
   const std::string_view trap =
       "A weak-keyed entry never expires while its value leads back to its key";
   if (at.snapshot.label(at.edge.sample).kind == LabelKind::Value) {
@@ -146,8 +182,7 @@ std::string entries(const Case& at) {
   }
   if (at.edge.edges.bounded)
     return fmt::format("{} is bounded; if it holds too much, lower its maxlen.", at.container());
-  std::string text = fmt::format("Remove entries from {} once they are done with{}.",
-                                 at.container(), what_it_holds(at));
+  std::string text = how_to_remove(at);
   const NodeId key = key_in(at);
   if (key != NodeId::None && key != at.target && is_self_named(at.snapshot, key) &&
       leads_to(at.snapshot, at.target, key)) {

@@ -55,6 +55,9 @@ std::string own_closure(const Case& at) {
 
 std::string back_pointer(const Case& at) {
   const Snapshot& snapshot = at.snapshot;
+  if (at.name() == "__dict__")
+    return "An object that is its own __dict__ is a cycle: define __getattr__ and __setattr__ "
+           "instead.";
   if (at.holder == at.target)
     return fmt::format(
         "{} points at its own object: use a property instead, or clear it when done.", at.label());
@@ -66,6 +69,9 @@ std::string back_pointer(const Case& at) {
 }
 
 std::string bound_callable(const Case& at) {
+  if (is_hook_table(at))
+    return "The hook holds the object that it is registered on: register a plain function, which "
+           "is passed that object.";
   switch (at.snapshot.shape(at.target)) {
     case Shape::Cache:
       return fmt::format(
@@ -131,6 +137,12 @@ std::string small_view(const Case& at) {
 }
 
 std::string chain(const Case& at) {
+  if (at.edge.edges.kind == LabelKind::Capture) {
+    return fmt::format(
+        "Each {} wraps the one before through {}, so the newest keeps them all: wrap the original, "
+        "or restore it first.",
+        function_name(at), at.name());
+  }
   return fmt::format(
       "{} chains each {} to another, so the newest keeps them all: break the chain, or replace the "
       "old one "
@@ -149,6 +161,10 @@ std::string cycle_edge(const Case& at) {
 }
 
 std::string owner(const Case& at) {
+  if (at.edge.edges.kind == LabelKind::ContextValue) {
+    return fmt::format("If it is no longer needed, reset {} with the token that set() returned.",
+                       at.label());
+  }
   std::vector<std::string> owners;
   for (const FixEdge& edge : at.fix.edges) {
     if (edge.reason == Reason::Owner) owners.push_back(as_noun(edge.edges.label));

@@ -28,6 +28,12 @@ struct Case {
 /// What must change before `node` can be weakly referenced; empty when it already can be.
 std::string obstacle_to_weak_reference(const Snapshot& snapshot, NodeId node);
 
+/// What the edges do not show, such as a thread that never ends; usually empty.
+std::string root_cause(const Snapshot& snapshot, const Finding& finding);
+
+/// Whether the container is one of a torch module's or tensor's tables of hooks.
+bool is_hook_table(const Case& at);
+
 std::string keyed_dict(const Case& at);
 std::string cache_key(const Case& at);
 std::string value_holds_key(const Case& at);

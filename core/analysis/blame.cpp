@@ -7,7 +7,8 @@
 namespace unpin {
 namespace {
 
-constexpr uint32_t kLiveStart = 0;
+constexpr uint32_t kLiveStart = 0, kNativeStart = 1;
+constexpr size_t kMostCycleBreaks = 6;
 constexpr int kLongestWayBack = 64;
 
 }  // namespace
@@ -16,7 +17,7 @@ Blame::Blame(Study& study, const Scene& scene)
     : study_(study),
       snapshot_(study.snapshot()),
       scene_(scene),
-      patterns_(1),
+      patterns_{{}, {.is_native = true}},
       pattern_of_(scene.region.size(), kLiveStart) {
   const HolderTree& tree = scene.tree;
   std::vector<uint32_t> last_step(scene.region.size(),
@@ -43,7 +44,8 @@ Blame::Blame(Study& study, const Scene& scene)
 }
 
 uint32_t Blame::start_pattern(uint32_t node) {
-  if (scene_.tree.cycle_of[node] == kNone) return kLiveStart;
+  if (scene_.tree.cycle_of[node] == kNone)
+    return scene_.region.rooting[node] == Rooting::Unexplained ? kNativeStart : kLiveStart;
   const Cycle& cycle = scene_.tree.cycles[scene_.tree.cycle_of[node]];
   Cut classes;
   for (const Arc& arc : cycle.arcs) classes.push_back(scene_.region.links[arc.link].edge_class);
@@ -67,7 +69,10 @@ uint32_t Blame::extend(uint32_t pattern, Culprit step) {
     patterns_[earlier].repeats = true;
     return entry->second = earlier;
   }
-  patterns_.push_back({.parent = pattern, .step = step, .is_dead = patterns_[pattern].is_dead});
+  patterns_.push_back({.parent = pattern,
+                       .step = step,
+                       .is_dead = patterns_[pattern].is_dead,
+                       .is_native = patterns_[pattern].is_native});
   return entry->second;
 }
 
@@ -148,10 +153,16 @@ std::optional<Culprit> Blame::judge_dead(uint32_t pattern, bool leave_cycle) {
              : cycle_break;
 }
 
-/// The step at which one holder becomes many instances: what is above it is long-lived.
-std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> steps) {
+/// The step at which one holder becomes many instances: what is above it is long-lived. For
+/// instances that one container is known to register, any other container is a registry too.
+std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> steps,
+                                                  bool is_registered) {
   // A few owners with long histories leak by their histories.
-  constexpr uint32_t kLongHistory = 16, kHistoryToOwners = 4;
+  const auto is_long = [](uint32_t entries, uint32_t owners) {
+    constexpr uint32_t kLongHistory = 16, kHistoryToOwners = 4;
+    return owners <= 2 ? entries > owners
+                       : entries / owners >= std::max(kLongHistory, kHistoryToOwners * owners);
+  };
   std::optional<Culprit> choice;
   uint32_t owners = 0;
   for (size_t index = 0; index < steps.size(); ++index) {
@@ -161,16 +172,14 @@ std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> step
         index + 1 < steps.size() ? patterns_[steps[index + 1]].sources : pattern.nodes;
     const Evidence& evidence = study_.evidence(step.edges);
     if (choice) {
-      const uint32_t each = instances / owners;
-      if (step.reason != Reason::Entries || !evidence.grows ||
-          each < std::max(kLongHistory, kHistoryToOwners * owners))
+      if (step.reason != Reason::Entries || !evidence.grows || !is_long(instances, owners))
         continue;
     } else if (step.reason <= Reason::ValueHoldsKey) {
       return step;
     } else if (pattern.repeats && step.reason != Reason::Entries) {
       return Culprit{step.edges, Reason::Chain};
     } else if (step.reason != Reason::Entries || instances < 2 ||
-               !(evidence.grows || evidence.may_grow)) {
+               !(evidence.grows || evidence.may_grow || is_registered)) {
       continue;
     }
     choice = step;
@@ -179,7 +188,7 @@ std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> step
   return choice;
 }
 
-std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view) {
+std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view, bool is_registered) {
   const std::vector<uint32_t> steps = steps_of(pattern);
   if (steps.empty()) return std::nullopt;
   for (const uint32_t step : steps) {
@@ -187,10 +196,12 @@ std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view) {
     if (reason == Reason::SpentLocal || reason == Reason::Traceback) return patterns_[step].step;
   }
   if (small_view) return Culprit{patterns_[steps.back()].step->edges, Reason::SmallView};
-  if (const std::optional<Culprit> choice = where_it_multiplies(steps)) return choice;
+  if (const std::optional<Culprit> choice = where_it_multiplies(steps, is_registered))
+    return choice;
 
   // One object is held. Below the last edge that the program changes lies the object's own data.
-  Culprit choice{patterns_[steps.front()].step->edges, Reason::Owner};
+  Culprit choice{patterns_[steps.front()].step->edges,
+                 patterns_[pattern].is_native ? Reason::OwnData : Reason::Owner};
   for (const uint32_t index : steps) {
     const Culprit step = *patterns_[index].step;
     const Evidence& evidence = study_.evidence(step.edges);
@@ -200,12 +211,19 @@ std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view) {
   return choice;
 }
 
-std::optional<Culprit> Blame::first_choice(uint32_t node, bool leave_cycle) {
+std::optional<Culprit> Blame::first_choice(uint32_t node, std::span<const Culprit> earlier) {
   const uint32_t pattern = pattern_of_[node];
   const bool is_dead = patterns_[pattern].is_dead;
-  const bool variant = is_dead ? leave_cycle : study_.is_mostly_unused(scene_.region.nodes[node]);
-  const auto [entry, is_new] = verdicts_.try_emplace({pattern, variant});
-  if (is_new) entry->second = is_dead ? judge_dead(pattern, variant) : judge_live(pattern, variant);
+  // A cycle that this many cuts have not broken is left by its way out.
+  const bool variant = is_dead ? earlier.size() >= kMostCycleBreaks
+                               : study_.is_mostly_unused(scene_.region.nodes[node]);
+  const bool is_registered = std::ranges::any_of(earlier, [&](const Culprit& culprit) {
+    return study_.classes()[culprit.edges].is_entries();
+  });
+  const auto [entry, is_new] = verdicts_.try_emplace({pattern, variant, is_registered});
+  if (is_new)
+    entry->second =
+        is_dead ? judge_dead(pattern, variant) : judge_live(pattern, variant, is_registered);
   return entry->second;
 }
 
@@ -217,7 +235,7 @@ std::vector<Culprit> Blame::choices(uint32_t node) {
     found = rank_cycle_breaks(study_, scene_.region, scene_.tree.cycles[cycle]);
   }
   // Above the first choice are its owners; below it, the leaked object's own data.
-  const std::optional<Culprit> first = first_choice(node, false);
+  const std::optional<Culprit> first = first_choice(node, {});
   const bool is_live = !patterns_[pattern_of_[node]].is_dead;
   bool is_above = is_live;
   for (const uint32_t index : steps_of(pattern_of_[node])) {

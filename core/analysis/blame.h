@@ -17,9 +17,9 @@ class Blame {
  public:
   Blame(Study& study, const Scene& scene);
 
-  /// Nothing when no edge on the way can be changed from Python. With `leave_cycle` the way out of
-  /// a cycle is cut, for one too tangled to break.
-  std::optional<Culprit> first_choice(uint32_t node, bool leave_cycle);
+  /// Nothing when no edge on the way can be changed from Python. `earlier` is what has been cut
+  /// above the node already.
+  std::optional<Culprit> first_choice(uint32_t node, std::span<const Culprit> earlier);
 
   /// Every edge on the way that can be cut, from the outside in.
   std::vector<Culprit> choices(uint32_t node);
@@ -29,6 +29,7 @@ class Blame {
     uint32_t parent = kNone;      // kNone where a way starts
     std::optional<Culprit> step;  // at a start, the best break of its cycle
     bool is_dead = false;
+    bool is_native = false;
     bool repeats = false;  // the step recurs further down, as in a linked list
     uint32_t nodes = 0;    // that this step leads to
     uint32_t sources = 0;  // of the parent's nodes, those that take this step
@@ -41,8 +42,8 @@ class Blame {
   bool only_its_dict_holds(const Link& entry) const;
   std::vector<uint32_t> steps_of(uint32_t pattern) const;
   std::optional<Culprit> judge_dead(uint32_t pattern, bool leave_cycle);
-  std::optional<Culprit> judge_live(uint32_t pattern, bool small_view);
-  std::optional<Culprit> where_it_multiplies(std::span<const uint32_t> steps);
+  std::optional<Culprit> judge_live(uint32_t pattern, bool small_view, bool is_registered);
+  std::optional<Culprit> where_it_multiplies(std::span<const uint32_t> steps, bool is_registered);
 
   Study& study_;
   const Snapshot& snapshot_;
@@ -51,7 +52,7 @@ class Blame {
   std::vector<uint32_t> pattern_of_;
   absl::flat_hash_map<std::tuple<uint32_t, EdgeClassId, Reason>, uint32_t> extensions_;
   std::map<Cut, uint32_t> cycle_patterns_;
-  std::map<std::pair<uint32_t, bool>, std::optional<Culprit>> verdicts_;
+  std::map<std::tuple<uint32_t, bool, bool>, std::optional<Culprit>> verdicts_;
 };
 
 }  // namespace unpin

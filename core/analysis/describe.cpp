@@ -66,8 +66,11 @@ std::string describe_node(const Snapshot& snapshot, NodeId node) {
     case Shape::List:
     case Shape::Tuple:
     case Shape::Dict:
-    case Shape::Set:
-      return fmt::format("{}[{}]", type, format_count(count_entries(snapshot, node)));
+    case Shape::Set: {
+      const uint64_t count = count_entries(snapshot, node);
+      const bool has_length = count != 0 && type != kExitHandlers;
+      return has_length ? fmt::format("{}[{}]", type, format_count(count)) : std::string(type);
+    }
     case Shape::Module: return phrase("module", scope);
     case Shape::Function:
     case Shape::Code: return phrase(type, scope);

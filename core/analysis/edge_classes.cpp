@@ -27,11 +27,11 @@ int rank_as_name(const EdgeClass& edge) {
   switch (edge.kind) {
     case LabelKind::Attribute:
     case LabelKind::Global: return edge.origin == Origin::User ? 1 : 3;
-    case LabelKind::Capture:
     case LabelKind::Default:
     case LabelKind::ContextValue: return 2;
-    case LabelKind::Local: return 5;
-    case LabelKind::Fixed: return 6;
+    case LabelKind::Local: return edge.origin == Origin::User ? 5 : 7;
+    case LabelKind::Capture: return 6;
+    case LabelKind::Fixed: return 8;
     default: return 4;
   }
 }
@@ -105,7 +105,10 @@ EdgeClass EdgeClasses::own_class(NodeId holder, const Label& label) const {
                     : sources_.declaring_class(snapshot_.class_of[holder], label.name);
   const Class& type = snapshot_.classes[result.type];
   result.origin = type.origin;
-  result.label = without_locals(snapshot_.strings[type.name]);
+  // An attribute that is set from outside is none of the base class's, though it groups by it.
+  const bool is_own = defined != ClassId::None || sources_.declares(result.type, label.name);
+  result.label =
+      is_own ? without_locals(snapshot_.strings[type.name]) : class_name(snapshot_, holder);
   result.identity = fmt::format("{}{}.{}", defined != ClassId::None ? "class " : "",
                                 snapshot_.strings[type.module], snapshot_.strings[type.name]);
   if (label.kind == LabelKind::ContextValue) result.identity.clear();
@@ -156,6 +159,10 @@ void EdgeClasses::classify(Link& link, Name name) {
   if (is_new) {
     EdgeClass result =
         needs_name(link) ? named_class(link, holder, name) : own_class(holder, label);
+    if (result.type == ClassId::None && label.kind == LabelKind::Attribute &&
+        result.scope == ScopeId::None) {
+      result.type = sources_.declaring_class(snapshot_.class_of[holder], label.name);
+    }
     result.kind = label.kind;
     result.name = label.name;
     result.holder_shape = snapshot_.shape(holder);

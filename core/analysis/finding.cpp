@@ -39,6 +39,23 @@ bool is_suspect(Study& study, const Region& region, const Culprit& culprit) {
          count_held(study, region, culprit.edges) >= kSuspectEntries;
 }
 
+/// Each instance has a running frame of its own, as when threads are started and never stopped.
+bool is_held_by_many_threads(const Snapshot& snapshot, const HolderGroup& group,
+                             const Scene& scene) {
+  std::vector<uint32_t> start(scene.region.size(), kNone);
+  for (const uint32_t node : scene.tree.order)
+    start[node] = scene.tree.parent[node] == kNone ? node : start[scene.tree.parent[node]];
+  std::set<NodeId> frames;
+  std::set<ScopeId> functions;
+  for (const NodeId target : group.targets) {
+    const uint32_t root = start[scene.region.index_of(target)];
+    if (root == kNone || snapshot.shape(scene.region.nodes[root]) != Shape::Frame) return false;
+    frames.insert(scene.region.nodes[root]);
+    functions.insert(snapshot.scope(scene.region.nodes[root]));
+  }
+  return frames.size() >= kSuspectEntries && functions.size() == 1;
+}
+
 std::string signature_of(const Study& study, const HolderGroup& group, const Scene& scene) {
   std::set<std::string> parts;
   for (const Culprit& culprit : group.culprits)
@@ -209,7 +226,8 @@ Finding measure(Study& study, const HolderGroup& group) {
     finding.instances = count_held(study, region, group.culprits.front().edges);
     const bool all_suspect = std::ranges::all_of(
         group.culprits, [&](const Culprit& c) { return is_suspect(study, region, c); });
-    if (all_suspect) finding.verdict = Verdict::Suspect;
+    if (all_suspect || is_held_by_many_threads(study.snapshot(), group, scene))
+      finding.verdict = Verdict::Suspect;
   }
   return finding;
 }

@@ -11,7 +11,6 @@ namespace {
 
 using Rest = HolderGroup::Rest;
 
-constexpr size_t kMostCycleBreaks = 6;
 constexpr size_t kMostCulprits = 12;
 // Groups that share a large part of the graph each pay for it; this bounds the sum.
 constexpr uint64_t kBaseBudget = 20'000'000, kBudgetPerLink = 40;
@@ -49,8 +48,7 @@ class Grouper {
     std::map<Rest, HolderGroup> stuck;
     for (const NodeId target : group.targets) {
       const uint32_t node = scene.region.index_of(target);
-      const std::optional<Culprit> next =
-          blame.first_choice(node, group.culprits.size() >= kMostCycleBreaks);
+      const std::optional<Culprit> next = blame.first_choice(node, group.culprits);
       const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) ==
                                       group.culprits.end();
       (is_new ? parts[*next] : stuck[starts_unexplained(scene, node) ? Rest::Native : Rest::Fixed])

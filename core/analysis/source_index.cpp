@@ -32,7 +32,11 @@ bool is_in_package(std::string_view file, std::string_view module) {
 SourceIndex::SourceIndex(const Snapshot& snapshot)
     : snapshot_(snapshot),
       by_name_(snapshot.strings.ends.size(), snapshot.sites.size(),
-               [&](uint32_t site) { return raw(snapshot.sites[site].name); }) {}
+               [&](uint32_t site) { return raw(snapshot.sites[site].name); }) {
+  for (const Site& site : snapshot.sites) {
+    if (site.action == SiteAction::Call) calls_.emplace(snapshot.strings[site.name], &site);
+  }
+}
 
 bool SourceIndex::is_inside(const Site& site, ClassId type) const {
   const std::string_view scope = scope_name(snapshot_, site.scope);
@@ -53,19 +57,20 @@ bool SourceIndex::is_users(const Site& site) const {
   return snapshot_.scopes[site.scope].origin == Origin::User;
 }
 
+bool SourceIndex::declares(ClassId type, StringId attribute) const {
+  return std::ranges::any_of(by_name_[raw(attribute)], [&](uint32_t index) {
+    const Site& site = snapshot_.sites[index];
+    return site.flags.has(SiteFlag::OnSelf) && is_inside(site, type);
+  });
+}
+
 ClassId SourceIndex::declaring_class(ClassId type, StringId attribute) const {
-  const auto declares = [&](ClassId candidate) {
-    return std::ranges::any_of(by_name_[raw(attribute)], [&](uint32_t index) {
-      const Site& site = snapshot_.sites[index];
-      return site.flags.has(SiteFlag::OnSelf) && is_inside(site, candidate);
-    });
-  };
-  ClassId declarer = declares(type) ? type : ClassId::None;
+  ClassId declarer = declares(type, attribute) ? type : ClassId::None;
   ClassId eldest = type;
   for (const ClassId ancestor : snapshot_.ancestors_of(type)) {
-    if (declares(ancestor)) declarer = ancestor;
+    if (declares(ancestor, attribute)) declarer = ancestor;
     if (snapshot_.classes[ancestor].origin == snapshot_.classes[type].origin &&
-        !snapshot_.strings[snapshot_.classes[ancestor].name].ends_with("Base")) {
+        snapshot_.classes[type].origin != Origin::Standard) {
       eldest = ancestor;
     }
   }
@@ -96,19 +101,22 @@ int SourceIndex::closeness_to_scope(const EdgeClass& variable, const Site& site)
       site.action != SiteAction::Capture && own.file == other.file &&
       outermost_function(snapshot_.strings[own.name]) ==
           outermost_function(snapshot_.strings[other.name]);
-  return shares_cell ? kCertain : kUnrelated;
+  if (shares_cell) return kCertain;
+  // A container that is passed on usually keeps its name.
+  return site.action == SiteAction::Add && is_users(site) && own.origin == Origin::User
+             ? kSameNameOnly
+             : kUnrelated;
 }
 
 int SourceIndex::closeness(const EdgeClass& variable, const Site& site) const {
-  if (variable.kind == LabelKind::ContextValue) return kUnrelated;
+  if (variable.kind == LabelKind::ContextValue) return is_users(site) ? kSameNameOnly : kUnrelated;
   if (variable.kind != LabelKind::Attribute) {
     return variable.scope == ScopeId::None ? kUnrelated : closeness_to_scope(variable, site);
   }
   if (site.space != Namespace::Attribute) return kUnrelated;
   const bool on_self = site.flags.has(SiteFlag::OnSelf);
   if (!on_self && is_users(site)) return kCertain;
-  if (variable.type == ClassId::None)
-    return on_self || variable.origin == Origin::User ? kUnrelated : kSameNameOnly;
+  if (variable.type == ClassId::None) return kUnrelated;
   if (on_self && is_inside(site, variable.type)) return kCertain;
   // Perhaps a subclass, or a helper of the class's own library.
   const bool is_near =
@@ -144,16 +152,18 @@ void SourceIndex::weigh_container(const EdgeClass& variable, unsigned depth, Evi
                                       : !std::ranges::all_of(additions, [&](const Site* site) {
                                           return is_construction(*site);
                                         });
-  evidence.may_grow |=
-      additions.empty() && assignments.empty() && variable.kind == LabelKind::Global;
+  evidence.may_grow |= additions.empty() && assignments.empty() && depth == 0 &&
+                       variable.kind != LabelKind::Fixed && variable.kind != LabelKind::Capture;
   const Sites& shown = additions.empty() && found.empty() ? assignments : additions;
   found.insert(found.end(), shown.begin(), shown.end());
 }
 
 void SourceIndex::weigh_variable(const EdgeClass& variable, Evidence& evidence,
                                  Sites& found) const {
-  found = sites_of(variable,
-                   variable.kind == LabelKind::Capture ? SiteAction::Capture : SiteAction::Assign);
+  SiteAction action = SiteAction::Assign;
+  if (variable.kind == LabelKind::Capture) action = SiteAction::Capture;
+  if (variable.kind == LabelKind::ContextValue) action = SiteAction::Add;  // by `set`
+  found = sites_of(variable, action);
   evidence.reassigned = variable.kind == LabelKind::ContextValue;
   for (const Site* site : found) {
     evidence.from_argument |= has_flag(site, SiteFlag::FromArgument);
@@ -162,6 +172,29 @@ void SourceIndex::weigh_variable(const EdgeClass& variable, Evidence& evidence,
     evidence.reassigned |= variable.kind == LabelKind::Attribute && is_users(*site) &&
                            !is_construction(*site) && !has_flag(site, SiteFlag::FromConstant);
   }
+}
+
+SourceIndex::Sites SourceIndex::callers_of(std::string_view function) const {
+  Sites callers;
+  for (auto [call, end] = calls_.equal_range(function); call != end; ++call)
+    callers.push_back(call->second);
+  return callers.size() <= kMostSites ? callers : Sites();
+}
+
+/// Puts the user's calls of the library functions that make the edge before those functions.
+SourceIndex::Sites SourceIndex::with_callers(const EdgeClass& own, Sites found) const {
+  // The interpreter's own list of exit handlers is added to by C code.
+  const bool is_exit_handlers = own.is_entries() && own.label.starts_with(kExitHandlers);
+  Sites callers = is_exit_handlers ? callers_of("register") : Sites();
+  if (!found.empty() && is_users(*found.front())) return found;
+  for (const Site* site : found) {
+    std::string_view name = scope_name(snapshot_, site->scope);
+    if (name.ends_with(".__init__")) name = name.substr(0, name.rfind('.'));
+    const Sites more = callers_of(name.substr(name.rfind('.') + 1));
+    callers.insert(callers.end(), more.begin(), more.end());
+  }
+  callers.insert(callers.end(), found.begin(), found.end());
+  return callers;
 }
 
 Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes,
@@ -202,6 +235,7 @@ Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes,
       evidence.sites.push_back(location);
     }
   };
+  found = with_callers(own, std::move(found));
   for (const Site* site : found) add_site(site->scope, site->line);
   if (!found.empty()) return evidence;
   if (own.scope != ScopeId::None && snapshot_.scopes[own.scope].is_module == 0) {

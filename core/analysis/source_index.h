@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "analysis/describe.h"
@@ -24,6 +25,8 @@ class SourceIndex {
  public:
   explicit SourceIndex(const Snapshot& snapshot);
 
+  /// Whether the class's own code uses the attribute.
+  bool declares(ClassId type, StringId attribute) const;
   /// The class that an attribute of `type` belongs to, so that its subclasses share one fix.
   ClassId declaring_class(ClassId type, StringId attribute) const;
 
@@ -40,10 +43,13 @@ class SourceIndex {
   Sites sites_of(const EdgeClass& variable, SiteAction action, unsigned depth = 0) const;
   void weigh_container(const EdgeClass& variable, unsigned depth, Evidence& evidence,
                        Sites& found) const;
+  Sites callers_of(std::string_view function) const;
+  Sites with_callers(const EdgeClass& own, Sites found) const;
   void weigh_variable(const EdgeClass& variable, Evidence& evidence, Sites& found) const;
 
   const Snapshot& snapshot_;
   Buckets by_name_;
+  std::multimap<std::string_view, const Site*> calls_;
 };
 
 }  // namespace unpin

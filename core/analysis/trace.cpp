@@ -45,7 +45,9 @@ std::vector<Hop> hops_of(const Study& study, const Region& region, std::span<con
     const Link& link = region.links[arc.link];
     const NodeId to = snapshot.shown(region.nodes[arc.to]);
     if (snapshot.label(link.edge).kind == LabelKind::Through) {
-      if (!hops.empty()) hops.back().to = to;
+      // The insides of a context or a memoryview go by the object that they are in.
+      if (!hops.empty() && snapshot.shape(region.nodes[arc.from]) == Shape::Cell)
+        hops.back().to = to;
     } else if (!is_hidden(snapshot, region, link)) {
       hops.push_back({.from = hops.empty() ? start : hops.back().to,
                       .to = to,

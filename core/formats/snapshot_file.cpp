@@ -82,7 +82,7 @@ T take(std::string_view& bytes) {
     bytes = {};
     return value;
   }
-  std::memcpy(&value, bytes.data(), sizeof(T));
+  std::memcpy(&value, &bytes.front(), sizeof(T));
   bytes.remove_prefix(sizeof(T));
   return value;
 }

@@ -88,19 +88,22 @@ class Page {
                      hop.is_cut ? paint(kRed, "✂ " + name) : fmt::format("{} {}", stroke, name)));
   }
 
-  // A cycle is drawn to end at the node that the path leaves it from.
   void trace(const Trace& way) {
     std::string_view margin = "   ";
     if (way.cycle.empty()) {
       node(margin, way.start, way.from == Trace::From::NativeCode ? " (held by native code)" : "");
     } else {
-      node("   ╭▶ ", way.cycle.front().to);
-      for (const Hop& step : std::span(way.cycle).subspan(1)) {
+      node("   ╭▶ ", way.start);
+      for (const Hop& step : std::span(way.cycle).first(way.cycle.size() - 1)) {
         hop("   │  ", "│", step);
         node("   │  ", step.to);
       }
-      hop("   ╰──", way.path.empty() ? "╯" : "┤", way.cycle.front());
+      // The path leaves from the first node, which a longer loop has to name again.
+      const bool goes_on = way.cycle.size() == 1 && !way.path.empty();
+      hop("   ╰──", goes_on ? "┤" : "╯", way.cycle.back());
       margin = "      ";
+      if (!goes_on && !way.path.empty())
+        line(fmt::format("{}the same {}", margin, describe_node(snapshot_, way.start)));
     }
     for (const Hop& step : way.path) {
       hop(margin, "│", step);

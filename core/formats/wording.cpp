@@ -18,8 +18,8 @@ std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> dev
 
 std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
   if (finding.bytes == 0 && finding.objects == 0) return counted(finding.targets.size(), "object");
-  const std::string objects = fmt::format("{} in {}", format_bytes(finding.object_bytes),
-                                          counted(finding.objects, "object"));
+  std::string objects = fmt::format("{} in {}", format_bytes(finding.object_bytes),
+                                    counted(finding.objects, "object"));
   if (finding.bytes == 0) return objects;
   const std::string buffers = amount_of(snapshot, finding.devices);
   return finding.object_bytes > finding.bytes ? fmt::format("{} and {}", buffers, objects)

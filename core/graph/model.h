@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "base/ids.h"
 
@@ -46,6 +47,9 @@ enum class Shape : uint8_t {
   Native,
   Last = Native,
 };
+
+/// The class of the root that stands for the list which `atexit.register` adds to.
+inline constexpr std::string_view kExitHandlers = "atexit handlers";
 
 /// Whose code something is.
 enum class Origin : uint8_t { User, Library, Standard, Last = Standard };
@@ -147,7 +151,8 @@ enum class SiteAction : uint8_t {
   Assign,
   Add,      // an entry, to the container of that name
   Capture,  // the first use of a captured variable
-  Last = Capture,
+  Call,     // in the user's code, of a function or method of that name
+  Last = Call,
 };
 
 enum class SiteFlag : uint8_t {

@@ -150,6 +150,8 @@ void learn_containers(Walker& walker) {
       {"hamt_bitmap_node", Shape::Object, read_context_pairs, {}, 32},
       {"hamt_collision_node", Shape::Object, read_context_pairs, {}, 32},
       {"hamt_array_node", Shape::Object, read_context_branch, {}, 280},
+      {"_queue.SimpleQueue", Shape::Object, {}, {{32, "<items>"}}, 56},
+      {"_asyncio.Future", Shape::Object, {}, {{16, "_loop"}, {24, "<callback>"}, {40, "_callbacks"}}, 0, false},
       {"list_iterator", Shape::Object, {}, {{24, "<list>"}}, 32},
       {"tuple_iterator", Shape::Object, {}, {{24, "<tuple>"}}, 32},
       {"itertools.cycle", Shape::Object, {}, {{16, "<iterator>"}, {24, "<saved>"}}, 48},

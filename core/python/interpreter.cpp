@@ -61,10 +61,10 @@ Result<Interpreter> examine(Memory& memory, const LoadedImage& image, const Mapp
     return fail(unsupported_version(pid, fmt::format("3.10 or older ({})", file_name(file.file))));
   }
   const auto [release, micro, minor, major] = memory.get<std::array<uint8_t, 4>>(version_symbol);
-  const Interpreter python{.layout = layout_for(major, minor),
-                           .version = fmt::format("{}.{}.{}", major, minor, micro),
-                           .runtime = image.find_symbol("_PyRuntime"),
-                           .type_type = image.find_symbol("PyType_Type")};
+  Interpreter python{.layout = layout_for(major, minor),
+                     .version = fmt::format("{}.{}.{}", major, minor, micro),
+                     .runtime = image.find_symbol("_PyRuntime"),
+                     .type_type = image.find_symbol("PyType_Type")};
   if (python.layout == nullptr) return fail(unsupported_version(pid, python.version));
   if (python.states(memory).empty()) {
     return fail(

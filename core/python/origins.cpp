@@ -39,8 +39,14 @@ void assign_origins(Walker& walker) {
   Snapshot& draft = walker.draft();
   const std::string standard_folder = fmt::format("/python3.{}/", walker.layout().minor);
   std::map<std::string_view, Origin> packages{{"__main__", Origin::User}};
+  // "<string>" is the program itself under `python -c`, and otherwise generated code.
+  const NodeId main = find_module(draft, "__main__");
+  const bool main_has_file =
+      main != NodeId::None && draft.scopes[draft.scope(main)].file != StringId::Empty;
   for (Scope& scope : draft.scopes.values()) {
-    scope.origin = origin_of_file(draft.strings[scope.file], standard_folder);
+    const std::string_view file = draft.strings[scope.file];
+    scope.origin = main_has_file && file == "<string>" ? Origin::Standard
+                                                       : origin_of_file(file, standard_folder);
     if (scope.is_module != 0 && scope.file != StringId::Empty) {
       packages.emplace(package_of(draft.strings[scope.name]), scope.origin);
     }

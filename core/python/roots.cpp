@@ -156,7 +156,7 @@ void add_roots(Walker& walker) {
       .interpreter = types.add_native("interpreter", Shape::Native, read_interpreter),
       .thread = types.add_native("thread", Shape::Thread, read_thread),
       .frame = types.add_native("running frame", Shape::Frame, read_running_frame),
-      .exit_handlers = types.add_native("atexit handlers", Shape::List, read_exit_handlers)};
+      .exit_handlers = types.add_native(kExitHandlers, Shape::List, read_exit_handlers)};
   for (const Address state : walker.python().states(walker.memory())) {
     add_root(walker, state, classes.interpreter);
     add_threads(walker, state, classes);

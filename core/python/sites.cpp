@@ -68,6 +68,7 @@ class SiteFinder {
           if (intern_.is_among(names_[program_[index].argument], kAddingMethods))
             record_addition(index - 1, index);
           break;
+        case Op::Call: record_call(index); break;
         default: break;
       }
     }
@@ -132,6 +133,39 @@ class SiteFinder {
     return std::nullopt;
   }
 
+  Address callee_name(size_t call) const {
+    const std::optional<size_t> callee = subscripted(call);
+    const bool has_name =
+        callee && program_[*callee].op >= Op::LoadGlobal && program_[*callee].op <= Op::LoadMethod;
+    return has_name ? names_[program_[*callee].argument] : Address::Null;
+  }
+
+  /// `a, b = [], {}`, where a value is not next to its store. A comprehension starts empty too,
+  /// but it loops.
+  bool assigns_empty_containers(size_t last) const {
+    bool found = false;
+    for (size_t index = last + 1; index-- > 0 && program_[index].line == program_[last].line &&
+                                  last - index < kLongestExpression;) {
+      const Instruction& instruction = program_[index];
+      const bool builds = instruction.op == Op::BuildContainer;
+      if (instruction.op >= Op::Jump || instruction.op == Op::Call ||
+          instruction.op == Op::LoadConstant || (builds && instruction.argument != 0))
+        return false;
+      found |= builds;
+    }
+    return found;
+  }
+
+  // When a library stores the reference, the line to change is the one that asked it to.
+  void record_call(size_t index) {
+    const Address name = scope_.origin == Origin::User ? callee_name(index) : Address::Null;
+    if (name == Address::Null) return;
+    walker_.draft().sites.push_back({.name = intern_(name),
+                                     .scope = code_.scope,
+                                     .line = program_[index].line,
+                                     .action = SiteAction::Call});
+  }
+
   Flags<SiteFlag> provenance(size_t value) {
     const Instruction& instruction = program_[value];
     if (loads_variable(value) && instruction.argument < code_.argument_count)
@@ -139,11 +173,9 @@ class SiteFinder {
     if (instruction.op == Op::BuildContainer && instruction.argument == 0)
       return SiteFlag::FromEmpty;
     if (instruction.op == Op::LoadConstant) return SiteFlag::FromConstant;
-    if (instruction.op != Op::Call) return {};
-    const std::optional<size_t> callee = subscripted(value);
-    const bool has_name =
-        callee && program_[*callee].op >= Op::LoadGlobal && program_[*callee].op <= Op::LoadMethod;
-    const Address name = has_name ? names_[program_[*callee].argument] : Address::Null;
+    if (instruction.op != Op::Call)
+      return assigns_empty_containers(value) ? Flags(SiteFlag::FromEmpty) : Flags<SiteFlag>();
+    const Address name = callee_name(value);
     const bool is_empty =
         intern_.is_among(name, kContainerClasses) &&
         (instruction.argument == 0 ||
@@ -182,9 +214,9 @@ class SiteFinder {
       container = subscripted(*container);
     if (container && program_[*container].op == Op::Call) {
       // `table.setdefault(key, []).append(value)`
-      container = subscripted(*container);
-      if (!container || *container == 0 || program_[*container].op != Op::LoadMethod) return;
-      --*container;
+      const std::optional<size_t> method = subscripted(*container);
+      if (!method || *method == 0 || program_[*method].op != Op::LoadMethod) return;
+      container = *method - 1;
       ++depth;
     }
     if (!container) return;

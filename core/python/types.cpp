@@ -115,6 +115,14 @@ const KnownType* Types::known_as(Address type) {
   return &found->second;
 }
 
+void Types::plan_known(const KnownType& known, Plan& plan) {
+  if (!plan.type.read) plan.type.read = known.read;
+  for (const NamedField& field : known.fields) {
+    if (plan.claim(field.offset))
+      plan.type.fields.push_back({field.offset, builder_.label(field.kind, field.name)});
+  }
+}
+
 void Types::plan_members(Address layer, Plan& plan) {
   constexpr uint64_t kMemberSize = 40, kKind = 8, kOffset = 16, kFlags = 24;
   constexpr int32_t kObject = 6, kObjectOrError = 16;
@@ -144,11 +152,7 @@ void Types::plan_reading(Type& type, Class& description) {
     if (known != nullptr) {
       if (!identified) description.shape = known->shape;
       identified = true;
-      if (!type.read) type.read = known->read;
-      for (const NamedField& field : known->fields) {
-        if (!plan.claim(field.offset)) continue;
-        type.fields.push_back({field.offset, builder_.label(field.kind, field.name)});
-      }
+      plan_known(*known, plan);
       if (known->is_complete) {
         // Past a variable-sized base come its items, not more fields; a metatype is the exception.
         const bool has_items = type.item_size != 0 && !type.has(abi::kTypeFlag);

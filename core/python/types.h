@@ -87,6 +87,7 @@ class Types {
   const KnownType* known_as(Address type);
   Class describe(Address address, uint64_t flags);
   void plan_reading(Type& type, Class& description);
+  void plan_known(const KnownType& known, Plan& plan);
   void plan_members(Address layer, Plan& plan);
   void plan_named_items(Type& type);
   void record_ancestors(const Type& type);

@@ -37,7 +37,9 @@ def test_names_the_guilty_edge(name, torch):
     pinned = pytest.approx(expected["pinned_bytes"], rel=0.02)
 
     assert finding["kind"] == expected["kind"]
-    assert (finding["verdict"] == "leak") == (expected["kind"] != "retained")
+    assert finding["verdict"] == expected.get(
+        "verdict", "suspect" if expected["kind"] == "retained" else "leak"
+    )
     assert finding["bytes"] == pinned
     assert fix["frees_bytes"] == pinned
     assert len(edges) <= 3
@@ -46,7 +48,8 @@ def test_names_the_guilty_edge(name, torch):
         mentions(edges, word) for word in expected.get("edge_any_of", expected.get("edge_all_of"))
     )
     assert not any(mentions(edges, word) for word in expected.get("must_not_blame", []))
-    if "# CULPRIT" in (LEAKS / f"{name}.py").read_text():
+    assert expected.get("advice", "") in fix["advice"]
+    if expected.get("names_its_line", True):
         assert any(map(is_culprit_line, fix["sites"][:3]))
 
 

@@ -117,8 +117,8 @@ OWNERS = [
     "__main__.LOCAL.mine",
     "<thread PID>.<context> ContextVar('request')",
     "__main__.VIEW.obj",
-    "__main__.QUEUE.<field +32>[0]",
-    "<atexit handlers[2]>[1][0]",
+    "__main__.QUEUE.<items>[0]",
+    "<atexit handlers>[1][0]",
     "__main__.BYTES",
     "__main__.KEY → weak-keyed value",
     "<running frame of work> local working",
@@ -180,7 +180,7 @@ CYCLES = {
         Config()
         """,
         "Config.__dict__",
-        "its own object",
+        "__getattr__",
     ),
     "thread_local_of_a_dead_object": (
         """

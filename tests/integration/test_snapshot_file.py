@@ -41,7 +41,7 @@ def test_the_sample_with_tensors_still_opens_whole():
     buffers = report("tensors", SAMPLE.with_stem("version-1-tensors"))["buffers"]
     assert [(b["device"], b["bytes"], b["dtype"], b["shape"], b["owner"]) for b in buffers] == [
         ("cuda:1", 4 * MIB, "float32", [1 << 20], "<function walk.<locals>.visit> captures batch"),
-        ("cpu", 2 * MIB, "float32", [1 << 19], "__main__.PLANS[<key>].layer.weight"),
+        ("cpu", 2 * MIB, "float32", [1 << 19], "__main__.PLANS[<Layer>].layer.weight"),
         ("cpu", MIB, "float32", [16], "__main__.ROWS['first']"),
     ]
 

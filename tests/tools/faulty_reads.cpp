@@ -4,7 +4,6 @@
 //                         waits for a byte on standard input
 
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -13,6 +12,8 @@
 #include <fstream>
 #include <mutex>
 #include <string>
+
+struct iovec;
 
 namespace {
 
@@ -29,7 +30,6 @@ void wait_at_gate() {
 
 }  // namespace
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
 extern "C" __attribute__((visibility("default"))) ssize_t
 process_vm_readv(pid_t pid, const iovec* local, unsigned long local_count, const iovec* remote,
                  unsigned long remote_count, unsigned long flags) noexcept {

@@ -82,7 +82,7 @@ World random_world(std::mt19937& random) {
   World world;
   const int size = 2 + below(24);
   for (int node = 0; node < size; ++node) {
-    world.bytes.push_back(below(2) * (1 + below(9)) * kMiB);
+    world.bytes.push_back(kMiB * below(2) * (1 + below(9)));
     world.alive.insert(node);
     if (below(25) == 0) world.native.insert(node);
   }
