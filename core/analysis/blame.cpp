@@ -7,7 +7,7 @@
 namespace unpin {
 namespace {
 
-constexpr uint32_t kLiveStart = 0, kNativeStart = 1;
+constexpr uint32_t kLiveStart = 0;
 constexpr size_t kMostCycleBreaks = 6;
 constexpr int kLongestWayBack = 64;
 
@@ -17,7 +17,7 @@ Blame::Blame(Study& study, const Scene& scene)
     : study_(study),
       snapshot_(study.snapshot()),
       scene_(scene),
-      patterns_{{}, {.is_native = true}},
+      patterns_(1),
       pattern_of_(scene.region.size(), kLiveStart) {
   const HolderTree& tree = scene.tree;
   std::vector<uint32_t> last_step(scene.region.size(),
@@ -44,8 +44,7 @@ Blame::Blame(Study& study, const Scene& scene)
 }
 
 uint32_t Blame::start_pattern(uint32_t node) {
-  if (scene_.tree.cycle_of[node] == kNone)
-    return scene_.region.rooting[node] == Rooting::Unexplained ? kNativeStart : kLiveStart;
+  if (scene_.tree.cycle_of[node] == kNone) return kLiveStart;
   const Cycle& cycle = scene_.tree.cycles[scene_.tree.cycle_of[node]];
   Cut classes;
   for (const Arc& arc : cycle.arcs) classes.push_back(scene_.region.links[arc.link].edge_class);
@@ -69,10 +68,7 @@ uint32_t Blame::extend(uint32_t pattern, Culprit step) {
     patterns_[earlier].repeats = true;
     return entry->second = earlier;
   }
-  patterns_.push_back({.parent = pattern,
-                       .step = step,
-                       .is_dead = patterns_[pattern].is_dead,
-                       .is_native = patterns_[pattern].is_native});
+  patterns_.push_back({.parent = pattern, .step = step, .is_dead = patterns_[pattern].is_dead});
   return entry->second;
 }
 
@@ -200,8 +196,10 @@ std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view, bool
     return choice;
 
   // One object is held. Below the last edge that the program changes lies the object's own data.
-  Culprit choice{patterns_[steps.front()].step->edges,
-                 patterns_[pattern].is_native ? Reason::OwnData : Reason::Owner};
+  const EdgeClassId outermost = patterns_[steps.front()].step->edges;
+  Culprit choice{outermost, study_.classes()[outermost].kind == LabelKind::Attribute
+                                ? Reason::OwnData
+                                : Reason::Owner};
   for (const uint32_t index : steps) {
     const Culprit step = *patterns_[index].step;
     const Evidence& evidence = study_.evidence(step.edges);
@@ -229,9 +227,7 @@ std::optional<Culprit> Blame::first_choice(uint32_t node, std::span<const Culpri
 
 std::vector<Culprit> Blame::choices(uint32_t node) {
   std::vector<Culprit> found;
-  uint32_t start = node;
-  while (scene_.tree.parent[start] != kNone) start = scene_.tree.parent[start];
-  if (const uint32_t cycle = scene_.tree.cycle_of[start]; cycle != kNone) {
+  if (const uint32_t cycle = scene_.tree.cycle_of[scene_.tree.start[node]]; cycle != kNone) {
     found = rank_cycle_breaks(study_, scene_.region, scene_.tree.cycles[cycle]);
   }
   // Above the first choice are its owners; below it, the leaked object's own data.

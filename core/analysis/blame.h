@@ -29,7 +29,6 @@ class Blame {
     uint32_t parent = kNone;      // kNone where a way starts
     std::optional<Culprit> step;  // at a start, the best break of its cycle
     bool is_dead = false;
-    bool is_native = false;
     bool repeats = false;  // the step recurs further down, as in a linked list
     uint32_t nodes = 0;    // that this step leads to
     uint32_t sources = 0;  // of the parent's nodes, those that take this step

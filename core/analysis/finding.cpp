@@ -42,14 +42,11 @@ bool is_suspect(Study& study, const Region& region, const Culprit& culprit) {
 /// Each instance has a running frame of its own, as when threads are started and never stopped.
 bool is_held_by_many_threads(const Snapshot& snapshot, const HolderGroup& group,
                              const Scene& scene) {
-  std::vector<uint32_t> start(scene.region.size(), kNone);
-  for (const uint32_t node : scene.tree.order)
-    start[node] = scene.tree.parent[node] == kNone ? node : start[scene.tree.parent[node]];
   std::set<NodeId> frames;
   std::set<ScopeId> functions;
   for (const NodeId target : group.targets) {
-    const uint32_t root = start[scene.region.index_of(target)];
-    if (root == kNone || snapshot.shape(scene.region.nodes[root]) != Shape::Frame) return false;
+    const uint32_t root = scene.tree.start[scene.region.index_of(target)];
+    if (snapshot.shape(scene.region.nodes[root]) != Shape::Frame) return false;
     frames.insert(scene.region.nodes[root]);
     functions.insert(snapshot.scope(scene.region.nodes[root]));
   }

@@ -51,7 +51,10 @@ class Grouper {
       const std::optional<Culprit> next = blame.first_choice(node, group.culprits);
       const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) ==
                                       group.culprits.end();
-      (is_new ? parts[*next] : stuck[starts_unexplained(scene, node) ? Rest::Native : Rest::Fixed])
+      (is_new ? parts[*next]
+              : stuck[scene.region.rooting[scene.tree.start[node]] == Rooting::Unexplained
+                          ? Rest::Native
+                          : Rest::Fixed])
           .targets.push_back(target);
     }
     for (auto& [next, part] : parts) {
@@ -60,13 +63,10 @@ class Grouper {
       part.culprits.push_back(next);
       pending_.push_back(std::move(part));
     }
-    for (auto& [rest, part] : stuck)
-      finish({group.culprits, std::move(part.targets), group.life, rest});
-  }
-
-  static bool starts_unexplained(const Scene& scene, uint32_t node) {
-    while (scene.tree.parent[node] != kNone) node = scene.tree.parent[node];
-    return scene.region.rooting[node] == Rooting::Unexplained;
+    // Cuts that leave a dead cycle whole, as in a class, are no fix at all.
+    const std::vector<Culprit> useful =
+        group.life == Life::Reachable ? group.culprits : std::vector<Culprit>();
+    for (auto& [rest, part] : stuck) finish({useful, std::move(part.targets), group.life, rest});
   }
 
   void test(HolderGroup group) {

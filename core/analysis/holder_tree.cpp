@@ -1,5 +1,6 @@
 #include "analysis/holder_tree.h"
 
+#include <numeric>
 #include <queue>
 #include <tuple>
 
@@ -87,6 +88,7 @@ class TreeBuilder {
     settled_[node] = true;
     tree_.via[node] = via;
     tree_.parent[node] = parent;
+    tree_.start[node] = parent == kNone ? node : tree_.start[parent];
     tree_.order.push_back(node);
     return true;
   }
@@ -154,7 +156,11 @@ class TreeBuilder {
 }  // namespace
 
 HolderTree::HolderTree(const Snapshot& snapshot, const Region& region, const Fate& fate)
-    : via(region.size(), kNone), parent(region.size(), kNone), cycle_of(region.size(), kNone) {
+    : via(region.size(), kNone),
+      parent(region.size(), kNone),
+      start(region.size()),
+      cycle_of(region.size(), kNone) {
+  std::iota(start.begin(), start.end(), 0);
   TreeBuilder builder(*this, snapshot, region, fate);
   builder.grow_from_roots();
   builder.grow_from_cycles();

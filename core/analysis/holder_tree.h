@@ -20,6 +20,7 @@ struct HolderTree {
   std::vector<uint32_t> via;  // the link into each node; kNone where a way starts
   /// The node before it: the link's holder or, for the value of a weak key, the key.
   std::vector<uint32_t> parent;
+  std::vector<uint32_t> start;  // of its way
   std::vector<uint32_t> order;  // parents first
   std::vector<Arc> dead_arcs;
   std::vector<Cycle> cycles;

@@ -174,6 +174,17 @@ void SourceIndex::weigh_variable(const EdgeClass& variable, Evidence& evidence,
   }
 }
 
+/// Whether the site's function belongs to the class or makes instances of it; others may be storing
+/// to an attribute of the same name in another class.
+bool SourceIndex::handles(const Site& site, ClassId type) const {
+  if (type == ClassId::None) return false;
+  const auto [first, last] =
+      calls_.equal_range(without_locals(snapshot_.strings[snapshot_.classes[type].name]));
+  return is_inside(site, type) || std::any_of(first, last, [&](const auto& call) {
+           return call.second->scope == site.scope;
+         });
+}
+
 SourceIndex::Sites SourceIndex::callers_of(std::string_view function) const {
   Sites callers;
   for (auto [call, end] = calls_.equal_range(function); call != end; ++call)
@@ -224,7 +235,7 @@ Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes,
   };
   if (!std::ranges::all_of(found, makes_no_edge)) std::erase_if(found, makes_no_edge);
   std::ranges::stable_sort(found, {}, [&](const Site* site) {
-    return std::tuple(!is_users(*site), is_construction(*site),
+    return std::tuple(!is_users(*site), !handles(*site, own.type), is_construction(*site),
                       !has_flag(site, SiteFlag::FromArgument), site->line);
   });
   evidence.in_user_code = found.empty() ? own.origin == Origin::User : is_users(*found.front());

@@ -36,6 +36,7 @@ class SourceIndex {
   using Sites = std::vector<const Site*>;
 
   bool is_inside(const Site& site, ClassId type) const;
+  bool handles(const Site& site, ClassId type) const;
   bool is_construction(const Site& site) const;
   bool is_users(const Site& site) const;
   int closeness(const EdgeClass& variable, const Site& site) const;

@@ -22,7 +22,9 @@ Study::Study(const Snapshot& snapshot, Progress& progress, std::span<const NodeI
       sources_(snapshot),
       region_(relevant_region(snapshot, ownership_, also, progress)),
       scene_(snapshot, region_, holds_as_captured(snapshot, region_)),
-      classes_(snapshot, sources_, region_, scene_.tree) {}
+      classes_(snapshot, sources_, region_, scene_.tree),
+      links_by_class_(classes_.all().size(), region_.links.size(),
+                      [&](uint32_t link) { return raw(region_.links[link].edge_class); }) {}
 
 const Evidence& Study::evidence(EdgeClassId id) {
   const auto [entry, is_new] = evidence_.try_emplace(id);
@@ -46,14 +48,44 @@ Scene Study::scene_without(const Region& region, std::span<const EdgeClassId> cu
   return {snapshot_, region, classes_.holds_without(region, cut)};
 }
 
-Outcome Study::outcome_of(std::span<const EdgeClassId> cut) const {
-  const Fate fate = fate_without(region_, cut);
+std::vector<NodeId> Study::buffers_behind(std::span<const EdgeClassId> cut) const {
+  std::vector<bool> reached(region_.size());
+  std::vector<uint32_t> pending;
+  const auto reach = [&](std::span<const uint32_t> links) {
+    for (const uint32_t link : links) {
+      const uint32_t node = region_.links[link].to;
+      if (!reached[node]) pending.push_back(node);
+      reached[node] = true;
+    }
+  };
+  for (const EdgeClassId id : cut) {
+    reach(links_by_class_[raw(id)]);
+    if (classes_[id].sibling != EdgeClassId::None)
+      reach(links_by_class_[raw(classes_[id].sibling)]);
+  }
+  std::vector<NodeId> buffers;
+  while (!pending.empty()) {
+    const uint32_t node = pending.back();
+    pending.pop_back();
+    if (snapshot_.buffer(region_.nodes[node]) != nullptr) buffers.push_back(region_.nodes[node]);
+    reach(region_.out[node]);
+    reach(region_.keyed[node]);
+  }
+  return buffers;
+}
+
+Outcome Study::outcome_of(std::span<const EdgeClassId> cut) {
+  const std::vector<NodeId> buffers = buffers_behind(cut);
+  const Region region = region_of(buffers);
+  const Fate fate = fate_without(region, cut);
   Outcome outcome;
-  for (const Buffer& buffer : snapshot_.buffers) {
-    const uint32_t index = region_.index_of(buffer.node);
-    if (fate.life[index] == scene_.fate.life[index]) continue;
-    if (fate.life[index] == Life::Freed) outcome.at_once.push_back(buffer.node);
-    if (fate.life[index] == Life::Collectable) outcome.after_collection.push_back(buffer.node);
+  for (const NodeId buffer : buffers) {
+    const Life after = fate.life[region.index_of(buffer)];
+    if (after == life(buffer) || after > Life::Collectable) {
+      outcome.still_held.push_back(buffer);
+    } else {
+      (after == Life::Freed ? outcome.at_once : outcome.after_collection).push_back(buffer);
+    }
   }
   return outcome;
 }

@@ -24,6 +24,7 @@ struct Scene {
 
 /// What a cut frees.
 struct Outcome {
+  std::vector<NodeId> still_held;        // behind the cut, but kept by others
   std::vector<NodeId> at_once;           // buffers, by reference counting
   std::vector<NodeId> after_collection;  // those that then still wait for gc.collect()
 };
@@ -48,12 +49,14 @@ class Study {
   Region region_of(std::span<const NodeId> targets);
   Fate fate_without(const Region& region, std::span<const EdgeClassId> cut) const;
   Scene scene_without(const Region& region, std::span<const EdgeClassId> cut) const;
-  Outcome outcome_of(std::span<const EdgeClassId> cut) const;
+  Outcome outcome_of(std::span<const EdgeClassId> cut);
 
   /// Whether the tensors that anyone holds cover only a small part of this buffer.
   bool is_mostly_unused(NodeId buffer) const;
 
  private:
+  std::vector<NodeId> buffers_behind(std::span<const EdgeClassId> cut) const;
+
   const Snapshot& snapshot_;
   Progress& progress_;
   Ownership ownership_;
@@ -61,6 +64,7 @@ class Study {
   Region region_;
   Scene scene_;
   EdgeClasses classes_;
+  Buckets links_by_class_;
   std::map<EdgeClassId, Evidence> evidence_;
 };
 

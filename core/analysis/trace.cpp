@@ -139,7 +139,11 @@ std::string expression_for(const Snapshot& snapshot, const Scene& scene, uint32_
   } else if (scene.region.rooting[first] == Rooting::Unexplained) {
     text = fmt::format("<native code> → {}", class_name(snapshot, start));
   } else {
-    text = fmt::format("<{}>", describe_node(snapshot, start));
+    // Describing a container counts its entries, and each of them may ask for this.
+    const bool is_container =
+        snapshot.shape(start) >= Shape::List && snapshot.shape(start) <= Shape::Set;
+    text = fmt::format("<{}>", is_container ? std::string(class_name(snapshot, start))
+                                            : describe_node(snapshot, start));
   }
   for (const Arc& arc : path) {
     const Link& link = scene.region.links[arc.link];

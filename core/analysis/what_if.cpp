@@ -60,32 +60,7 @@ tl::unexpected<Error> unresolved(std::string_view name, const Matches& matches) 
                                            fmt::join(listed, "; ")));
 }
 
-std::vector<NodeId> buffers_behind(const Study& study, const Cut& cut) {
-  const Region& region = study.whole().region;
-  const std::vector<Hold> holds = study.classes().holds_without(region, cut);
-  std::vector<bool> reached(region.size());
-  std::vector<uint32_t> pending;
-  std::vector<NodeId> behind;
-  const auto reach = [&](uint32_t link) {
-    const uint32_t node = region.links[link].to;
-    if (reached[node]) return;
-    reached[node] = true;
-    pending.push_back(node);
-    behind.push_back(region.nodes[node]);
-  };
-  for (uint32_t link = 0; link < holds.size(); ++link) {
-    if (holds[link] != study.whole().fate.holds[link]) reach(link);
-  }
-  while (!pending.empty()) {
-    const uint32_t node = pending.back();
-    pending.pop_back();
-    for (const uint32_t link : region.out[node]) reach(link);
-  }
-  return behind;
-}
-
-Result<WhatIfReport> cut_in(const Study& study, std::span<const std::string> names,
-                            bool& unknown_name) {
+Result<WhatIfReport> cut_in(Study&& study, std::span<const std::string> names, bool& unknown_name) {
   WhatIfReport report;
   Cut cut;
   for (const std::string& name : names) {
@@ -99,14 +74,11 @@ Result<WhatIfReport> cut_in(const Study& study, std::span<const std::string> nam
   Outcome outcome = study.outcome_of(cut);
   std::vector<NodeId>& freed = outcome.at_once;
   freed.insert(freed.end(), outcome.after_collection.begin(), outcome.after_collection.end());
-  std::ranges::sort(freed);
   report.devices = bytes_by_device(snapshot, freed);
   report.frees_bytes = buffer_bytes(snapshot, freed);
   report.frees_buffers = freed.size();
   report.bytes_after_collection = buffer_bytes(snapshot, outcome.after_collection);
-  std::vector<NodeId> kept = buffers_behind(study, cut);
-  std::erase_if(kept, [&](NodeId node) { return std::ranges::binary_search(freed, node); });
-  report.still_held_bytes = buffer_bytes(snapshot, kept);
+  report.still_held_bytes = buffer_bytes(snapshot, outcome.still_held);
   return report;
 }
 

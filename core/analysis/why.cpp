@@ -111,6 +111,8 @@ void find_direct_holders(const Snapshot& snapshot, WhyReport& report) {
           snapshot.shape(target) == Shape::Cell && is_subject[raw(snapshot.shown(target))];
       if (!(is_subject[raw(target)] || through_cell) || snapshot.shape(node) == Shape::Cell)
         continue;
+      // A scanned word that holds nothing is as likely stale as borrowed.
+      if (!snapshot.holds(edge) && snapshot.label(edge).flags.has(LabelFlag::Inferred)) continue;
       const Tensor* tensor = snapshot.tensor(node);
       if (tensor != nullptr && tensor->storage == target) continue;
       const NodeId holder = snapshot.unfolded(node);

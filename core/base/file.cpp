@@ -74,8 +74,11 @@ std::string read_or_empty(const std::string& path) {
 Result<> write_atomically(const std::string& path, std::string_view contents, mode_t mode) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    const File stream(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  // These name a stream that is open already, even when that leads to a plain file.
+  const bool is_descriptor =
+      path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
+  if (is_descriptor || (fs::exists(status) && !fs::is_regular_file(status))) {
+    const File stream(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     if (!stream.is_open() || !stream.write(contents)) return cannot_write(path, errno);
     return {};
   }

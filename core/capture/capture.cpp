@@ -123,9 +123,7 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   if (const auto ranges = target.changeable_ranges(memory.mappings())) {
     memory.copy(*ranges);
     pause.end();
-    uint64_t bytes = 0;
-    for (const AddressRange& range : *ranges) bytes += range.size();
-    builder.expect_nodes(bytes / kTypicalObjectSize);
+    builder.expect_nodes(total_size(*ranges) / kTypicalObjectSize);
   }
   walk(memory, *python, builder, progress);
   pause.end();

@@ -36,7 +36,9 @@ void weaken_borrowed_pointers(SnapshotBuilder& builder) {
   // reference happens to hide that.
   absl::flat_hash_map<Slot, int64_t> votes;
   for (const auto& [slot, edge] : inferred) {
-    if (is_checkable(edge)) votes[slot] += is_surplus(edge) ? 1 : -1;
+    // The slots of a stack or of a module's state share a label, but nothing else.
+    const Shape holder = draft.classes[slot.first].shape;
+    if (is_checkable(edge) && !has_scope(holder)) votes[slot] += is_surplus(edge) ? 1 : -1;
   }
   weaken_where([&](const Slot& slot, EdgeId) { return votes[slot] > 0; });
   weaken_where([&](const Slot&, EdgeId edge) { return is_surplus(edge); });

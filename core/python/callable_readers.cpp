@@ -71,7 +71,6 @@ void read_frame_contents(Walker& walker, NodeId holder, Address frame) {
         (bytes.word(abi::kFrameInstruction) - raw(code + layout.code.instructions)) / 2);
   }
   const std::vector<LabelId>& locals = walker.codes().local_labels(code, suspended_at);
-  // A running frame keeps its stack pointer in a register, so only its locals are known.
   const auto top = bytes.get<int32_t>(abi::kFrameStackTop);
   const Pointers slots(memory, frame + abi::kFrameLocalsPlus, top < 0 ? locals.size() : top);
   for (uint64_t slot = 0; slot < slots.size(); ++slot) {
@@ -80,6 +79,15 @@ void read_frame_contents(Walker& walker, NodeId holder, Address frame) {
     } else {
       walker.link(slots[slot], "<value stack>");
     }
+  }
+  // A running frame keeps its stack pointer in a register; the counts later show which slots are
+  // stale.
+  if (top < 0) {
+    const LabelId label =
+        walker.builder().label(LabelKind::Fixed, "<value stack>", LabelFlag::Inferred);
+    const Pointers stack(memory, frame + abi::kFrameLocalsPlus + locals.size() * platform::kWord,
+                         memory.get<uint32_t>(code + layout.code.stack_size));
+    for (uint64_t slot = 0; slot < stack.size(); ++slot) walker.link_if_object(stack[slot], label);
   }
   walker.add_size(holder, bytes.size() + slots.size() * platform::kWord);
   walker.link(code, "f_code");

@@ -60,7 +60,7 @@ struct Layout {
     uint64_t name, qualname, handled, finalizer, state, frame;
   } generator;
   struct {
-    uint64_t argument_count, first_line, slot_count, free_count;
+    uint64_t argument_count, stack_size, first_line, free_count;
     uint64_t monitoring;  // 0 before sys.monitoring
     uint64_t instructions;
   } code;

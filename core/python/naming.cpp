@@ -45,6 +45,8 @@ class Namer {
     }
     for (const NodeId node : draft_.nodes()) {
       if (wrappers_.contains(node)) fold_wrapped_container(node);
+    }
+    for (const NodeId node : draft_.nodes()) {
       if (draft_.shape(node) == Shape::Dict) name_entries(node);
     }
   }
@@ -108,10 +110,8 @@ class Namer {
       builder_.fold(wrapper, data);
   }
 
-  /// What a weak reference with a callback points at: such a key removes its own entry.
   NodeId watched_by(NodeId reference) const {
-    const bool watches = reference != NodeId::None && draft_.shape(reference) == Shape::WeakRef &&
-                         draft_.follow(reference, "__callback__") != NodeId::None;
+    const bool watches = reference != NodeId::None && draft_.shape(reference) == Shape::WeakRef;
     const NodeId referent = watches ? draft_.follow(reference, "<referent>") : NodeId::None;
     return referent != NodeId::None && draft_.shape(referent) != Shape::Scalar ? referent
                                                                                : NodeId::None;
@@ -131,8 +131,10 @@ class Namer {
       if (key == NodeId::None || (is_plain_value(draft_.shape(value)) && !keyed_by_objects))
         continue;
       keep_key(walker_, key);
-      const NodeId watched =
-          watched_by(finalizers_.contains(key) ? draft_.follow(value, "weakref") : key);
+      // Only these are known to drop an entry when its object dies; any other callback may not.
+      const bool is_weak_keyed = wrappers_.contains(draft_.unfolded(dict));
+      const NodeId info = finalizers_.contains(key) ? value : NodeId::None;
+      const NodeId watched = watched_by(is_weak_keyed ? key : draft_.follow(info, "weakref"));
       if (watched != NodeId::None) builder_.hold_while_key_lives(edge, watched);
     }
   }

@@ -66,7 +66,7 @@ void read_module_state(Walker& walker, const Object& module) {
   const LabelId label =
       walker.builder().label(LabelKind::Fixed, "<module state>", LabelFlag::Inferred);
   for (uint64_t index = 0; index < state.size(); ++index)
-    walker.link_if_object(module, state[index], label);
+    walker.link_if_object(state[index], label);
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ bool Types::is_type(Address address) {
   for (int depth = 0; depth < kDeepestHierarchy; ++depth) {
     if (metatype == python_.type_type) return true;
     if ((memory_.word(metatype + abi::kTpFlags) & abi::kTypeFlag) == 0) return false;
-    metatype = memory_.pointer(metatype + abi::kType);
+    metatype = memory_.pointer(metatype + abi::kTpBase);
   }
   return false;
 }

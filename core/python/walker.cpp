@@ -71,22 +71,26 @@ EdgeId Walker::link(Address target, LabelId label) {
   return EdgeId::None;
 }
 
-void Walker::link_if_object(const Object& holder, Address target, LabelId label) {
-  if (target == holder.address || raw(target) < platform::kPageSize) return;
-  NodeId node = index_.find(target);
-  if (node == NodeId::None) {
-    // Reused memory keeps a type pointer behind whatever now stands in the place of the count.
-    if (memory_.word(target + abi::kRefcount) > kMostOwnersOfAGuess) return;
-    // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
-    const Type* type = types_.at(memory_.pointer(target + abi::kType));
-    const bool has_gc_header =
-        type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
-    if (has_gc_header && memory_.word(target - abi::kGcHeader) != 0) return;
-    node = discover(target);
+NodeId Walker::guess_node_at(Address address) {
+  if (raw(address) < platform::kPageSize) return NodeId::None;
+  if (const NodeId known = index_.find(address); known != NodeId::None) {
+    const bool is_python = draft().address[known] == address &&
+                           types_[draft().class_of[known]].address != Address::Null;
+    return is_python ? known : NodeId::None;
   }
-  const bool is_python = node != NodeId::None && draft().address[node] == target &&
-                         types_[draft().class_of[node]].address != Address::Null;
-  if (is_python) builder_.add_edge(node, label);
+  // Reused memory keeps a type pointer behind whatever now stands in the place of the count.
+  if (memory_.word(address + abi::kRefcount) > kMostOwnersOfAGuess) return NodeId::None;
+  // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
+  const Type* type = types_.at(memory_.pointer(address + abi::kType));
+  const bool has_gc_header =
+      type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
+  return has_gc_header && memory_.word(address - abi::kGcHeader) != 0 ? NodeId::None
+                                                                      : discover(address);
+}
+
+void Walker::link_if_object(Address target, LabelId label) {
+  const NodeId node = guess_node_at(target);
+  if (node != NodeId::None && node != builder_.open_node()) builder_.add_edge(node, label);
 }
 
 void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
@@ -152,7 +156,7 @@ void Walker::read(NodeId node) {
   if (!is_static_type) {
     for (const Field& field : type.fields) link(bytes.pointer(field.offset), field.label);
     for (const Field& field : type.guesses)
-      link_if_object(object, bytes.pointer(field.offset), field.label);
+      link_if_object(bytes.pointer(field.offset), field.label);
     if (type.has(abi::kHeapTypeFlag)) link(type.address, labels_.instance_class);
   }
 }

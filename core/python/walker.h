@@ -43,6 +43,8 @@ class Walker {
     const NodeId known = index_.find(address);
     return known != NodeId::None ? known : discover(address);
   }
+  /// The same, more warily, for a word that need not be a reference at all.
+  NodeId guess_node_at(Address address);
   NodeId known_node_at(Address address) const { return index_.find(address); }
   /// The node of a C++ object, made on first use.
   NodeId native_node_at(Address address, ClassId type, uint32_t owners);
@@ -53,8 +55,7 @@ class Walker {
     return target == Address::Null ? EdgeId::None
                                    : link(target, builder_.label(LabelKind::Fixed, fixed_name));
   }
-  /// Like `link`, for a word that need not be a reference at all.
-  void link_if_object(const Object& holder, Address target, LabelId label);
+  void link_if_object(Address target, LabelId label);
   /// Adds an edge for each value that `keys` names, as in an instance or a split dict.
   void link_split_values(Address keys, Address values, LabelKind kind);
 

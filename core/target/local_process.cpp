@@ -25,27 +25,9 @@ using platform::kPageSize;
 constexpr uint64_t kMostCopied = uint64_t{2} << 30U;
 // Listing the resident pages of a huge reservation would itself be a long pause.
 constexpr uint64_t kMostScanned = uint64_t{64} << 30U;
-// A larger writable file mapping is a checkpoint or a data set, not a library's variables.
-constexpr uint64_t kLargestDataSegment = uint64_t{64} << 20U;
 
-/// Memory that we can take without pushing the target into the out-of-memory killer.
-uint64_t spare_memory() {
-  uint64_t spare = proc_number(read_or_empty("/proc/meminfo"), "MemAvailable") * 1024;
-  const auto number_in = [](const char* path) {
-    return std::strtoull(read_or_empty(path).c_str(), nullptr, 10);
-  };
-  for (const auto& [limit_file, usage_file] :
-       {std::pair{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.current"},
-        std::pair{"/sys/fs/cgroup/memory/memory.limit_in_bytes",
-                  "/sys/fs/cgroup/memory/memory.usage_in_bytes"}}) {
-    if (const uint64_t limit = number_in(limit_file); limit != 0) {
-      spare = std::min(spare, limit - std::min<uint64_t>(limit, number_in(usage_file)));
-    }
-  }
-  return spare;
-}
-
-/// Adds the pages of `range` that are in memory or in swap. The others are still zero.
+/// Adds the pages of `range` that are in memory or in swap. The others are still zero, or as in
+/// their file.
 bool add_touched_pages(const File& pagemap, AddressRange range,
                        std::vector<AddressRange>& touched) {
   constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62U;
@@ -111,23 +93,19 @@ std::optional<std::vector<AddressRange>> LocalProcess::changeable_ranges(
     std::span<const Mapping> mappings) {
   if (stopped_by_ == StoppedBy::Debugger) return std::nullopt;
   const std::string status = read_or_empty(proc_path(pid_, "status"));
-  const uint64_t resident = (proc_number(status, "RssAnon") + proc_number(status, "VmSwap")) * 1024;
-  if (resident > std::min(kMostCopied, spare_memory() / 2)) return std::nullopt;
+  const uint64_t affordable = std::min(kMostCopied, spare_memory() / 2);
+  if (proc_number(status, "RssAnon") * 1024 > affordable) return std::nullopt;
 
   const File pagemap = File::open_for_reading(proc_path(pid_, "pagemap"));
   std::vector<AddressRange> ranges;
   uint64_t scanned = 0;
   for (const Mapping& mapping : mappings) {
     if (!mapping.writable) continue;
-    if (!mapping.file.empty()) {
-      if (mapping.range.size() <= kLargestDataSegment) ranges.push_back(mapping.range);
-      continue;
-    }
     scanned += mapping.range.size();
-    if (scanned > kMostScanned || !add_touched_pages(pagemap, mapping.range, ranges)) {
+    if (scanned > kMostScanned || !add_touched_pages(pagemap, mapping.range, ranges))
       return std::nullopt;
-    }
   }
+  if (total_size(ranges) > affordable) return std::nullopt;
   return ranges;
 }
 

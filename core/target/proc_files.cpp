@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
 
@@ -62,6 +63,27 @@ std::vector<Mapping> parse_maps(std::string_view maps) {
     mappings.push_back({{Address{start}, Address{end}}, access[1] == 'w', std::move(file)});
   }
   return mappings;
+}
+
+uint64_t spare_memory(const std::string& root) {
+  uint64_t spare = proc_number(read_or_empty(root + "/proc/meminfo"), "MemAvailable") * 1024;
+  std::istringstream lines(read_or_empty(root + "/proc/self/cgroup"));
+  for (std::string line; std::getline(lines, line);) {
+    const bool is_v2 = line.starts_with("0::");
+    if (!is_v2 && line.find(":memory:") == std::string::npos) continue;
+    for (std::string group = line.substr(line.find(':', line.find(':') + 1) + 1) + "/";
+         group.find('/') != std::string::npos;) {
+      group.resize(group.rfind('/'));
+      const auto file = [&](std::string_view v2, std::string_view v1) {
+        return read_or_empty(fmt::format("{}/sys/fs/cgroup{}{}/memory.{}", root,
+                                         is_v2 ? "" : "/memory", group, is_v2 ? v2 : v1));
+      };
+      const uint64_t limit = std::strtoull(file("max", "limit_in_bytes").c_str(), nullptr, 10);
+      const uint64_t used = std::strtoull(file("current", "usage_in_bytes").c_str(), nullptr, 10);
+      if (limit != 0) spare = std::min(spare, limit - std::min(limit, used));
+    }
+  }
+  return spare;
 }
 
 Access Access::to(pid_t pid) {

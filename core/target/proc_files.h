@@ -26,6 +26,10 @@ bool is_plain_memory(std::string_view file);
 /// The readable, private, plain mappings in the text of /proc/PID/maps.
 std::vector<Mapping> parse_maps(std::string_view maps);
 
+/// Memory that we can take without bringing on the out-of-memory killer, whose likely victim is the
+/// target: the least that the machine and each of our cgroups have left. `root` is for tests.
+uint64_t spare_memory(const std::string& root = "");
+
 /// What decides whether one process may inspect another.
 struct Access {
   pid_t pid = 0;

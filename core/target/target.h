@@ -20,6 +20,12 @@ struct AddressRange {
   uint64_t size() const { return raw(end) - raw(start); }
 };
 
+inline uint64_t total_size(std::span<const AddressRange> ranges) {
+  uint64_t bytes = 0;
+  for (const AddressRange& range : ranges) bytes += range.size();
+  return bytes;
+}
+
 /// Readable memory that is private to the target. Device and shared mappings are never listed.
 struct Mapping {
   AddressRange range;

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from support import BUILD, Script, run, unpin
+from support import BUILD, Script, report, run, unpin
 
 REFERENTS = """
     def write_referents(path):
@@ -15,6 +15,9 @@ REFERENTS = """
 MANY_MODULES = """
     import asyncio, collections, concurrent.futures, contextvars, dataclasses, decimal, email.parser
     import functools, http.client, logging, re, sqlite3, threading, typing, unittest, weakref
+    class Marker(type): pass
+    Own = Marker("Own", (Marker,), {})
+    Own.__class__ = Own  # a class that is its own type, as h11's sentinels are
 """
 
 
@@ -45,6 +48,9 @@ class Graph:
 def measure(script, folder, record_property):
     assert unpin("snapshot", "--pid", script.pid, "-o", folder / "heap.unpin").returncode == 0
     script.ask(f"write_referents({str(folder / 'referents')!r})")
+    assert not any(
+        "unreadable" in text for text in report("leaks", folder / "heap.unpin")["warnings"]
+    )
     graph = Graph(folder / "heap.unpin")
 
     total, missed = 0, Counter()

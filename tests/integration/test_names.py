@@ -325,3 +325,53 @@ def test_a_cycle_that_native_code_holds_is_no_leak(python, tmp_path):
     with Script(tmp_path, source, python) as script:
         (finding,) = script.report()["findings"]
         assert (finding["verdict"], finding["other_holders"]) == ("held", "native")
+
+
+def test_a_weak_key_whose_callback_removes_nothing_still_holds_its_value(python, tmp_path):
+    source = """
+    import weakref
+    class Job: pass
+    job = Job(); job.me = job
+    NOTES = {weakref.ref(job, lambda reference: None): big()}
+    del job
+    """
+    with Script(tmp_path, source, python) as script:
+        assert script.report()["findings"][0]["kind"] == "retained"
+
+
+def test_what_a_running_loop_iterates_over_is_held_by_its_frame(python, tmp_path):
+    source = """
+    def train():
+        for _ in [None, big()]:
+            print("READY", flush=True)
+            sys.stdin.read()
+    train()
+    """
+    with Script(tmp_path, source, python) as script:
+        (trace,) = script.report()["findings"][0]["traces"]
+    assert trace["start"]["description"] == "running frame of train"
+
+
+def test_dead_classes_get_no_fix_that_would_not_free_them(python, tmp_path):
+    with Script(tmp_path, "for _ in range(5000): type('Made', (), {})", python) as script:
+        (finding,) = script.report()["findings"]
+    assert finding["instances"] >= 5000
+    assert (finding["bytes"], finding["fixes"]) == (0, [])
+
+
+def test_the_site_in_the_code_that_makes_the_class_comes_first(python, tmp_path):
+    source = """
+    class Other: pass
+    class Job: pass
+    def unrelated():
+        other = Other()
+        other.me = other
+    def leak():
+        job = Job()
+        job.me = job  # HERE
+        job.data = big()
+    leak()
+    """
+    with Script(tmp_path, source, python) as script:
+        sites = script.report()["findings"][0]["fixes"][0]["sites"]
+        assert sites[0]["line"] == script.line_of("# HERE")

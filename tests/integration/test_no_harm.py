@@ -143,6 +143,7 @@ def test_a_busy_target_gives_no_false_leak_and_keeps_working(python, tmp_path):
     "source",
     [
         "BALLAST = bytearray(b'x') * (2100 << 20)",
+        "ZEROS = bytes(3 << 30); ZEROS.count(1)",
         "import mmap; RESERVED = mmap.mmap(-1, 1 << 40, flags=0x4002)  # private, no reserve",
     ],
 )

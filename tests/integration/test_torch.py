@@ -104,3 +104,31 @@ def test_what_cannot_be_counted_is_warned_of_and_never_called_a_leak(torch_pytho
     assert [f for f in found["findings"] if f["verdict"] == "leak"] == []
     assert "sparse" in found["warnings"][0]
     assert "grad_fn" in found["warnings"][1]
+
+
+def test_borrowed_memory_counts_once_and_belongs_to_its_lender(torch_python, tmp_path):
+    source = """
+    import numpy, torch
+    def leak(tensor):
+        cycle = [tensor]
+        cycle.append(cycle)
+    ARRAY, RAW = numpy.ones(4 << 20, "uint8"), big(8)
+    OWNED = torch.ones(16 << 20, dtype=torch.uint8)
+    for _ in range(3):
+        leak(torch.from_numpy(ARRAY))
+        leak(torch.from_numpy(ARRAY[1000:]))
+        leak(torch.frombuffer(RAW, dtype=torch.uint8))
+        leak(torch.from_numpy(OWNED.numpy()))
+        leak(torch.from_dlpack(OWNED))
+        leak(OWNED.untyped_storage()[: 1 << 20])
+    leak(torch.from_numpy(numpy.ones(2 << 20, "uint8")))
+    leak(torch.ones(1 << 20, dtype=torch.uint8).share_memory_())
+    """
+    with Script(tmp_path, source, torch_python) as script:
+        found = script.report()
+        script.ask("gc.collect()")
+        after = script.report()
+    (cpu,) = found["devices"]
+    assert (cpu["bytes"], cpu["leaked_bytes"]) == (31 * MIB, 3 * MIB)
+    assert found["warnings"] == []
+    assert after["devices"][0]["leaked_bytes"] == 0

@@ -167,3 +167,13 @@ def test_a_report_from_a_file_equals_the_live_one(leaking, tmp_path):
     leaking.process.kill()
     leaking.path.unlink()
     assert report("leaks", tmp_path / "x.unpin")["findings"] == live
+
+
+def test_output_to_standard_output_keeps_the_log_behind_it(leaking, tmp_path):
+    log = tmp_path / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as stream:
+        subprocess.run(
+            [UNPIN, "leaks", "-p", str(leaking.pid), "-o", "/dev/stdout"], stdout=stream, check=True
+        )
+    assert log.read_text().startswith("earlier\nPython 3.")

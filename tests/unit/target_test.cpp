@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <filesystem>
+#include <fstream>
+
 #include "capture/capture.h"
 #include "target/memory.h"
 #include "target/proc_files.h"
@@ -83,6 +86,23 @@ TEST(Maps, DevicesSharedMemoryAndReservationsAreLeftOut) {
   ASSERT_EQ(mappings.size(), 2);
   EXPECT_EQ(mappings[0].file, "/opt/my env/python");
   EXPECT_TRUE(mappings[1].writable && mappings[1].file.empty());
+}
+
+TEST(SpareMemory, IsTheLeastOfTheMachineAndEveryEnclosingCgroup) {
+  const std::filesystem::path root =
+      ::testing::TempDir() + "unpin-cgroups-" + std::to_string(::getpid());
+  const auto write = [&](const char* path, const char* text) {
+    std::filesystem::create_directories((root / path).parent_path());
+    std::ofstream(root / path) << text;
+  };
+  write("proc/meminfo", "MemTotal: 100 kB\nMemAvailable: 50 kB\n");
+  EXPECT_EQ(spare_memory(root), 50 * 1024);
+  write("proc/self/cgroup", "0::/job/step\n");
+  write("sys/fs/cgroup/job/step/memory.max", "max\n");
+  write("sys/fs/cgroup/job/memory.max", "9000\n");
+  write("sys/fs/cgroup/job/memory.current", "8000\n");
+  EXPECT_EQ(spare_memory(root), 1000);
+  std::filesystem::remove_all(root);
 }
 
 TEST(Refusal, NamesTheCauseAndItsRemedy) {

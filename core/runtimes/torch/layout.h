@@ -17,6 +17,9 @@ inline constexpr std::string_view kAutogradMeta = "N5torch8autograd12AutogradMet
 inline constexpr std::string_view kViewMeta = "N5torch8autograd22DifferentiableViewMetaE";
 inline constexpr std::string_view kNode = "N5torch8autograd4NodeE";
 
+inline constexpr std::string_view kAllocator = "N3c109AllocatorE";
+inline constexpr std::string_view kMappedFile = "N2at12MapAllocatorE";
+
 inline constexpr uint64_t kStrongCount = 8;
 
 /// How a Python wrapper (THPVariable, THPStorage) and its C++ object own each other.
@@ -44,6 +47,11 @@ inline constexpr uint64_t kInlineSizes = 5;
 
 inline constexpr uint64_t kStorageData = 16, kStorageDeviceType = 40, kStorageDeviceIndex = 41;
 inline constexpr uint64_t kStorageBytes = 48, kStorageIsSymbolic = 56, kStorageWrapper = 80;
+
+inline constexpr uint64_t kStorageContext = 32;  // what the data's deleter is called with
+inline constexpr auto kStorageAllocatorOffsets = std::to_array<uint64_t>({64, 72});
+// In the context of from_blob: the first capture of its std::function, after or before the pointer.
+inline constexpr auto kLenderOffsets = std::to_array<uint64_t>({8, 0});
 
 // AutogradMeta starts with a std::string: 32 bytes, or 8 in wheels with the pre-C++11 ABI.
 inline constexpr auto kGradOffsets = std::to_array<uint64_t>({40, 16});

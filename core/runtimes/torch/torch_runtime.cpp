@@ -10,6 +10,7 @@
 #include "native/rtti.h"
 #include "python/naming.h"
 #include "python/origins.h"
+#include "runtimes/loans.h"
 #include "runtimes/torch/layout.h"
 
 namespace unpin::torch {
@@ -32,6 +33,7 @@ class TorchRuntime final : public Runtime {
       types.learn(
           {name, Shape::Storage, [this](Walker&, const Object& o) { read_storage_wrapper(o); }});
     }
+    types.learn({"numpy.ndarray", Shape::Object, {}, {{48, "base"}}, 0, false});
     bare_tensor_ = types.add_native("Tensor", Shape::Tensor, [this](Walker&, const Object& o) {
       read_tensor(o.node, o.address);
     });
@@ -43,6 +45,7 @@ class TorchRuntime final : public Runtime {
   void finish() override {
     Snapshot& draft = walker_.draft();
     if (python::find_module(draft, "torch._C") == NodeId::None) return;
+    settle_loans(walker_, std::move(loans_));
     // A storage is read after the tensors that lead to it, so only now is it known to be a buffer.
     std::ranges::sort(draft.buffers, {}, &Buffer::node);
     for (Tensor& tensor : draft.tensors) {
@@ -202,7 +205,37 @@ class TorchRuntime final : public Runtime {
       ++unreadable_;
       return;
     }
-    walker_.draft().buffers.push_back({node, walker_.builder().string(device), size, data});
+    const Buffer buffer{node, walker_.builder().string(device), size, data};
+    const Address context = bytes.pointer(kStorageContext);
+    if (context == data || is_own_allocation(bytes, context)) {
+      walker_.draft().buffers.push_back(buffer);
+      return;
+    }
+    loans_.push_back({buffer, lender_in(context)});
+    if (loans_.back().lender != NodeId::None)
+      link_native(loans_.back().lender, "<lender>", LabelKind::Fixed);
+  }
+
+  /// Pinned and shared memory have a context too. A slice names its parent's allocator.
+  bool is_own_allocation(const View& storage, Address context) {
+    const auto is_allocator = [&](uint64_t offset) {
+      return rtti_.is_a(storage.pointer(offset), kAllocator);
+    };
+    return !rtti_.is_a(context, kStorageImpl) &&
+           (std::ranges::any_of(kStorageAllocatorOffsets, is_allocator) ||
+            rtti_.is_a(context, kMappedFile));
+  }
+
+  /// A slice of a storage keeps that storage; from_numpy and frombuffer keep the Python object.
+  NodeId lender_in(Address context) {
+    if (rtti_.is_a(context, kStorageImpl))
+      return node_of(context, kStorageWrapper, kStorageImpl, bare_storage_);
+    for (const uint64_t offset : kLenderOffsets) {
+      if (const NodeId lender = walker_.guess_node_at(memory_.pointer(context + offset));
+          lender != NodeId::None)
+        return lender;
+    }
+    return NodeId::None;
   }
 
   /// Users write `model.head.weight`, and a model's or an optimizer's own tensors are no leak.
@@ -257,6 +290,7 @@ class TorchRuntime final : public Runtime {
   const TensorLayout* layout_ = nullptr;  // set by the first wrapper, before any bare tensor is met
   ClassId bare_tensor_;
   ClassId bare_storage_;
+  std::vector<Loan> loans_;
   uint64_t unreadable_ = 0;
   uint64_t storageless_ = 0;
   uint64_t with_graph_ = 0;
