@@ -83,8 +83,7 @@ void walk(Memory& memory, const python::Interpreter& python, SnapshotBuilder& bu
   python::learn_other_builtins(walker);
   const std::vector<std::unique_ptr<Runtime>> runtimes = make_runtimes(walker);
 
-  progress.at("walking the heap");
-  python::add_tracked_objects(walker);
+  python::add_tracked_objects(walker, progress);
   python::add_roots(walker);
   walker.read_all(progress);
   if (memory.failure()) return;

@@ -11,7 +11,7 @@ using platform::kWord;
 
 /// Follows one direction of a circular list, checking each link against the opposite one. A thread
 /// may have stopped halfway through linking an object; the list is then open at that place.
-bool add_list(Walker& walker, Address head, bool forward, bool frozen) {
+bool add_list(Walker& walker, Address head, bool forward, bool frozen, Progress& progress) {
   const auto neighbour = [&](Address link, bool next) {
     return Address{walker.memory().word(link + (next ? 0 : kWord)) & ~abi::kGcLinkFlags};
   };
@@ -20,6 +20,7 @@ bool add_list(Walker& walker, Address head, bool forward, bool frozen) {
     if (following == head) return true;
     if (following == Address::Null || neighbour(following, !forward) != link) return false;
     link = following;
+    if (walker.draft().node_count() % 1024 == 0) progress.at("listing objects");
     const NodeId node = walker.node_at(link + abi::kGcHeader);
     if (node != NodeId::None)
       walker.draft().flags[node].set(NodeFlag::Tracked).set(NodeFlag::Frozen, frozen);
@@ -133,7 +134,7 @@ void add_threads(Walker& walker, Address interpreter, const RootClasses& classes
 
 }  // namespace
 
-void add_tracked_objects(Walker& walker) {
+void add_tracked_objects(Walker& walker, Progress& progress) {
   for (const Address state : walker.python().states(walker.memory())) {
     const Address gc = state + walker.layout().interpreter.gc;
     const Address young = gc + abi::kGcGenerations;
@@ -142,8 +143,8 @@ void add_tracked_objects(Walker& walker) {
     for (const Address head : {gc + abi::kGcPermanent, young + 2 * abi::kGenerationSize,
                                young + abi::kGenerationSize, young}) {
       const bool frozen = head == gc + abi::kGcPermanent;
-      if (add_list(walker, head, true, frozen)) continue;
-      add_list(walker, head, false, frozen);
+      if (add_list(walker, head, true, frozen, progress)) continue;
+      add_list(walker, head, false, frozen, progress);
       walker.warn(
           "A list of the collector was being changed, so a few dead objects may be missing.");
     }

@@ -6,7 +6,7 @@ namespace unpin::python {
 
 /// Makes a node of every object that the collector tracks, oldest first. Nothing else reaches the
 /// dead ones.
-void add_tracked_objects(Walker& walker);
+void add_tracked_objects(Walker& walker, Progress& progress);
 
 /// Makes the roots: each interpreter with its modules, threads, running frames and exit handlers.
 void add_roots(Walker& walker);

@@ -19,6 +19,7 @@ installed_pythons() {
 # Like installed_pythons, but fetches one when there is none.
 pythons() {
   local found
+  command -v python3 >/dev/null || need_packages python3
   found=$(installed_pythons "$1")
   if [[ -z $found ]]; then
     say "Installing Python $1 in $CACHE/python"

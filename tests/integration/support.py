@@ -30,7 +30,12 @@ LLDB = setting("UNPIN_LLDB")
 
 
 def faulty_reads(mode):
-    return {"LD_PRELOAD": str(BUILD / "tests/libfaulty_reads.so"), "FAULTY_READS": mode}
+    # LD_PRELOAD cannot hold a path with a space in it.
+    return {
+        "LD_LIBRARY_PATH": str(BUILD / "tests"),
+        "LD_PRELOAD": "libfaulty_reads.so",
+        "FAULTY_READS": mode,
+    }
 
 
 def run(*command, env=None, **options):

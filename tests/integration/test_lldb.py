@@ -27,6 +27,7 @@ def lldb(*commands, pid=None, folder, env=None):
     source = f"command source --stop-on-error false '{script}'"
     done = run(LLDB, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
     assert done.returncode >= 0
+    assert "cannot be preloaded" not in done.stderr
     assert "lldb version" in done.stdout, "LLDB did not survive"
     return done.stdout + done.stderr
 
