@@ -126,7 +126,8 @@ class SiteFinder {
   std::optional<size_t> subscripted(size_t index) const {
     const Instruction& whole = program_[index];
     if (whole.column < 0) return std::nullopt;
-    for (size_t before = index; before-- > 0 && index - before < kLongestExpression;) {
+    for (size_t distance = 1; distance <= std::min(index, kLongestExpression); ++distance) {
+      const size_t before = index - distance;
       if (program_[before].line == whole.line && program_[before].column == whole.column)
         return before;
     }
@@ -144,9 +145,9 @@ class SiteFinder {
   /// but it loops.
   bool assigns_empty_containers(size_t last) const {
     bool found = false;
-    for (size_t index = last + 1; index-- > 0 && program_[index].line == program_[last].line &&
-                                  last - index < kLongestExpression;) {
-      const Instruction& instruction = program_[index];
+    for (size_t distance = 0; distance <= std::min(last, kLongestExpression); ++distance) {
+      const Instruction& instruction = program_[last - distance];
+      if (instruction.line != program_[last].line) break;
       const bool builds = instruction.op == Op::BuildContainer;
       if (instruction.op >= Op::Jump || instruction.op == Op::Call ||
           instruction.op == Op::LoadConstant || (builds && instruction.argument != 0))
