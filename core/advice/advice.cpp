@@ -23,6 +23,11 @@ Rule rule_for(Reason reason) {
     case Reason::Traceback: return advice::traceback;
     case Reason::SpentLocal: return advice::spent_local;
     case Reason::SmallView: return advice::small_view;
+    case Reason::KeepsGraph: return advice::keeps_graph;
+    case Reason::ContextOutput: return advice::context_output;
+    case Reason::GradGraph: return advice::grad_graph;
+    case Reason::TraceCapture: return advice::trace_capture;
+    case Reason::JitCache: return advice::jit_cache;
     case Reason::Chain: return advice::chain;
     case Reason::Entries: return advice::entries;
     case Reason::CycleEdge: return advice::cycle_edge;
@@ -33,6 +38,7 @@ Rule rule_for(Reason reason) {
 }
 
 std::string advice_for(const Snapshot& snapshot, const Finding& finding, const Fix& fix) {
+  if (finding.kind == Kind::Refcount) return advice::lost_count(snapshot, finding);
   std::vector<std::string> sentences;
   if (&fix == &finding.fixes.front()) {
     if (std::string cause = advice::root_cause(snapshot, finding); !cause.empty())

@@ -70,6 +70,8 @@ bool has_reason(const Fix& fix, Reason reason) {
 
 std::string weak_alternative(const Case& at) {
   const Shape shape = at.snapshot.shape(at.target);
+  if (passes(at, "grad_fn"))
+    return " Each also keeps an autograd graph, which x.detach() would let go.";
   if (shape == Shape::Tensor) return " Or keep less than the tensor, such as .item().";
   if (shape == Shape::Method)
     return " Or store weakref.WeakMethod(method), and resolve it where it is called.";
@@ -176,6 +178,7 @@ std::string value_holds_key(const Case& at) {
 }
 
 std::string entries(const Case& at) {
+  if (at.edge.edges.native) return native_entries(at);
   if (at.edge.edges.holder_shape == Shape::Cache) {
     return fmt::format("The cache keeps its results: give it a {}maxsize, or call cache_clear().",
                        at.edge.edges.bounded ? "smaller " : "");

@@ -38,6 +38,12 @@ std::string capture(const Case& at) {
         "Stop capturing {0}: {1} only compares its identity, so capture id({0}) instead.",
         at.name(), function_name(at));
   }
+  if (at.is_dead() && at.snapshot.shape(at.target) == Shape::Tensor && passes(at, "_hooks")) {
+    return fmt::format(
+        "The hook {1} holds {0}, whose graph holds the hook: capture {0}.detach(), or remove the "
+        "hook through its handle once it has run.",
+        at.name(), function_name(at));
+  }
   return fmt::format(
       "Stop capturing {0} in {1}: pass it as an argument, or capture only what is needed of it{2}.",
       at.name(), function_name(at),
@@ -131,9 +137,10 @@ std::string small_view(const Case& at) {
   const Tensor* view = at.snapshot.tensor(end);
   const Buffer* buffer = buffer_behind(at.snapshot, end);
   if (view == nullptr || buffer == nullptr)
-    return "A small view keeps its whole buffer alive: store view.clone().";
-  return fmt::format("A view of {} keeps its whole {} buffer alive: store view.clone().",
-                     format_bytes(at.snapshot.element_bytes(*view)), format_bytes(buffer->bytes));
+    return "A small view keeps its whole buffer alive: store a copy.";
+  return fmt::format("A view of {} keeps its whole {} buffer alive: store {}.",
+                     format_bytes(at.snapshot.element_bytes(*view)), format_bytes(buffer->bytes),
+                     how_to_copy(at.snapshot, end));
 }
 
 std::string chain(const Case& at) {

@@ -34,6 +34,22 @@ std::string root_cause(const Snapshot& snapshot, const Finding& finding);
 /// Whether the container is one of a torch module's or tensor's tables of hooks.
 bool is_hook_table(const Case& at);
 
+/// Whether a trace of the finding has an edge whose name ends so.
+bool passes(const Case& at, std::string_view edge_name);
+
+/// The call that gives a view a buffer of its own, in the view's library.
+std::string_view how_to_copy(const Snapshot& snapshot, NodeId view);
+
+/// For a Refcount finding, which has no edge.
+std::string lost_count(const Snapshot& snapshot, const Finding& finding);
+
+std::string keeps_graph(const Case& at);
+std::string context_output(const Case& at);
+std::string grad_graph(const Case& at);
+std::string trace_capture(const Case& at);
+std::string jit_cache(const Case& at);
+std::string native_entries(const Case& at);
+
 std::string keyed_dict(const Case& at);
 std::string cache_key(const Case& at);
 std::string value_holds_key(const Case& at);

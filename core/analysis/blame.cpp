@@ -86,6 +86,30 @@ Culprit Blame::way_back(const Link& entry) const {
   return {entry.edge_class, Reason::ValueHoldsKey};
 }
 
+/// The last edge that can be cut above a tensor that has a grad_fn, unless a graph holds it.
+std::optional<Culprit> Blame::holder_of_graph(uint32_t tensor) const {
+  uint32_t node = tensor;
+  for (int hops = 0; hops < kLongestWayBack && scene_.tree.via[node] != kNone; ++hops) {
+    const EdgeClassId id = scene_.region.links[scene_.tree.via[node]].edge_class;
+    if (id != EdgeClassId::None && study_.classes()[id].cuttable)
+      return Culprit{id, Reason::KeepsGraph};
+    node = scene_.tree.parent[node];
+    if (snapshot_.shape(scene_.region.nodes[node]) == Shape::Backward) break;
+  }
+  return std::nullopt;
+}
+
+Reason Blame::reason_for(const Link& link) const {
+  const EdgeClass& edges = study_.classes()[link.edge_class];
+  if (snapshot_.shape(scene_.region.nodes[link.to]) == Shape::Traceback) return Reason::Traceback;
+  if (snapshot_.label(link.edge).flags.has(LabelFlag::Spent)) return Reason::SpentLocal;
+  if (edges.kind == LabelKind::Capture) return Reason::Capture;
+  if (edges.native && edges.name != StringId::Empty) return Reason::JitCache;
+  if (edges.holder_shape == Shape::Graph && snapshot_.strings[edges.name] == kCapturedInputs)
+    return Reason::TraceCapture;
+  return edges.is_entries() ? Reason::Entries : Reason::OwnData;
+}
+
 bool Blame::only_its_dict_holds(const Link& entry) const {
   const Region& region = scene_.region;
   return entry.key != kNone && region.rooting[entry.key] == Rooting::None &&
@@ -98,6 +122,7 @@ std::optional<Culprit> Blame::step_to(uint32_t node) const {
   const uint32_t index = scene_.tree.via[node];
   const Link& link = scene_.region.links[index];
   if (link.edge_class == EdgeClassId::None) return std::nullopt;
+  if (is_grad_fn(snapshot_, link.edge)) return holder_of_graph(link.from);
   const EdgeClass& edges = study_.classes()[link.edge_class];
   if (!edges.cuttable) return std::nullopt;
   if (edges.part) {
@@ -113,11 +138,7 @@ std::optional<Culprit> Blame::step_to(uint32_t node) const {
   if (edges.is_entries() && edges.sibling != EdgeClassId::None && only_its_dict_holds(link)) {
     return Culprit{edges.sibling, keyed};
   }
-  Reason reason = edges.is_entries() ? Reason::Entries : Reason::OwnData;
-  if (edges.kind == LabelKind::Capture) reason = Reason::Capture;
-  if (snapshot_.label(link.edge).flags.has(LabelFlag::Spent)) reason = Reason::SpentLocal;
-  if (snapshot_.shape(scene_.region.nodes[node]) == Shape::Traceback) reason = Reason::Traceback;
-  return Culprit{link.edge_class, reason};
+  return Culprit{link.edge_class, reason_for(link)};
 }
 
 std::vector<uint32_t> Blame::steps_of(uint32_t pattern) const {
@@ -134,7 +155,9 @@ std::optional<Culprit> Blame::judge_dead(uint32_t pattern, bool leave_cycle) {
       patterns_[steps.empty() ? pattern : patterns_[steps.front()].parent].step;
   std::optional<Culprit> bridge;
   for (const uint32_t step : steps) {
-    if (patterns_[step].step->reason == Reason::Capture) bridge = patterns_[step].step;
+    const Reason reason = patterns_[step].step->reason;
+    if (reason == Reason::TraceCapture) return patterns_[step].step;
+    if (reason == Reason::Capture) bridge = patterns_[step].step;
   }
   if ((!cycle_break || leave_cycle) && !steps.empty())
     return bridge ? bridge : patterns_[steps.front()].step;
@@ -189,11 +212,19 @@ std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view, bool
   if (steps.empty()) return std::nullopt;
   for (const uint32_t step : steps) {
     const Reason reason = patterns_[step].step->reason;
-    if (reason == Reason::SpentLocal || reason == Reason::Traceback) return patterns_[step].step;
+    if (reason == Reason::SpentLocal || reason == Reason::Traceback || reason == Reason::KeepsGraph)
+      return patterns_[step].step;
   }
   if (small_view) return Culprit{patterns_[steps.back()].step->edges, Reason::SmallView};
-  if (const std::optional<Culprit> choice = where_it_multiplies(steps, is_registered))
-    return choice;
+  const std::optional<Culprit> registry = where_it_multiplies(steps, is_registered);
+  // A library's cache of traces is meant to grow; what the traces hold is up to the user.
+  if (!registry || !study_.evidence(registry->edges).in_user_code) {
+    for (const uint32_t step : steps) {
+      const Reason reason = patterns_[step].step->reason;
+      if (reason == Reason::TraceCapture || reason == Reason::JitCache) return patterns_[step].step;
+    }
+  }
+  if (registry) return registry;
 
   // One object is held. Below the last edge that the program changes lies the object's own data.
   const EdgeClassId outermost = patterns_[steps.front()].step->edges;
@@ -210,18 +241,22 @@ std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view, bool
 }
 
 std::optional<Culprit> Blame::first_choice(uint32_t node, std::span<const Culprit> earlier) {
+  // Nothing above a leaked count can be cut, and what is below is only its data.
+  if (scene_.fate.life[node] == Life::Lost) return std::nullopt;
   const uint32_t pattern = pattern_of_[node];
-  const bool is_dead = patterns_[pattern].is_dead;
-  // A cycle that this many cuts have not broken is left by its way out.
-  const bool variant = is_dead ? earlier.size() >= kMostCycleBreaks
-                               : study_.is_mostly_unused(scene_.region.nodes[node]);
+  if (patterns_[pattern].is_dead) {
+    // A cycle that this many cuts have not broken is left by its way out.
+    const bool leave_cycle = earlier.size() >= kMostCycleBreaks;
+    const auto [entry, is_new] = dead_verdicts_.try_emplace({pattern, leave_cycle});
+    if (is_new) entry->second = judge_dead(pattern, leave_cycle);
+    return entry->second;
+  }
+  const bool small_view = study_.is_mostly_unused(scene_.region.nodes[node]);
   const bool is_registered = std::ranges::any_of(earlier, [&](const Culprit& culprit) {
     return study_.classes()[culprit.edges].is_entries();
   });
-  const auto [entry, is_new] = verdicts_.try_emplace({pattern, variant, is_registered});
-  if (is_new)
-    entry->second =
-        is_dead ? judge_dead(pattern, variant) : judge_live(pattern, variant, is_registered);
+  const auto [entry, is_new] = live_verdicts_.try_emplace({pattern, small_view, is_registered});
+  if (is_new) entry->second = judge_live(pattern, small_view, is_registered);
   return entry->second;
 }
 

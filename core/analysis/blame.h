@@ -37,6 +37,8 @@ class Blame {
   uint32_t start_pattern(uint32_t node);
   uint32_t extend(uint32_t pattern, Culprit step);
   std::optional<Culprit> step_to(uint32_t node) const;
+  std::optional<Culprit> holder_of_graph(uint32_t tensor) const;
+  Reason reason_for(const Link& link) const;
   Culprit way_back(const Link& entry) const;
   bool only_its_dict_holds(const Link& entry) const;
   std::vector<uint32_t> steps_of(uint32_t pattern) const;
@@ -51,7 +53,8 @@ class Blame {
   std::vector<uint32_t> pattern_of_;
   absl::flat_hash_map<std::tuple<uint32_t, EdgeClassId, Reason>, uint32_t> extensions_;
   std::map<Cut, uint32_t> cycle_patterns_;
-  std::map<std::tuple<uint32_t, bool, bool>, std::optional<Culprit>> verdicts_;
+  std::map<std::tuple<uint32_t, bool, bool>, std::optional<Culprit>> live_verdicts_;
+  std::map<std::pair<uint32_t, bool>, std::optional<Culprit>> dead_verdicts_;
 };
 
 }  // namespace unpin

@@ -14,7 +14,8 @@ BufferList list_buffers(Study& study, uint64_t min_bytes, uint64_t limit) {
     return std::tuple(is_host(snapshot, buffer->device), ~buffer->bytes);
   });
 
-  BufferList list{.devices = bytes_by_device(snapshot, buffer_nodes(snapshot))};
+  BufferList list{.devices = bytes_by_device(snapshot, buffer_nodes(snapshot)),
+                  .accounting = account_for(study)};
   for (const Buffer* buffer : buffers) {
     if (buffer->bytes < min_bytes || list.rows.size() >= limit) {
       list.unlisted.bytes += buffer->bytes;
@@ -27,6 +28,8 @@ BufferList list_buffers(Study& study, uint64_t min_bytes, uint64_t limit) {
                   .shown = buffer->node,
                   .kind = kind_of(scene.fate.life[node]),
                   .owner = expression_for(snapshot, scene, node)};
+    // An array can be its own buffer.
+    row.tensors = uint64_t{snapshot.tensor(buffer->node) != nullptr};
     for (const uint32_t link : scene.region.in[node]) {
       const Tensor* tensor = snapshot.tensor(scene.region.nodes[scene.region.links[link].from]);
       if (tensor == nullptr || tensor->storage != buffer->node) continue;

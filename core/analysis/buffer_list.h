@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/accounting.h"
 #include "analysis/finding.h"
 
 namespace unpin {
@@ -19,6 +20,7 @@ struct BufferList {
   std::vector<DeviceBytes> devices;
   std::vector<BufferRow> rows;  // device before host, then the largest first
   DeviceBytes unlisted;
+  Accounting accounting;
 };
 
 BufferList list_buffers(Study& study, uint64_t min_bytes, uint64_t limit);

@@ -21,6 +21,11 @@ enum class Reason : uint8_t {
   Traceback,
   SpentLocal,
   SmallView,
+  KeepsGraph,
+  ContextOutput,
+  GradGraph,
+  TraceCapture,
+  JitCache,
   Chain,
   // Entries of a long-lived container.
   Entries,

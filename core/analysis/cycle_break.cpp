@@ -116,6 +116,11 @@ class Ranker {
     const Shape shape = snapshot_.shape(target);
     candidate.backwardness = backwardness(edges, evidence, candidate);
     Reason reason = reason_for(edges, shape, candidate.backwardness);
+    if (edges.holder_shape == Shape::Backward && edges.kind == LabelKind::Attribute)
+      reason = Reason::ContextOutput;
+    if (edges.holder_shape == Shape::Tensor && snapshot_.strings[edges.name] == "grad" &&
+        snapshot_.follow(target, "grad_fn") != NodeId::None)
+      reason = Reason::GradGraph;
     if (reason == Reason::BackPointer && !is_self_named(snapshot_, target) &&
         shape == Shape::Dict && !evidence.from_argument) {
       reason = Reason::CycleEdge;  // its own dict
@@ -123,7 +128,8 @@ class Ranker {
     // A shape that is sure outranks the signs; an exception's own fields are a last resort.
     constexpr int kSure = 20;
     if (reason == Reason::BoundCallable || reason == Reason::OwnClosure ||
-        reason == Reason::Capture) {
+        reason == Reason::Capture || reason == Reason::ContextOutput ||
+        reason == Reason::GradGraph) {
       candidate.backwardness = kSure;
     } else if (reason == Reason::StoredException || reason == Reason::Traceback) {
       candidate.backwardness = edges.holder_shape == Shape::Exception ? kSure - 1 : kSure;

@@ -48,6 +48,11 @@ std::string_view class_name(const Snapshot& snapshot, NodeId node) {
   return without_locals(snapshot.strings[snapshot.type(node).name]);
 }
 
+std::string qualified_name(const Snapshot& snapshot, ClassId type) {
+  return fmt::format("{}.{}", snapshot.strings[snapshot.classes[type].module],
+                     snapshot.strings[snapshot.classes[type].name]);
+}
+
 std::string_view scope_name(const Snapshot& snapshot, ScopeId scope) {
   return scope == ScopeId::None ? std::string_view()
                                 : snapshot.strings[snapshot.scopes[scope].name];
@@ -82,6 +87,7 @@ std::string describe_node(const Snapshot& snapshot, NodeId node) {
     case Shape::Method: return phrase("bound method", callee_name(snapshot, node, "__func__"));
     case Shape::Cache: return phrase("lru_cache", callee_name(snapshot, node, "<function>"));
     case Shape::ThreadLocal: return type == "_local" ? "threading.local" : std::string(type);
+    case Shape::Graph:
     case Shape::Thread: return phrase(type, snapshot.text(node));
     case Shape::Class: {
       const ClassId defined = snapshot.defined_class(node);
@@ -123,6 +129,7 @@ std::string describe_edge(const Snapshot& snapshot, EdgeId edge) {
     case LabelKind::Value:
       if (!name.empty()) return fmt::format("['{}']", name);
       return fmt::format("[{}]", describe_key(snapshot, snapshot.key_of(edge)));
+    case LabelKind::Native: return "holds";
     case LabelKind::Through: break;
   }
   return "contains";
@@ -142,9 +149,17 @@ const Buffer* buffer_behind(const Snapshot& snapshot, NodeId node) {
 }
 
 bool is_self_named(const Snapshot& snapshot, NodeId node) {
-  if (snapshot.shape(node) == Shape::Exception) return false;
+  const Shape shape = snapshot.shape(node);
+  if (shape == Shape::Exception) return false;
+  if (shape == Shape::Tensor || shape == Shape::Backward) return true;
   return snapshot.scope(node) != ScopeId::None || snapshot.defined_class(node) != ClassId::None ||
          snapshot.type(node).origin != Origin::Standard;
+}
+
+bool is_grad_fn(const Snapshot& snapshot, EdgeId edge) {
+  return snapshot.shape(snapshot.target[edge]) == Shape::Backward &&
+         snapshot.label(edge).kind == LabelKind::Fixed &&
+         snapshot.strings[snapshot.label(edge).name] == "grad_fn";
 }
 
 Origin origin_of(const Snapshot& snapshot, NodeId node) {

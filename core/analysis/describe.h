@@ -18,6 +18,8 @@ struct Location {
 std::string_view without_locals(std::string_view qualified_name);
 
 std::string_view class_name(const Snapshot& snapshot, NodeId node);
+/// With its module: "torch.nn.parameter.Parameter".
+std::string qualified_name(const Snapshot& snapshot, ClassId type);
 std::string_view scope_name(const Snapshot& snapshot, ScopeId scope);
 
 /// "function retry", "list[2]", "Tensor float32[1024, 1024]".
@@ -41,6 +43,9 @@ const Buffer* buffer_behind(const Snapshot& snapshot, NodeId node);
 /// Whether a node's attributes can be named after its own class or code. A list, an exception or a
 /// SimpleNamespace says nothing by itself, and goes by the name of what holds it.
 bool is_self_named(const Snapshot& snapshot, NodeId node);
+
+/// Whether the edge leads from a tensor into its autograd graph.
+bool is_grad_fn(const Snapshot& snapshot, EdgeId edge);
 
 /// Whose code a node is, or is an instance of.
 Origin origin_of(const Snapshot& snapshot, NodeId node);

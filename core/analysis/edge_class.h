@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "analysis/region.h"
 
@@ -13,6 +14,7 @@ struct EdgeClass {
   std::string identity;  // the label with modules and enclosing functions; the same in every run
   LabelKind kind = LabelKind::Fixed;  // Item for all entries; Key for a mapping's keys alone
   StringId name{};
+  std::vector<std::string> traced;  // the functions whose traces or compiled code the edges keep
 
   // What declares the name: a class, a function or module, or the edge that holds its holder.
   ClassId type = ClassId::None;
@@ -27,6 +29,7 @@ struct EdgeClass {
   bool nameless = false;  // under a container that only native code holds
   bool part = false;      // a model's or an optimizer's own make-up
   bool bounded = false;
+  bool native = false;  // entries that a search found in the native memory of the holder
 
   bool is_entries() const { return kind == LabelKind::Item || kind == LabelKind::Key; }
 };

@@ -1,6 +1,10 @@
 #include "analysis/edge_classes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <map>
+#include <set>
 
 #include "analysis/describe.h"
 #include "base/text.h"
@@ -22,8 +26,16 @@ std::string spell(LabelKind kind, std::string_view holder, std::string_view name
   }
 }
 
+bool can_be_changed(LabelKind kind, Shape holder) {
+  if (kind == LabelKind::Native)
+    return holder == Shape::Object || holder == Shape::Native || holder == Shape::Code ||
+           holder == Shape::Module;
+  return kind != LabelKind::Fixed && !(is_entry(kind) && holder == Shape::Tuple);
+}
+
 /// Of the edges into a container, the one with the lowest rank names it.
 int rank_as_name(const EdgeClass& edge) {
+  if (edge.native) return 9;
   switch (edge.kind) {
     case LabelKind::Attribute:
     case LabelKind::Global: return edge.origin == Origin::User ? 1 : 3;
@@ -50,6 +62,41 @@ EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, R
     for (const uint32_t index : whole.out[node]) {
       if (needs_name(whole.links[index])) classify(whole.links[index], names[node]);
     }
+  }
+  name_caches_after_functions();
+}
+
+EdgeClassId EdgeClasses::named_cache(StringId name) {
+  const std::string text(snapshot_.strings[name]);
+  return intern({.label = text,
+                 .identity = text,
+                 .kind = LabelKind::Item,
+                 .name = name,
+                 .origin = Origin::Library,
+                 .cuttable = true,
+                 .native = true});
+}
+
+// Several caches go at once, and users know them by the function that they compiled.
+void EdgeClasses::name_caches_after_functions() {
+  constexpr size_t kMostNamed = 3;
+  std::map<EdgeClassId, std::set<std::string>> functions;
+  for (const Link& link : whole_.links) {
+    const Label& label = snapshot_.label(link.edge);
+    if (label.kind != LabelKind::Native || label.name == StringId::Empty) continue;
+    const NodeId wrapped = snapshot_.follow(whole_.nodes[link.from], "__wrapped__");
+    if (wrapped != NodeId::None && snapshot_.scope(wrapped) != ScopeId::None &&
+        origin_of(snapshot_, wrapped) == Origin::User)
+      functions[link.edge_class].emplace(
+          without_locals(scope_name(snapshot_, snapshot_.scope(wrapped))));
+  }
+  for (const auto& [id, names] : functions) {
+    EdgeClass& cache = classes_[id];
+    cache.traced.assign(names.begin(),
+                        std::next(names.begin(), std::min(names.size(), kMostNamed)));
+    cache.label = shorten(fmt::format("{} of {}{}", cache.label, fmt::join(cache.traced, ", "),
+                                      names.size() > kMostNamed ? ", …" : ""),
+                          kLongestLabel);
   }
 }
 
@@ -111,6 +158,11 @@ EdgeClass EdgeClasses::own_class(NodeId holder, const Label& label) const {
       is_own ? without_locals(snapshot_.strings[type.name]) : class_name(snapshot_, holder);
   result.identity = fmt::format("{}{}.{}", defined != ClassId::None ? "class " : "",
                                 snapshot_.strings[type.module], snapshot_.strings[type.name]);
+  if (snapshot_.shape(holder) == Shape::Graph && snapshot_.strings[label.name] == kCapturedInputs) {
+    result.label = fmt::format("{}({})", class_name(snapshot_, holder), snapshot_.text(holder));
+    result.identity = result.label;
+    result.traced = {std::string(snapshot_.text(holder))};
+  }
   if (label.kind == LabelKind::ContextValue) result.identity.clear();
   return result;
 }
@@ -121,7 +173,8 @@ EdgeClass EdgeClasses::named_class(const Link& link, NodeId holder, Name name) c
     return {.label = type,
             .identity = type,
             .origin = snapshot_.type(holder).origin,
-            .nameless = whole_.rooting[link.from] == Rooting::Unexplained};
+            .nameless = whole_.rooting[link.from] >= Rooting::Unexplained &&
+                        snapshot_.shape(holder) != Shape::Native};
   }
   const EdgeClass& parent = classes_[name.edge];
   const auto with_key = [&](std::string text) {
@@ -140,12 +193,18 @@ EdgeClass EdgeClasses::named_class(const Link& link, NodeId holder, Name name) c
 void EdgeClasses::classify(Link& link, Name name) {
   const Label& label = snapshot_.label(link.edge);
   if (label.kind == LabelKind::Through) return;
+  if (label.kind == LabelKind::Native && label.name != StringId::Empty) {
+    link.edge_class = named_cache(label.name);
+    return;
+  }
   const NodeId holder = snapshot_.unfolded(whole_.nodes[link.from]);
   if (name.edge != EdgeClassId::None) {
     const EdgeClass& parent = classes_[name.edge];
     const bool recurs = !is_entry(label.kind) && parent.parent != EdgeClassId::None &&
                         parent.kind == label.kind && parent.name == label.name;
-    if (recurs || parent.depth >= kDeepestName) {
+    const bool is_same_holder = label.kind == LabelKind::Native && parent.native &&
+                                snapshot_.shape(holder) == Shape::Native;
+    if (recurs || is_same_holder || parent.depth >= kDeepestName) {
       link.edge_class = name.edge;
       return;
     }
@@ -168,18 +227,16 @@ void EdgeClasses::classify(Link& link, Name name) {
     result.holder_shape = snapshot_.shape(holder);
     result.bounded = bounded;
     result.part |= label.flags.has(LabelFlag::Part);
-    const bool immutable = label.kind == LabelKind::Fixed ||
-                           (is_entry(label.kind) && result.holder_shape == Shape::Tuple);
-    result.cuttable = !immutable && !result.nameless;
+    result.cuttable = can_be_changed(label.kind, result.holder_shape) && !result.nameless;
     result.label = spell(label.kind, result.label, snapshot_.strings[label.name]);
     result.identity = spell(label.kind, result.identity, snapshot_.strings[label.name]);
-    known->second = is_entry(label.kind) ? add_entries(std::move(result), label.kind)
+    known->second = is_entry(label.kind) ? add_entries(std::move(result), label.kind, holder)
                                          : intern(std::move(result));
   }
   link.edge_class = known->second;
 }
 
-EdgeClassId EdgeClasses::add_entries(EdgeClass entries, LabelKind wanted) {
+EdgeClassId EdgeClasses::add_entries(EdgeClass entries, LabelKind wanted, NodeId holder) {
   const auto add = [&](LabelKind kind, std::string_view suffix) {
     EdgeClass variant = entries;
     variant.kind = kind;
@@ -190,6 +247,13 @@ EdgeClassId EdgeClasses::add_entries(EdgeClass entries, LabelKind wanted) {
     if (!variant.cuttable) variant.identity += "!";
     return intern(std::move(variant));
   };
+  if (wanted == LabelKind::Native) {
+    entries.native = true;
+    if (is_self_named(snapshot_, holder)) entries.origin = origin_of(snapshot_, holder);
+    return add(LabelKind::Item, entries.parent == EdgeClassId::None
+                                    ? "[<native>]"
+                                    : fmt::format("[<in {}>]", class_name(snapshot_, holder)));
+  }
   const EdgeClassId all = add(LabelKind::Item, "[*]");
   if (wanted != LabelKind::Key && wanted != LabelKind::Value) return all;
   const EdgeClassId keys = add(LabelKind::Key, "[<key>]");

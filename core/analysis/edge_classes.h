@@ -24,6 +24,11 @@ class EdgeClasses {
   const EdgeClass& operator[](EdgeClassId id) const { return classes_[id]; }
   const Column<EdgeClassId, EdgeClass>& all() const { return classes_; }
 
+  /// Whether a link of class `id` goes when `cut` does, or is the other half of such an entry.
+  bool is_in(EdgeClassId id, EdgeClassId cut) const {
+    return id != EdgeClassId::None && (id == cut || classes_[id].sibling == cut);
+  }
+
   /// Copies the classes to a region that lies within the whole.
   void annotate(Region& part) const;
 
@@ -43,7 +48,9 @@ class EdgeClasses {
   void classify(Link& link, Name name);
   EdgeClass own_class(NodeId holder, const Label& label) const;
   EdgeClass named_class(const Link& link, NodeId holder, Name name) const;
-  EdgeClassId add_entries(EdgeClass entries, LabelKind wanted);
+  EdgeClassId named_cache(StringId name);
+  void name_caches_after_functions();
+  EdgeClassId add_entries(EdgeClass entries, LabelKind wanted, NodeId holder);
   EdgeClassId intern(EdgeClass edge_class);
 
   const Snapshot& snapshot_;

@@ -27,6 +27,9 @@ class Replay {
     if (!unreached(Life::Uncollectable).empty()) {
       for (const Life stage : {Life::Collectable, Life::Uncollectable}) sweep(stage);
     }
+    if (std::ranges::find(region_.rooting, Rooting::Lost) != region_.rooting.end()) {
+      for (const uint32_t node : unreached(Life::Lost)) fate_.life[node] = Life::Lost;
+    }
     return std::move(fate_);
   }
 
@@ -76,7 +79,9 @@ class Replay {
       pending.push_back(node);
     };
     for (uint32_t node = 0; node < region_.size(); ++node) {
-      if (is_root(node) || (stage == Life::Collectable && looks_rooted_to_collector(node)))
+      const bool is_in_question = stage == Life::Lost && region_.rooting[node] == Rooting::Lost;
+      if ((is_root(node) && !is_in_question) ||
+          (stage == Life::Collectable && looks_rooted_to_collector(node)))
         reach(node);
     }
     while (!pending.empty()) {

@@ -12,6 +12,7 @@ enum class Life : uint8_t {
   Freed,          // reference counting alone
   Collectable,    // gc.collect()
   Uncollectable,  // unreachable, yet the collector leaves it
+  Lost,           // only a leaked count keeps it
   Reachable,
 };
 

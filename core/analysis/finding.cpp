@@ -8,6 +8,7 @@
 #include <set>
 
 #include "analysis/blame.h"
+#include "analysis/lost_counts.h"
 
 namespace unpin {
 namespace {
@@ -17,26 +18,60 @@ constexpr size_t kMostTried = 12;
 // Two of a thing may be "current" and "previous"; three look like a habit.
 constexpr uint64_t kSuspectEntries = 3;
 
-bool is_in(const Study& study, const Link& link, EdgeClassId id) {
-  return link.edge_class == id ||
-         (link.edge_class != EdgeClassId::None && study.classes()[link.edge_class].sibling == id);
-}
-
 uint64_t count_held(const Study& study, const Region& region, EdgeClassId id) {
   absl::flat_hash_set<uint32_t> keys;
   absl::flat_hash_set<uint32_t> values;
   for (const Link& link : region.links) {
-    if (!is_in(study, link, id)) continue;
+    if (!study.classes().is_in(link.edge_class, id)) continue;
     const bool is_key = study.classes()[link.edge_class].kind == LabelKind::Key;
     (is_key ? keys : values).insert(link.to);
   }
   return study.classes()[id].kind == LabelKind::Key || values.empty() ? keys.size() : values.size();
 }
 
-bool is_suspect(Study& study, const Region& region, const Culprit& culprit) {
-  if (culprit.reason != Reason::Entries) return is_known_shape(culprit.reason);
-  return study.evidence(culprit.edges).grows && !study.classes()[culprit.edges].bounded &&
-         count_held(study, region, culprit.edges) >= kSuspectEntries;
+/// Whether a tensor's graph starts with a run of one operation, as that of a running total does.
+bool is_accumulated(const Snapshot& snapshot, NodeId tensor) {
+  NodeId node = snapshot.follow(tensor, "grad_fn");
+  for (uint64_t run = 1; run < kSuspectEntries && node != NodeId::None; ++run) {
+    NodeId same = NodeId::None;
+    for (const EdgeId edge : snapshot.edges(node)) {
+      if (class_name(snapshot, snapshot.target[edge]) == class_name(snapshot, node))
+        same = snapshot.target[edge];
+    }
+    node = same;
+  }
+  return node != NodeId::None;
+}
+
+/// Every training step has a graph in a variable or two, and in a library's outputs.
+bool is_stray_graph(Study& study, const Region& region, EdgeClassId id) {
+  const EdgeClass& edges = study.classes()[id];
+  const bool is_variable = edges.kind == LabelKind::Local || edges.kind == LabelKind::Global;
+  const bool is_users = study.evidence(id).in_user_code;
+  if (edges.is_entries())
+    return (is_users || study.evidence(id).grows) &&
+           count_held(study, region, id) >= kSuspectEntries;
+  return (is_users && !is_variable) || std::ranges::any_of(region.links, [&](const Link& link) {
+           return link.edge_class == id &&
+                  is_accumulated(study.snapshot(), study.snapshot().shown(region.nodes[link.to]));
+         });
+}
+
+bool is_suspect(Study& study, const HolderGroup& group, const Region& region,
+                const Culprit& culprit) {
+  const EdgeClass& edges = study.classes()[culprit.edges];
+  const auto holds_many = [&] {
+    return count_held(study, region, culprit.edges) >= kSuspectEntries;
+  };
+  switch (culprit.reason) {
+    case Reason::KeepsGraph: return is_stray_graph(study, region, culprit.edges);
+    case Reason::TraceCapture:
+    case Reason::JitCache: return group.targets.size() >= kSuspectEntries;
+    case Reason::Entries:
+      if (edges.native) return edges.origin != Origin::Library && holds_many();
+      return study.evidence(culprit.edges).grows && !edges.bounded && holds_many();
+    default: return is_known_shape(culprit.reason);
+  }
 }
 
 /// Each instance has a running frame of its own, as when threads are started and never stopped.
@@ -53,7 +88,7 @@ bool is_held_by_many_threads(const Snapshot& snapshot, const HolderGroup& group,
   return frames.size() >= kSuspectEntries && functions.size() == 1;
 }
 
-std::string signature_of(const Study& study, const HolderGroup& group, const Scene& scene) {
+std::string names_in(const Study& study, const HolderGroup& group, const Scene& scene) {
   std::set<std::string> parts;
   for (const Culprit& culprit : group.culprits)
     parts.insert(study.classes()[culprit.edges].identity);
@@ -65,16 +100,20 @@ std::string signature_of(const Study& study, const HolderGroup& group, const Sce
       parts.insert("out " + study.classes()[id].identity);
     }
   }
+  if (group.native_holder != ClassId::None)
+    parts.insert(qualified_name(study.snapshot(), group.native_holder));
   const bool has_bytes = study.snapshot().buffer(group.targets.front()) != nullptr;
-  const std::string text = fmt::format("{} {} {}\n{}", to_string(kind_of(group.life)),
-                                       raw(group.rest), has_bytes, fmt::join(parts, "\n"));
-  return fmt::format("{:08x}", XXH32(text.data(), text.size(), 0));
+  return fmt::format("{} {} {}\n{}", to_string(kind_of(group.life)), raw(group.rest), has_bytes,
+                     fmt::join(parts, "\n"));
 }
 
 NodeId largest_target(const Snapshot& snapshot, const HolderGroup& group) {
   return *std::ranges::max_element(group.targets, {}, [&](NodeId node) {
     const Buffer* buffer = snapshot.buffer(node);
-    return buffer == nullptr ? 0 : buffer->bytes;
+    // The deepest part of a graph shows how long it has become.
+    const bool is_graph =
+        !group.culprits.empty() && group.culprits.front().reason == Reason::KeepsGraph;
+    return std::pair(buffer == nullptr ? 0 : buffer->bytes, is_graph ? node : NodeId{});
   });
 }
 
@@ -85,10 +124,11 @@ bool shows_a_cut(const Trace& trace) {
 
 class Explainer {
  public:
-  Explainer(Study& study, const HolderGroup& group)
+  Explainer(Study& study, const HolderGroup& group, const Scene& scene)
       : study_(study),
         group_(group),
-        region_(study.region_of(group.targets)),
+        scene_(scene),
+        region_(scene.region),
         cut_(cut_of(group.culprits)),
         sample_(region_.index_of(largest_target(study.snapshot(), group))),
         around_sample_(study.region_of(std::span(&region_.nodes[sample_], 1))) {}
@@ -120,8 +160,7 @@ class Explainer {
     if (group_.culprits.empty()) return {};
     std::vector<Fix> fixes{make_fix(group_.culprits)};
     if (group_.rest != HolderGroup::Rest::Nothing) return fixes;
-    const Scene scene = study_.scene_without(region_, {});
-    std::vector<Culprit> choices = Blame(study_, scene).choices(sample_);
+    std::vector<Culprit> choices = Blame(study_, scene_).choices(sample_);
     std::ranges::stable_sort(choices, {}, [](const Culprit& choice) {
       return is_known_shape(choice.reason) ? Reason::KeyedDict : choice.reason;
     });
@@ -149,8 +188,9 @@ class Explainer {
       const auto own = std::ranges::find(region->links, id, &Link::edge_class);
       if (own != region->links.end()) return own->edge;
     }
-    return std::ranges::find_if(region_.links,
-                                [&](const Link& link) { return is_in(study_, link, id); })
+    return std::ranges::find_if(
+               region_.links,
+               [&](const Link& link) { return study_.classes().is_in(link.edge_class, id); })
         ->edge;
   }
 
@@ -168,7 +208,8 @@ class Explainer {
 
   Study& study_;
   const HolderGroup& group_;
-  Region region_;
+  const Scene& scene_;
+  const Region& region_;
   Cut cut_;
   uint32_t sample_;
   Region around_sample_;
@@ -177,7 +218,8 @@ class Explainer {
 }  // namespace
 
 std::string_view to_string(Kind kind) {
-  constexpr auto kNames = std::to_array<std::string_view>({"cycle", "uncollectable", "retained"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"cycle", "uncollectable", "retained", "refcount"});
   return kNames[raw(kind)];
 }
 
@@ -188,6 +230,7 @@ std::string_view to_string(Verdict verdict) {
 
 Kind kind_of(Life life) {
   if (life == Life::Reachable) return Kind::Retained;
+  if (life == Life::Lost) return Kind::Refcount;
   return life == Life::Uncollectable ? Kind::Uncollectable : Kind::Cycle;
 }
 
@@ -206,33 +249,39 @@ std::vector<Location> Fix::sites() const {
   return all;
 }
 
-Finding measure(Study& study, const HolderGroup& group) {
-  const Region region = study.region_of(group.targets);
+std::string signature_of(std::string_view names) {
+  return fmt::format("{:08x}", XXH32(names.data(), names.size(), 0));
+}
+
+Finding diagnose(Study& study, const HolderGroup& group, const Region& region) {
   const Scene scene = study.scene_without(region, {});
-  Finding finding{.signature = signature_of(study, group, scene),
+  Finding finding{.signature = signature_of(names_in(study, group, scene)),
                   .kind = kind_of(group.life),
                   .rest = group.rest,
                   .instances = group.targets.size(),
                   .bytes = buffer_bytes(study.snapshot(), group.targets),
                   .devices = bytes_by_device(study.snapshot(), group.targets),
                   .targets = group.targets};
-  if (group.life != Life::Reachable) {
+  if (group.life == Life::Lost) {
+    finding.verdict = Verdict::Leak;
+    finding.rest = HolderGroup::Rest::Nothing;
+    finding.instances = std::ranges::count(region.rooting, Rooting::Lost);
+  } else if (group.life != Life::Reachable) {
     finding.verdict = Verdict::Leak;
     finding.instances = std::ranges::count_if(scene.tree.cycles, &Cycle::is_outermost);
   } else if (!group.culprits.empty()) {
-    finding.instances = count_held(study, region, group.culprits.front().edges);
+    // An entry of JAX's caches is in several of them, in many pieces.
+    if (group.culprits.front().reason != Reason::JitCache)
+      finding.instances = count_held(study, region, group.culprits.front().edges);
     const bool all_suspect = std::ranges::all_of(
-        group.culprits, [&](const Culprit& c) { return is_suspect(study, region, c); });
+        group.culprits, [&](const Culprit& c) { return is_suspect(study, group, region, c); });
     if (all_suspect || is_held_by_many_threads(study.snapshot(), group, scene))
       finding.verdict = Verdict::Suspect;
   }
-  return finding;
-}
-
-void explain(Study& study, const HolderGroup& group, Finding& finding) {
-  Explainer explainer(study, group);
-  finding.fixes = explainer.fixes();
+  Explainer explainer(study, group, scene);
+  finding.fixes = group.life == Life::Lost ? std::vector{release_of(finding)} : explainer.fixes();
   finding.traces = explainer.traces();
+  return finding;
 }
 
 }  // namespace unpin

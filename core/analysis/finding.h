@@ -9,7 +9,7 @@
 
 namespace unpin {
 
-enum class Kind : uint8_t { Cycle, Uncollectable, Retained };
+enum class Kind : uint8_t { Cycle, Uncollectable, Retained, Refcount };
 enum class Verdict : uint8_t { Leak, Suspect, Held };
 
 std::string_view to_string(Kind kind);
@@ -25,7 +25,7 @@ struct FixEdge {
 };
 
 struct Fix {
-  std::vector<FixEdge> edges;
+  std::vector<FixEdge> edges;  // none for a leaked count
   uint64_t frees_bytes = 0;  // tested on the graph; more than the finding's if the edges hold more
   bool needs_collection = false;
   std::string advice;  // filled in by advice/
@@ -44,14 +44,17 @@ struct Finding {
   std::vector<DeviceBytes> devices;
   uint64_t objects = 0;  // the dead objects that its cycles keep, and their own size
   uint64_t object_bytes = 0;
-  bool is_minor = false;  // under the size threshold
+  uint64_t lost_references = 0;  // of a Refcount finding
+  bool is_minor = false;         // under the size threshold
   std::vector<NodeId> targets;
   std::vector<Fix> fixes;
   std::vector<Trace> traces;  // of one instance; one for each holder
 };
 
-/// Measures a group and judges it. `explain` adds the fixes and traces, which cost more.
-Finding measure(Study& study, const HolderGroup& group);
-void explain(Study& study, const HolderGroup& group, Finding& finding);
+/// Measures a group, judges it, and finds its fixes and traces. `region` is that of its targets.
+Finding diagnose(Study& study, const HolderGroup& group, const Region& region);
+
+/// A short hash of names that are the same in every run.
+std::string signature_of(std::string_view names);
 
 }  // namespace unpin

@@ -34,10 +34,10 @@ class Grouper {
       test(std::move(group));
     }
     std::vector<HolderGroup> groups;
-    for (auto& [key, group] : finished_) {
-      std::ranges::sort(group.targets);
-      groups.push_back(std::move(group));
-    }
+    groups.reserve(finished_.size());
+    for (auto& [key, group] : finished_) groups.push_back(std::move(group));
+    join_graphs_to_their_owners(groups);
+    for (HolderGroup& group : groups) std::ranges::sort(group.targets);
     return groups;
   }
 
@@ -45,17 +45,22 @@ class Grouper {
   /// Gives each of the targets, which all still live in `scene`, one more culprit.
   void split(const HolderGroup& group, const Scene& scene, Blame& blame) {
     std::map<Culprit, HolderGroup> parts;
-    std::map<Rest, HolderGroup> stuck;
+    std::map<std::pair<Rest, ClassId>, HolderGroup> stuck;
     for (const NodeId target : group.targets) {
       const uint32_t node = scene.region.index_of(target);
       const std::optional<Culprit> next = blame.first_choice(node, group.culprits);
       const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) ==
                                       group.culprits.end();
-      (is_new ? parts[*next]
-              : stuck[scene.region.rooting[scene.tree.start[node]] == Rooting::Unexplained
-                          ? Rest::Native
-                          : Rest::Fixed])
-          .targets.push_back(target);
+      const uint32_t start = scene.tree.start[node];
+      if (is_new) {
+        parts[*next].targets.push_back(target);
+      } else if (scene.region.rooting[start] < Rooting::Unexplained) {
+        stuck[{Rest::Fixed, ClassId::None}].targets.push_back(target);
+      } else {
+        const ClassId holder = study_.snapshot().class_of[scene.region.nodes[start]];
+        stuck[{Rest::Native, group.culprits.empty() ? holder : ClassId::None}].targets.push_back(
+            target);
+      }
     }
     for (auto& [next, part] : parts) {
       part.life = group.life;
@@ -66,7 +71,8 @@ class Grouper {
     // Cuts that leave a dead cycle whole, as in a class, are no fix at all.
     const std::vector<Culprit> useful =
         group.life == Life::Reachable ? group.culprits : std::vector<Culprit>();
-    for (auto& [rest, part] : stuck) finish({useful, std::move(part.targets), group.life, rest});
+    for (auto& [why, part] : stuck)
+      finish({useful, std::move(part.targets), group.life, why.first, why.second});
   }
 
   void test(HolderGroup group) {
@@ -104,11 +110,38 @@ class Grouper {
     }
   }
 
+  /// Objects that leak with sizeable data of their own take their autograd graphs with them, and
+  /// detaching would free only a part.
+  void join_graphs_to_their_owners(std::vector<HolderGroup>& groups) {
+    constexpr uint64_t kSmallShare = 8;
+    const auto bytes = [&](const HolderGroup& group) {
+      return buffer_bytes(study_.snapshot(), group.targets);
+    };
+    for (HolderGroup& graph : groups) {
+      if (graph.culprits.size() != 1 || graph.culprits.front().reason != Reason::KeepsGraph)
+        continue;
+      const Region region = study_.region_of(graph.targets);
+      const auto owner = std::ranges::find_if(groups, [&](const HolderGroup& other) {
+        return other.culprits.size() == 1 && other.culprits.front().reason <= Reason::Entries &&
+               other.culprits.front().reason != Reason::KeepsGraph && other.life == graph.life &&
+               other.rest == Rest::Nothing && !other.targets.empty() &&
+               std::ranges::count(region.links, other.culprits.front().edges, &Link::edge_class) !=
+                   0 &&
+               bytes(other) >= bytes(graph) / kSmallShare &&
+               releases(study_, region, graph, cut_of(other.culprits));
+      });
+      if (owner == groups.end()) continue;
+      owner->targets.insert(owner->targets.end(), graph.targets.begin(), graph.targets.end());
+      graph.targets.clear();
+    }
+    std::erase_if(groups, [](const HolderGroup& group) { return group.targets.empty(); });
+  }
+
   void finish(HolderGroup group) {
     Cut cut = cut_of(group.culprits);
     std::ranges::sort(cut);
     const auto [entry, is_new] =
-        finished_.try_emplace({group.life, group.rest, std::move(cut)}, group);
+        finished_.try_emplace({group.life, group.rest, std::move(cut), group.native_holder}, group);
     if (is_new) return;
     HolderGroup& known = entry->second;
     // The larger part speaks for both: one small view does not make a list of tensors a list of
@@ -123,7 +156,7 @@ class Grouper {
   Study& study_;
   uint64_t budget_;
   std::deque<HolderGroup> pending_;
-  std::map<std::tuple<Life, Rest, Cut>, HolderGroup> finished_;
+  std::map<std::tuple<Life, Rest, Cut, ClassId>, HolderGroup> finished_;
 };
 
 }  // namespace

@@ -22,6 +22,7 @@ struct HolderGroup {
   std::vector<NodeId> targets;    // ascending
   Life life = Life::Reachable;
   Rest rest = Rest::Nothing;
+  ClassId native_holder = ClassId::None;  // with no culprits: the class at which the ways start
 };
 
 /// Cuts the most likely edge above each target, looks at what still holds it, and so on until it

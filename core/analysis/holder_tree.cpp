@@ -9,16 +9,17 @@
 namespace unpin {
 namespace {
 
-// A way's cost says how little it would tell the user. The two large ones put a whole kind last.
+// A way's cost says how little it would tell the user. The large ones put a whole kind last.
 constexpr uint64_t kFrameCost = 1;
 constexpr uint64_t kLibraryRootCost = 6;
 constexpr uint64_t kUnexplainedRootCost = uint64_t{1} << 36U;
 constexpr uint64_t kSelfSustainedCost = uint64_t{1} << 40U;
+constexpr uint64_t kLostRootCost = uint64_t{1} << 44U;
 
 uint64_t cost_of(const Label& label) {
   // A model is one thing however deep it is, so it names its weights before an optimizer does.
   if (label.kind == LabelKind::Through || label.flags.has(LabelFlag::Part)) return 0;
-  if (label.kind != LabelKind::Fixed) return 1;
+  if (label.kind != LabelKind::Fixed && label.kind != LabelKind::Native) return 1;
   return label.flags.has(LabelFlag::Inferred) ? 4 : 3;
 }
 
@@ -68,12 +69,13 @@ class TreeBuilder {
  private:
   using Offer = std::tuple<uint64_t, uint32_t, uint32_t, uint32_t>;  // cost, link, parent, node
 
-  bool is_reachable(uint32_t node) const { return fate_.life[node] == Life::Reachable; }
+  bool is_reachable(uint32_t node) const { return fate_.life[node] >= Life::Lost; }
   bool is_dead(uint32_t node) const {
     return !is_reachable(node) && fate_.life[node] != Life::Freed;
   }
 
   uint64_t start_cost(uint32_t index) const {
+    if (region_.rooting[index] == Rooting::Lost) return kLostRootCost;
     if (region_.rooting[index] == Rooting::Unexplained) {
       // Of a buffer and the tensors above it, start from the one that nothing else explains.
       return kUnexplainedRootCost * (region_.in[index].empty() ? 1 : 2);

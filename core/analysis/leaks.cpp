@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/lost_counts.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -46,7 +47,8 @@ class LeakFinder {
       : study_(study),
         snapshot_(study.snapshot()),
         options_(options),
-        unclaimed_(weigh_cycles(snapshot_, study.whole())) {}
+        unclaimed_(weigh_cycles(snapshot_, study.whole())),
+        lost_(study) {}
 
   LeakReport run() && {
     report_.warnings = snapshot_.process.warnings;
@@ -54,6 +56,8 @@ class LeakFinder {
     summarise_devices(buffers);
     for (const HolderGroup& group : group_by_holders(study_, buffers)) add(group);
     add_empty_cycles();
+    add_lost_counts();
+    report_.accounting = account_for(study_);
     rank();
     return std::move(report_);
   }
@@ -69,10 +73,9 @@ class LeakFinder {
     }
   }
 
-  Garbage claim_cycles(const HolderGroup& group) {
+  Garbage claim_cycles(const Region& region) {
     Garbage sum;
-    if (group.life == Life::Reachable) return sum;
-    for (const NodeId node : study_.region_of(group.targets).nodes) {
+    for (const NodeId node : region.nodes) {
       const auto cycle = unclaimed_.extract(node);
       if (cycle.empty()) continue;
       sum.objects += cycle.mapped().objects;
@@ -83,7 +86,10 @@ class LeakFinder {
 
   void add(const HolderGroup& group) {
     const uint64_t bytes = buffer_bytes(snapshot_, group.targets);
-    const Garbage garbage = claim_cycles(group);
+    const bool is_dead = group.life < Life::Lost;
+    const bool is_needed = is_dead || bytes >= options_.min_bytes || options_.all;
+    const Region region = is_needed ? study_.region_of(group.targets) : Region();
+    const Garbage garbage = is_dead ? claim_cycles(region) : Garbage();
     const bool is_minor = std::max(bytes, garbage.bytes) < options_.min_bytes;
     if (is_minor && !options_.all) {
       report_.folded.bytes += bytes;
@@ -91,11 +97,11 @@ class LeakFinder {
       if (bytes == 0) report_.folded.empty_cycles += group.targets.size();
       return;
     }
-    Finding finding = measure(study_, group);
+    Finding finding = diagnose(study_, group, region);
     finding.objects = garbage.objects;
     finding.object_bytes = garbage.bytes;
     finding.is_minor = is_minor;
-    explain(study_, group, finding);
+    if (group.life == Life::Lost) lost_.claim(region, finding);
     if (group.rest == HolderGroup::Rest::Untested && !is_minor) {
       report_.warnings.push_back(
           fmt::format("Finding {} ({}) has more holders than unpin followed.", finding.signature,
@@ -118,6 +124,16 @@ class LeakFinder {
     for (const HolderGroup& group : group_by_holders(study_, starts)) add(group);
   }
 
+  void add_lost_counts() {
+    for (Finding& finding : lost_.remaining(options_.min_bytes)) {
+      if (finding.is_minor && !options_.all) {
+        report_.folded.lost_counts += finding.instances;
+      } else {
+        report_.findings.push_back(std::move(finding));
+      }
+    }
+  }
+
   void rank() {
     const auto key = [&](const Finding& finding) {
       uint64_t on_devices = 0;
@@ -136,6 +152,7 @@ class LeakFinder {
   const Snapshot& snapshot_;
   const LeakOptions& options_;
   std::map<NodeId, Garbage> unclaimed_;
+  LostCounts lost_;
   LeakReport report_;
 };
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/accounting.h"
 #include "analysis/finding.h"
 
 namespace unpin {
@@ -21,12 +22,14 @@ struct LeakReport {
   std::vector<DeviceSummary> devices;
   std::vector<Finding> findings;  // ranked
   std::vector<std::string> warnings;
+  Accounting accounting;
 
   /// What is under the threshold and not listed.
   struct Folded {
     uint64_t findings = 0;
     uint64_t bytes = 0;
     uint64_t empty_cycles = 0;  // dead cycles that pin no buffer
+    uint64_t lost_counts = 0;   // objects with a leaked count that pin none
   } folded;
 
   /// What --check fails on.

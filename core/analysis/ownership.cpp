@@ -27,6 +27,7 @@ Ownership::Ownership(const Snapshot& snapshot)
 // Too many edges make a root as well: one of them is then false, and may hide a real owner.
 Rooting Ownership::rooting(NodeId node) const {
   if (snapshot_.has(node, NodeFlag::Root)) return Rooting::Anchor;
+  if (snapshot_.has(node, NodeFlag::Lost)) return Rooting::Lost;
   const size_t edges = references_to(node).size();
   return edges == 0 || edges != snapshot_.owners[node] ? Rooting::Unexplained : Rooting::None;
 }
@@ -36,7 +37,9 @@ std::vector<NodeId> Ownership::possibly_dead() const {
   std::vector<bool> reached(snapshot_.node_count());
   std::vector<NodeId> pending;
   for (const NodeId front : snapshot_.nodes()) {
-    if (!reached[raw(front)] && rooting(front) == Rooting::None) continue;
+    if (!reached[raw(front)] &&
+        (rooting(front) == Rooting::None || rooting(front) == Rooting::Lost))
+      continue;
     reached[raw(front)] = true;
     for (pending.push_back(front); !pending.empty();) {
       const NodeId node = pending.back();

@@ -24,8 +24,13 @@ class Ownership {
         .subspan(starts_[raw(node)], starts_[raw(node) + 1] - starts_[raw(node)]);
   }
   Rooting rooting(NodeId node) const;
+  uint32_t unexplained_owners(NodeId node) const {
+    const uint32_t owners = snapshot_.owners[node];
+    return owners - static_cast<uint32_t>(std::min<size_t>(owners, references_to(node).size()));
+  }
 
-  /// The nodes that no root reaches by plain strong edges: the dead, and values of weak keys.
+  /// The nodes that no root reaches by plain strong edges: the dead, the lost, and values of weak
+  /// keys.
   std::vector<NodeId> possibly_dead() const;
 
   Region region_of(std::span<const NodeId> targets);

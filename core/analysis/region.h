@@ -14,6 +14,7 @@ enum class Rooting : uint8_t {
   None,
   Anchor,       // alive by itself; edges into it do not matter
   Unexplained,  // its count and its edges disagree, so something unseen may hold it
+  Lost,         // its count is too high, and nothing in the process holds the rest
 };
 
 /// An edge that holds, between two nodes of a Region.

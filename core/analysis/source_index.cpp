@@ -197,6 +197,10 @@ SourceIndex::Sites SourceIndex::with_callers(const EdgeClass& own, Sites found) 
   // The interpreter's own list of exit handlers is added to by C code.
   const bool is_exit_handlers = own.is_entries() && own.label.starts_with(kExitHandlers);
   Sites callers = is_exit_handlers ? callers_of("register") : Sites();
+  // And a gradient is stored by torch's engine.
+  if (own.holder_shape == Shape::Tensor && snapshot_.strings[own.name] == "grad" && own.part) {
+    if (callers = callers_of("backward"); !callers.empty()) return callers;
+  }
   if (!found.empty() && is_users(*found.front())) return found;
   for (const Site* site : found) {
     std::string_view name = scope_name(snapshot_, site->scope);
@@ -208,12 +212,44 @@ SourceIndex::Sites SourceIndex::with_callers(const EdgeClass& own, Sites found) 
   return callers;
 }
 
+/// The user's calls of these functions, then where they are defined.
+std::vector<Location> SourceIndex::sites_of_functions(std::span<const std::string> names) const {
+  std::vector<Location> sites;
+  const auto add = [&](const Scope& scope, uint32_t line) {
+    const Location location{std::string(snapshot_.strings[scope.file]), line};
+    if (sites.size() < kMostSites && std::ranges::find(sites, location) == sites.end())
+      sites.push_back(location);
+  };
+  const auto last_part = [](std::string_view name) { return name.substr(name.rfind('.') + 1); };
+  for (const std::string& name : names) {
+    for (const Site* call : callers_of(last_part(name)))
+      add(snapshot_.scopes[call->scope], call->line);
+    for (const Scope& scope : snapshot_.scopes.values()) {
+      if (scope.origin == Origin::User && scope.is_module == 0 &&
+          last_part(snapshot_.strings[scope.name]) == last_part(name))
+        add(scope, scope.line);
+    }
+  }
+  return sites;
+}
+
+/// The user's calls of the object in a variable, or else where they add to it.
+SourceIndex::Sites SourceIndex::uses_of(const EdgeClass& variable) const {
+  const Sites additions = sites_of(variable, SiteAction::Add);
+  return additions.empty() ? callers_of(snapshot_.strings[variable.name]) : additions;
+}
+
 Evidence SourceIndex::evidence(const Column<EdgeClassId, EdgeClass>& classes,
                                EdgeClassId id) const {
   const EdgeClass& own = classes[id];
+  if (!own.traced.empty()) return {.sites = sites_of_functions(own.traced)};
   Evidence evidence;
   Sites found;
-  if (own.is_entries()) {
+  if (own.native) {
+    // No bytecode shows what native code does, and a library's structures are many and harmless.
+    evidence.may_grow = true;
+    if (own.parent != EdgeClassId::None) found = uses_of(classes[own.parent]);
+  } else if (own.is_entries()) {
     evidence.grows =
         own.holder_shape == Shape::Cache || (own.parent == EdgeClassId::None && own.cuttable);
     // `RESULTS.put(x)` adds to `RESULTS.queue`, so every name on the way up is tried.

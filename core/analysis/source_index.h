@@ -45,6 +45,8 @@ class SourceIndex {
   void weigh_container(const EdgeClass& variable, unsigned depth, Evidence& evidence,
                        Sites& found) const;
   Sites callers_of(std::string_view function) const;
+  std::vector<Location> sites_of_functions(std::span<const std::string> names) const;
+  Sites uses_of(const EdgeClass& variable) const;
   Sites with_callers(const EdgeClass& own, Sites found) const;
   void weigh_variable(const EdgeClass& variable, Evidence& evidence, Sites& found) const;
 

@@ -1,8 +1,10 @@
 #include "analysis/trace.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analysis/cycle_break.h"
+#include "base/text.h"
 
 namespace unpin {
 namespace {
@@ -10,9 +12,8 @@ namespace {
 constexpr size_t kLongestShown = 24;
 
 bool is_marked(const Study& study, const Link& link, const Cut& marked) {
-  if (link.edge_class == EdgeClassId::None) return false;
-  const auto has = [&](EdgeClassId id) { return std::ranges::find(marked, id) != marked.end(); };
-  return has(link.edge_class) || has(study.classes()[link.edge_class].sibling);
+  return std::ranges::any_of(
+      marked, [&](EdgeClassId id) { return study.classes().is_in(link.edge_class, id); });
 }
 
 /// A tensor stands for its storage.
@@ -60,7 +61,7 @@ std::vector<Hop> hops_of(const Study& study, const Region& region, std::span<con
     const bool repeats =
         !folded.empty() && snapshot.label_of[folded.back().edge] == snapshot.label_of[hop.edge] &&
         folded.back().is_cut == hop.is_cut && !is_entry(snapshot.label(hop.edge).kind) &&
-        snapshot.class_of[folded.back().from] == snapshot.class_of[hop.from];
+        class_name(snapshot, folded.back().from) == class_name(snapshot, hop.from);
     if (repeats) {
       ++folded.back().repeats;
       folded.back().to = hop.to;
@@ -72,10 +73,10 @@ std::vector<Hop> hops_of(const Study& study, const Region& region, std::span<con
   return folded;
 }
 
-/// The arcs of the tree that lead to `node`, at most `limit` of them.
-std::vector<Arc> tree_path(const HolderTree& tree, uint32_t node, size_t limit = SIZE_MAX) {
+/// The arcs of the tree that lead to `node`.
+std::vector<Arc> tree_path(const HolderTree& tree, uint32_t node) {
   std::vector<Arc> path;
-  for (; tree.parent[node] != kNone && path.size() < limit; node = tree.parent[node]) {
+  for (; tree.parent[node] != kNone; node = tree.parent[node]) {
     path.push_back({tree.parent[node], node, tree.via[node]});
   }
   std::ranges::reverse(path);
@@ -101,6 +102,21 @@ std::vector<Arc> shortest_loop(Study& study, const Region& region, const Cycle& 
   return loop;
 }
 
+std::string name_of_start(const Snapshot& snapshot, const Region& region, uint32_t index) {
+  const NodeId start = snapshot.shown(region.nodes[index]);
+  const Shape shape = snapshot.shape(start);
+  if (shape == Shape::Module) return std::string(scope_name(snapshot, snapshot.scope(start)));
+  if (region.rooting[index] >= Rooting::Unexplained && snapshot.owners[start] != 0) {
+    return fmt::format("<{}> → {}",
+                       region.rooting[index] == Rooting::Lost ? "leaked count" : "native code",
+                       class_name(snapshot, start));
+  }
+  // Describing a container counts its entries, and each of them may ask for this.
+  const bool is_container = shape >= Shape::List && shape <= Shape::Set;
+  return fmt::format("<{}>", is_container ? std::string(class_name(snapshot, start))
+                                          : describe_node(snapshot, start));
+}
+
 }  // namespace
 
 Trace trace_to(Study& study, const Scene& scene, uint32_t node, const Cut& marked) {
@@ -118,7 +134,7 @@ Trace trace_to(Study& study, const Scene& scene, uint32_t node, const Cut& marke
     path = shortest_path(region.size(), scene.tree.dead_arcs, members, node).value_or(path);
     start = path.empty() ? node : path.front().from;
     std::ranges::rotate(loop, std::ranges::find(loop, start, &Arc::from));
-  } else if (region.rooting[start] == Rooting::Unexplained) {
+  } else if (region.rooting[start] >= Rooting::Unexplained) {
     trace.from = Trace::From::NativeCode;
   }
   trace.start = study.snapshot().shown(region.nodes[start]);
@@ -128,36 +144,38 @@ Trace trace_to(Study& study, const Scene& scene, uint32_t node, const Cut& marke
 }
 
 std::string expression_for(const Snapshot& snapshot, const Scene& scene, uint32_t node) {
-  const std::vector<Arc> path = tree_path(scene.tree, node, kLongestShown);
-  const uint32_t first = path.empty() ? node : path.front().from;
-  const NodeId start = snapshot.shown(scene.region.nodes[first]);
-  std::string text;
-  if (scene.tree.parent[first] != kNone) {
-    text = "…";
-  } else if (snapshot.shape(start) == Shape::Module) {
-    text = scope_name(snapshot, snapshot.scope(start));
-  } else if (scene.region.rooting[first] == Rooting::Unexplained) {
-    text = fmt::format("<native code> → {}", class_name(snapshot, start));
-  } else {
-    // Describing a container counts its entries, and each of them may ask for this.
-    const bool is_container =
-        snapshot.shape(start) >= Shape::List && snapshot.shape(start) <= Shape::Set;
-    text = fmt::format("<{}>", is_container ? std::string(class_name(snapshot, start))
-                                            : describe_node(snapshot, start));
-  }
-  for (const Arc& arc : path) {
-    const Link& link = scene.region.links[arc.link];
-    if (snapshot.label(link.edge).kind == LabelKind::Through ||
-        is_hidden(snapshot, scene.region, link))
-      continue;
+  // From the end, in parts. A run of one operation is a single part, however long.
+  constexpr size_t kMostWalked = 10'000;
+  std::vector<std::string> parts;
+  std::string_view operation;
+  uint64_t run = 0;
+  for (size_t walked = 0;
+       scene.tree.parent[node] != kNone && parts.size() < kLongestShown && walked < kMostWalked;
+       ++walked, node = scene.tree.parent[node]) {
+    const Link& link = scene.region.links[scene.tree.via[node]];
+    const Label& label = snapshot.label(link.edge);
+    if (label.kind == LabelKind::Through || is_hidden(snapshot, scene.region, link)) continue;
+    const NodeId to = scene.region.nodes[node];
+    if (snapshot.shape(to) == Shape::Backward) {
+      run = operation == class_name(snapshot, to) ? run + 1 : 1;
+      if (run == 1) parts.emplace_back();
+      operation = class_name(snapshot, to);
+      parts.back() = fmt::format(" → {}{}", operation, run == 1 ? "" : " × " + format_count(run));
+      if (snapshot.strings[label.name] == "next_functions") continue;
+    }
+    operation = {};
     const std::string edge = describe_edge(snapshot, link.edge);
-    if (arc.from != link.from) {
-      text += " → weak-keyed value";
+    if (scene.tree.parent[node] != link.from) {
+      parts.emplace_back(" → weak-keyed value");
+    } else if (label.kind == LabelKind::Native) {
+      parts.push_back(fmt::format(" holds {}", class_name(snapshot, to)));
     } else {
-      text += edge.starts_with('.') || edge.starts_with('[') ? edge : " " + edge;
+      parts.push_back(edge.starts_with('.') || edge.starts_with('[') ? edge : " " + edge);
     }
   }
-  return text;
+  parts.push_back(scene.tree.parent[node] != kNone ? "…"
+                                                   : name_of_start(snapshot, scene.region, node));
+  return fmt::format("{}", fmt::join(parts.rbegin(), parts.rend(), ""));
 }
 
 }  // namespace unpin

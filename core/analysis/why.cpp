@@ -145,9 +145,7 @@ Result<WhyReport> why(const Snapshot& snapshot, std::string_view what, const Lea
       ++report.roots;
       continue;
     }
-    const uint64_t edges = study.ownership().references_to(node).size();
-    report.unexplained_references +=
-        snapshot.owners[node] - std::min<uint64_t>(edges, snapshot.owners[node]);
+    report.unexplained_references += study.ownership().unexplained_owners(node);
     held.push_back(node);
   }
   std::vector<HolderGroup> groups = group_by_holders(study, held);
@@ -158,7 +156,7 @@ Result<WhyReport> why(const Snapshot& snapshot, std::string_view what, const Lea
       report.unlisted_nodes += group.targets.size();
       continue;
     }
-    explain(study, group, report.findings.emplace_back(measure(study, group)));
+    report.findings.push_back(diagnose(study, group, study.region_of(group.targets)));
   }
   return report;
 }

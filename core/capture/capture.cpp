@@ -5,7 +5,7 @@
 #include <chrono>
 #include <thread>
 
-#include "python/borrowed.h"
+#include "ledger/ledger.h"
 #include "python/naming.h"
 #include "python/origins.h"
 #include "python/readers.h"
@@ -75,24 +75,27 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
   }
 }
 
-void walk(Memory& memory, const python::Interpreter& python, SnapshotBuilder& builder,
-          Progress& progress) {
+void walk(Memory& memory, const python::Interpreter& python, std::span<const Registers> threads,
+          SnapshotBuilder& builder, Progress& progress) {
   python::Walker walker(memory, python, builder);
   python::learn_containers(walker);
   python::learn_callables(walker);
   python::learn_other_builtins(walker);
-  const std::vector<std::unique_ptr<Runtime>> runtimes = make_runtimes(walker);
+  Runtimes runtimes(walker);
 
   python::add_tracked_objects(walker, progress);
-  python::add_roots(walker);
+  std::vector<AddressRange> frame_chunks = python::add_roots(walker);
   walker.read_all(progress);
   if (memory.failure()) return;
+  ledger::balance(runtimes.bench(), runtimes.sought_classes(), std::move(frame_chunks), threads,
+                  progress);
+  if (memory.failure()) return;
+  walker.warn_of_unread();
 
   progress.at("naming references");
   python::assign_origins(walker);
   python::name_edges(walker);
-  for (const auto& runtime : runtimes) runtime->finish();
-  warn_of_unread_libraries(walker);
+  runtimes.finish();
   python::record_sites(walker, progress);
 }
 
@@ -124,10 +127,9 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
     pause.end();
     builder.expect_nodes(total_size(*ranges) / kTypicalObjectSize);
   }
-  walk(memory, *python, builder, progress);
+  walk(memory, *python, target.registers(), builder, progress);
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
-  python::weaken_borrowed_pointers(builder);
 
   ProcessInfo& process = builder.draft().process;
   process.pid = target.pid();

@@ -101,7 +101,7 @@ class Box {
       style = fmt::format(R"(fillcolor="#ffedd5", color="{}", penwidth=2)", kCycleColour);
     }
     if (const auto start = starts_.find(node); start != starts_.end()) {
-      role = start->second == Trace::From::Root ? "(root)" : "(held by native code)";
+      role = start->second == Trace::From::Root ? "(root)" : role_of_native_start(snapshot_, node);
       if (style.empty()) style = R"(fillcolor="#e5e7eb", peripheries=2)";
     }
     return fmt::format("    {} [label={}{}{}];\n", id(node),

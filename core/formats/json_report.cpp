@@ -22,6 +22,17 @@ Json location_json(const Location& location) {
   return {{"file", location.file}, {"line", location.line}};
 }
 
+Json accounting_json(const Accounting& sum) {
+  const auto share = [](uint64_t part, uint64_t whole) {
+    return whole == 0 ? 1.0 : static_cast<double>(part) / static_cast<double>(whole);
+  };
+  return {{"references", share(sum.explained_references, sum.references)},
+          {"bytes", share(sum.explained_bytes, sum.bytes)},
+          {"inferred_references", sum.inferred_references},
+          {"unexplained_references", sum.references - sum.explained_references},
+          {"lost_references", sum.lost_references}};
+}
+
 class Writer {
  public:
   explicit Writer(const Snapshot& snapshot) : snapshot_(snapshot) {}
@@ -125,6 +136,7 @@ class Writer {
             {"devices", devices(finding.devices)},
             {"objects", finding.objects},
             {"object_bytes", finding.object_bytes},
+            {"lost_references", finding.lost_references},
             {"minor", finding.is_minor},
             {"other_holders", kRests[raw(finding.rest)]},
             {"fixes", array_of(finding.fixes, fix)},
@@ -148,7 +160,9 @@ std::string to_json(const Snapshot& snapshot, const LeakReport& report) {
                           {"folded",
                            {{"findings", report.folded.findings},
                             {"bytes", report.folded.bytes},
-                            {"empty_cycles", report.folded.empty_cycles}}}},
+                            {"empty_cycles", report.folded.empty_cycles},
+                            {"lost_counts", report.folded.lost_counts}}},
+                          {"explained", accounting_json(report.accounting)}},
                          report.warnings);
 }
 
@@ -165,7 +179,8 @@ std::string to_json(const Snapshot& snapshot, const BufferList& list) {
   return writer.document(
       {{"devices", writer.devices(list.devices)},
        {"buffers", array_of(list.rows, row)},
-       {"folded", {{"buffers", list.unlisted.buffers}, {"bytes", list.unlisted.bytes}}}},
+       {"folded", {{"buffers", list.unlisted.buffers}, {"bytes", list.unlisted.bytes}}},
+       {"explained", accounting_json(list.accounting)}},
       snapshot.process.warnings);
 }
 

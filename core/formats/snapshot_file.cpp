@@ -18,7 +18,7 @@ namespace unpin {
 namespace {
 
 constexpr std::string_view kMagic = "\x89UNPIN\r\n";
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 constexpr uint32_t kLargestRecord = 256;
 constexpr std::string_view kRetake = "Copy it again, or take a new one with `unpin snapshot`.";
 

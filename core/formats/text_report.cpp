@@ -91,7 +91,10 @@ class Page {
   void trace(const Trace& way) {
     std::string_view margin = "   ";
     if (way.cycle.empty()) {
-      node(margin, way.start, way.from == Trace::From::NativeCode ? " (held by native code)" : "");
+      node(margin, way.start,
+           way.from == Trace::From::NativeCode
+               ? fmt::format(" {}", role_of_native_start(snapshot_, way.start))
+               : "");
     } else {
       node("   ╭▶ ", way.start);
       for (const Hop& step : std::span(way.cycle).first(way.cycle.size() - 1)) {
@@ -105,9 +108,17 @@ class Page {
       if (!goes_on && !way.path.empty())
         line(fmt::format("{}the same {}", margin, describe_node(snapshot_, way.start)));
     }
-    for (const Hop& step : way.path) {
+    for (size_t index = 0; index < way.path.size(); ++index) {
+      // A run of one operation reads better as `AddBackward0 × 4` than as a count of its edges.
+      const auto is_run = [&](size_t at) {
+        return at != 0 && at < way.path.size() && way.path[at].repeats > 1 &&
+               snapshot_.shape(way.path[at].from) == Shape::Backward;
+      };
+      Hop step = way.path[index];
+      if (is_run(index)) step.repeats = 1;
       hop(margin, "│", step);
-      node(margin, step.to);
+      node(margin, step.to,
+           is_run(index + 1) ? " × " + format_count(way.path[index + 1].repeats) : "");
     }
   }
 
@@ -115,6 +126,7 @@ class Page {
     std::vector<std::string_view> labels;
     labels.reserve(fix.edges.size());
     for (const FixEdge& edge : fix.edges) labels.emplace_back(edge.edges.label);
+    if (labels.empty()) labels.emplace_back("release the reference");
     const std::string frees =
         fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
     line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)),
@@ -143,8 +155,10 @@ std::string folded_line(const LeakReport::Folded& folded) {
                                 format_bytes(folded.bytes)));
   if (folded.empty_cycles != 0)
     parts.push_back(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
+  if (folded.lost_counts != 0)
+    parts.push_back(counted(folded.lost_counts, "leftover count") + ", as imports leave");
   return parts.empty() ? ""
-                       : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, " and "));
+                       : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, "; "));
 }
 
 }  // namespace
@@ -159,13 +173,14 @@ std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour c
     page.finding(fmt::format("#{} ", index + 1), report.findings[index]);
   }
   const std::string folded = folded_line(report.folded);
-  if (!report.has_leak() || !folded.empty()) page.line();
+  page.line();
   if (!report.has_leak()) {
     page.line(report.findings.empty()
                   ? "No leak found."
                   : "No certain leak: one snapshot cannot show whether what is reachable grows.");
   }
   if (!folded.empty()) page.line(page.paint(kDim, folded));
+  page.line(page.paint(kDim, explained_share(report.accounting)));
   page.warnings(report.warnings);
   return page.take();
 }
@@ -182,7 +197,7 @@ std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour col
     table.push_back({format_bytes(row.buffer->bytes),
                      std::string(snapshot.strings[row.buffer->device]), what,
                      format_address(snapshot.address[row.shown]),
-                     row.kind == Kind::Retained ? row.owner : "dead cycle: " + row.owner});
+                     row.kind < Kind::Retained ? "dead cycle: " + row.owner : row.owner});
   }
   std::array<size_t, 4> widths{};
   for (const auto& row : table) {
@@ -199,6 +214,7 @@ std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour col
                           counted(list.unlisted.buffers, "smaller buffer"),
                           format_bytes(list.unlisted.bytes)));
   }
+  page.line(page.paint(kDim, explained_share(list.accounting)));
   page.warnings(snapshot.process.warnings);
   return page.take();
 }

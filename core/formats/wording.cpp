@@ -29,6 +29,12 @@ std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
 std::string nature_of(const Snapshot& snapshot, const Finding& finding) {
   const std::string times =
       finding.instances > 1 ? fmt::format(" × {}", format_count(finding.instances)) : "";
+  if (finding.kind == Kind::Refcount) {
+    return fmt::format("leaked reference count{} · {}", times,
+                       finding.bytes == 0 && finding.objects == 0
+                           ? "still in use, but can never be freed"
+                           : "gc.collect() will not free it");
+  }
   if (finding.kind == Kind::Uncollectable)
     return fmt::format("dead cycle{} · gc.collect() will not free it", times);
   if (finding.kind == Kind::Cycle) {
@@ -48,6 +54,22 @@ std::string nature_of(const Snapshot& snapshot, const Finding& finding) {
     case HolderGroup::Rest::Nothing: break;
   }
   return text;
+}
+
+std::string_view role_of_native_start(const Snapshot& snapshot, NodeId start) {
+  if (snapshot.has(start, NodeFlag::Lost)) return "(nothing owns one of its references)";
+  return snapshot.owners[start] == 0 ? "(native root)" : "(held by native code)";
+}
+
+std::string explained_share(const Accounting& sum) {
+  // Rounded down, so that 100% means all.
+  const auto share = [](uint64_t part, uint64_t whole) {
+    const auto hundredths = static_cast<uint64_t>(10'000.0L * part / std::max<uint64_t>(whole, 1));
+    return part == whole ? "100%" : fmt::format("{}.{:02}%", hundredths / 100, hundredths % 100);
+  };
+  return fmt::format("Explained: {} of references and {} of buffer bytes.",
+                     share(sum.explained_references, sum.references),
+                     share(sum.explained_bytes, sum.bytes));
 }
 
 std::string short_location(const Location& location) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "analysis/accounting.h"
 #include "analysis/finding.h"
 
 // Phrases that the text report and the picture share.
@@ -23,5 +24,11 @@ std::string note_on(const Snapshot& snapshot, NodeId node);
 
 /// The edge's name, with its repeats and whether it is inferred or conditional.
 std::string describe_hop(const Snapshot& snapshot, const Hop& hop);
+
+/// What to say of the node at which a trace from native code starts.
+std::string_view role_of_native_start(const Snapshot& snapshot, NodeId start);
+
+/// "Explained: 99.93% of references and 100% of buffer bytes."
+std::string explained_share(const Accounting& sum);
 
 }  // namespace unpin

@@ -54,6 +54,33 @@ void SnapshotBuilder::add_tensor(Tensor tensor, std::optional<std::span<const in
   draft_.tensors.push_back(tensor);
 }
 
+void SnapshotBuilder::insert_edges(std::vector<LateEdge> edges) {
+  while (raw(open_node()) < draft_.node_count()) close_node();
+  std::ranges::stable_sort(edges, {}, &LateEdge::holder);
+  std::vector<NodeId>& targets = draft_.target.values();
+  std::vector<LabelId>& labels = draft_.label_of.values();
+  // From the back, so that each old edge moves once.
+  uint32_t unmoved = draft_.target.size();
+  targets.resize(unmoved + edges.size());
+  labels.resize(unmoved + edges.size());
+  for (size_t index = edges.size(); index-- > 0;) {
+    const uint32_t place = draft_.edges_end[edges[index].holder];
+    const auto insert = [&](auto& column, auto value) {
+      std::copy_backward(column.begin() + place, column.begin() + unmoved,
+                         column.begin() + unmoved + index + 1);
+      column[place + index] = value;
+    };
+    insert(targets, edges[index].target);
+    insert(labels, edges[index].label);
+    unmoved = place;
+  }
+  uint32_t inserted = 0;
+  for (const NodeId node : draft_.nodes()) {
+    while (inserted < edges.size() && edges[inserted].holder == node) ++inserted;
+    draft_.edges_end[node] += inserted;
+  }
+}
+
 void SnapshotBuilder::set_strength(EdgeId edge, Strength strength) {
   Label changed = draft_.label(edge);
   changed.strength = strength;

@@ -36,6 +36,14 @@ class SnapshotBuilder {
   }
   void close_node() { draft_.edges_end.add(draft_.target.size()); }
 
+  struct LateEdge {
+    NodeId holder;
+    NodeId target;
+    LabelId label;
+  };
+  /// Closes every node, and puts each edge after its holder's others. Edge ids change.
+  void insert_edges(std::vector<LateEdge> edges);
+
   /// Records the shape of a tensor, when it is known, along with the tensor.
   void add_tensor(Tensor tensor, std::optional<std::span<const int64_t>> shape);
 

@@ -44,12 +44,17 @@ enum class Shape : uint8_t {
   Thread,
   Tensor,
   Storage,
-  Native,
-  Last = Native,
+  Native,    // a C++ object, or the place where a search for native holders started
+  Backward,  // a node of an autograd graph, or the `ctx` of one
+  Graph,     // a traced program, such as a FuncGraph
+  Last = Graph,
 };
 
 /// The class of the root that stands for the list which `atexit.register` adds to.
 inline constexpr std::string_view kExitHandlers = "atexit handlers";
+
+/// The name of the edges from a graph to the values that it captured while it was traced.
+inline constexpr std::string_view kCapturedInputs = "_captured_inputs";
 
 /// Whose code something is.
 enum class Origin : uint8_t { User, Library, Standard, Last = Standard };
@@ -75,6 +80,7 @@ enum class NodeFlag : uint8_t {
   Bounded = 16,    // a container with a size limit
   Suspended = 32,  // a generator or coroutine that waits to be resumed
   Literal = 64,    // a string that the user's code writes as a subscript: `state["history"]`
+  Lost = 128,      // nothing in the process points at it for some of its count
 };
 
 /// How an edge's author would write it.
@@ -91,7 +97,9 @@ enum class LabelKind : uint8_t {
   Value,    // of a mapping; it has a name, or else directly follows the Key edge of its entry
   Fixed,    // cannot be changed from Python: `__class__`, `__self__`, a C field
   Through,  // to a folded part or out of a cell; never shown
-  Last = Through,
+  Native,   // from somewhere in the memory that native code keeps for the holder; those with
+            // one name are one cache, whoever holds them
+  Last = Native,
 };
 
 enum class Strength : uint8_t { Strong, Weak, WhileKeyLives, Last = WhileKeyLives };

@@ -44,8 +44,7 @@ ClassId Snapshot::defined_class(NodeId node) const {
 }
 
 std::string_view Snapshot::text(NodeId node) const {
-  const bool named = shape(node) == Shape::Text || shape(node) == Shape::Thread;
-  if (!named || has(node, NodeFlag::Folded) || detail[node] == kNone) return {};
+  if (!has_text(shape(node)) || has(node, NodeFlag::Folded) || detail[node] == kNone) return {};
   return strings[StringId{detail[node]}];
 }
 

@@ -82,7 +82,7 @@ struct Snapshot {
   ScopeId scope(NodeId node) const;
   /// The class that a class object stands for.
   ClassId defined_class(NodeId node) const;
-  /// The text of a string that is a key, or a thread's name; empty when it was not kept.
+  /// The text of a string that is a key, or a thread's or graph's name; empty when it was not kept.
   std::string_view text(NodeId node) const;
 
   /// The key that a WhileKeyLives edge depends on, or the key of a Value edge's entry.
@@ -105,7 +105,11 @@ constexpr bool is_plain_value(Shape shape) {
 
 constexpr bool is_entry(LabelKind kind) {
   return kind == LabelKind::Item || kind == LabelKind::Element || kind == LabelKind::Key ||
-         kind == LabelKind::Value;
+         kind == LabelKind::Value || kind == LabelKind::Native;
+}
+
+constexpr bool has_text(Shape shape) {
+  return shape == Shape::Text || shape == Shape::Thread || shape == Shape::Graph;
 }
 
 constexpr bool has_scope(Shape shape) {

@@ -60,7 +60,7 @@ bool detail_is_sound(const Snapshot& s, NodeId node) {
   const Shape shape = s.shape(node);
   if (has_scope(shape)) return detail < s.scopes.size();
   if (shape == Shape::Class) return detail < s.classes.size();
-  if (shape == Shape::Text || shape == Shape::Thread) return has_string(s, StringId{detail});
+  if (has_text(shape)) return has_string(s, StringId{detail});
   return true;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 
 #include <string>
 #include <string_view>
@@ -10,21 +10,47 @@
 
 namespace unpin::native {
 
+/// A polymorphic C++ class.
+struct ClassInfo {
+  std::vector<std::string> lineage;  // mangled: the class itself, then its bases
+
+  /// Whether it is, or derives from, the class with this mangled name, such as
+  /// "N3c1010TensorImplE".
+  bool is_a(std::string_view mangled_name) const;
+  /// Whether it is what counts the owners of a `shared_ptr`.
+  bool is_control_block() const;
+  /// As written in the source: "c10::TensorImpl".
+  std::string name() const;
+};
+
 /// Reads the run-time type information of the Itanium C++ ABI, which release builds keep.
 class Rtti {
  public:
   explicit Rtti(Memory& memory) : memory_(memory) {}
 
-  /// Whether a polymorphic object at `object` is of, or derives from, the class with this mangled
-  /// name, such as "N3c1010TensorImplE". False for anything that is not such an object.
-  bool is_a(Address object, std::string_view mangled_name);
+  /// Null unless a polymorphic object starts at `object`.
+  const ClassInfo* class_of(Address object);
+
+  bool is_a(Address object, std::string_view mangled_name) {
+    const ClassInfo* type = class_of(object);
+    return type != nullptr && type->is_a(mangled_name);
+  }
+
+  /// The owners of a `shared_ptr` whose control block is at `block`; 0 if none is there.
+  uint32_t shared_count(Address block);
 
  private:
   std::string name_of(Address type_info);
   std::vector<std::string> lineage(Address type_info);
 
   Memory& memory_;
-  absl::flat_hash_map<Address, std::vector<std::string>> by_vtable_;
+  absl::node_hash_map<Address, ClassInfo> by_vtable_;
 };
+
+/// "Foo<int>" for "outer::inner::Foo<int>".
+std::string_view without_namespaces(std::string_view name);
+
+/// The text of the first template argument: "Foo<int>" for "Box<Foo<int>, Other>".
+std::string_view first_template_argument(std::string_view name);
 
 }  // namespace unpin::native

@@ -22,6 +22,13 @@ void read_function(Walker& walker, const Object& function) {
 
 void read_code(Walker& walker, const Object& code) {
   set_scope(walker, code.node, code.address);
+  // torch.compile keeps its caches in co_extra; the words before it have CPython's own.
+  constexpr uint64_t kFirstCache = abi::kCodeLineTable + 2 * platform::kWord;
+  const uint64_t extra = walker.layout().code.extra;
+  for (uint64_t offset = kFirstCache; offset <= extra; offset += platform::kWord) {
+    if (code.bytes.word(offset) >= platform::kPageSize)
+      walker.add_lead(code.address + offset, platform::kWord);
+  }
   walker.add_size(code.node, 2 * code.bytes.word(abi::kSize));
 }
 

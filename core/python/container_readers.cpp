@@ -22,6 +22,7 @@ void read_tuple(Walker& walker, const Object& tuple) {
 void read_list(Walker& walker, const Object& list) {
   constexpr uint64_t kItems = 24;
   const Pointers items(walker.memory(), list.bytes.pointer(kItems), list.bytes.word(abi::kSize));
+  walker.claim(list.bytes.pointer(kItems));
   link_each(walker, items, walker.labels().item);
   walker.add_size(list.node, items.size() * kWord);
 }
@@ -32,6 +33,7 @@ void read_dict(Walker& walker, const Object& dict) {
     walker.link_split_values(keys, values, LabelKind::Value);
     return;
   }
+  walker.claim(keys);
   const DictEntries entries(walker.memory(), keys);
   for (uint64_t index = 0; index < entries.size(); ++index) {
     if (entries.value(index) == Address::Null) continue;
@@ -49,6 +51,7 @@ void read_ordered_dict(Walker& walker, const Object& dict) {
   Address node = dict.bytes.pointer(kFirst);
   for (uint64_t left = DictEntries(memory, dict.bytes.pointer(kDictKeys)).size();
        left > 0 && node != Address::Null; --left, node = memory.pointer(node + kNodeNext)) {
+    walker.claim(node);
     walker.link(memory.pointer(node + kNodeKey), walker.labels().key);
   }
 }
@@ -60,6 +63,7 @@ void read_set(Walker& walker, const Object& set) {
   for (uint64_t index = 0; index < table.size(); index += 2) {
     if (table[index + 1] != kDeletedHash) walker.link(table[index], walker.labels().element);
   }
+  walker.claim(set.bytes.pointer(kTable));
   walker.add_size(set.node, table.size() * kWord);
 }
 
@@ -77,6 +81,7 @@ void read_deque(Walker& walker, const Object& deque) {
     for (uint64_t index = first; index < kBlockLength && left > 0; ++index, --left) {
       walker.link(words[index + 1], walker.labels().item);
     }
+    walker.claim(block);
     walker.add_size(deque.node, words.size() * kWord);
     previous = std::exchange(block, words[kBlockLength + 1]);
     if (block == deque.bytes.pointer(kLeftBlock)) return;

@@ -25,6 +25,7 @@ inline constexpr uint64_t kGcPermanent = 104, kGcCollecting = 200;
 inline constexpr uint64_t kTpName = 24, kTpBasicSize = 32, kTpItemSize = 40, kTpFlags = 168;
 inline constexpr uint64_t kTpWeakListOffset = 208, kTpMembers = 240, kTpBase = 256, kTpDict = 264;
 inline constexpr uint64_t kTpDictOffset = 288, kTpBases = 336, kTpMro = 344, kTpSubclasses = 360;
+inline constexpr uint64_t kTpTraverse = 184, kTpGetSet = 248;
 inline constexpr uint64_t kTypeSize = 408;
 
 inline constexpr uint64_t kStaticBuiltinFlag = 1U << 1U, kManagedDictFlag = 1U << 4U;
@@ -50,7 +51,7 @@ struct Layout {
   } interpreter;
   struct {
     uint64_t current_frame;  // in _PyCFrame
-    uint64_t raised, handled, dict, native_id, context;
+    uint64_t raised, handled, dict, native_id, context, frame_chunk;
   } thread;
   struct {
     uint64_t code, previous, function, locals, frame_object, owner;
@@ -62,7 +63,7 @@ struct Layout {
   struct {
     uint64_t argument_count, stack_size, first_line, free_count;
     uint64_t monitoring;  // 0 before sys.monitoring
-    uint64_t instructions;
+    uint64_t extra, instructions;
   } code;
   struct {
     uint64_t size, name, slots, qualname, cached_keys, module;

@@ -13,12 +13,32 @@ namespace unpin::python {
 class NodeIndex {
  public:
   NodeId find(Address address) const {
-    const Slots* slots = pages_.find(address);
     // Slots hold id + 1, so that a zeroed page means None.
-    return slots == nullptr ? NodeId::None : NodeId{(*slots)[slot_of(address)] - 1};
+    const uint32_t value = value_at(address);
+    return value == kClaimed ? NodeId::None : NodeId{value - 1};
+  }
+  void set(Address address, NodeId node) { slot_at(address) = raw(node) + 1; }
+
+  /// Marks memory that is part of some node without being one.
+  void claim(Address address) {
+    if (value_at(address) == 0) slot_at(address) = kClaimed;
+  }
+  bool is_taken(Address address) const { return value_at(address) != 0; }
+
+ private:
+  static constexpr uint32_t kClaimed = kNone;
+  static constexpr uint64_t kGrain = 16;
+  static constexpr size_t kBlockPages = 16384;
+  using Slots = std::array<uint32_t, platform::kPageSize / kGrain>;
+
+  static uint64_t slot_of(Address address) { return raw(address) % platform::kPageSize / kGrain; }
+
+  uint32_t value_at(Address address) const {
+    const Slots* slots = pages_.find(address);
+    return slots == nullptr ? 0 : (*slots)[slot_of(address)];
   }
 
-  void set(Address address, NodeId node) {
+  uint32_t& slot_at(Address address) {
     Slots* slots = pages_.find(address);
     if (slots == nullptr) {
       if (blocks_.empty() || blocks_.back().size() == kBlockPages)
@@ -26,15 +46,8 @@ class NodeIndex {
       slots = &blocks_.back().emplace_back();
       pages_.set(address, slots);
     }
-    (*slots)[slot_of(address)] = raw(node) + 1;
+    return (*slots)[slot_of(address)];
   }
-
- private:
-  static constexpr uint64_t kGrain = 16;
-  static constexpr size_t kBlockPages = 16384;
-  using Slots = std::array<uint32_t, platform::kPageSize / kGrain>;
-
-  static uint64_t slot_of(Address address) { return raw(address) % platform::kPageSize / kGrain; }
 
   PageTable<Slots> pages_;
   std::vector<std::vector<Slots>> blocks_;

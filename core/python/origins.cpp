@@ -19,11 +19,10 @@ Origin origin_of_file(std::string_view file, std::string_view standard_folder) {
 std::string_view package_of(std::string_view module) { return module.substr(0, module.find('.')); }
 
 void add_module_scopes(Walker& walker) {
-  constexpr uint64_t kModuleDict = 16;
   Snapshot& draft = walker.draft();
   for (const NodeId node : draft.nodes()) {
     if (draft.shape(node) != Shape::Module || draft.has(node, NodeFlag::Folded)) continue;
-    const Address globals = walker.memory().pointer(draft.address[node] + kModuleDict);
+    const Address globals = walker.values().globals(draft.address[node]);
     const auto global = [&](std::string_view name) {
       return walker.builder().string(walker.values().string(walker.values().lookup(globals, name)));
     };

@@ -56,6 +56,18 @@ void read_class(Walker& walker, const Object& object) {
   walker.link(object.bytes.pointer(heap_type.qualname), "__qualname__");
   walker.link(object.bytes.pointer(heap_type.slots), "<slots>");
   walker.link(object.bytes.pointer(heap_type.module), "<module>");
+  walker.add_lead(object.address + heap_type.cached_keys, platform::kWord);
+}
+
+// What a capsule points at is often not its own, but a DLPack one owns its tensor until it is used.
+void read_capsule(Walker& walker, const Object& capsule) {
+  constexpr uint64_t kPointer = 16, kName = 24, kContext = 32, kDestructor = 40;
+  const bool owns = capsule.bytes.word(kDestructor) != 0 &&
+                    !walker.memory().c_string(capsule.bytes.pointer(kName), 8).starts_with("used_");
+  for (const uint64_t offset : {kPointer, kContext}) {
+    walker.add_lead(capsule.address + offset, platform::kWord,
+                    owns ? Lead::Trust::Owns : Lead::Trust::MayBorrow);
+  }
 }
 
 void read_module_state(Walker& walker, const Object& module) {
@@ -67,6 +79,8 @@ void read_module_state(Walker& walker, const Object& module) {
       walker.builder().label(LabelKind::Fixed, "<module state>", LabelFlag::Inferred);
   for (uint64_t index = 0; index < state.size(); ++index)
     walker.link_if_object(state[index], label);
+  walker.claim(module.bytes.pointer(kState));
+  if (state.size() != 0) walker.add_lead(module.bytes.pointer(kState), size);
 }
 
 }  // namespace
@@ -99,8 +113,7 @@ void learn_other_builtins(Walker& walker) {
        {{16, "<key>"}, {24, "<args>"}, {32, "<kwargs>"}, {48, "<threads>"}, {56, "<callback>"}}, 64},
       // It only borrows its thread's attributes from the `local`.
       {"_thread._localdummy", Shape::Object, {}, {}, 32},
-      // Its pointer and context belong to whoever made it.
-      {"PyCapsule", Shape::Object},
+      {"PyCapsule", Shape::Object, read_capsule},
   };
   // clang-format on
   for (const KnownType& known : others) walker.types().learn(known);

@@ -106,7 +106,8 @@ struct RootClasses {
   ClassId interpreter, thread, frame, exit_handlers;
 };
 
-void add_threads(Walker& walker, Address interpreter, const RootClasses& classes) {
+void add_threads(Walker& walker, Address interpreter, const RootClasses& classes,
+                 std::vector<AddressRange>& frame_chunks) {
   const Layout& layout = walker.layout();
   Memory& memory = walker.memory();
   absl::flat_hash_set<Address> seen;
@@ -118,6 +119,12 @@ void add_threads(Walker& walker, Address interpreter, const RootClasses& classes
         walker.builder().string(std::to_string(memory.word(thread + layout.thread.native_id)));
     const NodeId node = add_root(walker, thread, classes.thread);
     walker.draft().detail[node] = raw(name);
+
+    // Past the running frames, these chunks keep the locals of frames that have returned.
+    for (Address chunk = memory.pointer(thread + layout.thread.frame_chunk);
+         memory.view(chunk, kWord) && seen.insert(chunk).second; chunk = memory.pointer(chunk)) {
+      frame_chunks.push_back({chunk, chunk + memory.word(chunk + kWord)});
+    }
 
     std::vector<Address> frames;
     for (Address frame = memory.pointer(memory.pointer(thread + abi::kThreadCFrame) +
@@ -151,7 +158,8 @@ void add_tracked_objects(Walker& walker, Progress& progress) {
   }
 }
 
-void add_roots(Walker& walker) {
+std::vector<AddressRange> add_roots(Walker& walker) {
+  std::vector<AddressRange> frame_chunks;
   Types& types = walker.types();
   const RootClasses classes{
       .interpreter = types.add_native("interpreter", Shape::Native, read_interpreter),
@@ -160,11 +168,12 @@ void add_roots(Walker& walker) {
       .exit_handlers = types.add_native(kExitHandlers, Shape::List, read_exit_handlers)};
   for (const Address state : walker.python().states(walker.memory())) {
     add_root(walker, state, classes.interpreter);
-    add_threads(walker, state, classes);
+    add_threads(walker, state, classes, frame_chunks);
     if (const Address handlers = find_exit_handlers(walker, state); handlers != Address::Null) {
       add_root(walker, handlers, classes.exit_handlers);
     }
   }
+  return frame_chunks;
 }
 
 }  // namespace unpin::python

@@ -9,6 +9,7 @@ namespace unpin::python {
 void add_tracked_objects(Walker& walker, Progress& progress);
 
 /// Makes the roots: each interpreter with its modules, threads, running frames and exit handlers.
-void add_roots(Walker& walker);
+/// Returns the memory that the frames are in.
+std::vector<AddressRange> add_roots(Walker& walker);
 
 }  // namespace unpin::python

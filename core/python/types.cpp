@@ -104,8 +104,13 @@ const KnownType* Types::known_as(Address type) {
   const std::string name = memory_.c_string(memory_.pointer(type + abi::kTpName));
   // A class statement can take a builtin's name, but makes a mutable heap type with no dot in it.
   const uint64_t flags = memory_.word(type + abi::kTpFlags);
-  const bool from_c = (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
-                      name.find('.') != std::string::npos;
+  // Without __slots__, it adds at most a dict and a list of weak references to its base.
+  const uint64_t added = memory_.word(type + abi::kTpBasicSize) -
+                         memory_.word(memory_.pointer(type + abi::kTpBase) + abi::kTpBasicSize);
+  const bool from_c =
+      (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
+      name.find('.') != std::string::npos ||
+      (added > 2 * kWord && memory_.word(type + python_.layout->heap_type.slots) == 0);
   const auto found = known_.find(name);
   if (!from_c || found == known_.end()) return nullptr;
   if (found->second.size != 0 && found->second.size != memory_.word(type + abi::kTpBasicSize)) {
@@ -117,6 +122,7 @@ const KnownType* Types::known_as(Address type) {
 
 void Types::plan_known(const KnownType& known, Plan& plan) {
   if (!plan.type.read) plan.type.read = known.read;
+  plan.type.shows_native_references |= known.shows_native_references;
   for (const NamedField& field : known.fields) {
     if (plan.claim(field.offset))
       plan.type.fields.push_back({field.offset, builder_.label(field.kind, field.name)});
@@ -169,6 +175,11 @@ void Types::plan_reading(Type& type, Class& description) {
     type.guesses.push_back(
         {offset, builder_.label(LabelKind::Fixed, fmt::format("<field +{}>", offset),
                                 LabelFlag::Inferred)});
+  }
+  if (!type.guesses.empty()) {
+    type.unknown_from = type.guesses.front().offset;
+  } else if (type.item_size != 0 && !identified) {
+    type.unknown_from = type.basic_size;
   }
 }
 

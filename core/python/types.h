@@ -34,6 +34,7 @@ struct KnownType {
   std::vector<NamedField> fields{};
   uint64_t size = 0;        // the tp_basicsize that the offsets are for; 0 if another check has it
   bool is_complete = true;  // otherwise the generic rules apply to the rest of it
+  bool shows_native_references = false;  // its tp_traverse also visits its C++ containers
 };
 
 struct Field {
@@ -51,9 +52,11 @@ struct Type {
   int64_t dict_offset = 0;
   Reader read;
   std::vector<Field> fields;
-  std::vector<Field> guesses;        // words that may or may not be references
+  std::vector<Field> guesses;  // words that may or may not be references
+  uint64_t unknown_from = 0;   // where what no rule decodes starts, items included; 0 if nowhere
   std::vector<LabelId> item_labels;  // of a named tuple
   Address shared_keys{};
+  bool shows_native_references = false;
 
   bool has(uint64_t flag) const { return (flags & flag) != 0; }
 };
@@ -70,6 +73,11 @@ class Types {
   const Type* at(Address address) {
     const auto found = by_address_.find(address);
     return found != by_address_.end() ? found->second : admit(address);
+  }
+  /// The same, but only for a type that has been met.
+  const Type* known_at(Address address) const {
+    const auto found = by_address_.find(address);
+    return found != by_address_.end() ? found->second : nullptr;
   }
   const Type& operator[](ClassId id) const { return types_[raw(id)]; }
 

@@ -86,6 +86,11 @@ std::optional<uint32_t> Values::small_integer(Address object) const {
   return memory_.get<uint32_t>(object + kDigits);
 }
 
+Address Values::globals(Address module) const {
+  return memory_.pointer(module +
+                         memory_.word(memory_.pointer(module + abi::kType) + abi::kTpDictOffset));
+}
+
 Address Values::lookup(Address dict, std::string_view key) const {
   if (!has_type_flag(dict, abi::kDictFlag)) return Address::Null;
   const DictEntries entries(memory_, memory_.pointer(dict + kDictKeys));

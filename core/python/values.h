@@ -54,6 +54,7 @@ class Values {
   Pointers tuple(Address object) const;
   /// Only for an int from 0 to 2**30 - 1.
   std::optional<uint32_t> small_integer(Address object) const;
+  Address globals(Address module) const;
   /// The value under a string key in a combined dict, such as a module's or a class's.
   Address lookup(Address dict, std::string_view key) const;
 

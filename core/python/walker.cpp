@@ -62,6 +62,20 @@ NodeId Walker::native_node_at(Address address, ClassId type, uint32_t owners) {
   return node;
 }
 
+void Walker::alias(Address address, NodeId node) {
+  index_.claim(address);
+  aliases_.emplace_back(address, node);
+}
+
+Address Walker::globals_of(std::string_view module) {
+  for (const Address state : python_.states(memory_)) {
+    const Address found =
+        values_.lookup(memory_.pointer(state + layout().interpreter.modules), module);
+    if (found != Address::Null) return values_.globals(found);
+  }
+  return Address::Null;
+}
+
 EdgeId Walker::link(Address target, LabelId label) {
   if (target == Address::Null) return EdgeId::None;
   const NodeId node = node_at(target);
@@ -102,6 +116,7 @@ void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
       labels.push_back(builder_.label(kind, values_.string(entries.key(index))));
     }
   }
+  claim(values);
   const Pointers slots(memory_, values, labels.size());
   for (uint64_t index = 0; index < slots.size(); ++index) link(slots[index], labels[index]);
   add_size(builder_.open_node(), slots.size() * platform::kWord);
@@ -173,6 +188,9 @@ void Walker::read_all(Progress& progress) {
     read(node);
     builder_.close_node();
   }
+}
+
+void Walker::warn_of_unread() {
   if (damaged_references_ != 0) {
     warn(fmt::format("Left out {} to unreadable or half-made objects.",
                      counted(damaged_references_, "reference")));

@@ -23,6 +23,17 @@ struct CommonLabels {
   LabelId item, element, key, value, through, instance_class, instance_dict, referent;
 };
 
+/// Words of native memory that belong to a node and may point at more than its reader decoded.
+struct Lead {
+  enum class Trust : uint8_t {
+    Owns,
+    MayBorrow,  // weak and borrowed pointers are likely, so any other explanation comes first
+  };
+  NodeId owner;
+  Trust trust;
+  AddressRange words;
+};
+
 /// Turns objects into nodes and has each one's reader add its edges, breadth first.
 class Walker {
  public:
@@ -48,6 +59,21 @@ class Walker {
   NodeId known_node_at(Address address) const { return index_.find(address); }
   /// The node of a C++ object, made on first use.
   NodeId native_node_at(Address address, ClassId type, uint32_t owners);
+  /// Makes a pointer to `address` count as one to `node`, as for a tensor's C++ object.
+  void alias(Address address, NodeId node);
+  const std::vector<std::pair<Address, NodeId>>& aliases() const { return aliases_; }
+
+  /// Says that the block of memory at `address` is decoded, so that no search reads it again.
+  void claim(Address address) { index_.claim(address); }
+  bool is_accounted_for(Address address) const { return index_.is_taken(address); }
+  /// Leaves words of the object being read to the search for native holders.
+  void add_lead(Address start, uint64_t size, Lead::Trust trust = Lead::Trust::Owns) {
+    leads_.push_back({builder_.open_node(), trust, {start, start + size}});
+  }
+  const std::vector<Lead>& leads() const { return leads_; }
+
+  /// The globals of an imported module, at any time; null when there is none.
+  Address globals_of(std::string_view module);
 
   /// Adds an edge from the object being read. None for a null or damaged pointer.
   EdgeId link(Address target, LabelId label);
@@ -65,6 +91,7 @@ class Walker {
 
   /// Reads every node that has not been read, and every node that those lead to.
   void read_all(Progress& progress);
+  void warn_of_unread();
 
  private:
   NodeId discover(Address address);
@@ -80,6 +107,8 @@ class Walker {
   CommonLabels labels_;
   NodeIndex index_;
   absl::flat_hash_map<std::pair<Address, LabelKind>, std::vector<LabelId>> split_labels_;
+  std::vector<std::pair<Address, NodeId>> aliases_;
+  std::vector<Lead> leads_;
   uint64_t damaged_references_ = 0;
 };
 

@@ -74,7 +74,13 @@ void settle_loans(python::Walker& walker, std::vector<Loan> loans) {
     if (const auto owner = owner_of.find(tensor.storage); owner != owner_of.end())
       tensor.storage = owner->second;
   }
-  if (unsettled_bytes != 0) {
+  // A storage is read after the tensors that lead to it, so only now is it known to be a buffer.
+  std::ranges::sort(draft.buffers, {}, &Buffer::node);
+  for (Tensor& tensor : draft.tensors) {
+    if (draft.buffer(tensor.storage) == nullptr) tensor.storage = NodeId::None;
+  }
+  constexpr uint64_t kWorthAWarning = uint64_t{64} << 10U;
+  if (unsettled_bytes >= kWorthAWarning) {
     walker.warn(
         fmt::format("Tensors borrow {} from owners that unpin cannot see. It is counted as theirs, "
                     "but may outlive them.",

@@ -1,24 +1,47 @@
 #include "runtimes/registry.h"
 
-#include <fmt/format.h>
+#include <array>
 
-#include "python/origins.h"
+#include "runtimes/cupy/cupy_runtime.h"
+#include "runtimes/jax/jax_runtime.h"
+#include "runtimes/numpy/numpy_runtime.h"
+#include "runtimes/tensorflow/tensorflow_runtime.h"
 #include "runtimes/torch/torch_runtime.h"
 
 namespace unpin {
+namespace {
 
-std::vector<std::unique_ptr<Runtime>> make_runtimes(python::Walker& walker) {
-  std::vector<std::unique_ptr<Runtime>> runtimes;
-  runtimes.push_back(torch::make_runtime(walker));
-  return runtimes;
+struct Registration {
+  std::string_view module;
+  std::unique_ptr<Runtime> (*make)(Workbench&);
+};
+
+constexpr auto kRuntimes = std::to_array<Registration>({
+    {"torch._C", torch::make_runtime},
+    {"tensorflow", tensorflow::make_runtime},
+    {"jaxlib", jax::make_runtime},
+    {"cupy", cupy::make_runtime},
+    {"numpy", numpy::make_runtime},
+});
+
+}  // namespace
+
+Runtimes::Runtimes(python::Walker& walker) : bench_(walker) {
+  for (const auto& [module, make] : kRuntimes) {
+    if (walker.globals_of(module) != Address::Null) runtimes_.push_back(make(bench_));
+  }
 }
 
-void warn_of_unread_libraries(python::Walker& walker) {
-  for (const std::string_view library : {"tensorflow", "jax", "cupy"}) {
-    if (python::find_module(walker.draft(), library) != NodeId::None) {
-      walker.warn(fmt::format("{} is imported, but unpin does not count its arrays.", library));
-    }
-  }
+std::vector<SoughtClass> Runtimes::sought_classes() {
+  std::vector<SoughtClass> all;
+  for (const auto& runtime : runtimes_)
+    std::ranges::move(runtime->sought_classes(), std::back_inserter(all));
+  return all;
+}
+
+void Runtimes::finish() {
+  for (const auto& runtime : runtimes_) runtime->finish();
+  settle_loans(bench_.walker, std::move(bench_.loans));
 }
 
 }  // namespace unpin

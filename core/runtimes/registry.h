@@ -7,9 +7,18 @@
 
 namespace unpin {
 
-std::vector<std::unique_ptr<Runtime>> make_runtimes(python::Walker& walker);
+/// The runtime of each tensor library that the target has imported.
+class Runtimes {
+ public:
+  explicit Runtimes(python::Walker& walker);
 
-/// Warns of each imported tensor library whose buffers no runtime counts.
-void warn_of_unread_libraries(python::Walker& walker);
+  Workbench& bench() { return bench_; }
+  std::vector<SoughtClass> sought_classes();
+  void finish();
+
+ private:
+  Workbench bench_;
+  std::vector<std::unique_ptr<Runtime>> runtimes_;
+};
 
 }  // namespace unpin

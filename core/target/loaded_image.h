@@ -19,6 +19,9 @@ class LoadedImage {
   bool is_supported() const { return supported_; }
   std::string processor() const;
 
+  /// From its header to the end of its zero-filled data.
+  AddressRange range() const { return range_; }
+
   /// Null when the image does not define and export `name`.
   Address find_symbol(std::string_view name) const;
 
@@ -30,6 +33,7 @@ class LoadedImage {
   Memory* memory_;
   uint16_t machine_ = 0;
   bool supported_ = false;
+  AddressRange range_{};
   uint64_t bias_ = 0;
   Address symbols_{};
   Address names_{};

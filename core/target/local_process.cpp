@@ -20,8 +20,7 @@ namespace {
 
 using platform::kPageSize;
 
-// Past this much, most of a process is usually payload, and walking it in place is the shorter
-// pause.
+// Past this much, most of a process is usually payload, which a copy would waste memory on.
 constexpr uint64_t kMostCopied = uint64_t{2} << 30U;
 // Listing the resident pages of a huge reservation would itself be a long pause.
 constexpr uint64_t kMostScanned = uint64_t{64} << 30U;
@@ -52,7 +51,8 @@ bool add_touched_pages(const File& pagemap, AddressRange range,
 
 }  // namespace
 
-Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopped_by) {
+Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopped_by,
+                                                   std::vector<Registers> from_debugger) {
   if (pid == 0 || pid > INT_MAX || has_exited(static_cast<pid_t>(pid))) {
     return fail(fmt::format("There is no running process {}.", pid),
                 "Find its id with `pgrep -af python`. A container has ids of its own.");
@@ -61,8 +61,8 @@ Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopp
     return fail(fmt::format("Process {} is the one that unpin runs in.", pid),
                 "Give the id of the Python process to inspect.");
   }
-  return std::unique_ptr<Target>(
-      std::make_unique<LocalProcess>(static_cast<pid_t>(pid), stopped_by));
+  return std::unique_ptr<Target>(std::make_unique<LocalProcess>(static_cast<pid_t>(pid), stopped_by,
+                                                                std::move(from_debugger)));
 }
 
 Result<std::vector<Mapping>> LocalProcess::mappings() {
@@ -86,7 +86,13 @@ Result<size_t> LocalProcess::read(Address address, std::span<std::byte> into) {
 
 Result<std::unique_ptr<Pause>> LocalProcess::pause(Progress& progress) {
   if (stopped_by_ == StoppedBy::Debugger) return nullptr;
-  return pause_with_ptrace(pid_, progress);
+  return pause_with_ptrace(pid_, progress, registers_);
+}
+
+std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
+  std::vector<AddressRange> touched;
+  const File pagemap = File::open_for_reading(proc_path(pid_, "pagemap"));
+  return add_touched_pages(pagemap, range, touched) ? touched : std::vector{range};
 }
 
 std::optional<std::vector<AddressRange>> LocalProcess::changeable_ranges(

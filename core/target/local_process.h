@@ -11,20 +11,25 @@ class LocalProcess final : public Target {
  public:
   enum class StoppedBy : uint8_t { Us, Debugger };
 
-  static Result<std::unique_ptr<Target>> open(uint64_t pid, StoppedBy stopped_by);
+  static Result<std::unique_ptr<Target>> open(uint64_t pid, StoppedBy stopped_by,
+                                              std::vector<Registers> from_debugger = {});
 
-  LocalProcess(pid_t pid, StoppedBy stopped_by) : pid_(pid), stopped_by_(stopped_by) {}
+  LocalProcess(pid_t pid, StoppedBy stopped_by, std::vector<Registers> from_debugger = {})
+      : pid_(pid), stopped_by_(stopped_by), registers_(std::move(from_debugger)) {}
 
   uint64_t pid() const override { return pid_; }
   Result<std::vector<Mapping>> mappings() override;
   Result<size_t> read(Address address, std::span<std::byte> into) override;
   Result<std::unique_ptr<Pause>> pause(Progress& progress) override;
+  std::vector<Registers> registers() override { return registers_; }
+  std::vector<AddressRange> touched_pages(AddressRange range) override;
   std::optional<std::vector<AddressRange>> changeable_ranges(
       std::span<const Mapping> mappings) override;
 
  private:
   pid_t pid_;
   StoppedBy stopped_by_;
+  std::vector<Registers> registers_;
 };
 
 }  // namespace unpin

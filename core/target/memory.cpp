@@ -127,7 +127,7 @@ bool Memory::fetch(Address page) {
   const Mapping* mapping = holding(mappings_, page);
   std::byte* mirror = mapping != nullptr && !failure_ ? mirror_of(page) : nullptr;
   if (mirror == nullptr) return false;
-  const auto covers = [&](AddressRange range) { return range.start <= page && page < range.end; };
+  const auto covers = [&](AddressRange range) { return range.contains(page); };
   if (std::ranges::any_of(failed_copies_, covers)) return false;
   if (copied_ && mapping->writable && mapping->file.empty()) {
     std::memset(mirror, 0, kPageSize);
@@ -159,6 +159,16 @@ bool Memory::fetch(Address page) {
 bool Memory::is_mapped(Address address, uint64_t size) const {
   const Span* span = holding(spans_, address);
   return span != nullptr && size <= raw(span->range.end) - raw(address);
+}
+
+std::vector<AddressRange> Memory::touched_pages(AddressRange range) {
+  if (!copied_) return target_.touched_pages(range);
+  std::vector<AddressRange> touched;
+  for (auto copy = std::ranges::upper_bound(*copied_, range.start, {}, &AddressRange::end);
+       copy != copied_->end() && copy->start < range.end; ++copy) {
+    touched.push_back({std::max(copy->start, range.start), std::min(copy->end, range.end)});
+  }
+  return touched;
 }
 
 View Memory::load(Address address, uint64_t size) {
@@ -206,7 +216,7 @@ void Memory::copy(std::span<const AddressRange> ranges) {
       failed_copies_.push_back({piece.start + *piece.copied, piece.start + piece.mirror.size()});
     }
   }
-  copied_ = true;
+  copied_.emplace(ranges.begin(), ranges.end());
 }
 
 }  // namespace unpin

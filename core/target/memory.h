@@ -62,6 +62,8 @@ class Memory {
   std::string c_string(Address address, size_t limit = 256);
 
   bool is_mapped(Address address, uint64_t size) const;
+  /// The whole pages of a writable range that the program has used, as of the pause.
+  std::vector<AddressRange> touched_pages(AddressRange range);
   const std::vector<Mapping>& mappings() const { return mappings_; }
 
   /// Faults in our side of `ranges` while the target still runs, which shortens the pause.
@@ -95,7 +97,7 @@ class Memory {
   std::vector<Span> retired_;
   PageTable<const std::byte> pages_;
   std::vector<AddressRange> failed_copies_;
-  bool copied_ = false;
+  std::optional<std::vector<AddressRange>> copied_;
   std::optional<Error> failure_;
 };
 

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -12,6 +14,7 @@
 #include <map>
 #include <thread>
 
+#include "target/platform.h"
 #include "target/proc_files.h"
 
 namespace unpin {
@@ -48,7 +51,31 @@ class Tracees {
     return {};
   }
 
+  std::vector<Registers> registers() const {
+    std::vector<Registers> all;
+    for (const auto& [thread, pending_signal] : threads_) {
+      Registers own{.thread = static_cast<uint64_t>(thread)};
+      // A compiler moves pairs of pointers through vector registers.
+      if (append_set(thread, NT_PRSTATUS, own.values) &&
+          append_set(thread, NT_PRFPREG, own.values)) {
+        own.stack_pointer = own.values.at(platform::kStackPointerIndex);
+        all.push_back(std::move(own));
+      } else if (!has_exited(thread)) {
+        return {};
+      }
+    }
+    return all;
+  }
+
  private:
+  static bool append_set(pid_t thread, long set, std::vector<Address>& values) {
+    std::array<Address, 128> words{};
+    iovec into{words.data(), sizeof words};
+    if (::ptrace(PTRACE_GETREGSET, thread, set, &into) != 0) return false;
+    values.insert(values.end(), words.begin(), words.begin() + into.iov_len / sizeof(Address));
+    return true;
+  }
+
   Result<std::vector<pid_t>> seize_new_threads() {
     std::vector<pid_t> seized;
     std::error_code error;
@@ -109,6 +136,7 @@ class PtracePause final : public Pause {
       Tracees tracees(pid);
       Result<> stopped = tracees.stop_all(give_up);
       const bool hold = stopped.has_value();
+      if (hold) registers_ = tracees.registers();
       stopped_.set_value(std::move(stopped));
       if (hold) released_.get_future().wait();
     });
@@ -127,7 +155,10 @@ class PtracePause final : public Pause {
     return stopped.get();
   }
 
+  const std::vector<Registers>& registers() const { return registers_; }
+
  private:
+  std::vector<Registers> registers_;
   sigset_t previous_mask_{};
   std::promise<Result<>> stopped_;
   std::promise<void> released_;
@@ -136,10 +167,12 @@ class PtracePause final : public Pause {
 
 }  // namespace
 
-Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, Progress& progress) {
+Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, Progress& progress,
+                                                 std::vector<Registers>& registers) {
   auto pause = std::make_unique<PtracePause>(pid);
   if (const Result<> stopped = pause->wait_until_stopped(progress); !stopped)
     return fail(stopped.error());
+  registers = pause->registers();
   return std::unique_ptr<Pause>(std::move(pause));
 }
 

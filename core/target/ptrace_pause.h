@@ -9,7 +9,9 @@
 namespace unpin {
 
 /// Stops every thread of `pid` with PTRACE_SEIZE and PTRACE_INTERRUPT. No signal is sent, and the
-/// kernel resumes the threads if we die, so the target can never be left stopped.
-Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, Progress& progress);
+/// kernel resumes the threads if we die, so the target can never be left stopped. `registers`
+/// is left empty unless those of every thread could be read.
+Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, Progress& progress,
+                                                 std::vector<Registers>& registers);
 
 }  // namespace unpin

@@ -18,6 +18,7 @@ struct AddressRange {
   Address start;
   Address end;
   uint64_t size() const { return raw(end) - raw(start); }
+  bool contains(Address address) const { return start <= address && address < end; }
 };
 
 inline uint64_t total_size(std::span<const AddressRange> ranges) {
@@ -31,6 +32,13 @@ struct Mapping {
   AddressRange range;
   bool writable = false;
   std::string file;  // empty for anonymous memory
+};
+
+/// What a stopped thread holds outside memory.
+struct Registers {
+  uint64_t thread = 0;
+  Address stack_pointer{};
+  std::vector<Address> values;
 };
 
 /// Keeps a target still; it runs on when this is destroyed.
@@ -55,6 +63,12 @@ class Target {
 
   /// Stops every thread. Null for a target that a debugger already holds still.
   virtual Result<std::unique_ptr<Pause>> pause(Progress& /*progress*/) { return nullptr; }
+
+  /// Of every thread, as it last stopped; empty when they cannot be read.
+  virtual std::vector<Registers> registers() { return {}; }
+
+  /// The parts of `range` that may differ from zero, or from their file.
+  virtual std::vector<AddressRange> touched_pages(AddressRange range) { return {range}; }
 
   /// The parts of `mappings` that the target may change and that hold data, when copying all of
   /// them is affordable. A target that answers may be read from several threads at once.

@@ -6,6 +6,8 @@
 #include <lldb/API/SBMemoryRegionInfo.h>
 #include <lldb/API/SBMemoryRegionInfoList.h>
 #include <lldb/API/SBThread.h>
+#include <lldb/API/SBValue.h>
+#include <lldb/API/SBValueList.h>
 
 #include <array>
 
@@ -54,6 +56,20 @@ class ThroughDebugger final : public Target {
     return got;
   }
 
+  std::vector<Registers> registers() override {
+    std::vector<Registers> all;
+    for (uint32_t index = 0; index < process_.GetNumThreads(); ++index) {
+      lldb::SBThread thread = process_.GetThreadAtIndex(index);
+      lldb::SBFrame frame = thread.GetFrameAtIndex(0);
+      lldb::SBValue general = frame.GetRegisters().GetValueAtIndex(0);
+      if (!general.IsValid()) return {};
+      all.push_back({thread.GetThreadID(), Address{frame.GetSP()}});
+      for (uint32_t child = 0; child < general.GetNumChildren(); ++child)
+        all.back().values.push_back(Address{general.GetChildAtIndex(child).GetValueAsUnsigned()});
+    }
+    return all;
+  }
+
  private:
   lldb::SBProcess process_;
   uint64_t pid_;
@@ -87,7 +103,7 @@ Result<std::unique_ptr<Target>> open_debugged_process(lldb::SBProcess process) {
   }
   std::unique_ptr<Target> debugged = std::make_unique<ThroughDebugger>(process);
   Result<std::unique_ptr<Target>> local =
-      LocalProcess::open(debugged->pid(), LocalProcess::StoppedBy::Debugger);
+      LocalProcess::open(debugged->pid(), LocalProcess::StoppedBy::Debugger, debugged->registers());
   if (local && is_same_process(**local, *debugged, process) && (*local)->mappings()) return local;
   return debugged;
 }

@@ -2,7 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 namespace unpin::torch {
+
+std::span<const Layout> layouts() {
+  static constexpr auto kLayouts = std::to_array<Layout>({
+#include "runtimes/torch/layouts.inc"
+  });
+  return kLayouts;
+}
 
 Dtype dtype_of(uint16_t index) {
   // clang-format off

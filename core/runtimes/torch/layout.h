@@ -1,26 +1,20 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
-// Byte offsets in PyTorch's structs. Where releases differ, each form is listed and the reader
-// takes the one that the target's own pointers and RTTI confirm.
-namespace unpin::torch {
+#include "runtimes/release.h"
 
-inline constexpr unsigned kOldestMinor = 4, kNewestMinor = 16;  // of torch 2, as measured
+// Byte offsets in PyTorch's structs. scripts/layouts fills in a row of them for each release.
+namespace unpin::torch {
 
 inline constexpr std::string_view kTensorImpl = "N3c1010TensorImplE";
 inline constexpr std::string_view kStorageImpl = "N3c1011StorageImplE";
-inline constexpr std::string_view kAutogradMeta = "N5torch8autograd12AutogradMetaE";
-inline constexpr std::string_view kViewMeta = "N5torch8autograd22DifferentiableViewMetaE";
 inline constexpr std::string_view kNode = "N5torch8autograd4NodeE";
 
-inline constexpr std::string_view kAllocator = "N3c109AllocatorE";
-inline constexpr std::string_view kMappedFile = "N2at12MapAllocatorE";
-
-inline constexpr uint64_t kStrongCount = 8;
+inline constexpr uint64_t kStrongCount = 8;  // in an intrusive_ptr_target
 
 /// How a Python wrapper (THPVariable, THPStorage) and its C++ object own each other.
 struct WrapperLayout {
@@ -29,34 +23,53 @@ struct WrapperLayout {
   /// owner. Otherwise exactly one of them owns the other.
   bool mutual;
 };
-inline constexpr std::array kWrapperLayouts{
-    WrapperLayout{.impl = 16, .mutual = true},   // from 2.10
-    WrapperLayout{.impl = 24, .mutual = false},  // a MaybeOwned, through 2.9
-};
-
-inline constexpr uint64_t kTensorStorage = 16, kTensorAutogradMeta = 24;
 
 struct TensorLayout {
-  uint64_t wrapper, rank, sizes, element_count, dtype;
+  uint64_t size, storage, meta, wrapper, rank, sizes, element_count, dtype;
 };
-inline constexpr std::array kTensorLayouts{
-    TensorLayout{.wrapper = 48, .rank = 56, .sizes = 64, .element_count = 152, .dtype = 160},
-    TensorLayout{.wrapper = 56, .rank = 64, .sizes = 72, .element_count = 160, .dtype = 168},
+
+struct StorageLayout {
+  uint64_t data;
+  uint64_t context;  // what the data's deleter is called with
+  uint64_t device, bytes, is_symbolic, allocator, wrapper;
 };
-inline constexpr uint64_t kInlineSizes = 5;
 
-inline constexpr uint64_t kStorageData = 16, kStorageDeviceType = 40, kStorageDeviceIndex = 41;
-inline constexpr uint64_t kStorageBytes = 48, kStorageIsSymbolic = 56, kStorageWrapper = 80;
+/// AutogradMeta, and the base of a view in DifferentiableViewMeta.
+struct MetaLayout {
+  uint64_t grad, grad_fn, hooks, post_hook, base;
+};
 
-inline constexpr uint64_t kStorageContext = 32;  // what the data's deleter is called with
-inline constexpr auto kStorageAllocatorOffsets = std::to_array<uint64_t>({64, 72});
-// In the context of from_blob: the first capture of its std::function, after or before the pointer.
-inline constexpr auto kLenderOffsets = std::to_array<uint64_t>({8, 0});
+struct NodeLayout {
+  uint64_t size;
+  bool intrusive;  // otherwise a shared_ptr owns it
+  uint64_t next, edge_size, wrapper, pre_hooks, tensor_hooks, post_hooks, inputs;
+  uint64_t variable;  // of AccumulateGrad
+  uint64_t inner;     // of CopySlices
+  uint64_t context;   // of PyNode; 0 where the ctx is the node's wrapper
+};
 
-// AutogradMeta starts with a std::string: 32 bytes, or 8 in wheels with the pre-C++11 ABI.
-inline constexpr auto kGradOffsets = std::to_array<uint64_t>({40, 16});
-inline constexpr uint64_t kGradFnAfterGrad = 8;
-inline constexpr auto kViewBaseOffsets = std::to_array<uint64_t>({184, 200, 192, 168, 176});
+struct SavedLayout {
+  uint64_t size, flags, hooks, grad_fn, accumulator;
+};
+
+/// THPFunction, the `ctx` of a custom Function.
+struct ContextLayout {
+  uint64_t size, saved, node;
+};
+
+struct Layout {
+  Release release;
+  WrapperLayout wrapper;
+  TensorLayout tensor;
+  StorageLayout storage;
+  MetaLayout meta;
+  NodeLayout node;
+  SavedLayout saved;
+  ContextLayout context;
+};
+
+/// Oldest first.
+std::span<const Layout> layouts();
 
 struct Dtype {
   std::string_view name;

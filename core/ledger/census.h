@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "ledger/heap_map.h"
+#include "runtimes/runtime.h"
+
+namespace unpin::ledger {
+
+/// Makes a node of each live object that no decoded edge leads to: Python objects that the
+/// collector does not track, and instances of the sought classes.
+void add_unreached_objects(Workbench& bench, const HeapMap& heap,
+                           std::span<const SoughtClass> sought, Progress& progress);
+
+}  // namespace unpin::ledger

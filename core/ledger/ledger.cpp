@@ -1,0 +1,104 @@
+#include "ledger/ledger.h"
+
+#include "ledger/census.h"
+#include "ledger/native_holders.h"
+#include "python/borrowed.h"
+
+namespace unpin::ledger {
+namespace {
+
+using Wanted = absl::flat_hash_map<Address, NodeId>;
+
+/// For each node, the owners that it states and no edge accounts for.
+Column<NodeId, uint32_t> unexplained_owners(const Snapshot& draft) {
+  Column<NodeId, uint32_t> missing = draft.owners;
+  for (const EdgeId edge : draft.target.ids()) {
+    if (uint32_t& left = missing[draft.target[edge]]; left != 0 && draft.holds(edge)) --left;
+  }
+  return missing;
+}
+
+Wanted addresses_to_find(python::Walker& walker, const HeapMap& heap,
+                         Column<NodeId, uint32_t>& missing) {
+  Snapshot& draft = walker.draft();
+  Wanted wanted;
+  for (const NodeId node : draft.nodes()) {
+    if (missing[node] == 0) continue;
+    // An object in a library's own data, such as None, is never freed.
+    draft.flags[node].set(NodeFlag::Root, heap.library_at(draft.address[node]) != nullptr);
+    if (draft.has(node, NodeFlag::Root)) {
+      missing[node] = 0;
+    } else {
+      wanted.emplace(draft.address[node], node);
+      // C code often keeps a string for the sake of its characters, and points only at those.
+      if (draft.shape(node) == Shape::Text)
+        wanted.emplace(draft.address[node] + walker.layout().string.ascii_data, node);
+      if (draft.shape(node) == Shape::Bytes)
+        wanted.emplace(draft.address[node] + python::abi::kBytesData, node);
+    }
+  }
+  for (const auto& [address, node] : walker.aliases()) {
+    if (missing[node] != 0) wanted.emplace(address, node);
+  }
+  return wanted;
+}
+
+/// The words of a seed include those that its owner's reader has already made edges of.
+bool is_already_an_edge(const Snapshot& draft, const PointerSearch& search, const Hit& hit) {
+  const Place& place = search.places[hit.place];
+  const Seed& seed = search.seeds[place.seed];
+  if (seed.owner == NodeId::None) return false;
+  if (seed.owner == hit.target) return true;
+  if (seed.source != Source::Borrower && place.parent != kNone) return false;
+  for (const EdgeId edge : draft.edges(seed.owner)) {
+    if (draft.target[edge] == hit.target) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void balance(Workbench& bench, std::span<const SoughtClass> sought,
+             std::vector<AddressRange> frame_chunks, std::span<const Registers> threads,
+             Progress& progress) {
+  python::Walker& walker = bench.walker;
+  Snapshot& draft = walker.draft();
+  std::vector<AddressRange> ignored = std::move(frame_chunks);
+  for (const Buffer& buffer : draft.buffers)
+    ignored.push_back({buffer.data, buffer.data + buffer.bytes});
+  for (const auto& [lent, lender] : bench.loans)
+    ignored.push_back({lent.data, lent.data + lent.bytes});
+  const HeapMap heap(walker.memory(), std::move(ignored), progress);
+  add_unreached_objects(bench, heap, sought, progress);
+  walker.read_all(progress);
+  if (walker.memory().failure()) return;
+  python::weaken_borrowed_pointers(walker.builder());
+
+  Column<NodeId, uint32_t> missing = unexplained_owners(draft);
+  const Wanted wanted = addresses_to_find(walker, heap, missing);
+  PointerSearch search(walker, heap, threads, wanted, progress);
+  std::ranges::stable_sort(search.hits, {}, [&](const Hit& hit) {
+    return search.seeds[search.places[hit.place].seed].source;
+  });
+  NativeHolders holders(bench, heap, search);
+  for (const Hit& hit : search.hits) {
+    if (missing[hit.target] == 0 || is_already_an_edge(draft, search, hit)) continue;
+    --missing[hit.target];
+    holders.add(hit);
+  }
+  std::move(holders).finish();
+
+  if (threads.empty() || !heap.is_complete()) {
+    walker.warn(std::string(threads.empty() ? "The threads' registers could not be read"
+                                            : "Some native memory was too large to search") +
+                ", so leaked reference counts are not reported.");
+    return;
+  }
+  for (const auto& [address, node] : wanted) {
+    // Under an unknown allocator, what looks like an object may be the remains of one.
+    const bool is_allocated = heap.chunk_at(address) != kNone || heap.pooled_at(address);
+    draft.flags[node].set(NodeFlag::Lost, missing[node] != 0 && is_allocated);
+  }
+}
+
+}  // namespace unpin::ledger

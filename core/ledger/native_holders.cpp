@@ -1,0 +1,159 @@
+#include "ledger/native_holders.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "ledger/python_blocks.h"
+
+namespace unpin::ledger {
+namespace {
+
+using platform::kWord;
+
+constexpr size_t kLongestName = 60;
+
+/// Classes whose count of owners follows the vtable.
+bool counts_itself(const native::ClassInfo& type) {
+  return type.is_a("N3c1020intrusive_ptr_targetE") || type.is_a("N3tsl4core10RefCountedE");
+}
+
+}  // namespace
+
+NativeHolders::NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search)
+    : walker_(bench.walker),
+      rtti_(bench.rtti),
+      heap_(heap),
+      search_(search),
+      holders_(search.places.size()) {}
+
+void NativeHolders::add(const Hit& hit) { link(holder_of(hit.place), hit.target, hit.place); }
+
+void NativeHolders::finish() && {
+  while (!shared_.empty()) {
+    const Shared shared = shared_.back();
+    shared_.pop_back();
+    add_other_owners(shared);
+  }
+  walker_.builder().insert_edges(std::move(edges_));
+}
+
+NodeId NativeHolders::add_node(const std::string& name, Address address, uint32_t owners) {
+  const auto [entry, is_new] = classes_.try_emplace(name);
+  if (is_new) {
+    entry->second =
+        walker_.types().add_native(shorten(printable(name), kLongestName), Shape::Native, {});
+  }
+  return walker_.builder().add_node(address, entry->second, owners);
+}
+
+void NativeHolders::link(Holder holder, NodeId target, uint32_t place) {
+  // A stack slot is nobody's entry: it goes when its function returns.
+  const bool is_stack = search_.seeds[search_.places[place].seed].source == Source::Stack &&
+                        walker_.draft().owners[holder.node] == 0;
+  edges_.push_back({holder.node, target,
+                    walker_.builder().label(
+                        is_stack ? LabelKind::Fixed : LabelKind::Native, is_stack ? "<slot>" : "",
+                        Flags(LabelFlag::Inferred).set(LabelFlag::Hidden, !holder.is_visible))});
+}
+
+NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed) {
+  if (seed.owner != NodeId::None) {
+    const python::Type& type = walker_.types()[walker_.draft().class_of[seed.owner]];
+    const auto [entry, is_new] = visible_classes_.try_emplace(type.id);
+    if (is_new) entry->second = shows_native_references(walker_, type);
+    const Shape shape = walker_.draft().shape(seed.owner);
+    return {seed.owner, entry->second && (shape == Shape::Object || shape == Shape::Graph)};
+  }
+  const auto [entry, is_new] = roots_.try_emplace({seed.source, seed.name});
+  if (is_new && seed.source == Source::Library) {
+    const Library& library = heap_.libraries()[seed.name];
+    entry->second = add_node(library.name, library.range.start, 0);
+  } else if (is_new) {
+    entry->second = add_node(seed.source == Source::Stack ? "native stack" : "native memory",
+                             Address{seed.name}, 0);
+  }
+  return {entry->second};
+}
+
+NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer) {
+  const Place& place = search_.places[index];
+  Memory& memory = walker_.memory();
+  const native::ClassInfo* type = rtti_.class_of(place.start);
+  std::string name = type == nullptr ? "" : type->name();
+  uint32_t counted_at = index;
+  uint32_t owners = 1;
+  if (type != nullptr && type->is_control_block()) {
+    name = native::first_template_argument(name);
+    owners = rtti_.shared_count(place.start);
+  } else if (type != nullptr && counts_itself(*type)) {
+    owners = memory.get<uint32_t>(place.start + kWord);
+  } else if (const Address control = memory.pointer(place.pointer + kWord);
+             rtti_.shared_count(control) != 0 && heap_.chunk_at(control) != kNone &&
+             memory.pointer(place.pointer) == place.start) {
+    owners = rtti_.shared_count(control);
+    counted_at = search_.place_of_chunk[heap_.chunk_at(control)];
+  }
+  if (name.starts_with("std::")) name.clear();
+  if (name.size() > kLongestName && name.ends_with('>'))
+    name = name.substr(0, name.find('<')) + "<…>";
+  if (name.empty() && owners <= 1) return outer;
+
+  const Holder holder{
+      add_node(name.empty() ? "shared C++ object" : name, place.start, std::max(owners, 1U)),
+      outer.is_visible};
+  walker_.draft().flags[holder.node].set(NodeFlag::Tracked, holder.is_visible);
+  link(outer, holder.node, index);
+  if (owners > 1 && counted_at < search_.places.size())
+    shared_.push_back({holder.node, counted_at, 1});
+  return holder;
+}
+
+NativeHolders::Holder NativeHolders::holder_of(uint32_t place) {
+  std::vector<uint32_t> way;
+  for (; holders_[place].node == NodeId::None; place = search_.places[place].parent) {
+    if (search_.places[place].parent == kNone) {
+      holders_[place] = holder_at_seed(search_.seeds[search_.places[place].seed]);
+      break;
+    }
+    way.push_back(place);
+  }
+  for (; !way.empty(); way.pop_back()) {
+    holders_[way.back()] = holder_within(way.back(), holders_[place]);
+    place = way.back();
+  }
+  return holders_[place];
+}
+
+bool NativeHolders::is_below(uint32_t place, uint32_t ancestor) const {
+  // A place comes after its parent.
+  while (place != kNone && place > ancestor) place = search_.places[place].parent;
+  return place == ancestor;
+}
+
+void NativeHolders::add_other_owners(Shared shared) {
+  std::vector<uint32_t> candidates;
+  for (uint32_t other = search_.places[shared.place].last_other; other != kNone;
+       other = search_.others[other].previous) {
+    candidates.push_back(search_.others[other].from);
+  }
+  // The owner that is known may point at it twice: a shared_ptr at the object and at its count,
+  // and a pybind11 instance through its value and its holder.
+  const Place& own = search_.places[shared.place];
+  const bool points_twice = walker_.memory().pointer(own.pointer) != own.start ||
+                            search_.places[own.parent].parent == kNone;
+  if (const auto twice = std::ranges::find(candidates, own.parent);
+      points_twice && twice != candidates.end())
+    candidates.erase(twice);
+  std::ranges::sort(candidates, {}, [&](uint32_t place) {
+    return std::pair(search_.seeds[search_.places[place].seed].source, place);
+  });
+  for (const uint32_t place : candidates) {
+    if (shared.owners_found == walker_.draft().owners[shared.node]) return;
+    // A pointer back from its own parts is no owner.
+    if (is_below(place, shared.place) || holders_[place].node == shared.node) continue;
+    link(holder_of(place), shared.node, place);
+    ++shared.owners_found;
+  }
+}
+
+}  // namespace unpin::ledger

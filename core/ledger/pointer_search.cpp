@@ -1,0 +1,278 @@
+#include "ledger/pointer_search.h"
+
+#include <deque>
+
+#include "ledger/python_blocks.h"
+
+namespace unpin::ledger {
+namespace {
+
+using platform::kPageSize;
+using platform::kWord;
+using python::Lead;
+
+constexpr uint32_t kSkipped = kNone - 1;
+
+bool could_be_pointer(uint64_t word) {
+  constexpr uint64_t kLowest = 16 * kPageSize;
+  return word - kLowest < (uint64_t{1} << platform::kAddressBits) - kLowest;
+}
+
+/// A pointer into a block, waiting to be followed.
+struct Step {
+  Block block{};
+  Address pointer{};
+  uint32_t from = kNone;
+  uint32_t chunk = kNone;
+  bool is_to_start = false;
+};
+
+class Searcher {
+ public:
+  Searcher(PointerSearch& result, python::Walker& walker, const HeapMap& heap,
+           const absl::flat_hash_map<Address, NodeId>& wanted, Progress& progress)
+      : result_(result),
+        walker_(walker),
+        memory_(walker.memory()),
+        heap_(heap),
+        wanted_(wanted),
+        progress_(progress) {
+    for (const auto& [address, node] : wanted) wanted_pages_.set(address, &wanted_);
+    result.place_of_chunk.assign(heap.chunks().size(), kNone);
+    for (const Buffer& buffer : walker.draft().buffers) {
+      if (const uint32_t chunk = heap.chunk_at(buffer.data); chunk != kNone)
+        result.place_of_chunk[chunk] = kSkipped;
+    }
+  }
+
+  // Stale pointers are common in the later sources, and must not take blocks from their owners.
+  void run(std::span<const Registers> threads) {
+    for (size_t index = 0; index < heap_.libraries().size(); ++index)
+      start({.source = Source::Library, .name = index}, heap_.libraries()[index].data);
+    start_from_objects(Lead::Trust::Owns, Source::Object);
+    drain();
+
+    std::vector<AddressRange> other = heap_.other();
+    std::vector<std::vector<AddressRange>> stacks;
+    stacks.reserve(threads.size());
+    for (const Registers& thread : threads) stacks.push_back(take_stack(thread, other));
+    start({.source = Source::OtherMemory}, other);
+    drain();
+    for (size_t index = 0; index < threads.size(); ++index) {
+      start({.source = Source::Stack, .name = threads[index].thread}, stacks[index]);
+      const uint32_t registers = add_place({}, Address::Null, kNone);
+      for (const Address value : threads[index].values) follow(value, Address::Null, registers);
+    }
+    drain();
+    start_from_objects(Lead::Trust::MayBorrow, Source::Borrower);
+    drain();
+  }
+
+ private:
+  /// Moves the live part of a thread's stack out of `other`, and drops the dead part.
+  std::vector<AddressRange> take_stack(const Registers& thread, std::vector<AddressRange>& other) {
+    const Address top =
+        thread.stack_pointer - platform::kRedZone - raw(thread.stack_pointer) % kWord;
+    const auto mapping = std::ranges::find_if(
+        memory_.mappings(), [&](const Mapping& each) { return each.range.contains(top); });
+    std::vector<AddressRange> live;
+    const auto own = std::ranges::find_if(other, [&](AddressRange r) { return r.contains(top); });
+    if (mapping == memory_.mappings().end() || own == other.end()) return live;
+    live.push_back({top, std::min(own->end, mapping->range.end)});
+    for (AddressRange& range : other) {
+      if (range.end > mapping->range.start && range.start < live.back().end)
+        range.start = std::min(range.end, live.back().end);
+    }
+    return live;
+  }
+
+  void start(Seed seed, std::span<const AddressRange> ranges) {
+    result_.seeds.push_back(seed);
+    for (const AddressRange& words : ranges)
+      scan(add_place(words.start, Address::Null, kNone), words);
+  }
+
+  /// pybind11 says whether an instance owns its C++ object or only refers to one.
+  bool only_refers(NodeId node, const python::Type& type) {
+    constexpr uint64_t kFlags = 48;
+    constexpr uint8_t kOwnsOrHasHolder = 0b101;
+    const Snapshot& draft = walker_.draft();
+    const auto [entry, is_new] = is_pybind11_.try_emplace(type.id);
+    if (is_new) {
+      entry->second = std::ranges::any_of(draft.ancestors_of(type.id), [&](ClassId ancestor) {
+        return draft.strings[draft.classes[ancestor].name] == "pybind11_object";
+      });
+    }
+    return entry->second &&
+           (memory_.get<uint8_t>(draft.address[node] + kFlags) & kOwnsOrHasHolder) == 0;
+  }
+
+  void start_from_objects(Lead::Trust trust, Source source) {
+    for (const Lead& lead : walker_.leads()) {
+      if (lead.trust == trust) start({source, lead.owner}, std::span(&lead.words, 1));
+    }
+    const Snapshot& draft = walker_.draft();
+    for (const NodeId node : draft.nodes()) {
+      const python::Type& type = walker_.types()[draft.class_of[node]];
+      if (type.unknown_from == 0 || only_refers(node, type) != (source == Source::Borrower))
+        continue;
+      constexpr uint64_t kMostItems = uint64_t{1} << 24U;
+      const Address object = draft.address[node];
+      const uint64_t items =
+          type.has(python::abi::kTypeFlag) ? 0 : memory_.word(object + python::abi::kSize);
+      const AddressRange words{
+          object + type.unknown_from,
+          object + type.basic_size + (items < kMostItems ? items * type.item_size : 0)};
+      start({source, node}, std::span(&words, 1));
+    }
+  }
+
+  uint32_t add_place(Address start, Address pointer, uint32_t parent) {
+    const auto seed = parent == kNone ? static_cast<uint32_t>(result_.seeds.size() - 1)
+                                      : result_.places[parent].seed;
+    const auto place = static_cast<uint32_t>(result_.places.size());
+    if (place % 4096 == 0) progress_.at("searching native memory");
+    result_.places.push_back({start, pointer, parent, seed});
+    return place;
+  }
+
+  void drain() {
+    for (; !pending_.empty(); pending_.pop_front()) {
+      for (const Step& step : std::exchange(pending_.front(), {})) enter(step);
+    }
+  }
+
+  /// A large block that starts with no pointer, such as a tensor of a library that is not known.
+  bool is_plain_data(AddressRange words) {
+    constexpr uint64_t kLarge = uint64_t{1} << 20U, kSample = 16 * kPageSize;
+    if (words.size() < kLarge) return false;
+    // Some hash tables have their control bytes first.
+    for (const Address start : {words.start, words.start + words.size() / (2 * kWord) * kWord}) {
+      const View sample = memory_.view(start, kSample);
+      for (uint64_t offset = 0; offset < sample.size(); offset += kWord) {
+        const Address value = sample.pointer(offset);
+        if (could_be_pointer(raw(value)) && memory_.is_mapped(value, 1)) return false;
+      }
+    }
+    return true;
+  }
+
+  void scan(uint32_t place, AddressRange words) {
+    const View bytes = memory_.view(words.start, words.size());
+    for (uint64_t offset = 0; offset + kWord <= bytes.size(); offset += kWord) {
+      if (could_be_pointer(bytes.word(offset)))
+        follow(bytes.pointer(offset), words.start + offset, place);
+    }
+  }
+
+  /// pybind11 and nanobind map each C++ object to its instance, and own neither.
+  bool is_in_instance_table(Address instance, Address pointer) {
+    constexpr uint64_t kValue = 16, kInlineValue = 24;
+    const Address key = memory_.pointer(pointer - kWord);
+    return could_be_pointer(raw(key)) &&
+           (key == memory_.pointer(instance + kValue) || key == instance + kInlineValue) &&
+           !walker_.is_accounted_for(key + (key == instance + kInlineValue ? 2 * kWord : 0));
+  }
+
+  void follow(Address value, Address pointer, uint32_t from) {
+    if (wanted_pages_.find(value) != nullptr) {
+      if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) {
+        if (!is_in_instance_table(value, pointer)) result_.hits.push_back({from, wanted->second});
+        return;
+      }
+    }
+    Step step{.pointer = pointer, .from = from, .chunk = heap_.chunk_at(value)};
+    if (step.chunk != kNone) {
+      step.block = heap_.chunks()[step.chunk];
+    } else if (const auto block =
+                   walker_.is_accounted_for(value) ? std::nullopt : heap_.pooled_at(value)) {
+      step.block = *block;
+    } else {
+      return;
+    }
+    step.is_to_start = value == step.block.start;
+    if (is_settled(step)) return;
+    const size_t due = cost_of(value, step);
+    if (pending_.size() <= due) pending_.resize(due + 1);
+    pending_[due].push_back(step);
+  }
+
+  /// Tables and padding are full of dangling pointers. Those that land in the middle of a block
+  /// give themselves away, and a library's own tables lead everywhere.
+  size_t cost_of(Address value, const Step& step) const {
+    constexpr uint64_t kLongestHeader = 3 * kWord;
+    constexpr size_t kInterior = 8, kWithinLibrary = 3;
+    const Place& from = result_.places[step.from];
+    const bool is_library =
+        result_.seeds[from.seed].source == Source::Library && from.parent != kNone;
+    const uint64_t offset = raw(value) - raw(step.block.start);
+    const bool is_start =
+        offset <= kLongestHeader && offset % kWord == 0 && 2 * offset < step.block.size;
+    return (is_library ? kWithinLibrary : 1) + (is_start ? 0 : kInterior);
+  }
+
+  uint32_t& place_of(const Step& step) {
+    return step.chunk != kNone
+               ? result_.place_of_chunk[step.chunk]
+               : place_of_pooled_.try_emplace(step.block.start, kNone).first->second;
+  }
+
+  /// Notes one more pointer to a block that has its place already.
+  bool is_settled(const Step& step) {
+    const uint32_t place = place_of(step);
+    if (place == kNone || place == kSkipped) return place == kSkipped;
+    uint32_t& last = result_.places[place].last_other;
+    if (step.is_to_start) {
+      result_.others.push_back({step.from, last});
+      last = static_cast<uint32_t>(result_.others.size() - 1);
+    }
+    return true;
+  }
+
+  void enter(const Step& step) {
+    if (is_settled(step)) return;
+    if (is_accounted_for(walker_, step.block)) {
+      place_of(step) = kSkipped;
+      return;
+    }
+    // An object with no owner left may be in the middle of releasing what it holds.
+    const bool is_from_stack =
+        result_.seeds[result_.places[step.from].seed].source == Source::Stack;
+    if (!is_from_stack && is_on_a_free_list(walker_, step.block)) return;
+    const uint32_t place = place_of(step) = add_place(step.block.start, step.pointer, step.from);
+    const AddressRange words = words_in_use(step);
+    if (!is_plain_data(words)) scan(place, words);
+  }
+
+  /// Past the end of a std::vector are the elements that it once had.
+  AddressRange words_in_use(const Step& step) {
+    const AddressRange whole{step.block.start, step.block.start + step.block.size};
+    const View vector = memory_.view(step.pointer, 3 * kWord);
+    const Address last = vector.pointer(kWord), end = vector.pointer(2 * kWord);
+    const bool is_vector = vector.pointer(0) == whole.start && whole.start <= last && last <= end &&
+                           end <= whole.end && whole.end < end + 4 * kWord;
+    return is_vector ? AddressRange{whole.start, last} : whole;
+  }
+
+  PointerSearch& result_;
+  python::Walker& walker_;
+  Memory& memory_;
+  const HeapMap& heap_;
+  const absl::flat_hash_map<Address, NodeId>& wanted_;
+  Progress& progress_;
+  PageTable<const void> wanted_pages_;
+  absl::flat_hash_map<Address, uint32_t> place_of_pooled_;
+  absl::flat_hash_map<ClassId, bool> is_pybind11_;
+  std::deque<std::vector<Step>> pending_;  // by how much further they are than the place at hand
+};
+
+}  // namespace
+
+PointerSearch::PointerSearch(python::Walker& walker, const HeapMap& heap,
+                             std::span<const Registers> threads,
+                             const absl::flat_hash_map<Address, NodeId>& wanted,
+                             Progress& progress) {
+  Searcher(*this, walker, heap, wanted, progress).run(threads);
+}
+
+}  // namespace unpin::ledger
