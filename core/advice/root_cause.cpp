@@ -24,6 +24,13 @@ std::string root_cause(const Snapshot& snapshot, const Finding& finding) {
       return "A class is always a cycle, so one that is made at each call outlives the call.";
   }
   for (const Hop& hop : trace.path) {
+    const Label& label = snapshot.label(hop.edge);
+    if (reason == Reason::Capture && label.kind == LabelKind::Native && label.name != StringId::Empty)
+      return fmt::format("The {} keep the closure.", snapshot.strings[label.name]);
+    if (describe_edge(snapshot, hop.edge).starts_with("['CustomGradient-")) {
+      return "Each trace of a tf.custom_gradient function registers its gradient, and with it the "
+             "graph, for good: trace once and reuse the function.";
+    }
     if (reason == Reason::Entries && class_name(snapshot, hop.to) == "coroutine" &&
         snapshot.has(hop.to, NodeFlag::Suspended)) {
       return fmt::format(

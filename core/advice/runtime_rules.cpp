@@ -80,6 +80,11 @@ std::string trace_capture(const Case& at) {
 
 std::string jit_cache(const Case& at) {
   const Snapshot& snapshot = at.snapshot;
+  if (at.name().starts_with("torch")) {
+    return "The caches are inside torch.compile, which keeps what it compiled, and all that this "
+           "holds, for as long as the function's code lives: compile once and reuse it, pass tensors "
+           "as arguments, or call torch.compiler.reset().";
+  }
   std::string kept = "the arrays that a jitted function closed over: pass them as arguments";
   for (const Trace& trace : at.finding.traces) {
     const auto users =
@@ -98,13 +103,14 @@ std::string jit_cache(const Case& at) {
 std::string native_entries(const Case& at) {
   const Snapshot& snapshot = at.snapshot;
   const std::string holder = at.container();
-  if (holder.ends_with("__code__") || snapshot.shape(at.holder) == Shape::Code) {
-    return "torch.compile keeps what it compiled, and what that captured, with the function's "
-           "code: pass tensors as arguments, or call torch._dynamo.reset().";
+  const NodeId grad_fn = snapshot.follow(at.target, "grad_fn");
+  if (at.edge.edges.parent == EdgeClassId::None && grad_fn != NodeId::None && class_name(snapshot, grad_fn) == "ToCopyBackward0") {
+    return "This is torch's own cache of the weights that autocast has cast. It is emptied when the "
+           "outermost autocast block ends: enter one for each step, or pass cache_enabled=False.";
   }
   if (at.edge.edges.parent == EdgeClassId::None) {
     return fmt::format(
-        "A C or C++ container in {} keeps them: have that code remove the entries, or empty it "
+        "{} is C or C++ data, and keeps them: have that code remove the entries, or empty it "
         "through the library's own API.",
         holder);
   }

@@ -91,8 +91,10 @@ std::optional<Culprit> Blame::holder_of_graph(uint32_t tensor) const {
   uint32_t node = tensor;
   for (int hops = 0; hops < kLongestWayBack && scene_.tree.via[node] != kNone; ++hops) {
     const EdgeClassId id = scene_.region.links[scene_.tree.via[node]].edge_class;
-    if (id != EdgeClassId::None && study_.classes()[id].cuttable)
-      return Culprit{id, Reason::KeepsGraph};
+    if (id != EdgeClassId::None && study_.classes()[id].cuttable) {
+      // What native code keeps cannot be detached from Python.
+      return study_.classes()[id].native ? std::nullopt : std::optional(Culprit{id, Reason::KeepsGraph});
+    }
     node = scene_.tree.parent[node];
     if (snapshot_.shape(scene_.region.nodes[node]) == Shape::Backward) break;
   }
@@ -207,6 +209,19 @@ std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> step
   return choice;
 }
 
+/// A cache of traces or of compiled code is to blame, unless a registry keeps it. Better still is
+/// the capture by which a closure of the user's has brought the buffers there.
+std::optional<Culprit> Blame::what_is_traced(std::span<const uint32_t> steps, std::optional<Culprit> registry) {
+  std::optional<Culprit> cache;
+  for (const uint32_t index : steps) {
+    const Culprit step = *patterns_[index].step;
+    if (!cache && step == registry) break;
+    if (!cache && (step.reason == Reason::TraceCapture || step.reason == Reason::JitCache)) cache = step;
+    if (cache && step.reason == Reason::Capture && study_.evidence(step.edges).in_user_code) return step;
+  }
+  return cache;
+}
+
 std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view, bool is_registered) {
   const std::vector<uint32_t> steps = steps_of(pattern);
   if (steps.empty()) return std::nullopt;
@@ -217,13 +232,7 @@ std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view, bool
   }
   if (small_view) return Culprit{patterns_[steps.back()].step->edges, Reason::SmallView};
   const std::optional<Culprit> registry = where_it_multiplies(steps, is_registered);
-  // A library's cache of traces is meant to grow; what the traces hold is up to the user.
-  if (!registry || !study_.evidence(registry->edges).in_user_code) {
-    for (const uint32_t step : steps) {
-      const Reason reason = patterns_[step].step->reason;
-      if (reason == Reason::TraceCapture || reason == Reason::JitCache) return patterns_[step].step;
-    }
-  }
+  if (const std::optional<Culprit> cache = what_is_traced(steps, registry)) return cache;
   if (registry) return registry;
 
   // One object is held. Below the last edge that the program changes lies the object's own data.

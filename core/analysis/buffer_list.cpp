@@ -24,18 +24,11 @@ BufferList list_buffers(Study& study, uint64_t min_bytes, uint64_t limit) {
     }
     study.progress().at("listing buffers");
     const uint32_t node = scene.region.index_of(buffer->node);
-    BufferRow row{.buffer = buffer,
-                  .shown = buffer->node,
-                  .kind = kind_of(scene.fate.life[node]),
-                  .owner = expression_for(snapshot, scene, node)};
-    // An array can be its own buffer.
-    row.tensors = uint64_t{snapshot.tensor(buffer->node) != nullptr};
-    for (const uint32_t link : scene.region.in[node]) {
-      const Tensor* tensor = snapshot.tensor(scene.region.nodes[scene.region.links[link].from]);
-      if (tensor == nullptr || tensor->storage != buffer->node) continue;
-      if (row.tensors++ == 0 || link == scene.tree.via[node]) row.shown = tensor->node;
-    }
-    list.rows.push_back(std::move(row));
+    list.rows.push_back({.buffer = buffer,
+                         .shown = scene.region.nodes[shown_for(snapshot, scene, node)],
+                         .tensors = study.views_of(buffer->node).tensors,
+                         .kind = kind_of(scene.fate.life[node]),
+                         .owner = expression_for(snapshot, scene, node)});
   }
   return list;
 }

@@ -129,7 +129,7 @@ std::string describe_edge(const Snapshot& snapshot, EdgeId edge) {
     case LabelKind::Value:
       if (!name.empty()) return fmt::format("['{}']", name);
       return fmt::format("[{}]", describe_key(snapshot, snapshot.key_of(edge)));
-    case LabelKind::Native: return "holds";
+    case LabelKind::Native: return name.empty() ? "holds" : std::string(name);
     case LabelKind::Through: break;
   }
   return "contains";

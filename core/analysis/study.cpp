@@ -1,5 +1,7 @@
 #include "analysis/study.h"
 
+#include <absl/container/flat_hash_set.h>
+
 namespace unpin {
 namespace {
 
@@ -90,24 +92,36 @@ Outcome Study::outcome_of(std::span<const EdgeClassId> cut) {
   return outcome;
 }
 
+Study::Views Study::views_of(NodeId buffer) const {
+  Views views;
+  std::vector<NodeId> parts{buffer};
+  absl::flat_hash_set<NodeId> seen;
+  for (size_t next = 0; next < parts.size(); ++next) {
+    const NodeId node = parts[next];
+    bool is_held = ownership_.rooting(node) != Rooting::None;
+    for (const auto& [holder, edge] : ownership_.references_to(node)) {
+      const Label& label = snapshot_.label(edge);
+      if (label.kind != LabelKind::Fixed || !label.flags.has(LabelFlag::Part)) {
+        is_held = true;
+      } else if (holder != buffer && seen.insert(holder).second) {
+        parts.push_back(holder);
+      }
+    }
+    const Tensor* tensor = snapshot_.tensor(node);
+    const bool is_view = tensor != nullptr && tensor->storage == buffer;
+    views.tensors += uint64_t{is_view};
+    if (!is_held) continue;
+    const bool is_sized = is_view && tensor->rank != kNone && tensor->element_bytes != 0;
+    const uint64_t whole = snapshot_.buffer(buffer)->bytes;
+    views.bytes_in_use += is_sized ? std::min(whole, snapshot_.element_bytes(*tensor)) : whole;
+  }
+  return views;
+}
+
 bool Study::is_mostly_unused(NodeId buffer) const {
   constexpr uint64_t kSmallShare = 4;
   const Buffer* record = snapshot_.buffer(buffer);
-  if (record == nullptr) return false;
-  uint64_t used = 0;
-  for (const Ownership::Reference& reference : ownership_.references_to(buffer)) {
-    const Tensor* tensor = snapshot_.tensor(reference.holder);
-    if (tensor == nullptr || tensor->rank == kNone || tensor->element_bytes == 0) return false;
-    const bool only_a_base =
-        ownership_.rooting(tensor->node) == Rooting::None &&
-        std::ranges::all_of(ownership_.references_to(tensor->node),
-                            [&](const Ownership::Reference& above) {
-                              const Tensor* view = snapshot_.tensor(above.holder);
-                              return view != nullptr && view->storage == buffer;
-                            });
-    if (!only_a_base) used += std::min(record->bytes, snapshot_.element_bytes(*tensor));
-  }
-  return !ownership_.references_to(buffer).empty() && used <= record->bytes / kSmallShare;
+  return record != nullptr && views_of(buffer).bytes_in_use <= record->bytes / kSmallShare;
 }
 
 }  // namespace unpin

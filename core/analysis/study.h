@@ -51,6 +51,13 @@ class Study {
   Scene scene_without(const Region& region, std::span<const EdgeClassId> cut) const;
   Outcome outcome_of(std::span<const EdgeClassId> cut);
 
+  /// The tensors over a buffer, and how much of it those that anyone holds can reach.
+  struct Views {
+    uint64_t tensors = 0;
+    uint64_t bytes_in_use = 0;
+  };
+  Views views_of(NodeId buffer) const;
+
   /// Whether the tensors that anyone holds cover only a small part of this buffer.
   bool is_mostly_unused(NodeId buffer) const;
 

@@ -119,7 +119,20 @@ std::string name_of_start(const Snapshot& snapshot, const Region& region, uint32
 
 }  // namespace
 
+uint32_t shown_for(const Snapshot& snapshot, const Scene& scene, uint32_t node) {
+  uint32_t shown = node;
+  for (uint32_t part = node; scene.tree.parent[part] != kNone && scene.tree.cycle_of[part] == kNone;) {
+    const Label& label = snapshot.label(scene.region.links[scene.tree.via[part]].edge);
+    if (label.kind != LabelKind::Fixed || !label.flags.has(LabelFlag::Part)) break;
+    part = scene.tree.parent[part];
+    const Tensor* tensor = snapshot.tensor(scene.region.nodes[part]);
+    if (tensor != nullptr && tensor->storage == scene.region.nodes[node]) shown = part;
+  }
+  return shown;
+}
+
 Trace trace_to(Study& study, const Scene& scene, uint32_t node, const Cut& marked) {
+  node = shown_for(study.snapshot(), scene, node);
   const Region& region = scene.region;
   std::vector<Arc> path = tree_path(scene.tree, node);
   uint32_t start = path.empty() ? node : path.front().from;
@@ -144,6 +157,7 @@ Trace trace_to(Study& study, const Scene& scene, uint32_t node, const Cut& marke
 }
 
 std::string expression_for(const Snapshot& snapshot, const Scene& scene, uint32_t node) {
+  node = shown_for(snapshot, scene, node);
   // From the end, in parts. A run of one operation is a single part, however long.
   constexpr size_t kMostWalked = 10'000;
   std::vector<std::string> parts;

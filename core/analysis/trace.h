@@ -33,6 +33,9 @@ struct Trace {
 /// one through a marked edge is preferred.
 Trace trace_to(Study& study, const Scene& scene, uint32_t node, const Cut& marked);
 
+/// For a buffer, the outermost tensor over it at the end of its way; for any other node, itself.
+uint32_t shown_for(const Snapshot& snapshot, const Scene& scene, uint32_t node);
+
 /// The way to `node` as one line: `__main__.MODEL.head.weight`. Only its end, if it is long.
 std::string expression_for(const Snapshot& snapshot, const Scene& scene, uint32_t node);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "target/loaded_image.h"
 
 namespace unpin::ledger {
@@ -65,7 +64,7 @@ void HeapMap::find_libraries() {
         library_at(mapping.range.start) == nullptr) {
       const std::optional<LoadedImage> image = LoadedImage::at(memory_, mapping.range.start);
       if (image && image->range().contains(mapping.range.start))
-        libraries_.push_back({std::string(file_name(mapping.file)), image->range()});
+        libraries_.push_back({mapping.file, image->range()});
     }
     if (!mapping.writable || library_at(mapping.range.start) == nullptr) continue;
     Library& library = libraries_.back();

@@ -25,7 +25,7 @@ struct Pool {
 };
 
 struct Library {
-  std::string name;
+  std::string path;
   AddressRange range;
   std::vector<AddressRange> data;  // the pages of its variables that have been written
 };

@@ -26,7 +26,7 @@ NativeHolders::NativeHolders(Workbench& bench, const HeapMap& heap, const Pointe
       search_(search),
       holders_(search.places.size()) {}
 
-void NativeHolders::add(const Hit& hit) { link(holder_of(hit.place), hit.target, hit.place); }
+void NativeHolders::add(const Hit& hit) { link(holder_of(hit.place, hit.pointer), hit.target, hit.place); }
 
 void NativeHolders::finish() && {
   while (!shared_.empty()) {
@@ -41,7 +41,7 @@ NodeId NativeHolders::add_node(const std::string& name, Address address, uint32_
   const auto [entry, is_new] = classes_.try_emplace(name);
   if (is_new) {
     entry->second =
-        walker_.types().add_native(shorten(printable(name), kLongestName), Shape::Native, {});
+        walker_.types().add_native(shorten(printable(name), 2 * kLongestName), Shape::Native, {});
   }
   return walker_.builder().add_node(address, entry->second, owners);
 }
@@ -56,7 +56,16 @@ void NativeHolders::link(Holder holder, NodeId target, uint32_t place) {
                         Flags(LabelFlag::Inferred).set(LabelFlag::Hidden, !holder.is_visible))});
 }
 
-NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed) {
+std::string NativeHolders::name_of_variable(uint64_t library, Address pointer) {
+  const Library& own = heap_.libraries()[library];
+  const std::string symbol =
+      variables_.try_emplace(library, walker_.memory(), own.path, own.range.start).first->second.at(pointer);
+  if (symbol.empty()) return std::string(file_name(own.path));
+  return fmt::format("{} in {}", shorten(printable(symbol.starts_with("_Z") ? native::demangle(symbol) : symbol), kLongestName),
+                     file_name(own.path));
+}
+
+NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address pointer) {
   if (seed.owner != NodeId::None) {
     const python::Type& type = walker_.types()[walker_.draft().class_of[seed.owner]];
     const auto [entry, is_new] = visible_classes_.try_emplace(type.id);
@@ -64,14 +73,10 @@ NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed) {
     const Shape shape = walker_.draft().shape(seed.owner);
     return {seed.owner, entry->second && (shape == Shape::Object || shape == Shape::Graph)};
   }
-  const auto [entry, is_new] = roots_.try_emplace({seed.source, seed.name});
-  if (is_new && seed.source == Source::Library) {
-    const Library& library = heap_.libraries()[seed.name];
-    entry->second = add_node(library.name, library.range.start, 0);
-  } else if (is_new) {
-    entry->second = add_node(seed.source == Source::Stack ? "native stack" : "native memory",
-                             Address{seed.name}, 0);
-  }
+  std::string name = seed.source == Source::Stack ? "native stack" : "native memory";
+  if (seed.source == Source::Library) name = name_of_variable(seed.name, pointer);
+  const auto [entry, is_new] = roots_.try_emplace({name, seed.name});
+  if (is_new) entry->second = add_node(name, pointer, 0);
   return {entry->second};
 }
 
@@ -108,20 +113,17 @@ NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer)
   return holder;
 }
 
-NativeHolders::Holder NativeHolders::holder_of(uint32_t place) {
+NativeHolders::Holder NativeHolders::holder_of(uint32_t place, Address pointer) {
   std::vector<uint32_t> way;
-  for (; holders_[place].node == NodeId::None; place = search_.places[place].parent) {
-    if (search_.places[place].parent == kNone) {
-      holders_[place] = holder_at_seed(search_.seeds[search_.places[place].seed]);
-      break;
-    }
+  while (holders_[place].node == NodeId::None && search_.places[place].parent != kNone) {
     way.push_back(place);
+    pointer = search_.places[place].pointer;
+    place = search_.places[place].parent;
   }
-  for (; !way.empty(); way.pop_back()) {
-    holders_[way.back()] = holder_within(way.back(), holders_[place]);
-    place = way.back();
-  }
-  return holders_[place];
+  Holder holder = holders_[place];
+  if (holder.node == NodeId::None) holder = holder_at_seed(search_.seeds[search_.places[place].seed], pointer);
+  for (; !way.empty(); way.pop_back()) holder = holders_[way.back()] = holder_within(way.back(), holder);
+  return holder;
 }
 
 bool NativeHolders::is_below(uint32_t place, uint32_t ancestor) const {
@@ -131,27 +133,25 @@ bool NativeHolders::is_below(uint32_t place, uint32_t ancestor) const {
 }
 
 void NativeHolders::add_other_owners(Shared shared) {
-  std::vector<uint32_t> candidates;
-  for (uint32_t other = search_.places[shared.place].last_other; other != kNone;
-       other = search_.others[other].previous) {
-    candidates.push_back(search_.others[other].from);
-  }
+  std::vector<OtherPointer> candidates;
+  for (uint32_t other = search_.places[shared.place].last_other; other != kNone; other = search_.others[other].previous)
+    candidates.push_back(search_.others[other]);
   // The owner that is known may point at it twice: a shared_ptr at the object and at its count,
   // and a pybind11 instance through its value and its holder.
   const Place& own = search_.places[shared.place];
   const bool points_twice = walker_.memory().pointer(own.pointer) != own.start ||
                             search_.places[own.parent].parent == kNone;
-  if (const auto twice = std::ranges::find(candidates, own.parent);
+  if (const auto twice = std::ranges::find(candidates, own.parent, &OtherPointer::from);
       points_twice && twice != candidates.end())
     candidates.erase(twice);
-  std::ranges::sort(candidates, {}, [&](uint32_t place) {
-    return std::pair(search_.seeds[search_.places[place].seed].source, place);
+  std::ranges::sort(candidates, {}, [&](const OtherPointer& other) {
+    return std::tuple(search_.seeds[search_.places[other.from].seed].source, other.from, other.pointer);
   });
-  for (const uint32_t place : candidates) {
+  for (const auto& [place, previous, pointer] : candidates) {
     if (shared.owners_found == walker_.draft().owners[shared.node]) return;
     // A pointer back from its own parts is no owner.
     if (is_below(place, shared.place) || holders_[place].node == shared.node) continue;
-    link(holder_of(place), shared.node, place);
+    link(holder_of(place, pointer), shared.node, place);
     ++shared.owners_found;
   }
 }

@@ -5,6 +5,7 @@
 
 #include "ledger/pointer_search.h"
 #include "runtimes/runtime.h"
+#include "target/variable_names.h"
 
 namespace unpin::ledger {
 
@@ -31,8 +32,10 @@ class NativeHolders {
     uint32_t owners_found;
   };
 
-  Holder holder_of(uint32_t place);
-  Holder holder_at_seed(const Seed& seed);
+  /// The holder of a pointer in `place`.
+  Holder holder_of(uint32_t place, Address pointer);
+  Holder holder_at_seed(const Seed& seed, Address pointer);
+  std::string name_of_variable(uint64_t library, Address pointer);
   Holder holder_within(uint32_t place, Holder outer);
   NodeId add_node(const std::string& name, Address address, uint32_t owners);
   void link(Holder holder, NodeId target, uint32_t place);
@@ -44,7 +47,8 @@ class NativeHolders {
   const HeapMap& heap_;
   const PointerSearch& search_;
   std::vector<Holder> holders_;  // for each place
-  std::map<std::pair<Source, uint64_t>, NodeId> roots_;
+  std::map<std::pair<std::string, uint64_t>, NodeId> roots_;
+  std::map<uint64_t, VariableNames> variables_;  // by library
   std::map<std::string, ClassId> classes_;
   std::map<ClassId, bool> visible_classes_;
   std::vector<Shared> shared_;

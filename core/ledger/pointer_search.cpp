@@ -174,10 +174,28 @@ class Searcher {
            !walker_.is_accounted_for(key + (key == instance + kInlineValue ? 2 * kWord : 0));
   }
 
+  bool is_on_heap(Address value) const { return could_be_pointer(raw(value)) && heap_.library_at(value) == nullptr && memory_.is_mapped(value, 1); }
+
+  /// CPython keeps spare lists and dicts in arrays, and leaves a pointer behind when it takes one
+  /// out. Nothing else in its state is so long a run of pointers with one of those in it.
+  bool is_in_free_list(NodeId target, Address pointer) {
+    constexpr uint64_t kLongRun = 12;
+    const Shape shape = walker_.draft().shape(target);
+    const Address runtime = walker_.python().runtime;
+    if ((shape != Shape::List && shape != Shape::Dict) || pointer < runtime ||
+        heap_.library_at(pointer) != heap_.library_at(runtime))
+      return false;
+    uint64_t run = 1;
+    for (const uint64_t step : {kWord, -kWord}) {
+      for (Address slot = pointer + step; run < kLongRun && is_on_heap(memory_.pointer(slot)); slot = slot + step) ++run;
+    }
+    return run == kLongRun;
+  }
+
   void follow(Address value, Address pointer, uint32_t from) {
     if (wanted_pages_.find(value) != nullptr) {
       if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) {
-        if (!is_in_instance_table(value, pointer)) result_.hits.push_back({from, wanted->second});
+        if (!is_in_instance_table(value, pointer) && !is_in_free_list(wanted->second, pointer)) result_.hits.push_back({from, wanted->second, pointer});
         return;
       }
     }
@@ -223,7 +241,7 @@ class Searcher {
     if (place == kNone || place == kSkipped) return place == kSkipped;
     uint32_t& last = result_.places[place].last_other;
     if (step.is_to_start) {
-      result_.others.push_back({step.from, last});
+      result_.others.push_back({step.from, last, step.pointer});
       last = static_cast<uint32_t>(result_.others.size() - 1);
     }
     return true;

@@ -33,11 +33,13 @@ struct Place {
 struct OtherPointer {
   uint32_t from;
   uint32_t previous;
+  Address pointer;
 };
 
 struct Hit {
   uint32_t place;
   NodeId target;
+  Address pointer;
 };
 
 /// Looks for pointers to the wanted nodes in all native memory that can still be reached. One in a

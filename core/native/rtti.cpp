@@ -1,5 +1,6 @@
 #include "native/rtti.h"
 
+#include <absl/strings/str_replace.h>
 #include <cxxabi.h>
 
 #include <algorithm>
@@ -25,10 +26,12 @@ bool ClassInfo::is_control_block() const {
   return is_a(kGnuControlBlock) || is_a(kLlvmControlBlock);
 }
 
-std::string ClassInfo::name() const {
+std::string ClassInfo::name() const { return demangle(lineage.front()); }
+
+std::string demangle(const std::string& name) {
   const std::unique_ptr<char, decltype(&std::free)> demangled(
-      abi::__cxa_demangle(lineage.front().c_str(), nullptr, nullptr, nullptr), &std::free);
-  return demangled ? demangled.get() : lineage.front();
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
+  return demangled ? absl::StrReplaceAll(demangled.get(), {{"(anonymous namespace)::", ""}}) : name;
 }
 
 const ClassInfo* Rtti::class_of(Address object) {

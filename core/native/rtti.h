@@ -47,6 +47,9 @@ class Rtti {
   absl::node_hash_map<Address, ClassInfo> by_vtable_;
 };
 
+/// A symbol or a type's name as written in the source; itself if it is not mangled.
+std::string demangle(const std::string& name);
+
 /// "Foo<int>" for "outer::inner::Foo<int>".
 std::string_view without_namespaces(std::string_view name);
 

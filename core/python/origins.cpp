@@ -11,7 +11,8 @@ Origin origin_of_file(std::string_view file, std::string_view standard_folder) {
   const auto contains = [&](std::string_view part) {
     return file.find(part) != std::string_view::npos;
   };
-  if (contains("/site-packages/") || contains("/dist-packages/")) return Origin::Library;
+  // Cython names a source by its place in the package.
+  if ((file.ends_with(".pyx") && !file.starts_with('/')) || contains("/site-packages/") || contains("/dist-packages/")) return Origin::Library;
   return file.starts_with("<frozen ") || contains(standard_folder) ? Origin::Standard
                                                                    : Origin::User;
 }

@@ -59,6 +59,12 @@ void read_class(Walker& walker, const Object& object) {
   walker.add_lead(object.address + heap_type.cached_keys, platform::kWord);
 }
 
+// The exporter keeps what it needs for the export behind Py_buffer.internal.
+void read_exported_buffer(Walker& walker, const Object& buffer) {
+  constexpr uint64_t kInternal = 104;
+  walker.add_lead(buffer.address + kInternal, platform::kWord);
+}
+
 // What a capsule points at is often not its own, but a DLPack one owns its tensor until it is used.
 void read_capsule(Walker& walker, const Object& capsule) {
   constexpr uint64_t kPointer = 16, kName = 24, kContext = 32, kDestructor = 40;
@@ -99,7 +105,7 @@ void learn_other_builtins(Walker& walker) {
       {"bytes", Shape::Bytes, read_bytes, {}, 33},
       {"bytearray", Shape::Bytes, read_bytearray, {}, 56},
       {"memoryview", Shape::Object, {}, {{24, "", Through}}, 144},
-      {"managedbuffer", Shape::Object, {}, {{40, "obj"}}, 112},
+      {"managedbuffer", Shape::Object, read_exported_buffer, {{40, "obj"}}, 112},
       {"type", Shape::Class, read_class},
       {"module", Shape::Module, read_module_state, {{48, "<name>"}}, 56},
       {"weakref.ReferenceType", Shape::WeakRef, read_weak_reference, weak_fields, 64},

@@ -107,12 +107,13 @@ const KnownType* Types::known_as(Address type) {
   // Without __slots__, it adds at most a dict and a list of weak references to its base.
   const uint64_t added = memory_.word(type + abi::kTpBasicSize) -
                          memory_.word(memory_.pointer(type + abi::kTpBase) + abi::kTpBasicSize);
+  const auto found = known_.find(name);
+  if (found == known_.end()) return nullptr;
   const bool from_c =
       (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
       name.find('.') != std::string::npos ||
-      (added > 2 * kWord && memory_.word(type + python_.layout->heap_type.slots) == 0);
-  const auto found = known_.find(name);
-  if (!from_c || found == known_.end()) return nullptr;
+      (!found->second.is_complete && added > 2 * kWord && memory_.word(type + python_.layout->heap_type.slots) == 0);
+  if (!from_c) return nullptr;
   if (found->second.size != 0 && found->second.size != memory_.word(type + abi::kTpBasicSize)) {
     if (std::ranges::find(mismatched_, name) == mismatched_.end()) mismatched_.push_back(name);
     return nullptr;

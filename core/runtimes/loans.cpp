@@ -62,6 +62,12 @@ void settle_loans(python::Walker& walker, std::vector<Loan> loans) {
     NodeId& owner = owner_of[part.node] = blocks.holding(part);
     if (owner != NodeId::None) continue;
     owner = lender == NodeId::None ? part.node : last_lender(draft, lender);
+    // A lender's buffer may not say where its data is, as while it is being computed.
+    const Tensor* tensor = lender == NodeId::None ? nullptr : draft.tensor(owner);
+    if (tensor != nullptr && tensor->storage != owner && index_of.contains(tensor->storage)) {
+      owner = tensor->storage;
+      continue;
+    }
     if (lender == NodeId::None) unsettled_bytes += part.bytes;
     const auto [entry, is_new] = index_of.try_emplace(owner, draft.buffers.size());
     if (is_new) draft.buffers.push_back({owner, part.device, 0, part.data});

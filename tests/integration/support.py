@@ -26,6 +26,7 @@ def setting(name):
 PYTHONS = setting("UNPIN_PYTHONS").splitlines()
 UNSUPPORTED_PYTHONS = setting("UNPIN_UNSUPPORTED_PYTHONS").splitlines()
 TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
+TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
 LLDB = setting("UNPIN_LLDB")
 
 
@@ -73,6 +74,16 @@ def labels(finding, fix=0):
     return [edge["label"] for edge in finding["fixes"][fix]["edges"]]
 
 
+def leaks_in(answer):
+    return [finding for finding in answer["findings"] if finding["verdict"] == "leak"]
+
+
+def owners_in(script):
+    """Each buffer by the expression that leads to it, without the `__main__.`."""
+    rows = script.report("tensors", "--all")["buffers"]
+    return {row["owner"].removeprefix("__main__."): row for row in rows}
+
+
 def wait_until(condition):
     deadline = time.monotonic() + TIMEOUT
     while not condition():
@@ -89,7 +100,7 @@ class Program:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
+            env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "TF_CPP_MIN_LOG_LEVEL": "3"},
         )
         self.pid = self.process.pid
         self.first_line = self.process.stdout.readline()

@@ -5,19 +5,24 @@ import re
 from pathlib import Path
 
 import pytest
-from support import LEAKS, MIB, TORCHES, Program, labels
+from support import JAX, LEAKS, MIB, TENSORFLOW, TORCHES, Program, labels
 
 EXPECTED = json.loads((LEAKS / "expected.json").read_text())
-CASES = [
-    (name, torch)
-    for name, expected in EXPECTED.items()
-    for torch in TORCHES
-    if torch == "new" or expected.get("on_old_torch", True)
-]
+INTERPRETERS = {**TORCHES, "tensorflow": TENSORFLOW, "jax": JAX}
 
 
-def diagnose(name, torch, *flags):
-    with Program(TORCHES[torch], "-W", "ignore", LEAKS / f"{name}.py", *flags) as program:
+def environments_of(name):
+    """The first is the newest."""
+    expected = EXPECTED[name]
+    others = [library for library in ("tensorflow", "jax") if library in expected["needs"]]
+    return others or ["new", "old"][: 1 + expected.get("on_old_torch", True)]
+
+
+LEAKING = [(n, each) for n in EXPECTED if EXPECTED[n]["kind"] != "none" for each in environments_of(n)]
+
+
+def diagnose(name, environment, *flags):
+    with Program(INTERPRETERS[environment], "-W", "ignore", LEAKS / f"{name}.py", *flags) as program:
         return program.report()["findings"]
 
 
@@ -29,10 +34,10 @@ def is_culprit_line(site):
     return "# CULPRIT" in Path(site["file"]).read_text().splitlines()[site["line"] - 1]
 
 
-@pytest.mark.parametrize(("name", "torch"), [c for c in CASES if EXPECTED[c[0]]["kind"] != "none"])
-def test_names_the_guilty_edge(name, torch):
+@pytest.mark.parametrize(("name", "environment"), LEAKING)
+def test_names_the_guilty_edge(name, environment):
     expected = EXPECTED[name]
-    finding = diagnose(name, torch)[0]
+    finding = diagnose(name, environment)[0]
     fix, edges = finding["fixes"][0], labels(finding)
     pinned = pytest.approx(expected["pinned_bytes"], rel=0.02)
 
@@ -42,18 +47,21 @@ def test_names_the_guilty_edge(name, torch):
     )
     assert finding["bytes"] == pinned
     assert fix["frees_bytes"] == pinned
+    assert expected.get("advice", "") in fix["advice"]
+    if expected["kind"] == "refcount":
+        assert edges == []
+        return
     assert len(edges) <= 3
     assert all(mentions(edges, word) for word in expected.get("edge_all_of", []))
     assert any(
         mentions(edges, word) for word in expected.get("edge_any_of", expected.get("edge_all_of"))
     )
     assert not any(mentions(edges, word) for word in expected.get("must_not_blame", []))
-    assert expected.get("advice", "") in fix["advice"]
     if expected.get("names_its_line", True):
         assert any(map(is_culprit_line, fix["sites"][:3]))
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_the_fixed_program_has_no_leak(name):
-    findings = diagnose(name, "new", "--fixed")
+@pytest.mark.parametrize(("name", "environment"), [(n, environments_of(n)[0]) for n in EXPECTED])
+def test_the_fixed_program_has_no_leak(name, environment):
+    findings = diagnose(name, environment, "--fixed")
     assert [f for f in findings if f["verdict"] == "leak" and f["bytes"] >= MIB] == []

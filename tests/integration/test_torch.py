@@ -1,7 +1,7 @@
 """Tensors and storages of real wheels, against what torch says of them."""
 
 import pytest
-from support import MIB, TORCHES, Script
+from support import MIB, TORCHES, Script, labels, leaks_in, owners_in
 
 TENSORS = """
     import torch
@@ -87,23 +87,40 @@ def test_why_takes_a_data_pointer(script):
     assert [holder["edge"] for holder in answer["holders"]] == [".PLAIN"]
 
 
-def test_what_cannot_be_counted_is_warned_of_and_never_called_a_leak(torch_python, tmp_path):
+def test_composite_tensors_own_their_parts_and_fake_ones_nothing(torch_python, tmp_path):
     source = """
     import torch
-    WEIGHT = torch.ones(1 << 20, requires_grad=True)
-    def loss():
-        hidden = WEIGHT.exp()
-        cycle = [hidden]
-        cycle.append(cycle)
-        return (hidden * hidden).sum()
-    LOSS = loss()
-    SPARSE = torch.eye(3).to_sparse()
+    from torch._subclasses import FakeTensorMode
+    class Logged(torch.Tensor): pass
+    COO, CSR = torch.eye(100).to_sparse(), torch.eye(50).to_sparse_csr()
+    NESTED = torch.nested.nested_tensor([torch.ones(30), torch.ones(70)])
+    SUBCLASS = torch.ones(9).as_subclass(Logged)
+    with FakeTensorMode():
+        FAKE = torch.ones(1 << 30)
+    """
+    with Script(tmp_path, source, torch_python) as script:
+        sizes = {owner: row["bytes"] for owner, row in owners_in(script).items()}
+        assert script.report()["warnings"] == []
+    assert sizes.items() >= {
+        "COO._indices()": 1600, "COO._values()": 400, "CSR.crow_indices()": 408, "CSR.values()": 200,
+        "NESTED": 400, "NESTED._nested_tensor_size()": 16, "SUBCLASS": 36,
+    }.items()  # fmt: skip
+    assert max(sizes.values()) < MIB
+
+
+def test_an_unknown_version_is_read_as_far_as_it_checks_and_warned_of(torch_python, tmp_path):
+    source = """
+    import torch
+    LOSS = torch.ones(1 << 20, requires_grad=True).exp().sum()
+    major, minor = torch.__version__.split(".")[:2]
+    torch.version.__version__ = "3.7.0" if int(minor) < 10 else "1.0.0"  # the far end of the table
     """
     with Script(tmp_path, source, torch_python) as script:
         found = script.report()
-    assert [f for f in found["findings"] if f["verdict"] == "leak"] == []
-    assert "sparse" in found["warnings"][0]
-    assert "grad_fn" in found["warnings"][1]
+    assert "outside the measured range" in found["warnings"][0]
+    assert found["findings"][0]["bytes"] == pytest.approx(8 * MIB, abs=100)
+    assert labels(found["findings"][0]) == ["__main__.LOSS"]
+    assert leaks_in(found) == []
 
 
 def test_borrowed_memory_counts_once_and_belongs_to_its_lender(torch_python, tmp_path):
@@ -129,6 +146,7 @@ def test_borrowed_memory_counts_once_and_belongs_to_its_lender(torch_python, tmp
         script.ask("gc.collect()")
         after = script.report()
     (cpu,) = found["devices"]
-    assert (cpu["bytes"], cpu["leaked_bytes"]) == (31 * MIB, 3 * MIB)
+    assert cpu["bytes"] == pytest.approx(31 * MIB, abs=1000)  # NumPy has a few arrays of its own
+    assert cpu["leaked_bytes"] == 3 * MIB
     assert found["warnings"] == []
     assert after["devices"][0]["leaked_bytes"] == 0

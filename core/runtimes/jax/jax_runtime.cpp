@@ -1,6 +1,7 @@
 #include "runtimes/jax/jax_runtime.h"
 
 #include "native/containers.h"
+#include "runtimes/caches.h"
 #include "runtimes/jax/buffers.h"
 #include "runtimes/numpy/dtype.h"
 #include "runtimes/release.h"
@@ -16,12 +17,16 @@ using python::Walker;
 constexpr Release kOldest{0, 10}, kNewest{0, 12};
 constexpr std::string_view kIfrtArray = "N3xla4ifrt5ArrayE";
 
-bool is_own_lru_cache(const Snapshot& draft, NodeId node) {
-  const NodeId function =
-      draft.shape(node) == Shape::Cache ? draft.follow(node, "<function>") : NodeId::None;
+/// An argument is in the keys of several caches, in C++ and in Python.
+bool is_cache_entry(const Snapshot& draft, NodeId holder, const Label& label) {
+  if (!is_entry(label.kind)) return false;
+  const auto has = [&](StringId text, std::string_view part) { return draft.strings[text].find(part) != std::string_view::npos; };
+  const Class& type = draft.type(holder);
+  if (type.shape == Shape::Native) return has(type.name, "libjax");
+  if (type.shape != Shape::Cache) return has(type.module, "jaxlib") && (has(type.name, "Cache") || has(type.name, "PjitFunction"));
+  const NodeId function = draft.follow(holder, "<function>");
   const ScopeId scope = function == NodeId::None ? ScopeId::None : draft.scope(function);
-  return scope != ScopeId::None &&
-         draft.strings[draft.scopes[scope].file].find("/jax/_src/") != std::string_view::npos;
+  return scope != ScopeId::None && has(draft.scopes[scope].file, "/jax/_src/");
 }
 
 class JaxRuntime final : public Runtime {
@@ -54,7 +59,7 @@ class JaxRuntime final : public Runtime {
   }
 
   void finish() override {
-    unite_caches();
+    unite_caches(walker_, "jit caches", std::bind_front(is_cache_entry, std::cref(walker_.draft())));
     const Version version(walker_, "jax", "jax.version");
     version.state(kOldest, kNewest);
     version.warn_of(unreadable_ + buffers_.unreadable(), "arrays", "their bytes are not counted");
@@ -65,40 +70,6 @@ class JaxRuntime final : public Runtime {
   }
 
  private:
-  /// An argument is in the keys of several caches, which jax.clear_caches() empties together.
-  void unite_caches() {
-    Snapshot& draft = walker_.draft();
-    std::vector<bool> is_cache;
-    for (const Class& type : draft.classes.values()) {
-      const std::string_view name = draft.strings[type.name];
-      is_cache.push_back(name.starts_with("libjax") ||
-                         (draft.strings[type.module].starts_with("jaxlib") &&
-                          (name.ends_with("Cache") || name == "PjitFunction")));
-    }
-    std::vector<NodeId> pending;
-    for (const NodeId node : draft.nodes()) {
-      if (is_cache[raw(draft.class_of[node])] ||
-          (draft.has(node, NodeFlag::Folded) && is_own_lru_cache(draft, draft.unfolded(node))))
-        pending.push_back(node);
-    }
-    const StringId name = walker_.builder().string("jit caches");
-    while (!pending.empty()) {
-      const NodeId holder = pending.back();
-      pending.pop_back();
-      for (const EdgeId edge : draft.edges(holder)) {
-        Label label = draft.label(edge);
-        if (!is_entry(label.kind) || label.name == name ||
-            (label.kind != LabelKind::Native &&
-             draft.shape(draft.unfolded(holder)) != Shape::Cache))
-          continue;
-        label.kind = LabelKind::Native;
-        label.name = name;
-        draft.label_of[edge] = walker_.builder().label(label);
-        if (draft.shape(draft.target[edge]) == Shape::Native) pending.push_back(draft.target[edge]);
-      }
-    }
-  }
-
   void read_array(const Object& array) {
     Tensor tensor{.node = array.node};
     std::optional<std::vector<int64_t>> shape;

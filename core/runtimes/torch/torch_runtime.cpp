@@ -2,6 +2,7 @@
 
 #include "graph/queries.h"
 #include "python/naming.h"
+#include "runtimes/caches.h"
 #include "runtimes/torch/autograd.h"
 
 namespace unpin::torch {
@@ -24,6 +25,7 @@ class TorchRuntime final : public Runtime {
 
   void finish() override {
     mark_model_parts();
+    unite_compile_caches();
     version_.state(layouts().front().release, layouts().back().release);
     version_.warn_of(tensors_.unreadable(), "tensors", "their bytes are not counted");
     version_.warn_of(autograd_.unreadable(), "parts of autograd graphs",
@@ -31,6 +33,17 @@ class TorchRuntime final : public Runtime {
   }
 
  private:
+  /// Dynamo keeps guards and code in a code object's co_extra, and each graph in a new global.
+  void unite_compile_caches() {
+    if (walker_.globals_of("torch._dynamo") == Address::Null) return;
+    const Snapshot& draft = walker_.draft();
+    unite_caches(walker_, "torch.compile caches (co_extra, __compiled_fn)", [&](NodeId holder, const Label& label) {
+      if (label.kind == LabelKind::Native) return draft.shape(holder) == Shape::Code;
+      const std::string_view name = draft.strings[label.name];
+      return label.kind == LabelKind::Global && (name.starts_with("__compiled_fn_") || name.starts_with("__resume_at_"));
+    });
+  }
+
   /// Users write `model.head.weight`, and a model's or an optimizer's own tensors are no leak.
   void mark_model_parts() {
     Snapshot& draft = walker_.draft();

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "target/memory.h"
+
+namespace unpin {
+
+/// The names of a library's variables, from the symbol table in its file, which is not in memory.
+/// There are none if the file is stripped, out of reach, or not the one that the target loaded.
+class VariableNames {
+ public:
+  VariableNames(Memory& memory, const std::string& path, Address image);
+
+  /// Mangled; empty if no variable is at `address`.
+  std::string at(Address address) const;
+
+ private:
+  struct Variable {
+    AddressRange range;
+    uint32_t name;
+  };
+
+  template <typename Record>
+  std::vector<Record> read(uint64_t offset, uint64_t count) const;
+
+  File file_;
+  uint64_t names_offset_ = 0;
+  std::vector<Variable> variables_;
+};
+
+}  // namespace unpin
