@@ -61,7 +61,11 @@ std::string advice_for(const Snapshot& snapshot, const Finding& finding, const F
         "That frees more than this finding, since the same edges hold other buffers.");
   }
   if (finding.rest != HolderGroup::Rest::Nothing) {
-    sentences.emplace_back("That alone will not free all of it: it has another holder.");
+    const bool is_lost =
+        !finding.traces.empty() && snapshot.has(finding.traces.back().start, NodeFlag::Lost);
+    sentences.push_back(fmt::format(
+        "That alone will not free all of it: {}.",
+        is_lost ? "native code took a reference and never released it" : "it has another holder"));
   }
   if (fix.needs_collection)
     sentences.emplace_back("Some of it is then left in a cycle, until gc.collect() runs.");

@@ -168,13 +168,15 @@ std::string cycle_edge(const Case& at) {
 }
 
 std::string owner(const Case& at) {
+  if (at.edge.edges.native) return native_entries(at);
   if (at.edge.edges.kind == LabelKind::ContextValue) {
     return fmt::format("If it is no longer needed, reset {} with the token that set() returned.",
                        at.label());
   }
   std::vector<std::string> owners;
   for (const FixEdge& edge : at.fix.edges) {
-    if (edge.reason == Reason::Owner) owners.push_back(as_noun(edge.edges.label));
+    if (edge.reason == Reason::Owner && !edge.edges.native)
+      owners.push_back(as_noun(edge.edges.label));
   }
   return fmt::format("If it is no longer needed, drop {}.", fmt::join(owners, " and "));
 }

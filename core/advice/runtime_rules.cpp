@@ -35,13 +35,13 @@ std::string_view how_to_copy(const Snapshot& snapshot, NodeId view) {
 
 std::string keeps_graph(const Case& at) {
   if (at.name() == "grad") return grad_graph(at);
-  const std::string holder = at.edge.edges.is_entries() ? at.container() : at.label();
   if (at.finding.verdict == Verdict::Held) {
-    return fmt::format(
-        "{} keeps an autograd graph, with the tensors that it saved. backward() frees those; if "
-        "none is to come, keep x.detach(), or compute it under torch.no_grad().",
-        holder);
+    return "An autograd graph keeps the tensors that it saved. backward() frees those; if none is "
+           "to "
+           "come, or a state is carried from step to step, keep x.detach(), or compute it under "
+           "torch.no_grad().";
   }
+  const std::string holder = at.edge.edges.is_entries() ? at.container() : at.label();
   if (!at.edge.evidence.in_user_code)
     return from_outside(at,
                         "It keeps each tensor's autograd graph: hand it x.detach() or x.item().");
@@ -82,7 +82,8 @@ std::string jit_cache(const Case& at) {
   const Snapshot& snapshot = at.snapshot;
   if (at.name().starts_with("torch")) {
     return "The caches are inside torch.compile, which keeps what it compiled, and all that this "
-           "holds, for as long as the function's code lives: compile once and reuse it, pass tensors "
+           "holds, for as long as the function's code lives: compile once and reuse it, pass "
+           "tensors "
            "as arguments, or call torch.compiler.reset().";
   }
   std::string kept = "the arrays that a jitted function closed over: pass them as arguments";
@@ -104,9 +105,15 @@ std::string native_entries(const Case& at) {
   const Snapshot& snapshot = at.snapshot;
   const std::string holder = at.container();
   const NodeId grad_fn = snapshot.follow(at.target, "grad_fn");
-  if (at.edge.edges.parent == EdgeClassId::None && grad_fn != NodeId::None && class_name(snapshot, grad_fn) == "ToCopyBackward0") {
-    return "This is torch's own cache of the weights that autocast has cast. It is emptied when the "
+  if (at.edge.edges.parent == EdgeClassId::None && grad_fn != NodeId::None &&
+      class_name(snapshot, grad_fn) == "ToCopyBackward0") {
+    return "This is torch's own cache of the weights that autocast has cast. It is emptied when "
+           "the "
            "outermost autocast block ends: enter one for each step, or pass cache_enabled=False.";
+  }
+  if (holder == "native memory") {
+    return "Thread-local or other native memory holds them, as it does during a call that has not "
+           "returned. If they stay, look for a cache in the library that last used them.";
   }
   if (at.edge.edges.parent == EdgeClassId::None) {
     return fmt::format(

@@ -162,6 +162,14 @@ bool is_grad_fn(const Snapshot& snapshot, EdgeId edge) {
          snapshot.strings[snapshot.label(edge).name] == "grad_fn";
 }
 
+bool is_within_tensor(const Snapshot& snapshot, NodeId holder, EdgeId edge) {
+  const Label& label = snapshot.label(edge);
+  return label.kind == LabelKind::Fixed &&
+         (label.flags.has(LabelFlag::Part) ||
+          (snapshot.tensor(holder) != nullptr &&
+           buffer_behind(snapshot, holder) == buffer_behind(snapshot, snapshot.target[edge])));
+}
+
 Origin origin_of(const Snapshot& snapshot, NodeId node) {
   if (const ScopeId scope = snapshot.scope(node); scope != ScopeId::None)
     return snapshot.scopes[scope].origin;

@@ -47,6 +47,9 @@ bool is_self_named(const Snapshot& snapshot, NodeId node);
 /// Whether the edge leads from a tensor into its autograd graph.
 bool is_grad_fn(const Snapshot& snapshot, EdgeId edge);
 
+/// Whether the edge is part of how a tensor reaches its memory, such as a view's base.
+bool is_within_tensor(const Snapshot& snapshot, NodeId holder, EdgeId edge);
+
 /// Whose code a node is, or is an instance of.
 Origin origin_of(const Snapshot& snapshot, NodeId node);
 

@@ -74,6 +74,19 @@ bool is_suspect(Study& study, const HolderGroup& group, const Region& region,
   }
 }
 
+/// A library's container, and a way on from it that only a search of the library's memory found.
+bool rests_on_a_guess(Study& study, const HolderGroup& group, const Scene& scene) {
+  return !study.evidence(group.culprits.front().edges).in_user_code &&
+         std::ranges::any_of(scene.tree.via, [&](uint32_t link) {
+           const EdgeClassId id =
+               link == kNone ? EdgeClassId::None : scene.region.links[link].edge_class;
+           if (id == EdgeClassId::None || group.culprits.front().reason != Reason::Entries)
+             return false;
+           const EdgeClass& edges = study.classes()[id];
+           return edges.native && edges.name == StringId::Empty && edges.origin == Origin::Library;
+         });
+}
+
 /// Each instance has a running frame of its own, as when threads are started and never stopped.
 bool is_held_by_many_threads(const Snapshot& snapshot, const HolderGroup& group,
                              const Scene& scene) {
@@ -275,7 +288,8 @@ Finding diagnose(Study& study, const HolderGroup& group, const Region& region) {
       finding.instances = count_held(study, region, group.culprits.front().edges);
     const bool all_suspect = std::ranges::all_of(
         group.culprits, [&](const Culprit& c) { return is_suspect(study, group, region, c); });
-    if (all_suspect || is_held_by_many_threads(study.snapshot(), group, scene))
+    if ((all_suspect && !rests_on_a_guess(study, group, scene)) ||
+        is_held_by_many_threads(study.snapshot(), group, scene))
       finding.verdict = Verdict::Suspect;
   }
   Explainer explainer(study, group, scene);

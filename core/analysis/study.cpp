@@ -100,8 +100,7 @@ Study::Views Study::views_of(NodeId buffer) const {
     const NodeId node = parts[next];
     bool is_held = ownership_.rooting(node) != Rooting::None;
     for (const auto& [holder, edge] : ownership_.references_to(node)) {
-      const Label& label = snapshot_.label(edge);
-      if (label.kind != LabelKind::Fixed || !label.flags.has(LabelFlag::Part)) {
+      if (!is_within_tensor(snapshot_, holder, edge)) {
         is_held = true;
       } else if (holder != buffer && seen.insert(holder).second) {
         parts.push_back(holder);

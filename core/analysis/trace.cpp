@@ -121,9 +121,10 @@ std::string name_of_start(const Snapshot& snapshot, const Region& region, uint32
 
 uint32_t shown_for(const Snapshot& snapshot, const Scene& scene, uint32_t node) {
   uint32_t shown = node;
-  for (uint32_t part = node; scene.tree.parent[part] != kNone && scene.tree.cycle_of[part] == kNone;) {
-    const Label& label = snapshot.label(scene.region.links[scene.tree.via[part]].edge);
-    if (label.kind != LabelKind::Fixed || !label.flags.has(LabelFlag::Part)) break;
+  for (uint32_t part = node;
+       scene.tree.parent[part] != kNone && scene.tree.cycle_of[part] == kNone;) {
+    const Link& link = scene.region.links[scene.tree.via[part]];
+    if (!is_within_tensor(snapshot, scene.region.nodes[link.from], link.edge)) break;
     part = scene.tree.parent[part];
     const Tensor* tensor = snapshot.tensor(scene.region.nodes[part]);
     if (tensor != nullptr && tensor->storage == scene.region.nodes[node]) shown = part;

@@ -156,7 +156,8 @@ std::string folded_line(const LeakReport::Folded& folded) {
   if (folded.empty_cycles != 0)
     parts.push_back(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
   if (folded.lost_counts != 0)
-    parts.push_back(counted(folded.lost_counts, "leftover count") + ", as imports leave");
+    parts.push_back(counted(folded.lost_counts, "small leaked count") +
+                    ", as imports leave behind");
   return parts.empty() ? ""
                        : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, "; "));
 }

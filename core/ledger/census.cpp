@@ -57,7 +57,9 @@ class Census {
     if (object == Address::Null) return;
     const uint64_t owners = memory_.word(object + abi::kRefcount);
     // A tracked one is on no list only while it is made or destroyed.
-    const bool is_tracked = object != block.start && memory_.word(object - abi::kGcHeader) != 0;
+    const bool is_tracked =
+        walker_.types().known_at(memory_.pointer(object + abi::kType))->has(abi::kGcFlag) &&
+        memory_.word(object - abi::kGcHeader) != 0;
     if (owners == 0 || owners > kMostOwners || is_tracked) return;
     if (is_table_of_interned_strings(object)) {
       walker_.claim(object);

@@ -56,6 +56,48 @@ bool is_already_an_edge(const Snapshot& draft, const PointerSearch& search, cons
   return false;
 }
 
+std::vector<bool> reached_from_roots(const Snapshot& draft) {
+  std::vector<bool> reached(draft.node_count());
+  std::vector<NodeId> pending;
+  for (const NodeId node : draft.nodes()) {
+    if (!draft.has(node, NodeFlag::Root)) continue;
+    reached[raw(node)] = true;
+    pending.push_back(node);
+  }
+  for (size_t next = 0; next < pending.size(); ++next) {
+    for (const EdgeId edge : draft.edges(pending[next])) {
+      const NodeId target = draft.target[edge];
+      if (reached[raw(target)] || !draft.holds(edge)) continue;
+      reached[raw(target)] = true;
+      pending.push_back(target);
+    }
+  }
+  return reached;
+}
+
+/// Puts the likeliest owners first. A runtime's objects are made at every step, in blocks that old
+/// pointers still name, so a thread that is at work on several is believed before anything else,
+/// and a dead object after the libraries.
+void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSearch& search) {
+  constexpr uint32_t kAtWork = 4;
+  const auto is_short_lived = [&](const Hit& hit) {
+    const Shape shape = draft.shape(hit.target);
+    return shape == Shape::Tensor || shape == Shape::Storage || shape == Shape::Backward;
+  };
+  absl::flat_hash_map<uint32_t, uint32_t> in_reach;
+  for (const Hit& hit : search.hits)
+    in_reach[search.places[hit.place].seed] += uint32_t{is_short_lived(hit)};
+  std::ranges::stable_sort(search.hits, {}, [&](const Hit& hit) {
+    const uint32_t index = search.places[hit.place].seed;
+    const Seed& seed = search.seeds[index];
+    if (is_short_lived(hit) && seed.source == Source::Stack && in_reach[index] >= kAtWork)
+      return -1;
+    const bool is_doubtful =
+        is_short_lived(hit) && seed.source == Source::Object && !rooted[raw(seed.owner)];
+    return is_doubtful ? 2 * raw(Source::Library) + 1 : 2 * raw(seed.source);
+  });
+}
+
 }  // namespace
 
 void balance(Workbench& bench, std::span<const SoughtClass> sought,
@@ -77,10 +119,9 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
   Column<NodeId, uint32_t> missing = unexplained_owners(draft);
   const Wanted wanted = addresses_to_find(walker, heap, missing);
   PointerSearch search(walker, heap, threads, wanted, progress);
-  std::ranges::stable_sort(search.hits, {}, [&](const Hit& hit) {
-    return search.seeds[search.places[hit.place].seed].source;
-  });
-  NativeHolders holders(bench, heap, search);
+  const std::vector<bool> rooted = reached_from_roots(draft);
+  rank_hits(draft, rooted, search);
+  NativeHolders holders(bench, heap, search, rooted);
   for (const Hit& hit : search.hits) {
     if (missing[hit.target] == 0 || is_already_an_edge(draft, search, hit)) continue;
     --missing[hit.target];

@@ -19,14 +19,18 @@ bool counts_itself(const native::ClassInfo& type) {
 
 }  // namespace
 
-NativeHolders::NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search)
+NativeHolders::NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search,
+                             const std::vector<bool>& rooted)
     : walker_(bench.walker),
       rtti_(bench.rtti),
       heap_(heap),
       search_(search),
+      rooted_(rooted),
       holders_(search.places.size()) {}
 
-void NativeHolders::add(const Hit& hit) { link(holder_of(hit.place, hit.pointer), hit.target, hit.place); }
+void NativeHolders::add(const Hit& hit) {
+  link(holder_of(hit.place, hit.pointer), hit.target, hit.place);
+}
 
 void NativeHolders::finish() && {
   while (!shared_.empty()) {
@@ -59,10 +63,14 @@ void NativeHolders::link(Holder holder, NodeId target, uint32_t place) {
 std::string NativeHolders::name_of_variable(uint64_t library, Address pointer) {
   const Library& own = heap_.libraries()[library];
   const std::string symbol =
-      variables_.try_emplace(library, walker_.memory(), own.path, own.range.start).first->second.at(pointer);
+      variables_.try_emplace(library, walker_.memory(), own.path, own.range.start)
+          .first->second.at(pointer);
   if (symbol.empty()) return std::string(file_name(own.path));
-  return fmt::format("{} in {}", shorten(printable(symbol.starts_with("_Z") ? native::demangle(symbol) : symbol), kLongestName),
-                     file_name(own.path));
+  return fmt::format(
+      "{} in {}",
+      shorten(printable(symbol.starts_with("_Z") ? native::demangle(symbol) : symbol),
+              kLongestName),
+      file_name(own.path));
 }
 
 NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address pointer) {
@@ -78,6 +86,24 @@ NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address po
   const auto [entry, is_new] = roots_.try_emplace({name, seed.name});
   if (is_new) entry->second = add_node(name, pointer, 0);
   return {entry->second};
+}
+
+bool NativeHolders::is_rooted(uint32_t place) const {
+  const NodeId owner = search_.seeds[search_.places[place].seed].owner;
+  return owner == NodeId::None || rooted_[raw(owner)];
+}
+
+/// A dead object's stale pointer can lead into live structures, which must not be called dead. Its
+/// own block is another matter: binding libraries keep a table of those.
+bool NativeHolders::is_contested(uint32_t index) const {
+  const Place& place = search_.places[index];
+  if (is_rooted(index) || search_.places[place.parent].parent == kNone) return false;
+  for (uint32_t other = place.last_other; other != kNone; other = search_.others[other].previous) {
+    const uint32_t from = search_.others[other].from;
+    if (is_rooted(from) && search_.seeds[search_.places[from].seed].source != Source::Borrower)
+      return true;
+  }
+  return false;
 }
 
 NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer) {
@@ -97,6 +123,9 @@ NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer)
              memory.pointer(place.pointer) == place.start) {
     owners = rtti_.shared_count(control);
     counted_at = search_.place_of_chunk[heap_.chunk_at(control)];
+  } else if (is_contested(index)) {
+    owners = 2;
+    counted_at = kNone;
   }
   if (name.starts_with("std::")) name.clear();
   if (name.size() > kLongestName && name.ends_with('>'))
@@ -121,8 +150,10 @@ NativeHolders::Holder NativeHolders::holder_of(uint32_t place, Address pointer) 
     place = search_.places[place].parent;
   }
   Holder holder = holders_[place];
-  if (holder.node == NodeId::None) holder = holder_at_seed(search_.seeds[search_.places[place].seed], pointer);
-  for (; !way.empty(); way.pop_back()) holder = holders_[way.back()] = holder_within(way.back(), holder);
+  if (holder.node == NodeId::None)
+    holder = holder_at_seed(search_.seeds[search_.places[place].seed], pointer);
+  for (; !way.empty(); way.pop_back())
+    holder = holders_[way.back()] = holder_within(way.back(), holder);
   return holder;
 }
 
@@ -134,7 +165,8 @@ bool NativeHolders::is_below(uint32_t place, uint32_t ancestor) const {
 
 void NativeHolders::add_other_owners(Shared shared) {
   std::vector<OtherPointer> candidates;
-  for (uint32_t other = search_.places[shared.place].last_other; other != kNone; other = search_.others[other].previous)
+  for (uint32_t other = search_.places[shared.place].last_other; other != kNone;
+       other = search_.others[other].previous)
     candidates.push_back(search_.others[other]);
   // The owner that is known may point at it twice: a shared_ptr at the object and at its count,
   // and a pybind11 instance through its value and its holder.
@@ -145,7 +177,8 @@ void NativeHolders::add_other_owners(Shared shared) {
       points_twice && twice != candidates.end())
     candidates.erase(twice);
   std::ranges::sort(candidates, {}, [&](const OtherPointer& other) {
-    return std::tuple(search_.seeds[search_.places[other.from].seed].source, other.from, other.pointer);
+    return std::tuple(search_.seeds[search_.places[other.from].seed].source, other.from,
+                      other.pointer);
   });
   for (const auto& [place, previous, pointer] : candidates) {
     if (shared.owners_found == walker_.draft().owners[shared.node]) return;

@@ -14,7 +14,9 @@ namespace unpin::ledger {
 /// of the edge.
 class NativeHolders {
  public:
-  NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search);
+  /// `rooted` says which nodes the decoded edges lead to from a root.
+  NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search,
+                const std::vector<bool>& rooted);
 
   void add(const Hit& hit);
 
@@ -39,6 +41,8 @@ class NativeHolders {
   Holder holder_within(uint32_t place, Holder outer);
   NodeId add_node(const std::string& name, Address address, uint32_t owners);
   void link(Holder holder, NodeId target, uint32_t place);
+  bool is_rooted(uint32_t place) const;
+  bool is_contested(uint32_t place) const;
   bool is_below(uint32_t place, uint32_t ancestor) const;
   void add_other_owners(Shared shared);
 
@@ -46,6 +50,7 @@ class NativeHolders {
   native::Rtti& rtti_;
   const HeapMap& heap_;
   const PointerSearch& search_;
+  const std::vector<bool>& rooted_;
   std::vector<Holder> holders_;  // for each place
   std::map<std::pair<std::string, uint64_t>, NodeId> roots_;
   std::map<uint64_t, VariableNames> variables_;  // by library

@@ -12,6 +12,8 @@ using platform::kWord;
 using python::Lead;
 
 constexpr uint32_t kSkipped = kNone - 1;
+// How far objects and libraries get before stacks, where stale pointers are common, join in.
+constexpr size_t kHeadStart = 7;
 
 bool could_be_pointer(uint64_t word) {
   constexpr uint64_t kLowest = 16 * kPageSize;
@@ -45,19 +47,17 @@ class Searcher {
     }
   }
 
-  // Stale pointers are common in the later sources, and must not take blocks from their owners.
   void run(std::span<const Registers> threads) {
     for (size_t index = 0; index < heap_.libraries().size(); ++index)
       start({.source = Source::Library, .name = index}, heap_.libraries()[index].data);
     start_from_objects(Lead::Trust::Owns, Source::Object);
-    drain();
+    drain(kHeadStart);
 
     std::vector<AddressRange> other = heap_.other();
     std::vector<std::vector<AddressRange>> stacks;
     stacks.reserve(threads.size());
     for (const Registers& thread : threads) stacks.push_back(take_stack(thread, other));
     start({.source = Source::OtherMemory}, other);
-    drain();
     for (size_t index = 0; index < threads.size(); ++index) {
       start({.source = Source::Stack, .name = threads[index].thread}, stacks[index]);
       const uint32_t registers = add_place({}, Address::Null, kNone);
@@ -66,6 +66,11 @@ class Searcher {
     drain();
     start_from_objects(Lead::Trust::MayBorrow, Source::Borrower);
     drain();
+    // What was passed over only chose the holders; it must not make a count look leaked.
+    while (!passed_over_.empty()) {
+      start({.source = Source::Borrower}, std::exchange(passed_over_, {}));
+      drain();
+    }
   }
 
  private:
@@ -136,25 +141,29 @@ class Searcher {
     return place;
   }
 
-  void drain() {
-    for (; !pending_.empty(); pending_.pop_front()) {
+  void drain(size_t distance = SIZE_MAX) {
+    for (; distance != 0 && !pending_.empty(); --distance, pending_.pop_front()) {
       for (const Step& step : std::exchange(pending_.front(), {})) enter(step);
     }
   }
 
-  /// A large block that starts with no pointer, such as a tensor of a library that is not known.
+  /// A large block of numbers, such as a tensor of a library that is not known. Zeros prove
+  /// nothing.
   bool is_plain_data(AddressRange words) {
-    constexpr uint64_t kLarge = uint64_t{1} << 20U, kSample = 16 * kPageSize;
+    constexpr uint64_t kLarge = uint64_t{1} << 20U, kSamples = 64,
+                       kMostScanned = uint64_t{256} << 20U;
     if (words.size() < kLarge) return false;
-    // Some hash tables have their control bytes first.
-    for (const Address start : {words.start, words.start + words.size() / (2 * kWord) * kWord}) {
-      const View sample = memory_.view(start, kSample);
+    uint64_t filled = 0;
+    for (uint64_t index = 0; index < kSamples; ++index) {
+      const View sample =
+          memory_.view(words.start + words.size() / kSamples / kWord * kWord * index, kPageSize);
       for (uint64_t offset = 0; offset < sample.size(); offset += kWord) {
         const Address value = sample.pointer(offset);
         if (could_be_pointer(raw(value)) && memory_.is_mapped(value, 1)) return false;
+        filled += uint64_t{value != Address::Null};
       }
     }
-    return true;
+    return filled > kSamples * kPageSize / kWord / 2 || words.size() > kMostScanned;
   }
 
   void scan(uint32_t place, AddressRange words) {
@@ -174,28 +183,34 @@ class Searcher {
            !walker_.is_accounted_for(key + (key == instance + kInlineValue ? 2 * kWord : 0));
   }
 
-  bool is_on_heap(Address value) const { return could_be_pointer(raw(value)) && heap_.library_at(value) == nullptr && memory_.is_mapped(value, 1); }
-
-  /// CPython keeps spare lists and dicts in arrays, and leaves a pointer behind when it takes one
-  /// out. Nothing else in its state is so long a run of pointers with one of those in it.
+  /// CPython keeps spare lists and dicts in arrays of 80, and leaves a pointer behind when it takes
+  /// one out. Nothing else in its state is a run of heap pointers that zeros fill up to that
+  /// length.
   bool is_in_free_list(NodeId target, Address pointer) {
-    constexpr uint64_t kLongRun = 12;
+    constexpr uint64_t kArraySize = 80 * kWord, kShortestRun = 3 * kWord;
     const Shape shape = walker_.draft().shape(target);
     const Address runtime = walker_.python().runtime;
     if ((shape != Shape::List && shape != Shape::Dict) || pointer < runtime ||
         heap_.library_at(pointer) != heap_.library_at(runtime))
       return false;
-    uint64_t run = 1;
-    for (const uint64_t step : {kWord, -kWord}) {
-      for (Address slot = pointer + step; run < kLongRun && is_on_heap(memory_.pointer(slot)); slot = slot + step) ++run;
-    }
-    return run == kLongRun;
+    const auto is_filled = [&](Address slot) {
+      return could_be_pointer(memory_.word(slot)) &&
+             heap_.library_at(memory_.pointer(slot)) == nullptr;
+    };
+    Address first = pointer;
+    while (pointer < first + kArraySize && is_filled(first - kWord)) first = first - kWord;
+    Address slot = pointer;
+    while (slot < first + kArraySize && is_filled(slot)) slot = slot + kWord;
+    if (slot < first + kShortestRun) return false;
+    while (slot < first + kArraySize && memory_.word(slot) == 0) slot = slot + kWord;
+    return slot >= first + kArraySize;
   }
 
   void follow(Address value, Address pointer, uint32_t from) {
     if (wanted_pages_.find(value) != nullptr) {
       if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) {
-        if (!is_in_instance_table(value, pointer) && !is_in_free_list(wanted->second, pointer)) result_.hits.push_back({from, wanted->second, pointer});
+        if (!is_in_instance_table(value, pointer) && !is_in_free_list(wanted->second, pointer))
+          result_.hits.push_back({from, wanted->second, pointer});
         return;
       }
     }
@@ -259,7 +274,10 @@ class Searcher {
     if (!is_from_stack && is_on_a_free_list(walker_, step.block)) return;
     const uint32_t place = place_of(step) = add_place(step.block.start, step.pointer, step.from);
     const AddressRange words = words_in_use(step);
-    if (!is_plain_data(words)) scan(place, words);
+    if (is_plain_data(words)) return;
+    scan(place, words);
+    if (const Address end = step.block.start + step.block.size; words.end + kWord < end)
+      passed_over_.push_back({words.end, end});
   }
 
   /// Past the end of a std::vector are the elements that it once had.
@@ -269,7 +287,9 @@ class Searcher {
     const Address last = vector.pointer(kWord), end = vector.pointer(2 * kWord);
     const bool is_vector = vector.pointer(0) == whole.start && whole.start <= last && last <= end &&
                            end <= whole.end && whole.end < end + 4 * kWord;
-    return is_vector ? AddressRange{whole.start, last} : whole;
+    // An iterator of a std::deque has that shape too, and then the place in its map of the block.
+    const bool is_deque = memory_.pointer(memory_.pointer(step.pointer + 3 * kWord)) == whole.start;
+    return is_vector && !is_deque ? AddressRange{whole.start, last} : whole;
   }
 
   PointerSearch& result_;
@@ -281,6 +301,7 @@ class Searcher {
   PageTable<const void> wanted_pages_;
   absl::flat_hash_map<Address, uint32_t> place_of_pooled_;
   absl::flat_hash_map<ClassId, bool> is_pybind11_;
+  std::vector<AddressRange> passed_over_;
   std::deque<std::vector<Step>> pending_;  // by how much further they are than the place at hand
 };
 

@@ -8,6 +8,15 @@ namespace abi = python::abi;
 // An object follows its collector's header and, before that, its managed dict.
 constexpr uint64_t kGrain = 16, kLongestPrefix = 32;
 
+/// What a block has room for, less the guards of PYTHONMALLOC=debug and -X dev.
+Block without_guards(Memory& memory, Block block) {
+  constexpr uint64_t kObjectGuard = 0xFDFDFDFDFDFDFD00U | uint64_t{'o'};
+  if (block.size <= 2 * kGrain || memory.word(block.start + platform::kWord) != kObjectGuard)
+    return block;
+  return {block.start + kGrain,
+          std::min(block.size - kGrain, __builtin_bswap64(memory.word(block.start)))};
+}
+
 uint64_t prefix_of(const python::Type& type) {
   constexpr uint64_t kManagedWeakListFlag = 1U << 3U;
   return (type.has(abi::kGcFlag) ? abi::kGcHeader : 0) +
@@ -17,7 +26,7 @@ uint64_t prefix_of(const python::Type& type) {
 }  // namespace
 
 bool is_accounted_for(const python::Walker& walker, Block block) {
-  for (uint64_t offset = 0; offset <= kLongestPrefix && offset + kGrain <= block.size;
+  for (uint64_t offset = 0; offset <= kGrain + kLongestPrefix && offset + kGrain <= block.size;
        offset += kGrain) {
     if (walker.is_accounted_for(block.start + offset)) return true;
   }
@@ -26,6 +35,7 @@ bool is_accounted_for(const python::Walker& walker, Block block) {
 
 Address python_object_in(python::Walker& walker, Block block) {
   constexpr uint64_t kShortestString = 41, kSlack = 32;
+  block = without_guards(walker.memory(), block);
   const View bytes = walker.memory().view(block.start, std::min(block.size, 2 * kLongestPrefix));
   for (uint64_t offset = 0; offset <= kLongestPrefix; offset += kGrain) {
     const python::Type* type = walker.types().known_at(bytes.pointer(offset + abi::kType));

@@ -109,10 +109,10 @@ const KnownType* Types::known_as(Address type) {
                          memory_.word(memory_.pointer(type + abi::kTpBase) + abi::kTpBasicSize);
   const auto found = known_.find(name);
   if (found == known_.end()) return nullptr;
-  const bool from_c =
-      (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
-      name.find('.') != std::string::npos ||
-      (!found->second.is_complete && added > 2 * kWord && memory_.word(type + python_.layout->heap_type.slots) == 0);
+  const bool from_c = (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
+                      name.find('.') != std::string::npos ||
+                      (!found->second.is_complete && added > 2 * kWord &&
+                       memory_.word(type + python_.layout->heap_type.slots) == 0);
   if (!from_c) return nullptr;
   if (found->second.size != 0 && found->second.size != memory_.word(type + abi::kTpBasicSize)) {
     if (std::ranges::find(mismatched_, name) == mismatched_.end()) mismatched_.push_back(name);
@@ -136,12 +136,15 @@ void Types::plan_members(Address layer, Plan& plan) {
   for (Address entry = memory_.pointer(layer + abi::kTpMembers);; entry = entry + kMemberSize) {
     const View member = memory_.view(entry, kMemberSize);
     if (member.pointer(0) == Address::Null) return;
+    // These only tell the type where its dict and weak references are; a subclass has others.
+    const std::string name = memory_.c_string(member.pointer(0));
+    if (name == "__dictoffset__" || name == "__weaklistoffset__") continue;
     const auto kind = member.get<int32_t>(kKind);
     if (!plan.claim(member.word(kOffset)) || (kind != kObject && kind != kObjectOrError)) continue;
     const bool read_only = (member.get<uint32_t>(kFlags) & 1U) != 0;
     plan.type.fields.push_back(
-        {member.word(kOffset), builder_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute,
-                                              memory_.c_string(member.pointer(0)))});
+        {member.word(kOffset),
+         builder_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute, name)});
   }
 }
 
@@ -178,7 +181,7 @@ void Types::plan_reading(Type& type, Class& description) {
                                 LabelFlag::Inferred)});
   }
   if (!type.guesses.empty()) {
-    type.unknown_from = type.guesses.front().offset;
+    type.unknown_from = scan_from;
   } else if (type.item_size != 0 && !identified) {
     type.unknown_from = type.basic_size;
   }

@@ -9,6 +9,7 @@ namespace py = pybind11;
 #define MODULE PYBIND11_MODULE
 #endif
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -28,7 +29,7 @@ struct Keeper {
   std::shared_ptr<Store> store = std::make_shared<Store>();
 };
 
-std::vector<PyObject*> everything;
+std::deque<PyObject*> everything;
 
 }  // namespace demo
 

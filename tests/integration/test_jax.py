@@ -40,7 +40,7 @@ def script(tmp_path_factory):
 
 def test_the_total_is_that_of_live_arrays(script, record_property):
     rows = script.report("tensors", "--all")["buffers"]
-    total = sum(row["bytes"] for row in rows if row["type"] != "ndarray")
+    total = sum(row["bytes"] for row in rows if row["type"] in ("ArrayImpl", "PjRtBuffer"))
     record_property("measured", total)
     assert total == script.ask("live_bytes()")
     assert len({row["data"] for row in rows}) == len(rows)

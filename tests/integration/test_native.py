@@ -86,7 +86,7 @@ def test_maps_shared_objects_and_globals(binding, built, tmp_path):
     for number in range(20):
         ORDERED.insert(number, big(1))
         FIRST.store(number, big(2))
-        holders.keep(big(3))
+        holders.keep(big(3))  # in a deque
     """
     with using(built(binding), tmp_path, source) as script:
         kept, shared, ordered = script.report()["findings"]
@@ -100,7 +100,7 @@ def test_maps_shared_objects_and_globals(binding, built, tmp_path):
 
 
 NESTED_LISTS = {
-    "buffers": "for _ in range(4): shapes.leaves([[big()], [big(), big()]])",
+    "buffers": "[shapes.leaves([[big()], [big(), big()]]) for _ in range(4)]",
     "numbers": "for row in range(5000): shapes.leaves([[row + 0.5, 1.5] * 8 for _ in range(2)])",
 }
 
@@ -146,6 +146,31 @@ def test_an_untracked_object_with_a_leaked_count_is_found(python, tmp_path):
         lost, held = script.report()["findings"]
     assert (lost["kind"], lost["bytes"]) == ("refcount", 6 * MIB)
     assert (held["kind"], held["other_holders"], held["fixes"][0]["frees_bytes"]) == ("retained", "native", 0)
+
+
+def test_the_debug_allocator_hides_no_leaked_count(python, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONMALLOC", "debug")
+    source = "[ctypes.pythonapi.Py_IncRef(ctypes.py_object(big())) for _ in range(3)]"
+    with Script(tmp_path, source, python) as script:
+        (lost,) = script.report()["findings"]
+    assert (lost["kind"], lost["bytes"]) == ("refcount", 3 * MIB)
+
+
+def test_what_live_native_memory_owns_is_no_leak(python, tmp_path):
+    source = """
+    import io, pickle
+    STREAM, PICKLER = io.BytesIO(bytes(big(2))), pickle.Pickler(io.BytesIO(bytes(big(3))))
+    libc = ctypes.CDLL(None)
+    libc.calloc.restype = ctypes.c_void_p
+    TABLE = ctypes.c_void_p(libc.calloc(1 << 20, 8))  # large, and nearly all zeros
+    def fill(payload):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(payload))
+        ctypes.c_void_p.from_address(TABLE.value + 8 * 700_001).value = id(payload)
+    fill(big(4))
+    """
+    with Script(tmp_path, source, python) as script:
+        found = script.report()
+    assert [(f["kind"], f["bytes"] // MIB) for f in found["findings"]] == [("retained", 4), ("retained", 3), ("retained", 2)]
 
 
 def test_what_only_a_running_call_holds_is_no_leak(python, tmp_path):

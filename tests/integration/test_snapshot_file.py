@@ -11,7 +11,7 @@ def sections(path):
     """Reads a file by docs/file-format.md alone."""
     data = path.read_bytes()
     magic, version, count, size = struct.unpack_from("<8sIIQ", data)
-    assert (magic, version, size) == (b"\x89UNPIN\r\n", 1, len(data))
+    assert (magic, version, size) == (b"\x89UNPIN\r\n", 2, len(data))
     offset, found = 24, {}
     for _ in range(count):
         name, record_size, _, records, packed = struct.unpack_from("<16sIIQQ", data, offset)
@@ -34,6 +34,13 @@ def test_the_sample_of_a_real_process_still_opens_whole():
     ]
     assert found["findings"][0]["fixes"][0]["sites"] == [{"file": "<stdin>", "line": 13}]
     assert (found["process"]["python"], found["process"]["objects"]) == ("3.11.2", 13919)
+
+
+def test_the_sample_with_leaked_counts_still_opens_whole():
+    """Three lists, each with a bytearray, that were passed to Py_IncRef."""
+    found = report("leaks", SAMPLE.with_stem("version-2"))
+    assert [(f["kind"], f["bytes"], f["instances"]) for f in found["findings"]] == [("refcount", 3 * MIB, 3)]
+    assert found["explained"]["inferred_references"] > 0
 
 
 def test_the_sample_with_tensors_still_opens_whole():

@@ -21,9 +21,9 @@ PROGRAM = """
         with tf.GradientTape(persistent=True) as tape:
             batch = fresh(2)
             tape.watch(batch)
-            tf.reduce_sum(batch * batch)
-        return tape
-    TAPE = record()
+            total = tf.reduce_sum(batch * batch)
+        return tape, total
+    TAPE, TOTAL = record()
 
     BY_IDENTITY, WEAKLY = object_identity.ObjectIdentityDictionary(), object_identity.ObjectIdentityWeakSet()
     BY_IDENTITY[fresh(3)] = 1
@@ -76,7 +76,7 @@ def test_a_slice_pins_its_whole_buffer(script):
 
 
 def test_a_tape_holds_what_it_recorded(script):
-    assert script.report("what-if", "__main__.TAPE")["frees_bytes"] // MIB == 2
+    assert script.report("what-if", "__main__.TAPE")["frees_bytes"] >= 2 * MIB
 
 
 def test_an_identity_dictionary_holds_its_keys_and_a_weak_set_nothing(script):

@@ -108,6 +108,12 @@ def test_composite_tensors_own_their_parts_and_fake_ones_nothing(torch_python, t
     assert max(sizes.values()) < MIB
 
 
+def test_a_back_ends_own_format_is_warned_of(tmp_path):
+    with Script(tmp_path, "import torch; PACKED = torch.ones(9).to_mkldnn()", TORCHES["old"]) as script:
+        (warning,) = script.report()["warnings"]
+    assert "not counted" in warning
+
+
 def test_an_unknown_version_is_read_as_far_as_it_checks_and_warned_of(torch_python, tmp_path):
     source = """
     import torch

@@ -58,6 +58,8 @@ cuda:0  8.0 MiB in 2 buffers, all of it leaked
      Stop capturing accept in visit: pass it as an argument, or capture only what is needed of
      it.
      at /env/site-packages/library/core.py:10
+
+Explained: 100% of references and 100% of buffer bytes.
 )");
 }
 

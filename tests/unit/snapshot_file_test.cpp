@@ -88,8 +88,8 @@ TEST(SnapshotFile, EveryChangedByteIsRefused) {
 
 TEST(SnapshotFile, ANewerVersionIsNamed) {
   std::string file = encoded(varied_snapshot());
-  file[8] = 2;
-  EXPECT_THAT(decoded(file).error().cause, HasSubstr("format version 2"));
+  file[8] = 3;
+  EXPECT_THAT(decoded(file).error().cause, HasSubstr("format version 3"));
 }
 
 TEST(SnapshotFile, AnUnknownSectionIsSkipped) {

@@ -19,7 +19,7 @@ constexpr uint64_t kArraySize = 128, kElementCount = 32, kExtents = 40, kDtype =
                    kPointer = 112, kBase = 120;
 constexpr uint64_t kPointerSize = 48, kMemory = 40;
 constexpr uint64_t kAddress = 16, kBytes = 24, kDevice = 32;
-constexpr Release kOldest{13, 0}, kNewest{14, 3};
+constexpr Release kOldest{14, 0}, kNewest{14, 3};
 
 class CupyRuntime final : public Runtime {
  public:

@@ -77,17 +77,17 @@ void Buffers::read(const python::Object& buffer) {
   walker_.draft().buffers.push_back({buffer.node, walker_.builder().string("accelerator"), *bytes});
 }
 
-// The tracked buffer has a raw one, which has an async value. That has {data, _, size} if it
+// The tracked buffer has a raw one, which has an async value. That has {data, size} if it
 // borrows its memory, and otherwise points at an object that has them.
 void Buffers::add_host_buffer(Buffer buffer, Address tracked_field) {
-  constexpr uint64_t kMemory = 72, kSize = 88;
+  constexpr uint64_t kMemory = 72, kSize = 80;
   const Address tracked = memory_.pointer(tracked_field);
   if (tracked == Address::Null) return;  // deleted, or donated to a computation
   for (const uint64_t offset : {3 * kWord, 4 * kWord}) {
     const Address value = memory_.pointer(memory_.pointer(tracked) + offset);
     const Address memory = memory_.pointer(value + kMemory);
     const bool is_own =
-        bench_.rtti.class_of(memory) != nullptr && memory_.word(memory + 3 * kWord) == buffer.bytes;
+        bench_.rtti.class_of(memory) != nullptr && memory_.word(memory + 2 * kWord) == buffer.bytes;
     if (!is_own && memory_.word(value + kSize) != buffer.bytes) continue;
     buffer.data = is_own ? memory_.pointer(memory + kWord) : memory;
     if (is_own && counted_data_.insert(buffer.data).second) break;

@@ -24,7 +24,8 @@ std::optional<Dtype> read_dtype(Memory& memory, Address object) {
   Dtype dtype{name.substr(name.rfind('.') + 1),
               memory.get<uint32_t>(object + (is_version_1 ? 32 : 40))};
   // A StringDType, whose scalars are str, has the flag without holding objects.
-  dtype.holds_objects = (flags & kHasObjects) != 0 && name != "str";
+  dtype.is_indirect = (flags & kHasObjects) != 0;
+  dtype.holds_objects = dtype.is_indirect && name != "str";
   if (dtype.name.ends_with('_')) dtype.name.pop_back();
   return dtype;
 }

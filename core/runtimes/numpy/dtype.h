@@ -11,6 +11,7 @@ namespace unpin::numpy {
 struct Dtype {
   std::string name;
   uint32_t bytes = 0;
+  bool is_indirect = false;  // its elements point at more memory
   bool holds_objects = false;
 };
 

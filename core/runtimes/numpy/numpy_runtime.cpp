@@ -27,6 +27,8 @@ class NumpyRuntime final : public Runtime {
   }
 
   void finish() override {
+    if (text_slots_ >= platform::kPageSize)
+      walker_.warn("The long strings in NumPy's StringDType arrays are not counted.");
     Version(walker_, "numpy", "numpy")
         .warn_of(unreadable_, "arrays", "their bytes are not counted");
   }
@@ -62,6 +64,10 @@ class NumpyRuntime final : public Runtime {
     }
     walker_.draft().buffers.push_back(buffer);
     if (dtype->holds_objects) read_objects(extent, *dtype);
+    // Some extensions keep their handles in a small array of integers.
+    if (dtype->name.ends_with("int64") && extent.size() <= platform::kPageSize)
+      walker_.add_lead(extent.start, extent.size(), python::Lead::Trust::MayBorrow);
+    if (dtype->is_indirect && !dtype->holds_objects) text_slots_ += extent.size();
   }
 
   /// From the first to the last byte that the array can reach.
@@ -89,7 +95,8 @@ class NumpyRuntime final : public Runtime {
     const LabelId field = walker_.builder().label(
         LabelKind::Item, "", Flags(LabelFlag::Hidden).set(LabelFlag::Inferred));
     for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
-      if (memory_.is_mapped(bytes.pointer(offset), kWord))
+      if (bytes.word(offset) % kWord == 0 && bytes.word(offset) >= platform::kPageSize &&
+          bytes.word(offset) >> platform::kAddressBits == 0)
         walker_.link_if_object(bytes.pointer(offset), field);
     }
   }
@@ -99,6 +106,7 @@ class NumpyRuntime final : public Runtime {
   Memory& memory_;
   Dtypes dtypes_;
   uint64_t unreadable_ = 0;
+  uint64_t text_slots_ = 0;  // in bytes
 };
 
 }  // namespace

@@ -149,7 +149,8 @@ void Autograd::read_node(Address node, bool hooks_are_visible) {
                      Lead::Trust::MayBorrow);
     return;
   }
-  const native::Vector next = *native::vector_at(memory_, node + layout->next, layout->edge_size);
+  const native::Vector next =
+      native::vector_at(memory_, node + layout->next, layout->edge_size).value_or(native::Vector());
   walker_.claim(next.first);
   for (uint64_t index = 0; index < next.size; ++index)
     link_native(walker_, node_at(memory_.pointer(next[index])), "next_functions");

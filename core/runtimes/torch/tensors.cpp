@@ -150,6 +150,7 @@ std::optional<std::vector<int64_t>> Tensors::read_shape(Address impl) {
 bool Tensors::read_components(Address impl) {
   constexpr uint64_t kFurthest = 64;
   const native::ClassInfo* type = rtti_.class_of(impl);
+  if (type == nullptr) return false;
   const auto* composite = std::ranges::find_if(
       kComposites, [&](const Composite& each) { return type->is_a(each.type); });
   if (composite == kComposites.end()) return false;
@@ -175,6 +176,9 @@ void Tensors::read_tensor(NodeId node, Address impl) {
                       .element_bytes = dtype.bytes};
   link_native(walker_, tensor.storage, "<storage>", kOwnPart);
   unreadable_ += uint64_t{storage != Address::Null && !rtti_.is_a(storage, kStorageImpl)};
+  const native::ClassInfo* type = rtti_.class_of(impl);
+  opaque_ +=
+      uint64_t{type != nullptr && type->lineage.front().starts_with("N2at16OpaqueTensorImpl")};
   const bool is_composite = read_components(impl);
   const auto shape =
       is_composite && tensor.storage != NodeId::None ? std::nullopt : read_shape(impl);

@@ -31,6 +31,8 @@ class Tensors {
   uint32_t strong_count(Address impl) { return memory_.get<uint32_t>(impl + kStrongCount); }
 
   uint64_t unreadable() const { return unreadable_; }
+  /// Tensors whose memory belongs to a back end, such as MKL-DNN.
+  uint64_t opaque() const { return opaque_; }
 
  private:
   Address unwrap(Address wrapper, std::string_view impl_class);
@@ -55,6 +57,7 @@ class Tensors {
   ClassId bare_tensor_;
   ClassId bare_storage_;
   uint64_t unreadable_ = 0;
+  uint64_t opaque_ = 0;
 };
 
 }  // namespace unpin::torch

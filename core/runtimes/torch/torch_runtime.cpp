@@ -1,5 +1,8 @@
 #include "runtimes/torch/torch_runtime.h"
 
+#include <fmt/format.h>
+
+#include "base/text.h"
 #include "graph/queries.h"
 #include "python/naming.h"
 #include "runtimes/caches.h"
@@ -20,13 +23,21 @@ class TorchRuntime final : public Runtime {
   std::vector<SoughtClass> sought_classes() override {
     return {{kTensorImpl, [this](Address impl) { tensors_.tensor_at(impl); }, true},
             {kStorageImpl, [this](Address impl) { tensors_.storage_at(impl); }, true},
-            {kNode, [this](Address node) { autograd_.node_at(node); }, true}};
+            {kNode, [this](Address node) { autograd_.node_at(node); }, true},
+            {"22LinearPackedParamsBase", [this](Address) { ++packed_weights_; }},
+            {"20ConvPackedParamsBaseILi2EE", [this](Address) { ++packed_weights_; }}};
   }
 
   void finish() override {
     mark_model_parts();
     unite_compile_caches();
     version_.state(layouts().front().release, layouts().back().release);
+    if (const uint64_t count = tensors_.opaque() + packed_weights_; count != 0) {
+      walker_.warn(
+          fmt::format("Some tensors ({}) are in a back end's own format, such as MKL-DNN's or "
+                      "packed quantized weights; their bytes are not counted.",
+                      format_count(count)));
+    }
     version_.warn_of(tensors_.unreadable(), "tensors", "their bytes are not counted");
     version_.warn_of(autograd_.unreadable(), "parts of autograd graphs",
                      "what they hold is inferred");
@@ -37,11 +48,13 @@ class TorchRuntime final : public Runtime {
   void unite_compile_caches() {
     if (walker_.globals_of("torch._dynamo") == Address::Null) return;
     const Snapshot& draft = walker_.draft();
-    unite_caches(walker_, "torch.compile caches (co_extra, __compiled_fn)", [&](NodeId holder, const Label& label) {
-      if (label.kind == LabelKind::Native) return draft.shape(holder) == Shape::Code;
-      const std::string_view name = draft.strings[label.name];
-      return label.kind == LabelKind::Global && (name.starts_with("__compiled_fn_") || name.starts_with("__resume_at_"));
-    });
+    unite_caches(walker_, "torch.compile caches (co_extra, __compiled_fn)",
+                 [&](NodeId holder, const Label& label) {
+                   if (label.kind == LabelKind::Native) return draft.shape(holder) == Shape::Code;
+                   const std::string_view name = draft.strings[label.name];
+                   return label.kind == LabelKind::Global &&
+                          (name.starts_with("__compiled_fn_") || name.starts_with("__resume_at_"));
+                 });
   }
 
   /// Users write `model.head.weight`, and a model's or an optimizer's own tensors are no leak.
@@ -75,6 +88,7 @@ class TorchRuntime final : public Runtime {
   Version version_;
   Tensors tensors_;
   Autograd autograd_;
+  uint64_t packed_weights_ = 0;
 };
 
 }  // namespace
