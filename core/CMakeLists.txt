@@ -18,7 +18,7 @@ unpin_library(capture unpin::ledger)
 unpin_library(analysis unpin::graph PkgConfig::xxhash)
 unpin_library(advice unpin::analysis)
 unpin_library(formats unpin::analysis nlohmann_json::nlohmann_json PkgConfig::zstd)
-unpin_library(commands unpin::capture unpin::advice unpin::formats CLI11::CLI11)
+unpin_library(commands unpin::capture unpin::advice unpin::formats CLI11::CLI11 ${CMAKE_DL_LIBS})
 target_compile_definitions(unpin_commands PRIVATE UNPIN_VERSION="${PROJECT_VERSION}")
 
 add_executable(unpin cli/main.cpp)

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/capture.h"
+#include "commands/view.h"
 #include "formats/dot.h"
 #include "formats/graphviz.h"
 #include "formats/json_report.h"
@@ -159,6 +160,31 @@ Result<ExitStatus> run_export(const Request& request, Host& host) {
   });
 }
 
+/// A process's snapshot goes to the viewer in memory, unless it is to be saved as well.
+Result<uint64_t> show_in(const std::string& viewer, const Request& request, Host& host) {
+  const auto start = [&](const std::string& file, std::string_view contents = {}) {
+    return start_viewer(viewer, file, contents, host.progress());
+  };
+  if (!request.file.empty() && request.output.empty())
+    return check_snapshot_file(request.file).and_then([&] { return start(request.file); });
+  return open_source(request, host).and_then([&](const Snapshot& snapshot) {
+    if (request.output.empty()) return start("-", encode_snapshot(snapshot, host.progress()));
+    return save_snapshot(snapshot, request.output, host.progress()).and_then([&](uint64_t) {
+      return start(request.output);
+    });
+  });
+}
+
+Result<ExitStatus> run_view(const Request& request, Host& host) {
+  return find_viewer()
+      .and_then([&](const std::string& viewer) { return show_in(viewer, request, host); })
+      .map([&](uint64_t pid) {
+        host.print(request.json ? fmt::format("{{\"schema\": 1, \"viewer_pid\": {}}}\n", pid)
+                                : fmt::format("The viewer is open, as process {}.\n", pid));
+        return ExitStatus::Done;
+      });
+}
+
 }  // namespace
 
 std::span<const Verb> verbs() {
@@ -182,6 +208,12 @@ std::span<const Verb> verbs() {
           "snapshot", "Save a file that can be analysed later, anywhere", "", "", {}, run_snapshot},
       Verb{"export", "Draw the findings as dot, svg, png or pdf", "", "",
            Flags(Threshold).set(Limit).set(Picture), run_export},
+      Verb{"view",
+           "Open the viewer, and return to the prompt",
+           "",
+           "With --output FILE.unpin the snapshot is saved as well.",
+           {},
+           run_view},
   };
   return kVerbs;
 }

@@ -75,6 +75,13 @@ class Page {
       fix(index + 1, finding.fixes[index]);
   }
 
+  void traces(const Finding& finding) {
+    for (const Trace& way : finding.traces) {
+      if (&way != &finding.traces.front()) line("   and");
+      trace(way);
+    }
+  }
+
  private:
   void node(std::string_view margin, NodeId id, std::string_view remark = {}) {
     const std::string text = fmt::format("{}{}{}", margin, describe_node(snapshot_, id), remark);
@@ -183,6 +190,12 @@ std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour c
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.line(page.paint(kDim, explained_share(report.accounting)));
   page.warnings(report.warnings);
+  return page.take();
+}
+
+std::string traces_to_text(const Snapshot& snapshot, const Finding& finding) {
+  Page page(snapshot, Colour::Off);
+  page.traces(finding);
   return page.take();
 }
 

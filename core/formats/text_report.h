@@ -16,4 +16,7 @@ std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour col
 std::string to_text(const Snapshot& snapshot, const WhyReport& report, Colour colour);
 std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, Colour colour);
 
+/// The ways in which a finding is held, as the report draws them.
+std::string traces_to_text(const Snapshot& snapshot, const Finding& finding);
+
 }  // namespace unpin

@@ -61,6 +61,8 @@ def main() -> int:
         return done.returncode == 0
 
     entries = json.loads((BUILD / "compile_commands.json").read_text())
+    # What Qt's tools generate is not ours to mend.
+    entries = [entry for entry in entries if "_autogen/" not in entry["file"]]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = list(pool.map(check, entries))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")

@@ -1,0 +1,69 @@
+#include "commands/view.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "base/child_process.h"
+#include "base/text.h"
+#include "formats/snapshot_file.h"
+
+namespace unpin {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Loading first reports its progress when the header and the checksum have passed.
+class StopAtOnce final : public Progress {
+  bool interrupted() override { return true; }
+};
+
+}  // namespace
+
+Result<std::string> find_viewer() {
+  std::error_code ignored;
+  fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  Dl_info self{};
+  if (::dladdr(reinterpret_cast<void*>(&find_viewer), &self) != 0 &&
+      std::string_view(self.dli_fname).ends_with(".so")) {
+    folder = fs::weakly_canonical(self.dli_fname, ignored).parent_path().parent_path() / "bin";
+  }
+  if (std::optional<std::string> viewer = find_program("unpin-viewer", {folder}))
+    return std::move(*viewer);
+  return fail(fmt::format("unpin-viewer is neither in {} nor on the PATH.", folder.string()),
+              "Build it with scripts/build, which installs Qt 6; or draw with `unpin export`.");
+}
+
+Result<> check_snapshot_file(const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_other(fs::status(path, ignored))) {
+    return fail(fmt::format("{} is not a plain file, so the viewer could not read it again.", path),
+                "Save the snapshot to a file first.");
+  }
+  try {
+    StopAtOnce progress;
+    return load_snapshot(path, progress).map([](const Snapshot&) {});
+  } catch (const Interrupted&) {
+    return {};
+  }
+}
+
+Result<uint64_t> start_viewer(const std::string& viewer, const std::string& file,
+                              std::string_view snapshot, Progress& progress) {
+  const ChildProcess launcher{.command = {viewer, "--detach", "--", file},
+                              .input = snapshot,
+                              .stage = "starting the viewer",
+                              .time_limit = std::chrono::seconds(60)};
+  const Error unknown{fmt::format("{} did not start.", viewer),
+                      "Build it again with scripts/build, or draw with `unpin export`."};
+  const Result<ChildProcess::Ending> ending = launcher.run(progress);
+  if (!ending)
+    return fail(fmt::format("Cannot run {}: {}.", viewer, ending.error().cause), unknown.remedy);
+  const std::optional<uint64_t> pid =
+      parse_number(ending->output.substr(0, ending->output.find('\n')));
+  if (!ending->succeeded || !pid) return fail(ending->as_error("unpin-viewer: ", unknown));
+  return *pid;
+}
+
+}  // namespace unpin

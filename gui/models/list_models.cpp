@@ -1,0 +1,159 @@
+#include "models/list_models.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+
+#include "analysis/describe.h"
+#include "base/text.h"
+#include "formats/wording.h"
+#include "models/strings.h"
+
+namespace unpin::gui {
+namespace {
+
+constexpr size_t kMostHits = 500;
+constexpr auto kSearch = "search";
+
+/// The edges of the first fix; without any, where the way starts.
+std::string culprit_of(const Snapshot& snapshot, const Finding& finding) {
+  if (finding.fixes.empty() || finding.fixes.front().edges.empty())
+    return finding.traces.empty() ? "" : describe_node(snapshot, finding.traces.front().start);
+  std::vector<std::string_view> labels;
+  for (const FixEdge& edge : finding.fixes.front().edges) labels.emplace_back(edge.edges.label);
+  return fmt::format("✂ {}", fmt::join(labels, " and "));
+}
+
+}  // namespace
+
+QString verdict_word(Verdict verdict) { return to_qt(to_string(verdict)).toUpper(); }
+
+FindingsModel::FindingsModel(Session& session, QObject* parent) : QAbstractListModel(parent) {
+  connect(&session, &Session::listed, this, [this, &session] {
+    beginResetModel();
+    listing_ = session.listing();
+    endResetModel();
+  });
+}
+
+int FindingsModel::rowCount(const QModelIndex& parent) const {
+  return parent.isValid() || !listing_ ? 0 : static_cast<int>(listing_->report.findings.size());
+}
+
+QVariant FindingsModel::data(const QModelIndex& index, int role) const {
+  if (!index.isValid()) return {};
+  const Snapshot& snapshot = *listing_->analysis->snapshot;
+  const Finding& finding = listing_->report.findings[index.row()];
+  switch (role) {
+    case VerdictRole: return raw(finding.verdict);
+    case AmountRole: return to_qt(amount_of(snapshot, finding));
+    case NatureRole: return to_qt(nature_of(snapshot, finding));
+    case CulpritRole: return to_qt(culprit_of(snapshot, finding));
+    case Qt::DisplayRole:
+      return to_qt(fmt::format("#{} {} {}\n{}\n{}", index.row() + 1,
+                               verdict_word(finding.verdict).toStdString(),
+                               amount_of(snapshot, finding), nature_of(snapshot, finding),
+                               culprit_of(snapshot, finding)));
+    case Qt::ToolTipRole: return plain_tooltip(data(index, Qt::DisplayRole).toString());
+    default: return {};
+  }
+}
+
+CutsModel::CutsModel(Session& session, QObject* parent) : QAbstractListModel(parent) {
+  connect(&session, &Session::cuts_changed, this, [this, &session] {
+    beginResetModel();
+    cuts_ = session.cuts();
+    endResetModel();
+  });
+}
+
+int CutsModel::rowCount(const QModelIndex& parent) const {
+  return parent.isValid() ? 0 : static_cast<int>(cuts_.size());
+}
+
+QVariant CutsModel::data(const QModelIndex& index, int role) const {
+  if (!index.isValid()) return {};
+  const QString label = to_qt(cuts_[index.row()].label);
+  if (role == Qt::DisplayRole) return "✂ " + label;
+  if (role == Qt::ToolTipRole) return plain_tooltip(label + "\nDouble-click to restore it.");
+  return {};
+}
+
+SearchModel::SearchModel(Session& session, QObject* parent)
+    : QAbstractTableModel(parent), session_(session) {
+  connect(&session, &Session::opened, this, [this] { set({}, {}); });
+}
+
+void SearchModel::set(const QString& query, SearchResult result) {
+  beginResetModel();
+  snapshot_ = session_.findings()->analysis->snapshot;
+  query_ = query;
+  result_ = std::move(result);
+  endResetModel();
+}
+
+void SearchModel::search_for(const QString& query) {
+  if (!session_.is_open()) return;
+  session_.jobs().start(
+      kSearch, Jobs::Lane::Free,
+      [snapshot = snapshot_, text = query.trimmed().toStdString()] {
+        return search(*snapshot, text, kMostHits, Jobs::progress());
+      },
+      [this, query](SearchResult result) { set(query.trimmed(), std::move(result)); });
+}
+
+void SearchModel::ask_why(int row) {
+  if (row < 0 || row >= rowCount()) return;
+  const Hit& hit = result_.hits[row];
+  if (hit.objects == 1) return session_.ask_why(hit.sample);
+  const std::string subject = fmt::format("{} {} {}", counted(hit.objects, "object"),
+                                          hit.by == Hit::By::Type ? "of type" : "called", hit.text);
+  session_.ask_why(subject, [hit](const Snapshot& snapshot) {
+    std::vector<NodeId> nodes = nodes_of(snapshot, hit, Jobs::progress());
+    const auto has_buffer = [&](NodeId node) { return buffer_behind(snapshot, node) != nullptr; };
+    if (!std::ranges::all_of(nodes, has_buffer)) return nodes;
+    for (NodeId& node : nodes) node = buffer_behind(snapshot, node)->node;
+    std::ranges::sort(nodes);
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+    return nodes;
+  });
+}
+
+int SearchModel::rowCount(const QModelIndex& parent) const {
+  return parent.isValid() ? 0 : static_cast<int>(result_.hits.size());
+}
+
+int SearchModel::columnCount(const QModelIndex& parent) const {
+  return parent.isValid() ? 0 : ColumnCount;
+}
+
+std::string SearchModel::cell(const Hit& hit, int column) const {
+  constexpr auto kWays = std::to_array({"address", "type", "variable or key", "definition"});
+  switch (column) {
+    case Match: return shorten(hit.text, 200);
+    case By: return kWays[raw(hit.by)];
+    case Objects: return format_count(hit.objects);
+    case Bytes: return hit.bytes == 0 ? "" : format_bytes(hit.bytes);
+    default: return shorten(describe_node(*snapshot_, hit.sample), 200);
+  }
+}
+
+QVariant SearchModel::data(const QModelIndex& index, int role) const {
+  if (!index.isValid()) return {};
+  if (role == Qt::TextAlignmentRole) return headerData(index.column(), Qt::Horizontal, role);
+  if (role != Qt::DisplayRole && role != Qt::ToolTipRole) return {};
+  const QString text = to_qt(cell(result_.hits[index.row()], index.column()));
+  return role == Qt::DisplayRole ? text : plain_tooltip(text);
+}
+
+QVariant SearchModel::headerData(int section, Qt::Orientation orientation, int role) const {
+  constexpr auto kTitles = std::to_array({"Match", "As", "Objects", "Bytes", "For example"});
+  if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount) return {};
+  if (role == Qt::DisplayRole) return kTitles[section];
+  if (role != Qt::TextAlignmentRole) return {};
+  const bool is_number = section == Objects || section == Bytes;
+  return (Qt::AlignVCenter | (is_number ? Qt::AlignRight : Qt::AlignLeft)).toInt();
+}
+
+}  // namespace unpin::gui

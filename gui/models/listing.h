@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/leaks.h"
+#include "base/result.h"
+
+// What the jobs make. It is not changed afterwards, but for the Study on its own lane.
+namespace unpin::gui {
+
+/// A file, or a running process.
+struct Source {
+  static constexpr std::string_view kStandardInput = "-";
+
+  std::string file;
+  std::optional<uint64_t> pid;
+
+  bool is_saved() const { return !pid && file != kStandardInput; }
+  bool operator==(const Source&) const = default;
+};
+
+struct Analysis {
+  Analysis(std::shared_ptr<const Snapshot> snapshot, std::span<const NodeId> also,
+           Progress& progress)
+      : snapshot(std::move(snapshot)), study(*this->snapshot, progress, also) {}
+
+  std::shared_ptr<const Snapshot> snapshot;
+  Study study;
+};
+
+/// The ranked findings, or the answer to "why is this alive?".
+struct Listing {
+  std::shared_ptr<Analysis> analysis;
+  LeakReport report;
+  std::string subject;            // of the question; empty for the ranked findings
+  NodeId node = NodeId::None;     // the subject, if it is one object
+  uint64_t unlisted_objects = 0;  // of the subject, whose holders are not listed
+};
+
+/// A process is captured by the `unpin` command, so the viewer never touches its memory.
+Result<Snapshot> read_source(const Source& source, Progress& progress);
+
+Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& options);
+
+/// Groups `nodes` by what keeps them alive. It makes a wider Study if they need one.
+Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
+                     std::vector<NodeId> nodes);
+
+}  // namespace unpin::gui

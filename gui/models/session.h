@@ -1,0 +1,96 @@
+#pragma once
+
+#include <QObject>
+#include <QUndoStack>
+
+#include "analysis/prediction.h"
+#include "models/jobs.h"
+#include "models/listing.h"
+
+namespace unpin::gui {
+
+/// One open snapshot, and what the user has selected and cut in it. Every panel watches this and
+/// none knows another.
+class Session : public QObject {
+  Q_OBJECT
+
+ public:
+  using Listed = std::shared_ptr<const Listing>;
+  using FindNodes = std::function<std::vector<NodeId>(const Snapshot&)>;
+
+  Session();
+  ~Session() override;
+
+  Jobs& jobs() { return jobs_; }
+  QUndoStack& history() { return history_; }
+
+  /// What was open stays so until this has succeeded.
+  void open(const Source& source);
+  bool is_open() const { return findings_ != nullptr; }
+  bool is_opening() const;
+  const Source& source() const { return source_; }
+  const Snapshot& snapshot() const { return *findings_->analysis->snapshot; }
+  void save_as(const std::string& path);
+
+  const Listed& findings() const { return findings_; }
+  /// What the list shows: the findings, or an answer.
+  const Listed& listing() const { return listing_; }
+  bool lists_minor_findings() const { return options_.all; }
+  void list_minor_findings(bool all);
+  /// `find` runs off the UI thread.
+  void ask_why(std::string subject, FindNodes find);
+  void ask_why(NodeId node);
+  void return_to_findings();
+
+  size_t selection() const { return selection_; }
+  /// Null when the list is empty.
+  const Finding* finding() const;
+  void select(size_t index);
+  size_t chosen_fix() const { return chosen_fix_; }
+  void choose_fix(size_t index);
+
+  const std::vector<EdgeName>& cuts() const { return cuts_; }
+  /// One step that can be undone.
+  void change_cuts(const std::vector<EdgeName>& cut, const std::vector<EdgeName>& restore);
+  std::vector<EdgeName> edges_of(const Fix& fix) const;
+  bool is_applied(const Fix& fix) const;
+  /// Cuts the fix's edges in place of those of the finding's other fixes, or else restores them.
+  void toggle_fix(size_t index);
+
+  /// Null while nothing is cut, or until the answer is in.
+  const Prediction* prediction() const { return prediction_ ? &*prediction_ : nullptr; }
+  /// The nodes whose own fate predictions are to tell.
+  void watch(std::vector<NodeId> nodes);
+
+ Q_SIGNALS:
+  void opened();
+  void listed();
+  void selected();
+  void fix_chosen();
+  void cuts_changed();
+  void predicted();
+  void failed(const unpin::Error& error);
+  void reported(const QString& news);
+
+ private:
+  class CutCommand;
+
+  void show(Listed listing, size_t selection);
+  void set_cuts(std::vector<EdgeName> cuts);
+  void update_prediction();
+
+  Source source_;
+  LeakOptions options_;
+  Listed findings_;
+  Listed listing_;
+  size_t selection_ = 0;
+  size_t selection_in_findings_ = 0;
+  size_t chosen_fix_ = 0;
+  std::vector<EdgeName> cuts_;
+  std::vector<NodeId> watched_;
+  std::optional<Prediction> prediction_;
+  QUndoStack history_;
+  Jobs jobs_;
+};
+
+}  // namespace unpin::gui

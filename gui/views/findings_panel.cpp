@@ -1,0 +1,136 @@
+#include "views/findings_panel.h"
+
+#include <QPainter>
+#include <QStyledItemDelegate>
+
+#include "base/text.h"
+#include "models/list_models.h"
+#include "models/strings.h"
+
+namespace unpin::gui {
+namespace {
+
+/// Three lines: the verdict and the bytes, the kind and the instances, and the edge to cut.
+class FindingCard final : public QStyledItemDelegate {
+ public:
+  using QStyledItemDelegate::QStyledItemDelegate;
+
+  QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& /*index*/) const override {
+    return {0, 3 * line_height(option) + 2 * kPadding};
+  }
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option,
+             const QModelIndex& index) const override {
+    painter->save();
+    const QRect card = option.rect;
+    if (option.state.testFlag(QStyle::State_Selected)) {
+      const bool has_focus = option.state.testFlag(QStyle::State_HasFocus);
+      painter->fillRect(card, theme().tint(theme().accent, has_focus ? 0.2F : 0.12F));
+      painter->fillRect(card.left(), card.top(), 4, card.height(), theme().accent);
+    }
+    painter->fillRect(card.left(), card.bottom(), card.width(), 1, theme().rule);
+
+    QRect line(card.left() + 12, card.top() + kPadding, card.width() - 20, line_height(option));
+    const auto write = [&](const QRect& rect, const QString& text, const QFont& font,
+                           const QColor& colour, Qt::TextElideMode elide = Qt::ElideRight) {
+      painter->setFont(font);
+      painter->setPen(colour);
+      painter->drawText(rect, Qt::AlignVCenter,
+                        painter->fontMetrics().elidedText(text, elide, rect.width()));
+    };
+    const auto text = [&](int role) { return index.data(role).toString(); };
+    const auto verdict = static_cast<Verdict>(index.data(FindingsModel::VerdictRole).toInt());
+    const int badge =
+        qRound(paint_badge(*painter, QPointF(line.left(), line.center().y()), verdict_word(verdict),
+                           theme().of(verdict), ui_font(0.85, true)));
+    const QString number = QString("#%1").arg(index.row() + 1);
+    const int number_width = option.fontMetrics.horizontalAdvance(number) + 2;
+    write(line.adjusted(badge + 7, 0, -number_width, 0), text(FindingsModel::AmountRole),
+          ui_font(1.05, true), theme().text);
+    write(line.adjusted(line.width() - number_width, 0, 0, 0), number, ui_font(0.95), theme().dim);
+    line.translate(0, line.height() + 1);
+    write(line, text(FindingsModel::CulpritRole), ui_font(), theme().text, Qt::ElideMiddle);
+    line.translate(0, line.height() - 2);
+    // The headline has the rest.
+    const QString nature = text(FindingsModel::NatureRole);
+    const bool fits = QFontMetrics(ui_font(0.95)).horizontalAdvance(nature) <= line.width();
+    write(line, fits ? nature : nature.section(" · ", 0, 0), ui_font(0.95), theme().dim);
+    painter->restore();
+  }
+
+ private:
+  static constexpr int kPadding = 7;
+
+  static int line_height(const QStyleOptionViewItem& option) {
+    return option.fontMetrics.height() + 5;
+  }
+};
+
+QString what_is_folded(const Listing& listing) {
+  const LeakReport::Folded& folded = listing.report.folded;
+  QStringList parts;
+  if (folded.findings != 0) {
+    parts << to_qt(counted(folded.findings, "smaller finding") + " (" + format_bytes(folded.bytes) +
+                   ")");
+  }
+  if (folded.empty_cycles != 0)
+    parts << to_qt(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
+  if (listing.unlisted_objects != 0)
+    parts << to_qt("the holders of " + counted(listing.unlisted_objects, "more object"));
+  return parts.isEmpty() ? "" : "Not shown: " + parts.join(" and ") + ".";
+}
+
+}  // namespace
+
+FindingsPanel::FindingsPanel(Session& session)
+    : session_(session),
+      title_(heading("Findings")),
+      subject_(new Text("subject", ui_font(1, true))),
+      back_(button("back", "← Back to Findings", [this] { session_.return_to_findings(); })),
+      list_(new QListView),
+      folded_(new Text("folded", ui_font(0.92), kDimRole)),
+      list_minor_(button("minor", "", [this] {
+        session_.list_minor_findings(!session_.lists_minor_findings());
+      })) {
+  list_->setObjectName("findings");
+  list_->setAccessibleName("Findings");
+  list_->setModel(new FindingsModel(session, this));
+  list_->setItemDelegate(new FindingCard(this));
+  list_->setUniformItemSizes(true);
+  list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  list_->setVerticalScrollMode(QAbstractItemView::ScrollPerPixel);
+  setFocusProxy(list_);
+
+  auto* footer = new QHBoxLayout;
+  footer->addWidget(folded_, 1);
+  footer->addWidget(list_minor_, 0, Qt::AlignRight);
+  QVBoxLayout* column = column_in(this, 10);
+  column->addWidget(back_, 0, Qt::AlignLeft);
+  column->addWidget(title_);
+  column->addWidget(subject_);
+  column->addWidget(list_, 1);
+  column->addLayout(footer);
+
+  connect(&session, &Session::listed, this, &FindingsPanel::show_listing);
+  connect(&session, &Session::selected, this, [this] {
+    list_->setCurrentIndex(list_->model()->index(static_cast<int>(session_.selection()), 0));
+  });
+  connect(list_->selectionModel(), &QItemSelectionModel::currentChanged, this,
+          [this](const QModelIndex& current) {
+            if (current.isValid()) session_.select(current.row());
+          });
+}
+
+void FindingsPanel::show_listing() {
+  const Listing& listing = *session_.listing();
+  const bool is_answer = !listing.subject.empty();
+  title_->setText(is_answer ? "WHY IS THIS ALIVE?" : "FINDINGS");
+  subject_->show_text(to_qt(shorten(listing.subject, 160)));
+  back_->setVisible(is_answer);
+  folded_->show_text(what_is_folded(listing));
+  list_minor_->setText(session_.lists_minor_findings() ? "Hide the Smaller" : "Show");
+  list_minor_->setVisible(!is_answer &&
+                          (session_.lists_minor_findings() || !folded_->text().isEmpty()));
+}
+
+}  // namespace unpin::gui

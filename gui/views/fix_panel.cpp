@@ -1,0 +1,138 @@
+#include "views/fix_panel.h"
+
+#include <QButtonGroup>
+#include <QEvent>
+#include <QPainter>
+#include <QRadioButton>
+
+#include "base/text.h"
+#include "models/strings.h"
+#include "views/widgets.h"
+
+namespace unpin::gui {
+namespace {
+
+class FixCard final : public QWidget {
+ public:
+  FixCard(Session& session, size_t index, QButtonGroup& group)
+      : session_(session),
+        listing_(session.listing()),
+        fix_(session.finding()->fixes[index]),
+        index_(index),
+        title_(new QRadioButton),
+        edges_(new Text("edges", code_font(1, true))),
+        advice_(new Text("advice", ui_font(1.05))),
+        try_(button("try", "", [this] { session_.toggle_fix(index_); })) {
+    setObjectName(QString("fix %1").arg(index + 1));
+    const std::string frees =
+        fix_.frees_bytes == 0 ? "" : " frees " + format_bytes(fix_.frees_bytes);
+    title_->setText(QString("Fix %1").arg(index + 1) + to_qt(frees));
+    title_->setFont(ui_font(1.05, true));
+    group.addButton(title_);
+    QStringList labels;
+    for (const FixEdge& edge : fix_.edges) labels << "✂ " + to_qt(edge.edges.label);
+    advice_->setText(to_qt(fix_.advice));
+    try_->setToolTip("See in the graph what this would free. The program is not changed.");
+
+    auto* top = new QHBoxLayout;
+    top->addWidget(title_, 1);
+    top->addWidget(try_);
+    QVBoxLayout* column = column_in(this, 10);
+    column->addLayout(top);
+    column->addWidget(edges_);
+    column->addWidget(advice_);
+    edges_->show_text(labels.join('\n'));
+
+    connect(title_, &QRadioButton::clicked, this, [this] { session_.choose_fix(index_); });
+    for (const auto signal : {&Session::fix_chosen, &Session::cuts_changed})
+      connect(&session, signal, this, &FixCard::refresh);
+    refresh();
+  }
+
+ protected:
+  void mousePressEvent(QMouseEvent* /*event*/) override { session_.choose_fix(index_); }
+
+  void paintEvent(QPaintEvent* /*event*/) override {
+    QPainter painter(this);
+    painter.setRenderHint(QPainter::Antialiasing);
+    painter.setPen(is_chosen() ? QPen(theme().accent, 1.6) : QPen(theme().rule));
+    painter.setBrush(is_chosen() ? QBrush(theme().canvas) : Qt::NoBrush);
+    painter.drawRoundedRect(QRectF(rect()).adjusted(1, 1, -1, -1), 6, 6);
+  }
+
+ private:
+  bool is_chosen() const { return session_.chosen_fix() == index_; }
+
+  void refresh() {
+    if (listing_ != session_.listing()) return;
+    if (is_chosen()) title_->setChecked(true);
+    edges_->setForegroundRole(is_chosen() ? kAlarmRole : kDimRole);
+    advice_->setVisible(is_chosen());
+    try_->setVisible(is_chosen() && !fix_.edges.empty());
+    try_->setText(session_.is_applied(fix_) ? "Restore" : "Try It");
+    update();
+  }
+
+  Session& session_;
+  Session::Listed listing_;  // owns the fix
+  const Fix& fix_;
+  size_t index_;
+  QRadioButton* title_;
+  Text* edges_;
+  Text* advice_;
+  QPushButton* try_;
+};
+
+QString why_no_fix(const Finding* finding) {
+  if (finding == nullptr) return "There is nothing to fix.";
+  if (finding->rest == HolderGroup::Rest::Native) {
+    return "Native code holds this by a reference that unpin cannot follow, so there is no edge "
+           "to cut from Python.";
+  }
+  return "No edge that keeps this alive can be changed from Python.";
+}
+
+}  // namespace
+
+FixPanel::FixPanel(Session& session) : session_(session) {
+  setObjectName("fixes");
+  setFrameShape(NoFrame);
+  setWidgetResizable(true);
+  setFocusPolicy(Qt::NoFocus);
+  setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Preferred);
+  connect(&session, &Session::selected, this, &FixPanel::show_finding);
+}
+
+QSize FixPanel::sizeHint() const {
+  return {QScrollArea::sizeHint().width(),
+          widget() == nullptr ? 0 : widget()->heightForWidth(width())};
+}
+
+bool FixPanel::eventFilter(QObject* watched, QEvent* event) {
+  if (event->type() == QEvent::LayoutRequest || event->type() == QEvent::Resize) updateGeometry();
+  return QScrollArea::eventFilter(watched, event);
+}
+
+void FixPanel::show_finding() {
+  auto* content = new QWidget;
+  auto* group = new QButtonGroup(content);
+  QVBoxLayout* column = column_in(content, 10);
+  column->addWidget(heading("What to change"));
+  const Finding* finding = session_.finding();
+  const size_t fixes = finding == nullptr ? 0 : finding->fixes.size();
+  for (size_t index = 0; index < fixes; ++index) {
+    if (index == 1) column->addWidget(heading("Or else"));
+    column->addWidget(new FixCard(session_, index, *group));
+  }
+  if (fixes == 0) {
+    auto* note = new Text("no fix");
+    note->setText(why_no_fix(finding));
+    column->addWidget(note);
+  }
+  column->addStretch();
+  setWidget(content);
+  updateGeometry();
+}
+
+}  // namespace unpin::gui

@@ -1,0 +1,112 @@
+#include "views/theme.h"
+
+#include <QApplication>
+#include <QFontInfo>
+#include <QToolTip>
+
+namespace unpin::gui {
+namespace {
+
+const Theme kLight{.window = 0xf3f4f6,
+                   .canvas = 0xffffff,
+                   .text = 0x1a202c,
+                   .dim = 0x5b6472,
+                   .rule = 0xd5d9e0,
+                   .line = 0x6b7280,
+                   .accent = 0x2563eb,
+                   .cut = 0xcf1537,
+                   .cycle = 0xb45309,
+                   .good = 0x137a3d,
+                   .caution = 0x946200,
+                   .on_colour = 0xffffff,
+                   .tensor = 0x1d5fd8,
+                   .closure = 0x7c3aed,
+                   .graph = 0x0e7f86,
+                   .ordered = 0xa3299b,
+                   .frame = 0x5c7a0e,
+                   .native = 0x7a5230};
+
+const Theme kDark{.window = 0x23272f,
+                  .canvas = 0x181b21,
+                  .text = 0xe6e9ef,
+                  .dim = 0xa0a8b6,
+                  .rule = 0x3a404c,
+                  .line = 0x949dad,
+                  .accent = 0x6ea8fe,
+                  .cut = 0xff5f78,
+                  .cycle = 0xf5a14b,
+                  .good = 0x55d187,
+                  .caution = 0xe9c04c,
+                  .on_colour = 0x14161b,
+                  .tensor = 0x6ea8fe,
+                  .closure = 0xb69bfb,
+                  .graph = 0x45cdd3,
+                  .ordered = 0xe98ae2,
+                  .frame = 0xafd35a,
+                  .native = 0xd2ab86};
+
+const Theme* current = &kLight;
+
+QPalette palette_of(const Theme& theme) {
+  const bool is_dark = &theme == &kDark;
+  QPalette palette(is_dark ? theme.window.lighter(135) : theme.window, theme.window);
+  for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText,
+                          QPalette::ToolTipText, QPalette::HighlightedText}) {
+    palette.setColor(role, theme.text);
+    palette.setColor(QPalette::Disabled, role, theme.tint(theme.text, 0.42F));
+  }
+  palette.setColor(QPalette::Base, theme.canvas);
+  palette.setColor(QPalette::ToolTipBase, theme.canvas);
+  palette.setColor(QPalette::AlternateBase, theme.tint(theme.text, 0.035F));
+  palette.setColor(QPalette::Highlight, theme.tint(theme.accent, 0.32F));
+  palette.setColor(QPalette::Link, theme.accent);
+  palette.setColor(QPalette::Mid, theme.rule);
+  palette.setColor(kDimRole, theme.dim);
+  palette.setColor(kAlarmRole, theme.cut);
+  palette.setColor(kGoodRole, theme.good);
+  return palette;
+}
+
+}  // namespace
+
+QColor Theme::tint(const QColor& colour, float share) const {
+  const auto mix = [&](float base, float added) { return base + share * (added - base); };
+  return QColor::fromRgbF(mix(canvas.redF(), colour.redF()), mix(canvas.greenF(), colour.greenF()),
+                          mix(canvas.blueF(), colour.blueF()));
+}
+
+QColor Theme::of(Verdict verdict) const {
+  if (verdict == Verdict::Leak) return cut;
+  return verdict == Verdict::Suspect ? caution : line;
+}
+
+const Theme& theme() { return *current; }
+
+void apply_theme(ThemeChoice choice) {
+  // The desktop's palette is there to be read only before it is first replaced.
+  static const bool system_is_dark = [] {
+    const QPalette system = QApplication::palette();
+    QApplication::setStyle("Fusion");
+    return system.window().color().lightness() < system.windowText().color().lightness();
+  }();
+  const bool is_dark = choice == ThemeChoice::System ? system_is_dark : choice == ThemeChoice::Dark;
+  current = is_dark ? &kDark : &kLight;
+  QApplication::setPalette(palette_of(*current));
+  QToolTip::setPalette(palette_of(*current));
+}
+
+QFont ui_font(double scale, bool bold) {
+  QFont font = QApplication::font();
+  font.setPointSizeF(QFontInfo(font).pointSizeF() * scale);
+  font.setBold(bold);
+  return font;
+}
+
+QFont code_font(double scale, bool bold) {
+  QFont font = ui_font(scale, bold);
+  font.setFamilies({"monospace"});
+  font.setStyleHint(QFont::Monospace);
+  return font;
+}
+
+}  // namespace unpin::gui
