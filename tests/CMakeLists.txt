@@ -11,3 +11,18 @@ add_executable(dump_edges tools/dump_edges.cpp)
 target_link_libraries(dump_edges PRIVATE unpin::formats)
 
 add_library(faulty_reads MODULE tools/faulty_reads.cpp)
+
+if(TARGET unpin_app)
+  find_package(Qt6 REQUIRED COMPONENTS Test)
+  file(GLOB gui_sources CONFIGURE_DEPENDS gui/*.cpp)
+  add_executable(gui_tests ${gui_sources} unit/heap.cpp)
+  target_include_directories(gui_tests PRIVATE unit)
+  target_link_libraries(gui_tests PRIVATE unpin::app Qt6::Test GTest::gmock)
+  target_compile_options(gui_tests PRIVATE -O0)
+  add_dependencies(gui_tests unpin)
+  add_test(NAME gui_tests COMMAND xvfb-run -a -s "-screen 0 1600x1000x24" $<TARGET_FILE:gui_tests>)
+
+  add_executable(viewer_bench bench/viewer.cpp)
+  target_link_libraries(viewer_bench PRIVATE unpin::app)
+  target_compile_options(viewer_bench PRIVATE -O0)
+endif()

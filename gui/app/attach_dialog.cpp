@@ -62,7 +62,7 @@ AttachDialog::AttachDialog(const QString& process_folder, QWidget* parent)
   note->setText(processes_->topLevelItemCount() == 0
                     ? "No Python process was found. If one runs under another name, give its id."
                     : "The process pauses while it is read, and then runs on. No code runs in it.");
-  auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
+  auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel, this);
   attach_ = buttons->addButton("Attach", QDialogButtonBox::AcceptRole);
   attach_->setDefault(true);
   QVBoxLayout* column = column_in(this, 12);

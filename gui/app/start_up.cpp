@@ -27,6 +27,12 @@ void exit_on_fatal(QtMsgType type, const QMessageLogContext& /*context*/, const 
                     std::string(kWithoutDisplay)}));
 }
 
+/// With no display, Qt warns of each thing that a window then cannot do.
+void print_unless_warning(QtMsgType type, const QMessageLogContext& /*context*/,
+                          const QString& message) {
+  if (type != QtWarningMsg) fmt::print(stderr, "{}\n", message.toStdString());
+}
+
 }  // namespace
 
 int complain(const Error& error) {
@@ -81,7 +87,7 @@ std::unique_ptr<QApplication> start_application(bool needs_display) {
   static std::array<char*, 2> arguments{name.data(), nullptr};
   qInstallMessageHandler(exit_on_fatal);
   auto application = std::make_unique<QApplication>(count, arguments.data());
-  qInstallMessageHandler(nullptr);
+  qInstallMessageHandler(needs_display ? nullptr : print_unless_warning);
   QApplication::setOrganizationName("unpin");
   QApplication::setApplicationName("unpin-viewer");
   QApplication::setDesktopFileName("unpin-viewer");

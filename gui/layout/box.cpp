@@ -26,6 +26,8 @@ bool is_ordered(std::string_view name) {
          (name.ends_with("Dict") || name.ends_with("Set") || name.ends_with("Map"));
 }
 
+bool is_collection(std::string_view name) { return name == "Collection" || name == "WeakSet"; }
+
 Look look_of(const Snapshot& snapshot, NodeId node) {
   if (snapshot.tensor(node) != nullptr || snapshot.buffer(node) != nullptr) return Look::Tensor;
   if (has_class_name(snapshot, node, is_graph)) return Look::Graph;
@@ -49,8 +51,10 @@ Look look_of(const Snapshot& snapshot, NodeId node) {
     case Shape::Thread: return Look::Frame;
     case Shape::Module:
     case Shape::Class: return Look::Module;
-    default: return snapshot.shape(node) >= Shape::Native ? Look::Native : Look::Object;
+    default: break;
   }
+  if (snapshot.shape(node) >= Shape::Native) return Look::Native;
+  return has_class_name(snapshot, node, is_collection) ? Look::Container : Look::Object;
 }
 
 std::string tooltip_for(const Snapshot& snapshot, NodeId node) {

@@ -27,6 +27,7 @@ class DiagramMaker {
     for (const auto& [entry, rest] : entries_) add_other_entries(entry, rest);
     add_missing_fix_edges();
     add_weak_keys();
+    count_samples();
     for (const NodeId node : unfolding_.holders_of) add_holders(node);
     return std::move(diagram_);
   }
@@ -96,7 +97,7 @@ class DiagramMaker {
                 .to = to,
                 .edge = hop.edge,
                 .label = shorten(describe_hop(snapshot_, hop), kLongestLabel),
-                .is_weak = label.strength != Strength::Strong,
+                .strength = label.strength,
                 .is_inferred = label.flags.has(LabelFlag::Inferred)};
     name_cut(arrow);
     diagram_.arrows.push_back(std::move(arrow));
@@ -182,10 +183,17 @@ class DiagramMaker {
   }
 
   void add_trace(const Trace& trace) {
+    const bool is_drawn = box_of_.contains(trace.start);
     const uint32_t start = box_of(trace.start);
-    if (trace.from == Trace::From::NativeCode) diagram_.boxes[start].role = "held by native code";
+    if (trace.from == Trace::From::NativeCode)
+      diagram_.boxes[start].role = is_drawn ? "native code holds it too" : "held by native code";
     if (!trace.cycle.empty()) add_cycle(trace);
     add_way(trace.path, false);
+  }
+
+  void stack_entries(const Hop& first, uint64_t count, Fold fold) {
+    if (!diagram_.boxes[box_of(first.to)].fold) stack(box_of(first.to), count, fold);
+    arrow_of(first.edge)->label += fmt::format(" and {} more", format_count(count - 1));
   }
 
   /// The entries beside the one on the way are counted on its box until they are unfolded.
@@ -193,23 +201,33 @@ class DiagramMaker {
     if (finding_.targets.size() < 2) return;
     const std::vector<EdgeId> others = entries_like(study_, entry);
     if (others.empty() || (others.size() < kFew && !entry.is_cut)) return;
-    const Fold fold{Fold::Of::Entries, raw(entry.edge)};
+    // Containers that share their entries unfold together.
+    const Fold fold{Fold::Of::Entries, raw(entry.to)};
     if (times(fold) == 0) {
-      if (!diagram_.boxes[box_of(entry.to)].fold) stack(box_of(entry.to), others.size() + 1, fold);
-      return;
+      return stack_entries(entry, others.size() + 1, fold);
     }
     for (size_t index = 0; index < others.size(); ++index) {
       Hop hop = hop_along(snapshot_, others[index]);
       hop.from = entry.from;
       add_hop(hop);
       if (index + 1 < others.size() && (index >= kEntriesAtOnce * times(fold) || !has_room()))
-        return stack(box_of(hop.to), others.size() - index, fold);
+        return stack_entries(hop, others.size() - index, fold);
       for (const Hop& model : rest) {
         const std::optional<Hop> step = step_like(study_, hop.to, model);
         if (!step) break;
         add_hop(hop = *step);
       }
     }
+  }
+
+  /// Says why one tensor's bytes are fewer than the headline's.
+  void count_samples() {
+    std::vector<Box*> samples;
+    for (Box& box : diagram_.boxes) {
+      if (std::ranges::binary_search(finding_.targets, box.buffer_node)) samples.push_back(&box);
+    }
+    if (samples.size() == 1 && samples.front()->count == 1 && finding_.targets.size() > 1)
+      samples.front()->note += " · 1 of " + counted(finding_.targets.size(), "buffer");
   }
 
   /// A fix may cut a cycle at an edge that the shortest loop does not take.
@@ -230,11 +248,13 @@ class DiagramMaker {
   void add_weak_keys() {
     std::vector<Arrow> added;
     for (const Arrow& arrow : diagram_.arrows) {
-      if (arrow.edge == EdgeId::None || !arrow.is_weak) continue;
+      if (!arrow.needs_key()) continue;
       const auto key = box_of_.find(snapshot_.key_of(arrow.edge));
       if (key != box_of_.end() && key->second != arrow.from)
-        added.push_back(
-            {.from = arrow.from, .to = key->second, .label = "its key (weak)", .is_weak = true});
+        added.push_back({.from = arrow.from,
+                         .to = key->second,
+                         .label = "its key (weak)",
+                         .strength = Strength::Weak});
     }
     diagram_.arrows.insert(diagram_.arrows.end(), added.begin(), added.end());
   }

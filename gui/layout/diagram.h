@@ -28,7 +28,7 @@ struct Fold {
   enum class Of : uint8_t { Chain, Entries, LikeHolders, OtherHolders };
 
   Of of;
-  uint32_t id;  // of its first edge; for OtherHolders, of the node that is held
+  uint32_t id;  // of its first edge, its first entry, or the node that the other holders hold
   auto operator<=>(const Fold&) const = default;
 };
 
@@ -61,11 +61,13 @@ struct Arrow {
   std::optional<EdgeName> cuts;  // what a click cuts; nothing if no change to the source can
   std::optional<EdgeName> twin;  // a mapping's keys and its entries go together
   uint32_t fixes = 0;            // bit n is set if fix n cuts it
-  bool is_weak = false;
+  Strength strength = Strength::Strong;
   bool is_inferred = false;
   bool in_cycle = false;
   bool goes_up = false;  // closes a cycle, against the flow of the picture
 
+  bool is_weak() const { return strength == Strength::Weak; }
+  bool needs_key() const { return strength == Strength::WhileKeyLives; }
   bool is_in_fix(size_t fix) const { return (fixes >> fix & 1U) != 0; }
 };
 

@@ -176,7 +176,8 @@ std::string to_dot(const Diagram& diagram, const std::string& caption, size_t fi
     } else if (own.in_cycle) {
       text += R"(, color="#c2570c", penwidth=2)";
     }
-    if (own.is_weak || own.is_inferred) text += own.is_weak ? ", style=dashed" : ", style=dotted";
+    if (own.is_inferred) return text + ", style=dotted";
+    if (own.strength != Strength::Strong) text += ", style=dashed";
     return text;
   };
   const auto cycle = [&](size_t index) {

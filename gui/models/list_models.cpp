@@ -1,7 +1,6 @@
 #include "models/list_models.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <array>
 
@@ -20,9 +19,9 @@ constexpr auto kSearch = "search";
 std::string culprit_of(const Snapshot& snapshot, const Finding& finding) {
   if (finding.fixes.empty() || finding.fixes.front().edges.empty())
     return finding.traces.empty() ? "" : describe_node(snapshot, finding.traces.front().start);
-  std::vector<std::string_view> labels;
-  for (const FixEdge& edge : finding.fixes.front().edges) labels.emplace_back(edge.edges.label);
-  return fmt::format("✂ {}", fmt::join(labels, " and "));
+  const std::vector<FixEdge>& edges = finding.fixes.front().edges;
+  return fmt::format("✂ {}{}", edges.front().edges.label,
+                     edges.size() == 1 ? "" : fmt::format(" and {} more", edges.size() - 1));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ class FixCard final : public QWidget {
         fix_(session.finding()->fixes[index]),
         index_(index),
         title_(new QRadioButton),
-        edges_(new Text("edges", code_font(1, true))),
+        edges_(new Text("edges", ui_font(1, true))),
         advice_(new Text("advice", ui_font(1.05))),
         try_(button("try", "", [this] { session_.toggle_fix(index_); })) {
     setObjectName(QString("fix %1").arg(index + 1));

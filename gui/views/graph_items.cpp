@@ -124,10 +124,11 @@ class ArrowItem final : public Piece {
   QString explanation() const {
     QStringList lines{to_qt(arrow_.cuts ? arrow_.cuts->label : arrow_.label)};
     if (arrow_.is_inferred) lines << "Inferred: found by scanning memory, not by decoding it.";
-    if (arrow_.is_weak) lines << "Weak: by itself it keeps nothing alive.";
+    if (arrow_.needs_key()) lines << "It holds for as long as the entry's key lives.";
+    if (arrow_.is_weak()) lines << "Weak: by itself it keeps nothing alive.";
     if (arrow_.cuts) {
       lines << "Click to cut, or restore, every edge of this name.";
-    } else if (!arrow_.is_weak && arrow_.edge != EdgeId::None) {
+    } else if (!arrow_.is_weak() && arrow_.edge != EdgeId::None) {
       lines << "It cannot be changed from Python.";
     }
     return lines.join('\n').trimmed();

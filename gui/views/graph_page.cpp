@@ -80,7 +80,7 @@ QString meaning_of(const Snapshot& snapshot, const Finding& finding) {
   if (is_root) return "a root: the interpreter itself keeps it";
   const QString nature = to_qt(nature_of(snapshot, finding));
   if (finding.verdict == Verdict::Suspect)
-    return nature + " · this shape often leaks, but one snapshot cannot show that it grows";
+    return nature + " · often a leak, but one snapshot cannot show growth";
   return finding.verdict == Verdict::Held ? nature + " · not known to leak" : nature;
 }
 
@@ -251,7 +251,7 @@ void GraphPage::update_marks() {
 
 void GraphPage::toggle(const Arrow& arrow) {
   if (!arrow.cuts) {
-    Q_EMIT session_.reported(arrow.is_weak
+    Q_EMIT session_.reported(arrow.is_weak()
                                  ? "A weak edge keeps nothing alive, so it needs no cut."
                                  : "This edge cannot be changed from Python. Cut another.");
   } else if (is_cut(arrow, session_.cuts())) {

@@ -26,7 +26,7 @@ GraphView::GraphView() {
   scene()->setItemIndexMethod(QGraphicsScene::NoIndex);
   setFrameShape(NoFrame);
   setRenderHints(QPainter::Antialiasing | QPainter::TextAntialiasing);
-  setDragMode(ScrollHandDrag);
+  viewport()->setCursor(Qt::OpenHandCursor);
   setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   setResizeAnchor(AnchorViewCenter);
@@ -150,18 +150,22 @@ void GraphView::wheelEvent(QWheelEvent* event) {
 }
 
 void GraphView::mousePressEvent(QMouseEvent* event) {
-  if (event->button() == Qt::LeftButton) pressed_at_ = event->pos();
-  QGraphicsView::mousePressEvent(event);
+  if (event->button() != Qt::RightButton) drag_ = {event->pos()};
+}
+
+// Qt's own dragging does not start on an item, and a zoomed graph is mostly items.
+void GraphView::mouseMoveEvent(QMouseEvent* event) {
+  if (!drag_) return QGraphicsView::mouseMoveEvent(event);
+  const QPoint step = drag_->last - event->pos();
+  if (!drag_->has_moved && step.manhattanLength() < QApplication::startDragDistance()) return;
+  drag_ = {event->pos(), true};
+  follows_window_ = false;
+  pan(step);
 }
 
 void GraphView::mouseReleaseEvent(QMouseEvent* event) {
-  QGraphicsView::mouseReleaseEvent(event);
-  const std::optional<QPoint> pressed_at = std::exchange(pressed_at_, std::nullopt);
-  if (!pressed_at) return;
-  if ((event->pos() - *pressed_at).manhattanLength() >= QApplication::startDragDistance()) {
-    follows_window_ = false;
-    return;
-  }
+  const std::optional<Drag> drag = std::exchange(drag_, std::nullopt);
+  if (!drag || drag->has_moved || event->button() != Qt::LeftButton) return;
   Piece* piece = piece_at(event->pos());
   select(piece);
   if (piece != nullptr && piece->arrow() != nullptr) Q_EMIT arrow_chosen(*piece->arrow());

@@ -61,6 +61,7 @@ class GraphView : public QGraphicsView {
 
  protected:
   void mousePressEvent(QMouseEvent* event) override;
+  void mouseMoveEvent(QMouseEvent* event) override;
   void mouseReleaseEvent(QMouseEvent* event) override;
   void mouseDoubleClickEvent(QMouseEvent* event) override;
   void contextMenuEvent(QContextMenuEvent* event) override;
@@ -69,6 +70,11 @@ class GraphView : public QGraphicsView {
   void resizeEvent(QResizeEvent* event) override;
 
  private:
+  struct Drag {
+    QPoint last;
+    bool has_moved = false;
+  };
+
   Piece* piece_at(const QPoint& position) const;
   Piece* piece_of(NodeId node) const;
   void select(Piece* piece);
@@ -83,7 +89,7 @@ class GraphView : public QGraphicsView {
   Marks marks_;
   std::vector<Piece*> pieces_;
   QRectF drawn_area_;
-  std::optional<QPoint> pressed_at_;
+  std::optional<Drag> drag_;
   bool follows_window_ = true;  // until the user zooms or pans
 };
 

@@ -145,6 +145,12 @@ QColor colour_of(const Arrow& arrow, const ArrowState& state) {
   return arrow.in_cycle ? theme().cycle : theme().line;
 }
 
+Qt::PenStyle dashes_of(const Arrow& arrow) {
+  if (arrow.is_inferred) return Qt::DotLine;
+  if (arrow.needs_key()) return Qt::DashDotLine;
+  return arrow.is_weak() ? Qt::DashLine : Qt::SolidLine;
+}
+
 void paint_head(QPainter& painter, const Route& route, const QColor& colour, qreal width,
                 bool is_hollow) {
   const QPointF along = route.tip - route.line.currentPosition();
@@ -188,7 +194,8 @@ std::vector<LegendEntry> legend_of(const Diagram& diagram) {
   line(kScissors + "edge to weaken", &Arrow::fixes, {}, {.is_advised = true});
   line("cycle", &Arrow::in_cycle, {.in_cycle = true}, {});
   line("holds", [](const Arrow&) { return true; }, {}, {});
-  line("weak", &Arrow::is_weak, {.is_weak = true}, {});
+  line("weak", &Arrow::is_weak, {.strength = Strength::Weak}, {});
+  line("holds while its key lives", &Arrow::needs_key, {.strength = Strength::WhileKeyLives}, {});
   line("inferred", &Arrow::is_inferred, {.is_inferred = true}, {});
   const auto shape = [&](const QString& name, auto occurs, Look look, bool is_stack) {
     if (std::ranges::none_of(diagram.boxes, occurs)) return;
@@ -278,11 +285,9 @@ void paint_line(QPainter& painter, const Arrow& arrow, const Route& route,
   if (state.is_advised && !state.is_cut && !state.is_gone) width = 4.5;
   if (state.is_selected)
     painter.strokePath(route.line, QPen(theme().tint(theme().accent, 0.4F), width + 8));
-  const Qt::PenStyle dashes = arrow.is_inferred ? Qt::DotLine : Qt::DashLine;
-  const bool is_dashed = arrow.is_weak || arrow.is_inferred;
-  painter.strokePath(route.line,
-                     QPen(colour, width, is_dashed ? dashes : Qt::SolidLine, Qt::FlatCap));
-  paint_head(painter, route, colour, width, arrow.is_weak || state.is_cut);
+
+  painter.strokePath(route.line, QPen(colour, width, dashes_of(arrow), Qt::FlatCap));
+  paint_head(painter, route, colour, width, arrow.is_weak() || state.is_cut);
   if (state.is_cut) paint_break(painter, route.line, colour);
 }
 

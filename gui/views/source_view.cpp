@@ -7,6 +7,7 @@
 #include <QScrollBar>
 #include <QSettings>
 #include <QTextBlock>
+#include <cmath>
 
 #include "formats/wording.h"
 #include "models/source_code.h"
@@ -14,7 +15,7 @@
 
 namespace unpin::gui {
 
-/// Numbered lines around one that is marked. Long ones wrap, as the panel is narrow.
+/// Numbered lines around one that is marked.
 class CodeView final : public QPlainTextEdit {
  public:
   CodeView() : gutter_(new QWidget(this)) {
@@ -24,6 +25,7 @@ class CodeView final : public QPlainTextEdit {
     setAcceptDrops(false);
     setFont(code_font(0.92));
     setTabChangesFocus(true);
+    setLineWrapMode(NoWrap);
     gutter_->installEventFilter(this);
     connect(this, &QPlainTextEdit::updateRequest, gutter_, [this] { gutter_->update(); });
   }
@@ -66,6 +68,20 @@ class CodeView final : public QPlainTextEdit {
   }
 
  private:
+  /// Gives up as much of the indentation as it takes to show the end of the marked line, but never
+  /// the start of a line beside it.
+  int scroll_for(const QTextBlock& marked) const {
+    const auto indent_of = [](const QTextBlock& line) {
+      const QString code = line.text().trimmed();
+      return code.isEmpty() ? line.text().size() + 1000 : line.text().indexOf(code);
+    };
+    const qsizetype indent =
+        std::min({indent_of(marked.previous()), indent_of(marked), indent_of(marked.next())});
+    const qreal letter = QFontMetricsF(font()).horizontalAdvance(' ');
+    const qreal excess = letter * (marked.text().size() + 2) - viewport()->width();
+    return qRound(letter * std::clamp<qreal>(std::ceil(excess / letter), 0, indent));
+  }
+
   void mark() {
     gutter_->setGeometry(
         QRect(contentsRect().topLeft(), QSize(viewportMargins().left(), contentsRect().height())));
@@ -73,6 +89,7 @@ class CodeView final : public QPlainTextEdit {
     line.cursor = QTextCursor(document()->findBlockByNumber(static_cast<int>(marked_ - first_)));
     setTextCursor(line.cursor);
     centerCursor();
+    horizontalScrollBar()->setValue(scroll_for(line.cursor.block()));
     line.cursor.movePosition(QTextCursor::EndOfBlock, QTextCursor::KeepAnchor);
     line.cursor.movePosition(QTextCursor::NextCharacter, QTextCursor::KeepAnchor);
     line.format.setBackground(theme().tint(theme().cut, 0.18F));
@@ -89,9 +106,7 @@ SourceView::SourceView(Session& session)
     : session_(session),
       chooser_(new QComboBox),
       edit_(button("edit", "Open in Editor", [this] { open_in_editor(); })),
-      locate_(button(
-          "locate", "Locate…",
-          [this] { relocate(QFileDialog::getOpenFileName(this, "Locate the Source File")); })),
+      locate_(button("locate", "Locate…", [this] { ask_for_file(); })),
       remark_(new Text("source remark", ui_font(), kDimRole)),
       code_(new CodeView) {
   chooser_->setObjectName("sites");
@@ -157,6 +172,14 @@ void SourceView::show_site() {
   if (!text) return remark_->show_text(to_qt(text.error().cause + " " + text.error().remedy));
   remark_->show_text(
       text->has_changed ? "The file is newer than the snapshot, so the line may have moved." : "");
+}
+
+void SourceView::ask_for_file() {
+  auto* dialog = new QFileDialog(this, "Locate the Source File");
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setFileMode(QFileDialog::ExistingFile);
+  connect(dialog, &QFileDialog::fileSelected, this, &SourceView::relocate);
+  dialog->open();
 }
 
 void SourceView::relocate(const QString& path) {

@@ -20,10 +20,11 @@ class SourceView : public QWidget {
   explicit SourceView(Session& session);
 
   void open_in_editor();
-  /// Shows `path` in place of the current site's file, and looks for its neighbours beside it.
-  void relocate(const QString& path);
 
  private:
+  void ask_for_file();
+  /// Shows `path` in place of the current site's file, and looks for its neighbours beside it.
+  void relocate(const QString& path);
   void show_fix();
   void show_site();
   QString path_here(const Location& site) const;

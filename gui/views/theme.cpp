@@ -2,6 +2,9 @@
 
 #include <QApplication>
 #include <QFontInfo>
+#include <QPainter>
+#include <QProxyStyle>
+#include <QStyleOption>
 #include <QToolTip>
 
 namespace unpin::gui {
@@ -47,6 +50,29 @@ const Theme kDark{.window = 0x23272f,
 
 const Theme* current = &kLight;
 
+/// Fusion, which follows a palette. Its own radio buttons vanish on a dark one.
+class Style final : public QProxyStyle {
+ public:
+  Style() : QProxyStyle("Fusion") {}
+
+  void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
+                     const QWidget* widget) const override {
+    if (element != PE_IndicatorRadioButton)
+      return QProxyStyle::drawPrimitive(element, option, painter, widget);
+    const bool is_on = option->state.testFlag(State_On);
+    const QPointF centre = QRectF(option->rect).center();
+    const qreal radius = option->rect.height() / 2.0 - 1;
+    painter->save();
+    painter->setRenderHint(QPainter::Antialiasing);
+    painter->setPen(QPen(is_on ? current->accent : current->line, 1.3));
+    painter->setBrush(current->canvas);
+    painter->drawEllipse(centre, radius, radius);
+    painter->setBrush(current->accent);
+    if (is_on) painter->drawEllipse(centre, radius / 2.4, radius / 2.4);
+    painter->restore();
+  }
+};
+
 QPalette palette_of(const Theme& theme) {
   const bool is_dark = &theme == &kDark;
   QPalette palette(is_dark ? theme.window.lighter(135) : theme.window, theme.window);
@@ -86,7 +112,7 @@ void apply_theme(ThemeChoice choice) {
   // The desktop's palette is there to be read only before it is first replaced.
   static const bool system_is_dark = [] {
     const QPalette system = QApplication::palette();
-    QApplication::setStyle("Fusion");
+    QApplication::setStyle(new Style);
     return system.window().color().lightness() < system.windowText().color().lightness();
   }();
   const bool is_dark = choice == ThemeChoice::System ? system_is_dark : choice == ThemeChoice::Dark;

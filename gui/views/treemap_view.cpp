@@ -73,8 +73,13 @@ void TreemapView::add_share(uint32_t index, const QRectF& rect) {
   const TensorTable& table = *model_.table();
   const TensorSelection::Share& share = model_.selection().shares[index];
   const TensorTable::Owner& owner = table.owners[share.owner];
-  const QString verdict = owner.verdict == Verdict::Held ? "" : verdict_word(owner.verdict) + " ";
-  tiles_.push_back({rect, verdict + to_qt(owner.name), share.bytes, index});
+  QString name = to_qt(owner.name);
+  if (owner.verdict != Verdict::Held) {
+    const QString whole = verdict_word(owner.verdict) + " " + name;
+    const bool fits = QFontMetrics(ui_font(1, true)).horizontalAdvance(whole) < rect.width() - 12;
+    name = fits ? whole : "⚠ " + name;
+  }
+  tiles_.push_back({rect, name, share.bytes, index});
 
   const QRectF inside = below_title(rect.adjusted(1, 1, -1, -1));
   if (inside.isEmpty()) return;
