@@ -93,12 +93,15 @@ std::vector<NodeId> distinct(std::vector<NodeId> nodes) {
 
 Hit summarise(const Snapshot& snapshot, Hit hit, const std::vector<NodeId>& nodes) {
   std::vector<NodeId> buffers;
+  hit.sample = nodes.front();
   for (const NodeId node : nodes) {
-    if (const Buffer* buffer = buffer_behind(snapshot, node)) buffers.push_back(buffer->node);
+    const Buffer* buffer = buffer_behind(snapshot, node);
+    if (buffer == nullptr) continue;
+    if (buffers.empty()) hit.sample = node;
+    buffers.push_back(buffer->node);
   }
   hit.objects = nodes.size();
   hit.bytes = buffer_bytes(snapshot, distinct(std::move(buffers)));
-  hit.sample = nodes.front();
   return hit;
 }
 

@@ -1,5 +1,6 @@
 #include "app/main_window.h"
 
+#include <QApplication>
 #include <QDragEnterEvent>
 #include <QFileInfo>
 #include <QMimeData>
@@ -75,6 +76,7 @@ MainWindow::MainWindow(Session& session, WindowOptions options)
   apply_theme(options_.theme);
   setWindowTitle("unpin");
   setAcceptDrops(true);
+  welcome_->add_icon(QApplication::windowIcon());
   welcome_->add_button("open", "Open a Snapshot…", [this] { choose_files(); });
   welcome_->add_button("attach", "Attach to a Process…", [this] { choose_process(); });
   pages_->addWidget(welcome_);
@@ -132,9 +134,7 @@ QWidget* MainWindow::make_workspace() {
   columns_->addWidget(tabs_);
   columns_->addWidget(fix_column_);
   columns_->setChildrenCollapsible(false);
-  columns_->setStretchFactor(1, 1);
-  const int digit = fontMetrics().horizontalAdvance('0');
-  columns_->setSizes({38 * digit, 60 * digit, 52 * digit});
+  columns_->setSizes({2050, 4950, 3000});  // in proportion
   return columns_;
 }
 

@@ -201,8 +201,10 @@ class DiagramMaker {
     if (finding_.targets.size() < 2) return;
     const std::vector<EdgeId> others = entries_like(study_, entry);
     if (others.empty() || (others.size() < kFew && !entry.is_cut)) return;
-    // Containers that share their entries unfold together.
-    const Fold fold{Fold::Of::Entries, raw(entry.to)};
+    // The ways to one tensor unfold together, level by level.
+    const auto is_below = [&](const Hop& hop) { return is_entry(snapshot_.label(hop.edge).kind); };
+    const Fold fold{Fold::Of::Entries,
+                    static_cast<uint32_t>(std::ranges::count_if(rest, is_below))};
     if (times(fold) == 0) {
       return stack_entries(entry, others.size() + 1, fold);
     }

@@ -28,7 +28,7 @@ struct Fold {
   enum class Of : uint8_t { Chain, Entries, LikeHolders, OtherHolders };
 
   Of of;
-  uint32_t id;  // of its first edge, its first entry, or the node that the other holders hold
+  uint32_t id;  // its first edge; for Entries a level, and for OtherHolders the held node
   auto operator<=>(const Fold&) const = default;
 };
 

@@ -110,9 +110,9 @@ void SearchModel::ask_why(int row) {
                                           hit.by == Hit::By::Type ? "of type" : "called", hit.text);
   session_.ask_why(subject, [hit](const Snapshot& snapshot) {
     std::vector<NodeId> nodes = nodes_of(snapshot, hit, Jobs::progress());
-    const auto has_buffer = [&](NodeId node) { return buffer_behind(snapshot, node) != nullptr; };
-    if (!std::ranges::all_of(nodes, has_buffer)) return nodes;
-    for (NodeId& node : nodes) node = buffer_behind(snapshot, node)->node;
+    for (NodeId& node : nodes) {
+      if (const Buffer* buffer = buffer_behind(snapshot, node)) node = buffer->node;
+    }
     std::ranges::sort(nodes);
     nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
     return nodes;

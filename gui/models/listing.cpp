@@ -13,7 +13,7 @@
 namespace unpin::gui {
 namespace {
 
-constexpr size_t kMostGroups = 30;
+constexpr size_t kMostGroups = 12;
 
 Result<Snapshot> capture_by_command(uint64_t pid, Progress& progress) {
   const std::optional<std::string> command =

@@ -108,7 +108,7 @@ QVariant TensorModel::headerData(int section, Qt::Orientation orientation, int r
   if (orientation != Qt::Horizontal || section < 0 || section >= kTensorColumns) return {};
   if (role == Qt::DisplayRole) return kTitles[section];
   if (role != Qt::TextAlignmentRole) return {};
-  if (section == raw(TensorColumn::Device)) return int{Qt::AlignCenter};
+
   return (Qt::AlignVCenter | (section == 0 ? Qt::AlignRight : Qt::AlignLeft)).toInt();
 }
 

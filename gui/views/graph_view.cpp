@@ -12,7 +12,7 @@ namespace {
 
 constexpr qreal kLeastScale = 0.05, kMostScale = 5;
 // A new drawing is neither blown up, nor shrunk until it cannot be read.
-constexpr qreal kLeastFirstScale = 0.62, kMostFirstScale = 1.3;
+constexpr qreal kLeastFirstScale = 0.52, kMostFirstScale = 1.3;
 constexpr qreal kZoomStep = 1.25;
 // Room to drag a drawing anywhere in the window.
 constexpr qreal kSlack = 4000;

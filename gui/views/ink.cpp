@@ -295,7 +295,7 @@ void paint_label(QPainter& painter, const GraphFonts& fonts, const Arrow& arrow,
                  const ArrowState& state) {
   if (route.label.isEmpty()) return;
   const QColor colour = colour_of(arrow, state);
-  const bool is_loud = state.is_advised && (state.is_cut || !state.is_gone);
+  const bool is_loud = state.is_advised && !state.is_cut && !state.is_gone;
   const bool is_boxed = is_loud || state.is_cut || (state.is_hovered && arrow.cuts);
   QRectF rect({}, label_size(fonts, arrow, is_loud));
   rect.moveCenter(route.label.center());
@@ -308,11 +308,11 @@ void paint_label(QPainter& painter, const GraphFonts& fonts, const Arrow& arrow,
     painter.drawText(rect, Qt::AlignVCenter | Qt::TextDontClip, to_qt(arrow.label));
     return;
   }
-  const bool is_solid = is_loud && !state.is_cut;
+
   painter.setPen(QPen(colour, 1.4));
-  painter.setBrush(is_solid ? colour : theme().tint(colour, 0.12F));
+  painter.setBrush(is_loud ? colour : theme().tint(colour, 0.12F));
   painter.drawRoundedRect(rect, 6, 6);
-  painter.setPen(is_solid ? theme().on_colour : colour);
+  painter.setPen(is_loud ? theme().on_colour : colour);
   painter.drawText(rect, Qt::AlignCenter | Qt::TextDontClip, kScissors + to_qt(arrow.label));
 }
 

@@ -33,7 +33,7 @@ TensorsPage::TensorsPage(Session& session)
   filter_->setClearButtonEnabled(true);
   table_->horizontalHeader()->setSortIndicator(0, Qt::DescendingOrder);
   table_->setSortingEnabled(true);
-  size_columns(*table_, {9, 9, 7, 11, 8, 17, 14});
+  size_columns(*table_, {10, 8, 8, 11, 8, 17, 15});
   setFocusProxy(table_);
 
   QHBoxLayout* row = top_row();

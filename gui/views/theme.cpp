@@ -55,6 +55,20 @@ class Style final : public QProxyStyle {
  public:
   Style() : QProxyStyle("Fusion") {}
 
+  int pixelMetric(PixelMetric metric, const QStyleOption* option,
+                  const QWidget* widget) const override {
+    // The padding of a table's cells, so that a number does not touch the text beside it.
+    const bool pads_cells =
+        metric == PM_FocusFrameHMargin && widget != nullptr && widget->inherits("QTableView");
+    return pads_cells ? 6 : QProxyStyle::pixelMetric(metric, option, widget);
+  }
+
+  QRect subElementRect(SubElement element, const QStyleOption* option,
+                       const QWidget* widget) const override {
+    const int inset = element == SE_HeaderLabel ? 4 : 0;
+    return QProxyStyle::subElementRect(element, option, widget).adjusted(inset, 0, -inset, 0);
+  }
+
   void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                      const QWidget* widget) const override {
     if (element != PE_IndicatorRadioButton)

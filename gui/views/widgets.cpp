@@ -120,6 +120,13 @@ void Notice::set(const QString& title, const QString& text, bool is_error) {
 
 void Notice::set(const Error& error) { set(to_qt(error.cause), to_qt(error.remedy), true); }
 
+void Notice::add_icon(const QIcon& icon) {
+  auto* picture = new QLabel;
+  picture->setTextFormat(Qt::PlainText);
+  picture->setPixmap(icon.pixmap(QSize(88, 88), devicePixelRatioF()));
+  static_cast<QVBoxLayout*>(layout())->insertWidget(1, picture, 0, Qt::AlignCenter);
+}
+
 QPushButton* Notice::add_button(const char* name, const QString& caption,
                                 const std::function<void()>& action) {
   QPushButton* made = button(name, caption, action);

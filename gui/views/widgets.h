@@ -47,6 +47,7 @@ class Notice : public QWidget {
 
   void set(const QString& title, const QString& text, bool is_error = false);
   void set(const Error& error);
+  void add_icon(const QIcon& icon);
   QPushButton* add_button(const char* name, const QString& caption,
                           const std::function<void()>& action);
 
