@@ -13,6 +13,8 @@ function(unpin_gui_library folder)
   target_include_directories(unpin_${folder} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(unpin_${folder} PUBLIC QT_NO_KEYWORDS)
   target_link_libraries(unpin_${folder} PUBLIC ${ARGN})
+  # Qt's headers take far longer to compile and to lint than the code that includes them.
+  set_target_properties(unpin_${folder} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 unpin_gui_library(layout unpin::formats Qt6::Gui)

@@ -19,6 +19,8 @@ if(TARGET unpin_app)
   target_include_directories(gui_tests PRIVATE unit)
   target_link_libraries(gui_tests PRIVATE unpin::app Qt6::Test GTest::gmock)
   target_compile_options(gui_tests PRIVATE -O0)
+  set_target_properties(gui_tests PROPERTIES UNITY_BUILD ON)
+  set_source_files_properties(unit/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_dependencies(gui_tests unpin)
   add_test(NAME gui_tests COMMAND xvfb-run -a -s "-screen 0 1600x1000x24" $<TARGET_FILE:gui_tests>)
 

@@ -20,6 +20,8 @@ namespace {
 using namespace std::chrono_literals;
 using Streams = std::array<File, 3>;
 
+constexpr auto kPoll = 2ms, kGrace = 3000ms;
+
 /// Ends the child when it is given up on.
 class Child {
  public:
@@ -27,23 +29,27 @@ class Child {
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child() {
-    Progress unseen;
-    for (const int signal : {stop_signal_, SIGKILL}) {
-      if (pid_ != 0 && ::kill(pid_, signal) == 0) wait(3s, {}, unseen);
+    if (pid_ == 0) return;
+    ::kill(pid_, stop_signal_);
+    for (auto waited = 0ms; waited < kGrace; waited += kPoll) {
+      if (::waitpid(pid_, nullptr, WNOHANG) != 0) return;
+      std::this_thread::sleep_for(kPoll);
     }
+    ::kill(pid_, SIGKILL);
+    ::waitpid(pid_, nullptr, 0);
   }
 
   /// Its wait status; nothing if it ran out of time.
   std::optional<int> wait(std::chrono::milliseconds limit, std::string_view stage,
                           Progress& progress) {
-    for (auto waited = 0ms; waited < limit; waited += 2ms) {
+    for (auto waited = 0ms; waited < limit; waited += kPoll) {
       progress.at(stage);
       int status = 0;
       if (::waitpid(pid_, &status, WNOHANG) != 0) {
         pid_ = 0;
         return status;
       }
-      std::this_thread::sleep_for(2ms);
+      std::this_thread::sleep_for(kPoll);
     }
     return std::nullopt;
   }

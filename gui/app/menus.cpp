@@ -86,8 +86,8 @@ void MainWindow::make_file_menu() {
       menu, "&Attach to a Process…", {{"Ctrl+Shift+A"}}, [this] { choose_process(); }, false)
       ->setIconText("Attach…");
   add_action(menu, "Re&load", {{"F5"}}, [this] {
-    if (session_.source().is_saved()) return open_one(Source(session_.source()));
-    open({{.pid = session_.snapshot().process.pid}});
+    if (session_.source().file != Source::kStandardInput) return open_one(session_.source());
+    Q_EMIT session_.reported("For a newer snapshot, run `unpin view` again, or use File ▸ Attach.");
   });
   menu->addSeparator();
   add_action(menu, "&Save Snapshot As…", {{"Ctrl+S"}}, [this] { choose_save(); });

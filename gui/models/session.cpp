@@ -70,7 +70,9 @@ void Session::save_as(const std::string& path) {
   jobs_.start(
       kSave, Lane::Free,
       [path, snapshot = findings_->analysis->snapshot] {
-        return save_snapshot(*snapshot, path, Jobs::progress());
+        // It may be the only copy, so it is finished even if the window closes.
+        Progress unstoppable;
+        return save_snapshot(*snapshot, path, unstoppable);
       },
       [this, path](const Result<uint64_t>& bytes) {
         if (!bytes) return Q_EMIT failed({bytes.error().cause, "Choose another folder."});

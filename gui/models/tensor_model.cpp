@@ -10,7 +10,7 @@
 namespace unpin::gui {
 namespace {
 
-constexpr auto kList = "tensors", kArrange = "tensor order";
+constexpr auto kListTensors = "tensors", kArrange = "tensor order";
 
 }  // namespace
 
@@ -23,14 +23,14 @@ TensorModel::TensorModel(Session& session, QObject* parent)
 }
 
 bool TensorModel::is_loading() const {
-  return session_.jobs().is_running(kList) || session_.jobs().is_running(kArrange);
+  return session_.jobs().is_running(kListTensors) || session_.jobs().is_running(kArrange);
 }
 
 void TensorModel::load() {
   if (table_ || !session_.is_open() || is_loading()) return;
   if (listed_) return arrange();
   session_.jobs().start(
-      kList, Jobs::Lane::Study,
+      kListTensors, Jobs::Lane::Study,
       [findings = session_.findings()] { return std::make_shared<const TensorTable>(*findings); },
       [this](std::shared_ptr<const TensorTable> table) {
         listed_ = std::move(table);

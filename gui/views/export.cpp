@@ -15,7 +15,7 @@
 namespace unpin::gui {
 namespace {
 
-constexpr qreal kMargin = 20, kLeastWidth = 560;
+constexpr qreal kSheetMargin = 20, kLeastWidth = 560;
 constexpr qreal kMostPixels = 64e6, kLongestSide = 30000;
 constexpr int kDotsPerInch = 96;
 
@@ -24,9 +24,9 @@ class Sheet {
   Sheet(const GraphView& view, QString title, QString advice)
       : view_(view), title_(std::move(title)), advice_(std::move(advice)) {
     const qreal width = std::max(kLeastWidth, view.drawn_area().width());
-    qreal top = kMargin;
+    qreal top = kSheetMargin;
     const auto next = [&](qreal height) {
-      return QRectF(kMargin, std::exchange(top, top + height + 8), width, height);
+      return QRectF(kSheetMargin, std::exchange(top, top + height + 8), width, height);
     };
     const auto height_of = [&](const QFont& font, const QString& text) {
       return QFontMetricsF(font).boundingRect({0, 0, width, 0}, kFlags, text).height();
@@ -37,7 +37,7 @@ class Sheet {
     graph_area_.setWidth(view.drawn_area().width());
     graph_area_.translate((width - graph_area_.width()) / 2, 0);
     legend_area_ = next(paint_legend(nullptr, view.fonts(), view.drawing()->diagram, width));
-    size_ = QSizeF(width + 2 * kMargin, legend_area_.bottom() + kMargin).toSize();
+    size_ = QSizeF(width + 2 * kSheetMargin, legend_area_.bottom() + kSheetMargin).toSize();
   }
 
   QSize size() const { return size_; }

@@ -51,9 +51,9 @@ const Theme kDark{.window = 0x23272f,
 const Theme* current = &kLight;
 
 /// Fusion, which follows a palette. Its own radio buttons vanish on a dark one.
-class Style final : public QProxyStyle {
+class FusionStyle final : public QProxyStyle {
  public:
-  Style() : QProxyStyle("Fusion") {}
+  FusionStyle() : QProxyStyle("Fusion") {}
 
   int pixelMetric(PixelMetric metric, const QStyleOption* option,
                   const QWidget* widget) const override {
@@ -126,7 +126,7 @@ void apply_theme(ThemeChoice choice) {
   // The desktop's palette is there to be read only before it is first replaced.
   static const bool system_is_dark = [] {
     const QPalette system = QApplication::palette();
-    QApplication::setStyle(new Style);
+    QApplication::setStyle(new FusionStyle);
     return system.window().color().lightness() < system.windowText().color().lightness();
   }();
   const bool is_dark = choice == ThemeChoice::System ? system_is_dark : choice == ThemeChoice::Dark;

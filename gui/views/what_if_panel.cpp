@@ -33,7 +33,8 @@ class Meters final : public QWidget {
       std::string amount = format_bytes(total);
       if (freed != 0) amount += " → " + format_bytes(total - freed);
       if (session_.cuts().empty() && marked != 0)
-        amount = (marked == total ? "all " : format_bytes(marked) + " of ") + amount + " leaked";
+        amount.insert(0, marked == total ? "all " : format_bytes(marked) + " of ")
+            .append(" leaked");
       painter.setPen(theme().text);
       painter.setFont(ui_font(1, true));
       painter.drawText(row, Qt::AlignTop, to_qt(session_.snapshot().strings[device->total.device]));

@@ -34,7 +34,8 @@ def fingerprint(settings: str, inputs: list[Path]) -> str:
     digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
     for path in inputs:
         ours = path.is_relative_to(ROOT)
-        digest.update(path.read_bytes() if ours else str(path.stat().st_mtime).encode())
+        stamp = path.read_bytes() if ours else str(path.stat().st_mtime).encode()
+        digest.update(stamp.replace(bytes(ROOT), b""))  # a unity file names its sources in full
     return digest.hexdigest()
 
 

@@ -54,9 +54,9 @@ TEST(Diagram, EachSortOfObjectHasItsOwnLook) {
   last = heap.set(last, "e", heap.builtin("MulBackward0", Shape::Native));
   last = heap.set(heap.set(last, "f", heap.object("Thing")), "g", heap.list());
   heap.append(last, heap.tensor(2 * kMiB));
-  std::vector<Look> looks;
   const Drawn drawn(heap);
-  for (const Box& box : drawn.diagram.boxes) looks.push_back(box.look);
+  std::vector<Look> looks(drawn.diagram.boxes.size());
+  std::ranges::transform(drawn.diagram.boxes, looks.begin(), &Box::look);
   using enum Look;
   EXPECT_THAT(looks, ElementsAre(Module, Graph, OrderedDict, Closure, Frame, Native, Object,
                                  Container, Tensor));
