@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "formats/markdown_report.h"
+#include "formats/wording.h"
 #include "models/strings.h"
 #include "views/findings_panel.h"
 #include "views/fix_panel.h"
@@ -209,7 +210,8 @@ void MainWindow::show_snapshot() {
                                                             : Source{.pid = snapshot.process.pid});
   setWindowTitle(name + " – unpin");
   about_snapshot_->setText(name + to_qt(" · " + versions_of(snapshot.process) + " · " +
-                                        counted(snapshot.node_count(), "object")));
+                                        counted(snapshot.node_count(), "object") + " · " +
+                                        explained_share(session_.findings()->report.accounting)));
   warnings_->show_text(summary_of(session_.findings()->report.warnings));
   for (QAction* action : snapshot_actions_) action->setEnabled(true);
   search_box_->setEnabled(true);

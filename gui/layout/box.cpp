@@ -51,9 +51,12 @@ Look look_of(const Snapshot& snapshot, NodeId node) {
     case Shape::Thread: return Look::Frame;
     case Shape::Module:
     case Shape::Class: return Look::Module;
+    case Shape::Graph: return Look::Graph;
+    case Shape::Native:
+    case Shape::Backward: return Look::Native;
     default: break;
   }
-  if (snapshot.shape(node) >= Shape::Native) return Look::Native;
+
   return has_class_name(snapshot, node, is_collection) ? Look::Container : Look::Object;
 }
 

@@ -137,7 +137,7 @@ class DiagramMaker {
       diagram_.arrows.push_back({.from = middle, .to = box_of(hop.to)});
       return;
     }
-    const bool ends_alike = snapshot_.class_of[hop.to] == snapshot_.class_of[hop.from];
+    const bool ends_alike = class_name(snapshot_, hop.to) == class_name(snapshot_, hop.from);
     const bool takes_end = ends_alike && !is_last && box_of_.try_emplace(hop.to, from).second;
     stack(from, hop.repeats + uint64_t{takes_end}, fold);
     add_arrow(from, box_of(hop.to), hop);
@@ -183,17 +183,19 @@ class DiagramMaker {
   }
 
   void add_trace(const Trace& trace) {
-    const bool is_drawn = box_of_.contains(trace.start);
     const uint32_t start = box_of(trace.start);
-    if (trace.from == Trace::From::NativeCode)
-      diagram_.boxes[start].role = is_drawn ? "native code holds it too" : "held by native code";
+    if (trace.from == Trace::From::NativeCode) {
+      const std::string_view bracketed = role_of_native_start(snapshot_, trace.start);
+      diagram_.boxes[start].role = bracketed.substr(1, bracketed.size() - 2);
+    }
     if (!trace.cycle.empty()) add_cycle(trace);
     add_way(trace.path, false);
   }
 
   void stack_entries(const Hop& first, uint64_t count, Fold fold) {
     if (!diagram_.boxes[box_of(first.to)].fold) stack(box_of(first.to), count, fold);
-    arrow_of(first.edge)->label += fmt::format(" and {} more", format_count(count - 1));
+    std::string& label = arrow_of(first.edge)->label;
+    if (label.starts_with('[')) label += fmt::format(" and {} more", format_count(count - 1));
   }
 
   /// The entries beside the one on the way are counted on its box until they are unfolded.
@@ -297,9 +299,11 @@ class DiagramMaker {
       diagram_.arrows.push_back(
           {.from = add_omitted(counted(left, "more holder"), fold), .to = held});
 
-    const size_t edges = study_.ownership().references_to(node).size();
-    if (diagram_.boxes[held].role.empty() && snapshot_.owners[node] > edges) {
-      const std::string title = counted(snapshot_.owners[node] - edges, "unexplained reference");
+    const uint32_t unexplained = study_.ownership().unexplained_owners(node);
+    if (diagram_.boxes[held].role.empty() && unexplained != 0) {
+      const std::string title =
+          counted(unexplained, snapshot_.has(node, NodeFlag::Lost) ? "leaked reference"
+                                                                   : "unexplained reference");
       diagram_.arrows.push_back(
           {.from = add_omitted(title, std::nullopt), .to = held, .is_inferred = true});
     }

@@ -89,7 +89,7 @@ Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
     if (findings.size() == kMostGroups) {
       listing.unlisted_objects += groups[index].targets.size();
     } else {
-      explain(study, groups[index], findings.emplace_back(measure(study, groups[index])));
+      findings.push_back(diagnose(study, groups[index], study.region_of(groups[index].targets)));
     }
   }
   advise(snapshot, findings);

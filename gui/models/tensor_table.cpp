@@ -17,8 +17,8 @@ constexpr uint32_t kBetweenReports = 4096;
 std::string owner_name(const std::vector<std::string_view>& labels, HolderGroup::Rest rest,
                        Kind kind) {
   if (!labels.empty()) return fmt::format("{}", fmt::join(labels, " and "));
-  if (rest == HolderGroup::Rest::Native && kind == Kind::Retained) return "native code";
-  return kind == Kind::Retained ? "edges that cannot be changed" : std::string(to_string(kind));
+  if (kind != Kind::Retained) return kind == Kind::Refcount ? "a leaked count" : "a dead cycle";
+  return rest == HolderGroup::Rest::Native ? "native code" : "edges that cannot be changed";
 }
 
 class Filter {
@@ -134,8 +134,10 @@ TensorTable::TensorTable(const Listing& findings)
     labels.reserve(group.culprits.size());
     for (const Culprit& culprit : group.culprits)
       labels.emplace_back(study.classes()[culprit.edges].label);
-    const Finding finding = measure(study, group);
-    add({owner_name(labels, group.rest, finding.kind), finding.verdict}, group.targets);
+    // These are too small to be worth judging as suspects.
+    add({owner_name(labels, group.rest, kind_of(group.life)),
+         group.life == Life::Reachable ? Verdict::Held : Verdict::Leak},
+        group.targets);
   }
   const auto unknown = static_cast<uint32_t>(owners.size());
   owners.push_back({"unknown"});

@@ -181,7 +181,8 @@ void GraphPage::show_selection() {
 void GraphPage::show_no_findings() {
   session_.jobs().drop(kDraw);
   const LeakReport& report = session_.findings()->report;
-  const bool has_minor = report.folded.findings + report.folded.empty_cycles != 0;
+  const bool has_minor =
+      report.folded.findings + report.folded.empty_cycles + report.folded.lost_counts != 0;
   const QString buffers = report.devices.empty()
                               ? "This snapshot has no tensor or other buffer."
                               : "Nothing keeps " + to_qt(format_bytes(LeakOptions().min_bytes)) +

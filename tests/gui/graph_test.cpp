@@ -14,9 +14,9 @@ const std::string kBatch = "Tensor float32[1048576]";
 /// `count` autograd nodes in a row between a global and a tensor.
 Heap chain(int count) {
   Heap heap;
-  NodeId last = heap.global("LOSS", heap.builtin("AddBackward0", Shape::Native));
+  NodeId last = heap.global("LOSS", heap.builtin("AddBackward0", Shape::Backward));
   for (int index = 1; index < count; ++index)
-    last = heap.edge(last, LabelKind::Fixed, "next", heap.builtin("AddBackward0", Shape::Native));
+    last = heap.edge(last, LabelKind::Fixed, "next", heap.builtin("AddBackward0", Shape::Backward));
   heap.edge(last, LabelKind::Fixed, "saved", heap.tensor(2 * kMiB), LabelFlag::Inferred);
   return heap;
 }
