@@ -114,6 +114,8 @@ MainWindow::MainWindow(Session& session, WindowOptions options)
 
 QWidget* MainWindow::make_workspace() {
   auto* left = new QWidget;
+  left->setMinimumWidth(fontMetrics().horizontalAdvance("cuda:00 000.0 MiB of 000.0 GiB leaked") +
+                        8);
   QVBoxLayout* column = column_in(left);
   column->addWidget(findings_ = new FindingsPanel(session_), 1);
   column->addWidget(new WhatIfPanel(session_));

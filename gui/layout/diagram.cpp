@@ -140,7 +140,7 @@ class DiagramMaker {
     const bool ends_alike = class_name(snapshot_, hop.to) == class_name(snapshot_, hop.from);
     const bool takes_end = ends_alike && !is_last && box_of_.try_emplace(hop.to, from).second;
     stack(from, hop.repeats + uint64_t{takes_end}, fold);
-    add_arrow(from, box_of(hop.to), hop);
+    add_arrow(from, box_of(hop.to), {.edge = hop.edge});
   }
 
   void add_way(std::span<const Hop> hops, bool is_cycle) {
@@ -183,10 +183,12 @@ class DiagramMaker {
   }
 
   void add_trace(const Trace& trace) {
+    const bool is_new = !box_of_.contains(trace.start);
     const uint32_t start = box_of(trace.start);
     if (trace.from == Trace::From::NativeCode) {
       const std::string_view bracketed = role_of_native_start(snapshot_, trace.start);
       diagram_.boxes[start].role = bracketed.substr(1, bracketed.size() - 2);
+      if (is_new && snapshot_.has(trace.start, NodeFlag::Lost)) add_leaked_reference(start);
     }
     if (!trace.cycle.empty()) add_cycle(trace);
     add_way(trace.path, false);
@@ -226,12 +228,19 @@ class DiagramMaker {
 
   /// Says why one tensor's bytes are fewer than the headline's.
   void count_samples() {
-    std::vector<Box*> samples;
-    for (Box& box : diagram_.boxes) {
-      if (std::ranges::binary_search(finding_.targets, box.buffer_node)) samples.push_back(&box);
-    }
-    if (samples.size() == 1 && samples.front()->count == 1 && finding_.targets.size() > 1)
-      samples.front()->note += " · 1 of " + counted(finding_.targets.size(), "buffer");
+    if (finding_.traces.empty() || finding_.targets.size() < 2) return;
+    Box& sample = diagram_.boxes[box_of(finding_.traces.front().end())];
+    if (sample.count == 1 && std::ranges::binary_search(finding_.targets, sample.buffer_node))
+      sample.note += " · 1 of " + counted(finding_.targets.size(), "buffer");
+  }
+
+  /// A leaked count is no edge of the snapshot, but it is what must go.
+  void add_leaked_reference(uint32_t held) {
+    Arrow arrow{
+        .from = add_omitted("native code", std::nullopt), .to = held, .label = "never released"};
+    for (size_t fix = 0; fix < finding_.fixes.size(); ++fix)
+      arrow.fixes |= uint32_t{finding_.fixes[fix].edges.empty()} << fix;
+    diagram_.arrows.push_back(std::move(arrow));
   }
 
   /// A fix may cut a cycle at an edge that the shortest loop does not take.

@@ -104,6 +104,16 @@ Route route_of(const QString& spline, bool goes_up) {
   return route;
 }
 
+/// Graphviz lets a cluster's own edges and labels stick out of it.
+void enclose_cycles(const Diagram& diagram, Placement& placement) {
+  for (size_t index = 0; index < diagram.arrows.size(); ++index) {
+    const uint32_t cycle = diagram.boxes[diagram.arrows[index].from].cycle;
+    if (!diagram.arrows[index].in_cycle || cycle == kNone) continue;
+    const Route& route = placement.arrows[index];
+    placement.cycles[cycle] |= (route.line.boundingRect() | route.label).adjusted(-12, 0, 12, 0);
+  }
+}
+
 Result<Placement> read_placement(const std::string& json, const Diagram& diagram,
                                  const Sizes& sizes) {
   Placement placement{std::vector<QRectF>(diagram.boxes.size()),
@@ -129,6 +139,7 @@ Result<Placement> read_placement(const std::string& json, const Diagram& diagram
     route = route_of(edge["pos"].toString(), diagram.arrows[index].goes_up);
     if (edge.contains("lp")) route.label = centred(sizes.labels[index], edge["lp"]);
   }
+  enclose_cycles(diagram, placement);
   if (std::ranges::any_of(placement.boxes, &QRectF::isEmpty)) {
     return fail("Graphviz's `dot` gave a layout that cannot be read.",
                 "Install Graphviz 2.40 or later (`sudo apt install graphviz`).");
@@ -142,7 +153,7 @@ Result<Placement> place(const Diagram& diagram, const Sizes& sizes, std::chrono:
                         Progress& progress) {
   const GraphvizUse use{.time_limit = time_limit,
                         .draw_less = "Fold the graph (View ▸ Fold All)",
-                        .do_without = "read the references below"};
+                        .do_without = "read the references that the window lists"};
   return render_with_graphviz(skeleton(diagram, sizes), "json0", progress, use)
       .and_then([&](const std::string& json) { return read_placement(json, diagram, sizes); });
 }

@@ -4,6 +4,7 @@
 #include <QEvent>
 #include <QPainter>
 #include <QRadioButton>
+#include <QStyle>
 
 #include "base/text.h"
 #include "models/strings.h"
@@ -30,7 +31,7 @@ class FixCard final : public QWidget {
     title_->setFont(ui_font(1.05, true));
     group.addButton(title_);
     QStringList labels;
-    for (const FixEdge& edge : fix_.edges) labels << "✂ " + to_qt(edge.edges.label);
+    for (const FixEdge& edge : fix_.edges) labels << "✂\u00a0" + to_qt(edge.edges.label);
     advice_->setText(to_qt(fix_.advice));
     try_->setToolTip("See in the graph what this would free. The program is not changed.");
 
@@ -105,8 +106,10 @@ FixPanel::FixPanel(Session& session) : session_(session) {
 }
 
 QSize FixPanel::sizeHint() const {
+  // Or else a scroll bar, once there, would make the text wrap and so keep itself needed.
+  const int narrowest = width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent);
   return {QScrollArea::sizeHint().width(),
-          widget() == nullptr ? 0 : widget()->heightForWidth(width())};
+          widget() == nullptr ? 0 : widget()->heightForWidth(narrowest)};
 }
 
 bool FixPanel::eventFilter(QObject* watched, QEvent* event) {

@@ -254,7 +254,7 @@ void GraphPage::toggle(const Arrow& arrow) {
   if (!arrow.cuts) {
     Q_EMIT session_.reported(arrow.is_weak()
                                  ? "A weak edge keeps nothing alive, so it needs no cut."
-                                 : "This edge cannot be changed from Python. Cut another.");
+                                 : "This reference cannot be changed from Python.");
   } else if (is_cut(arrow, session_.cuts())) {
     session_.change_cuts({}, {*arrow.cuts, arrow.twin.value_or(*arrow.cuts)});
   } else {

@@ -11,7 +11,7 @@
 namespace unpin::gui {
 namespace {
 
-constexpr qreal kGlyphWidth = 30, kPadding = 12, kStackStep = 4, kDepth = 7, kLabelGap = 9;
+constexpr qreal kGlyphWidth = 32, kPadding = 12, kStackStep = 4, kDepth = 7, kLabelGap = 9;
 const QString kScissors = "✂ ";
 
 struct Style {
@@ -134,7 +134,7 @@ const QFont& note_font(const GraphFonts& fonts, const Box& box) {
 
 QSizeF label_size(const GraphFonts& fonts, const Arrow& arrow, bool is_loud) {
   const QSizeF text = size_of(is_loud ? fonts.loud : fonts.label,
-                              (arrow.cuts ? kScissors : "") + to_qt(arrow.label));
+                              (arrow.cuts || is_loud ? kScissors : "") + to_qt(arrow.label));
   return text + (is_loud ? QSizeF(20, 12) : QSizeF(10, 4));
 }
 
@@ -252,8 +252,8 @@ Sizes measure_diagram(const Diagram& diagram, const GraphFonts& fonts) {
 void paint_box(QPainter& painter, const GraphFonts& fonts, const Box& box, const QRectF& rect,
                const BoxState& state) {
   if (state.is_selected) {
-    painter.setPen(QPen(theme().accent, 2));
-    painter.setBrush(theme().tint(theme().accent, 0.2F));
+    painter.setPen(QPen(theme().accent, 2.5));
+    painter.setBrush(Qt::NoBrush);
     painter.drawRoundedRect(rect.adjusted(-5, -6, 5, 5), 8, 8);
   }
   const QRectF face = paint_shape(painter, box.look, rect, box.count > 1, state.is_gone);
@@ -264,7 +264,7 @@ void paint_box(QPainter& painter, const GraphFonts& fonts, const Box& box, const
   painter.drawText(QRectF(face.left() + 7, face.top(), kGlyphWidth, face.height()), Qt::AlignCenter,
                    glyph);
 
-  const QRectF text = face.adjusted(kGlyphWidth + kPadding - 2, 8.5, 0, -8.5);
+  const QRectF text = face.adjusted(kGlyphWidth + kPadding, 8.5, 0, -8.5);
   painter.setPen(state.is_gone ? theme().dim : theme().text);
   painter.setFont(fonts.title);
   painter.drawText(text, Qt::AlignTop | Qt::TextDontClip, to_qt(box.title));

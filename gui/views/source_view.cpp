@@ -7,8 +7,8 @@
 #include <QScrollBar>
 #include <QSettings>
 #include <QTextBlock>
-#include <cmath>
 
+#include "base/text.h"
 #include "formats/wording.h"
 #include "models/source_code.h"
 #include "models/strings.h"
@@ -33,22 +33,22 @@ class CodeView final : public QPlainTextEdit {
   void show_lines(const QStringList& lines, qsizetype marked) {
     constexpr qsizetype kAround = 40;
     first_ = std::max<qsizetype>(1, marked - kAround);
-    marked_ = marked;
-    setPlainText(lines.mid(first_ - 1, marked - first_ + kAround + 1).join('\n'));
-    setViewportMargins(fontMetrics().horizontalAdvance(QString("▶%1 ").arg(marked + kAround)) + 4,
-                       0, 0, 0);
-    mark();
+    marked_ = marked - first_;
+    lines_ = lines.mid(first_ - 1, marked_ + kAround + 1);
+    const int gutter = fontMetrics().horizontalAdvance(QString("▶%1 ").arg(marked + kAround)) + 4;
+    setViewportMargins(gutter, 0, 0, 0);
+    fill();
   }
 
  protected:
   void resizeEvent(QResizeEvent* event) override {
     QPlainTextEdit::resizeEvent(event);
-    mark();
+    fill();
   }
 
   void changeEvent(QEvent* event) override {
     QPlainTextEdit::changeEvent(event);
-    if (event->type() == QEvent::PaletteChange) mark();
+    if (event->type() == QEvent::PaletteChange) fill();
   }
 
   bool eventFilter(QObject* watched, QEvent* event) override {
@@ -60,36 +60,43 @@ class CodeView final : public QPlainTextEdit {
       const qreal top = blockBoundingGeometry(block).translated(contentOffset()).top();
       if (top > height()) break;
       const qsizetype number = first_ + block.blockNumber();
-      painter.setPen(number == marked_ ? theme().cut : theme().dim);
+      painter.setPen(block.blockNumber() == marked_ ? theme().cut : theme().dim);
       painter.drawText(QRectF(0, top, gutter_->width() - 4, fontMetrics().height()), Qt::AlignRight,
-                       (number == marked_ ? "▶" : "") + QString::number(number));
+                       (block.blockNumber() == marked_ ? "▶" : "") + QString::number(number));
     }
     return true;
   }
 
  private:
-  /// Gives up as much of the indentation as it takes to show the end of the marked line, but never
-  /// the start of a line beside it.
-  int scroll_for(const QTextBlock& marked) const {
-    const auto indent_of = [](const QTextBlock& line) {
-      const QString code = line.text().trimmed();
-      return code.isEmpty() ? line.text().size() + 1000 : line.text().indexOf(code);
-    };
-    const qsizetype indent =
-        std::min({indent_of(marked.previous()), indent_of(marked), indent_of(marked.next())});
-    const qreal letter = QFontMetricsF(font()).horizontalAdvance(' ');
-    const qreal excess = letter * (marked.text().size() + 2) - viewport()->width();
-    return qRound(letter * std::clamp<qreal>(std::ceil(excess / letter), 0, indent));
+  /// The marked line is always whole, under its own indentation. Wrapping the others too would
+  /// hide the shape of the code.
+  QStringList marked_rows() const {
+    const QString& line = lines_[marked_];
+    const QString indent(line.indexOf(line.trimmed()), ' ');
+    const int room =
+        width() - viewportMargins().left() - verticalScrollBar()->sizeHint().width() - 12;
+    const auto letters =
+        static_cast<qsizetype>(room / QFontMetricsF(font()).horizontalAdvance(' '));
+    if (line.size() <= letters) return {line};
+    QStringList rows;
+    for (const std::string& row :
+         wrap(line.trimmed().toStdString(), std::max<qsizetype>(16, letters - indent.size() - 2))) {
+      rows << indent + (rows.isEmpty() ? "" : "  ") + to_qt(row);
+    }
+    return rows;
   }
 
-  void mark() {
+  void fill() {
     gutter_->setGeometry(
-        QRect(contentsRect().topLeft(), QSize(viewportMargins().left(), contentsRect().height())));
+        QRect(contentsRect().topLeft(), QSize(viewportMargins().left(), viewport()->height())));
+    if (lines_.isEmpty()) return;
+    QStringList shown = lines_;
+    shown[marked_] = marked_rows().join(QChar::LineSeparator);
+    if (shown != std::exchange(shown_, shown)) setPlainText(shown.join('\n'));
     QTextEdit::ExtraSelection line;
-    line.cursor = QTextCursor(document()->findBlockByNumber(static_cast<int>(marked_ - first_)));
+    line.cursor = QTextCursor(document()->findBlockByNumber(static_cast<int>(marked_)));
     setTextCursor(line.cursor);
     centerCursor();
-    horizontalScrollBar()->setValue(scroll_for(line.cursor.block()));
     line.cursor.movePosition(QTextCursor::EndOfBlock, QTextCursor::KeepAnchor);
     line.cursor.movePosition(QTextCursor::NextCharacter, QTextCursor::KeepAnchor);
     line.format.setBackground(theme().tint(theme().cut, 0.18F));
@@ -98,8 +105,10 @@ class CodeView final : public QPlainTextEdit {
   }
 
   QWidget* gutter_;
-  qsizetype first_ = 1;
-  qsizetype marked_ = 1;
+  QStringList lines_;
+  QStringList shown_;
+  qsizetype first_ = 1;   // the number of the first of the lines
+  qsizetype marked_ = 0;  // into them
 };
 
 SourceView::SourceView(Session& session)

@@ -32,9 +32,10 @@ class Meters final : public QWidget {
       const uint64_t marked = session_.cuts().empty() ? device->leaked_bytes : freed;
       std::string amount = format_bytes(total);
       if (freed != 0) amount += " → " + format_bytes(total - freed);
-      if (session_.cuts().empty() && marked != 0)
-        amount.insert(0, marked == total ? "all " : format_bytes(marked) + " of ")
-            .append(" leaked");
+      if (session_.cuts().empty() && marked != 0) {
+        const std::string leaked = format_bytes(marked);
+        amount.insert(0, leaked == amount ? "" : leaked + " of ").append(" leaked");
+      }
       painter.setPen(theme().text);
       painter.setFont(ui_font(1, true));
       painter.drawText(row, Qt::AlignTop, to_qt(session_.snapshot().strings[device->total.device]));

@@ -165,6 +165,21 @@ TEST_F(Viewer, FoldsALongChainIntoOneBox) {
   EXPECT_THAT(boxes(), Contains("AddBackward0").Times(9));
 }
 
+TEST_F(Viewer, ALeakedCountIsDrawnAsTheReferenceToRelease) {
+  Heap heap;
+  const NodeId batch = heap.list();
+  heap.append(batch, heap.tensor(2 * kMiB));
+  heap.hold_natively(batch);
+  heap.mark(batch, NodeFlag::Lost);
+  open(heap);
+  EXPECT_THAT(text("nature"), HasSubstr("leaked reference count"));
+  EXPECT_TRUE(piece("never released").arrow()->is_in_fix(0));
+  click_on("never released");
+  press(Qt::Key_T, Qt::ControlModifier);
+  EXPECT_THAT(column("cuts"), IsEmpty());
+  EXPECT_THAT(text("fix 1"), HasSubstr("never released it"));
+}
+
 TEST_F(Viewer, ADoubleClickBringsInHoldersWeakOnesToo) {
   open(two_leaks());
   click_row("findings", 1);
