@@ -66,6 +66,15 @@ class FindingCard final : public QStyledItemDelegate {
   }
 };
 
+QString reassurance(const LeakReport& report) {
+  const auto is_harmless = [](const Finding& finding) {
+    return finding.verdict == Verdict::Held || finding.is_minor;
+  };
+  const bool has_only_owners = !report.findings.empty() && !report.findings.front().is_minor &&
+                               std::ranges::all_of(report.findings, is_harmless);
+  return has_only_owners ? "No leak found. These own the memory." : "";
+}
+
 QString what_is_folded(const Listing& listing) {
   const LeakReport::Folded& folded = listing.report.folded;
   QStringList parts;
@@ -126,7 +135,9 @@ void FindingsPanel::show_listing() {
   const Listing& listing = *session_.listing();
   const bool is_answer = !listing.subject.empty();
   title_->setText(is_answer ? "WHY IS THIS ALIVE?" : "FINDINGS");
-  subject_->show_text(to_qt(shorten(listing.subject, 160)));
+  subject_->setForegroundRole(is_answer ? QPalette::WindowText : kGoodRole);
+  subject_->show_text(is_answer ? to_qt(shorten(listing.subject, 160))
+                                : reassurance(listing.report));
   back_->setVisible(is_answer);
   folded_->show_text(what_is_folded(listing));
   list_minor_->setText(session_.lists_minor_findings() ? "Hide the Smaller" : "Show");

@@ -121,8 +121,9 @@ void FixPanel::show_finding() {
   auto* content = new QWidget;
   auto* group = new QButtonGroup(content);
   QVBoxLayout* column = column_in(content, 10);
-  column->addWidget(heading("What to change"));
   const Finding* finding = session_.finding();
+  const bool is_held = finding != nullptr && finding->verdict == Verdict::Held;
+  column->addWidget(heading(is_held ? "If it should go" : "What to change"));
   const size_t fixes = finding == nullptr ? 0 : finding->fixes.size();
   for (size_t index = 0; index < fixes; ++index) {
     if (index == 1) column->addWidget(heading("Or else"));

@@ -38,6 +38,15 @@ TEST_F(Viewer, OpensOnTheFirstFindingWithItsCycleAndItsFix) {
   EXPECT_TRUE(find("legend")->isVisible());
 }
 
+TEST_F(Viewer, OrdinaryOwnersAreNotCalledLeaks) {
+  Heap heap;
+  heap.global("WEIGHTS", heap.tensor(2 * kMiB));
+  open(heap);
+  EXPECT_THAT(text("subject"), HasSubstr("No leak found"));
+  open(two_leaks());
+  EXPECT_EQ(text("subject"), "");
+}
+
 TEST_F(Viewer, SelectsByMouseAndByKeyboard) {
   open(two_leaks());
   click_row("findings", 1);
