@@ -164,6 +164,9 @@ bool is_grad_fn(const Snapshot& snapshot, EdgeId edge) {
 
 bool is_within_tensor(const Snapshot& snapshot, NodeId holder, EdgeId edge) {
   const Label& label = snapshot.label(edge);
+  // A buffer that borrows its memory keeps the lender somewhere behind its deleter.
+  if (label.kind == LabelKind::Native)
+    return snapshot.shape(holder) == Shape::Storage || snapshot.shape(holder) == Shape::Native;
   return label.kind == LabelKind::Fixed &&
          (label.flags.has(LabelFlag::Part) ||
           (snapshot.tensor(holder) != nullptr &&

@@ -76,15 +76,17 @@ bool is_suspect(Study& study, const HolderGroup& group, const Region& region,
 
 /// A library's container, and a way on from it that only a search of the library's memory found.
 bool rests_on_a_guess(Study& study, const HolderGroup& group, const Scene& scene) {
-  return !study.evidence(group.culprits.front().edges).in_user_code &&
-         std::ranges::any_of(scene.tree.via, [&](uint32_t link) {
-           const EdgeClassId id =
-               link == kNone ? EdgeClassId::None : scene.region.links[link].edge_class;
-           if (id == EdgeClassId::None || group.culprits.front().reason != Reason::Entries)
-             return false;
-           const EdgeClass& edges = study.classes()[id];
-           return edges.native && edges.name == StringId::Empty && edges.origin == Origin::Library;
-         });
+  const Culprit& first = group.culprits.front();
+  if (first.reason != Reason::Entries || study.evidence(first.edges).in_user_code) return false;
+  for (uint32_t node = scene.region.index_of(group.targets.front()); scene.tree.via[node] != kNone;
+       node = scene.tree.parent[node]) {
+    const EdgeClassId id = scene.region.links[scene.tree.via[node]].edge_class;
+    if (id == EdgeClassId::None) continue;
+    const EdgeClass& edges = study.classes()[id];
+    if (edges.native && edges.name == StringId::Empty && edges.origin == Origin::Library)
+      return true;
+  }
+  return false;
 }
 
 /// Each instance has a running frame of its own, as when threads are started and never stopped.

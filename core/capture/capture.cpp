@@ -87,10 +87,11 @@ void walk(Memory& memory, const python::Interpreter& python, std::span<const Reg
   std::vector<AddressRange> frame_chunks = python::add_roots(walker);
   walker.read_all(progress);
   if (memory.failure()) return;
+  // What the ledger adds is found by its looks, and a look-alike is no sign of damage.
+  walker.warn_of_unread();
   ledger::balance(runtimes.bench(), runtimes.sought_classes(), std::move(frame_chunks), threads,
                   progress);
   if (memory.failure()) return;
-  walker.warn_of_unread();
 
   progress.at("naming references");
   python::assign_origins(walker);

@@ -1,6 +1,7 @@
 #include "ledger/ledger.h"
 
 #include "ledger/census.h"
+#include "ledger/lookalikes.h"
 #include "ledger/native_holders.h"
 #include "python/borrowed.h"
 
@@ -90,12 +91,46 @@ void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSe
   std::ranges::stable_sort(search.hits, {}, [&](const Hit& hit) {
     const uint32_t index = search.places[hit.place].seed;
     const Seed& seed = search.seeds[index];
+    // A buffer that borrows its memory is known to keep the lender.
+    if (seed.source == Source::Object && draft.shape(seed.owner) == Shape::Storage &&
+        draft.shape(hit.target) == Shape::Tensor)
+      return -2;
     if (is_short_lived(hit) && seed.source == Source::Stack && in_reach[index] >= kAtWork)
       return -1;
     const bool is_doubtful =
         is_short_lived(hit) && seed.source == Source::Object && !rooted[raw(seed.owner)];
     return is_doubtful ? 2 * raw(Source::Library) + 1 : 2 * raw(seed.source);
   });
+}
+
+/// Takes back what stack slots, native or Python's, seem to explain of objects like the lost ones.
+void discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted& wanted,
+                          Column<NodeId, uint32_t>& missing) {
+  const Snapshot& draft = walker.draft();
+  absl::flat_hash_set<NodeId> seen;
+  for (const Hit& hit : search.hits) {
+    if (!is_already_an_edge(draft, search, hit)) seen.insert(hit.target);
+  }
+  Lookalikes lookalikes(draft);
+  for (const auto& [address, node] : wanted) {
+    if (seen.insert(node).second) lookalikes.add_lost(node);
+  }
+  std::erase_if(search.hits, [&](const Hit& hit) {
+    return search.seeds[search.places[hit.place].seed].source == Source::Stack &&
+           lookalikes.resembles_the_lost(hit.target);
+  });
+  for (const NodeId node : draft.nodes()) {
+    if (draft.shape(node) != Shape::Frame) continue;
+    for (const EdgeId edge : draft.edges(node)) {
+      const NodeId target = draft.target[edge];
+      if (!draft.label(edge).flags.has(LabelFlag::Inferred) || !draft.holds(edge) ||
+          draft.owners[target] != 1 || !lookalikes.resembles_the_lost(target))
+        continue;
+      walker.builder().weaken(edge);
+      ++missing[target];
+      wanted.emplace(draft.address[target], target);
+    }
+  }
 }
 
 }  // namespace
@@ -117,8 +152,10 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
   python::weaken_borrowed_pointers(walker.builder());
 
   Column<NodeId, uint32_t> missing = unexplained_owners(draft);
-  const Wanted wanted = addresses_to_find(walker, heap, missing);
+  Wanted wanted = addresses_to_find(walker, heap, missing);
   PointerSearch search(walker, heap, threads, wanted, progress);
+  const bool is_whole = !threads.empty() && heap.is_complete();
+  if (is_whole) discount_stale_slots(walker, search, wanted, missing);
   const std::vector<bool> rooted = reached_from_roots(draft);
   rank_hits(draft, rooted, search);
   NativeHolders holders(bench, heap, search, rooted);
@@ -129,7 +166,7 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
   }
   std::move(holders).finish();
 
-  if (threads.empty() || !heap.is_complete()) {
+  if (!is_whole) {
     walker.warn(std::string(threads.empty() ? "The threads' registers could not be read"
                                             : "Some native memory was too large to search") +
                 ", so leaked reference counts are not reported.");

@@ -83,7 +83,12 @@ def test_cupy_arrays_count_their_allocation_on_its_device(tmp_path):
     """
     with Script(tmp_path, source, JAX) as script:
         found, whole = script.report(), owners_in(script)["WHOLE"]
-    assert found["devices"][0] == {"device": "cuda:1", "bytes": 8 * MIB, "buffers": 2, "leaked_bytes": 0}
+    assert found["devices"][0] == {
+        "device": "cuda:1",
+        "bytes": 8 * MIB,
+        "buffers": 2,
+        "leaked_bytes": 0,
+    }
     assert (whole["shape"], whole["dtype"]) == ([1024, 1024], "float32")
     assert labels(found["findings"][0]) == ["__main__.ROW"]
     assert "view.copy()" in found["findings"][0]["fixes"][0]["advice"]

@@ -18,11 +18,15 @@ def environments_of(name):
     return others or ["new", "old"][: 1 + expected.get("on_old_torch", True)]
 
 
-LEAKING = [(n, each) for n in EXPECTED if EXPECTED[n]["kind"] != "none" for each in environments_of(n)]
+LEAKING = [
+    (n, each) for n in EXPECTED if EXPECTED[n]["kind"] != "none" for each in environments_of(n)
+]
 
 
 def diagnose(name, environment, *flags):
-    with Program(INTERPRETERS[environment], "-W", "ignore", LEAKS / f"{name}.py", *flags) as program:
+    with Program(
+        INTERPRETERS[environment], "-W", "ignore", LEAKS / f"{name}.py", *flags
+    ) as program:
         return program.report()["findings"]
 
 

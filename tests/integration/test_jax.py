@@ -11,9 +11,9 @@ PROGRAM = """
 
     PLAIN = jnp.ones((300, 7)) + 1
     HALF = jnp.ones((2, 3, 4, 5, 6, 7, 8), jnp.bfloat16)
-    SHARDED = jax.device_put(numpy.ones((2, 1 << 18), "f8"), NamedSharding(MESH, PartitionSpec("rows")))
+    SHARDED = jax.device_put(jnp.ones((2, 1 << 18)), NamedSharding(MESH, PartitionSpec("rows")))
     SHARDS = SHARDED.addressable_shards
-    REPLICATED = jnp.copy(jax.device_put(numpy.ones(1000), NamedSharding(MESH, PartitionSpec())))
+    REPLICATED = jax.device_put(jnp.ones(1000), NamedSharding(MESH, PartitionSpec()))
     DELETED, DONATED = jnp.ones(1 << 22), jnp.ones(1 << 20)
     DELETED.delete()
     RESULT = jax.jit(lambda x: x + 1, donate_argnums=0)(DONATED)
@@ -62,6 +62,20 @@ def test_shared_memory_is_freed_only_with_all_its_holders(script):
     assert (freed("SHARDED"), freed("SHARDED", "SHARDS")) == (0, 2 * MIB)
     assert freed("RESULT") == freed("RESULT", "AS_ARRAY") == 0
     assert freed("RESULT", "AS_ARRAY", "THROUGH_DLPACK") == 4 * MIB
+
+
+def test_memory_borrowed_from_numpy_counts_once(tmp_path):
+    source = """
+    import jax, numpy
+    def aligned(array): return array[-array.ctypes.data % 64 // 4 :][: 1 << 20]  # or JAX would copy
+    SOURCE = aligned(numpy.ones((1 << 20) + 16, "float32"))
+    BORROWER = jax.device_put(SOURCE).block_until_ready()
+    """
+    with Script(tmp_path, source, JAX) as script:
+        assert script.ask("BORROWER.unsafe_buffer_pointer() == SOURCE.ctypes.data")
+        (finding,) = script.report()["findings"]
+    assert finding["bytes"] // MIB == 4
+    assert sorted(labels(finding)) == ["__main__.BORROWER", "__main__.SOURCE"]
 
 
 def test_a_jitted_closure_is_an_ordinary_owner(script):

@@ -53,7 +53,9 @@ def test_a_healthy_step_is_explained_and_has_no_leak(model, tmp_path, record_pro
     rooted = sum(row["bytes"] for row in rows if not row["owner"].startswith("<"))
     share = rooted / sum(row["bytes"] for row in rows)
     record_property("measured", f"freed {freed}, saved {saved}, {share:.5%}, {found['explained']}")
-    assert [(f["kind"], f["bytes"], f["object_bytes"]) for f in leaks_in(found) if f["bytes"] >= MIB] == []
+    assert [
+        (f["kind"], f["bytes"], f["object_bytes"]) for f in leaks_in(found) if f["bytes"] >= MIB
+    ] == []
     assert share >= 0.999
     assert found["warnings"] == []
     assert freed == pytest.approx(saved, rel=0.001) if saved else freed > MIB
@@ -75,7 +77,8 @@ SAVE_AND_LOAD = """
 
 
 @pytest.mark.parametrize(
-    ("backend", "python"), [("torch", TORCHES["new"]), ("tensorflow", TENSORFLOW), ("jax", JAX)],
+    ("backend", "python"),
+    [("torch", TORCHES["new"]), ("tensorflow", TENSORFLOW), ("jax", JAX)],
     ids=["torch", "tensorflow", "jax"],
 )
 def test_a_keras_model_that_is_saved_loaded_and_dropped(backend, python, tmp_path):

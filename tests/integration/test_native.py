@@ -35,14 +35,36 @@ def built(tmp_path_factory):
             return folders[binding]
         folder = folders[binding] = tmp_path_factory.mktemp(binding)
         if binding == "cython":
-            run(PYTHON, "-m", "cython", "--cplus", SOURCES / "holders.pyx", "-o", folder / "holders.cc")
+            run(
+                PYTHON,
+                "-m",
+                "cython",
+                "--cplus",
+                SOURCES / "holders.pyx",
+                "-o",
+                folder / "holders.cc",
+            )
             build(folder, "holders", "g++", folder / "holders.cc")
         elif binding == "pybind11":
-            build(folder, "holders", "g++", SOURCES / "holders.cc", "-I" + ask_python("pybind11.get_include()"))
+            build(
+                folder,
+                "holders",
+                "g++",
+                SOURCES / "holders.cc",
+                "-I" + ask_python("pybind11.get_include()"),
+            )
         else:
             own = Path(ask_python("nanobind.include_dir()")).parent
             includes = [f"-I{own / 'include'}", f"-I{own / 'ext/robin_map/include'}"]
-            build(folder, "holders", "g++", SOURCES / "holders.cc", own / "src/nb_combined.cpp", "-DNANOBIND", *includes)
+            build(
+                folder,
+                "holders",
+                "g++",
+                SOURCES / "holders.cc",
+                own / "src/nb_combined.cpp",
+                "-DNANOBIND",
+                *includes,
+            )
         return folder
 
     return folder_with
@@ -145,7 +167,11 @@ def test_an_untracked_object_with_a_leaked_count_is_found(python, tmp_path):
     with Script(tmp_path, source, python) as script:
         lost, held = script.report()["findings"]
     assert (lost["kind"], lost["bytes"]) == ("refcount", 6 * MIB)
-    assert (held["kind"], held["other_holders"], held["fixes"][0]["frees_bytes"]) == ("retained", "native", 0)
+    assert (held["kind"], held["other_holders"], held["fixes"][0]["frees_bytes"]) == (
+        "retained",
+        "native",
+        0,
+    )
 
 
 def test_the_debug_allocator_hides_no_leaked_count(python, tmp_path, monkeypatch):
@@ -170,7 +196,11 @@ def test_what_live_native_memory_owns_is_no_leak(python, tmp_path):
     """
     with Script(tmp_path, source, python) as script:
         found = script.report()
-    assert [(f["kind"], f["bytes"] // MIB) for f in found["findings"]] == [("retained", 4), ("retained", 3), ("retained", 2)]
+    assert [(f["kind"], f["bytes"] // MIB) for f in found["findings"]] == [
+        ("retained", 4),
+        ("retained", 3),
+        ("retained", 2),
+    ]
 
 
 def test_what_only_a_running_call_holds_is_no_leak(python, tmp_path):

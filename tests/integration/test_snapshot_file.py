@@ -39,7 +39,9 @@ def test_the_sample_of_a_real_process_still_opens_whole():
 def test_the_sample_with_leaked_counts_still_opens_whole():
     """Three lists, each with a bytearray, that were passed to Py_IncRef."""
     found = report("leaks", SAMPLE.with_stem("version-2"))
-    assert [(f["kind"], f["bytes"], f["instances"]) for f in found["findings"]] == [("refcount", 3 * MIB, 3)]
+    assert [(f["kind"], f["bytes"], f["instances"]) for f in found["findings"]] == [
+        ("refcount", 3 * MIB, 3)
+    ]
     assert found["explained"]["inferred_references"] > 0
 
 

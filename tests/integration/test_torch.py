@@ -109,7 +109,9 @@ def test_composite_tensors_own_their_parts_and_fake_ones_nothing(torch_python, t
 
 
 def test_a_back_ends_own_format_is_warned_of(tmp_path):
-    with Script(tmp_path, "import torch; PACKED = torch.ones(9).to_mkldnn()", TORCHES["old"]) as script:
+    with Script(
+        tmp_path, "import torch; PACKED = torch.ones(9).to_mkldnn()", TORCHES["old"]
+    ) as script:
         (warning,) = script.report()["warnings"]
     assert "not counted" in warning
 

@@ -4,7 +4,6 @@ graph owns the leaf. The fix turns the cache off.
 """
 
 import torch
-
 from _case import DEVICE, FIXED, run, watch
 
 PROBE = torch.randn(2, 1024, device=DEVICE, requires_grad=True)

@@ -4,9 +4,8 @@ keeps itself and its neighbours alive. The fix closes over the one value that is
 """
 
 import torch
-from torch.utils.checkpoint import checkpoint
-
 from _case import DEVICE, FIXED, run, watch
+from torch.utils.checkpoint import checkpoint
 
 BIAS = torch.zeros((), device=DEVICE, requires_grad=True)
 

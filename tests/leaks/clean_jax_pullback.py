@@ -5,7 +5,6 @@ is live on purpose.
 
 import jax
 import jax.numpy as jnp
-
 from _case import run, watch
 
 TABLE = jnp.ones((1024, 1024))

@@ -4,9 +4,8 @@ gradient hook keeps only a number.
 """
 
 import torch
-from torch.utils.checkpoint import checkpoint
-
 from _case import DEVICE, run, watch
+from torch.utils.checkpoint import checkpoint
 
 CELL = torch.nn.GRU(256, 64).to(DEVICE)
 HEAD = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.Tanh()).to(DEVICE)

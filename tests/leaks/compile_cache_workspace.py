@@ -7,7 +7,6 @@ import gc
 import itertools
 
 import torch
-
 from _case import DEVICE, FIXED, run, watch
 
 DEPTHS = itertools.count(1)
@@ -19,7 +18,7 @@ class StaticRunner:
         self.arena = watch(torch.zeros(1 << 20, device=DEVICE))
 
     def launch(self, x):
-        staged = self.arena[:x.numel()].view_as(x).copy_(x)
+        staged = self.arena[: x.numel()].view_as(x).copy_(x)
         return self.graph(staged)
 
 

@@ -11,9 +11,8 @@ os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 import torch
 import torch.distributed as dist
-from torch.nn.parallel import DistributedDataParallel
-
 from _case import FIXED, run, watch
+from torch.nn.parallel import DistributedDataParallel
 
 
 def averaging_hook(wrapper):

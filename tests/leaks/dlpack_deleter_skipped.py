@@ -6,23 +6,30 @@ a count that nobody owns. The fix calls the deleter.
 import ctypes
 
 import torch
-from torch.utils.dlpack import to_dlpack
-
 from _case import FIXED, run, watch
+from torch.utils.dlpack import to_dlpack
 
 USED = b"used_dltensor"
 get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi))
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 set_name = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_SetName", ctypes.pythonapi))
+    ("PyCapsule_SetName", ctypes.pythonapi)
+)
 
 
 class Managed(ctypes.Structure):
-    _fields_ = [("data", ctypes.POINTER(ctypes.c_float)), ("device", ctypes.c_int32 * 2),
-                ("ndim", ctypes.c_int32), ("dtype", ctypes.c_uint32),
-                ("shape", ctypes.c_void_p), ("strides", ctypes.c_void_p),
-                ("byte_offset", ctypes.c_uint64), ("context", ctypes.c_void_p),
-                ("deleter", ctypes.PYFUNCTYPE(None, ctypes.c_void_p))]
+    _fields_ = [
+        ("data", ctypes.POINTER(ctypes.c_float)),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint32),
+        ("shape", ctypes.c_void_p),
+        ("strides", ctypes.c_void_p),
+        ("byte_offset", ctypes.c_uint64),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.PYFUNCTYPE(None, ctypes.c_void_p)),
+    ]
 
 
 def first_value(capsule):

@@ -5,7 +5,6 @@ a key. The fix passes only the pytree's array to the jitted function.
 
 import jax
 import jax.numpy as jnp
-
 from _case import FIXED, run, watch
 
 

@@ -5,7 +5,6 @@ The fix wraps the function in jax.checkpoint, so that only the shard is kept.
 
 import jax
 import jax.numpy as jnp
-
 from _case import FIXED, run, watch
 
 

@@ -4,7 +4,6 @@ that owns the node. The fix keeps a detached output.
 """
 
 import torch
-
 from _case import DEVICE, FIXED, run, watch
 
 FEATURES = torch.nn.Linear(16, 1024, device=DEVICE)

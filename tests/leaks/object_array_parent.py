@@ -6,7 +6,6 @@ gc.collect(). The fix makes the back pointer a weak proxy.
 import weakref
 
 import numpy as np
-
 from _case import FIXED, run, watch
 
 

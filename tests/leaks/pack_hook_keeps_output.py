@@ -6,7 +6,6 @@ break the cycle, but a scoring pass never calls it. The fix packs a detached ali
 import collections
 
 import torch
-
 from _case import DEVICE, FIXED, run, watch
 
 SAVED_BYTES = collections.Counter()

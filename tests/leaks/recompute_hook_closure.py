@@ -4,9 +4,8 @@ the tensors in the list own those nodes. The fix lists detached aliases.
 """
 
 import torch
-from torch.autograd.graph import saved_tensors_hooks
-
 from _case import DEVICE, FIXED, run, watch
+from torch.autograd.graph import saved_tensors_hooks
 
 PHASE = torch.zeros((), device=DEVICE, requires_grad=True)
 

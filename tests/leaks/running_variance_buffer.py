@@ -4,7 +4,6 @@ behind the buffer's grad_fn. The fix updates the buffer from a detached batch.
 """
 
 import torch
-
 from _case import DEVICE, FIXED, run, watch
 
 

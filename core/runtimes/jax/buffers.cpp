@@ -80,7 +80,7 @@ void Buffers::read(const python::Object& buffer) {
 // The tracked buffer has a raw one, which has an async value. That has {data, size} if it
 // borrows its memory, and otherwise points at an object that has them.
 void Buffers::add_host_buffer(Buffer buffer, Address tracked_field) {
-  constexpr uint64_t kMemory = 72, kSize = 80;
+  constexpr uint64_t kMemory = 72, kSize = 80, kDeleterSize = 48;
   const Address tracked = memory_.pointer(tracked_field);
   if (tracked == Address::Null) return;  // deleted, or donated to a computation
   for (const uint64_t offset : {3 * kWord, 4 * kWord}) {
@@ -91,7 +91,7 @@ void Buffers::add_host_buffer(Buffer buffer, Address tracked_field) {
     if (!is_own && memory_.word(value + kSize) != buffer.bytes) continue;
     buffer.data = is_own ? memory_.pointer(memory + kWord) : memory;
     if (is_own && counted_data_.insert(buffer.data).second) break;
-    walker_.add_lead(tracked_field, kWord);
+    if (!is_own) walker_.add_lead(value + kSize + kWord, kDeleterSize);
     bench_.loans.push_back({buffer});
     return;
   }
