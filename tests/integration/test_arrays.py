@@ -62,7 +62,8 @@ def test_a_dlpack_capsule_holds_its_tensor_until_it_is_used(torch_python, tmp_pa
     with Script(tmp_path, source, torch_python) as script:
         found = script.report()
     assert {f["bytes"] // MIB: labels(f) for f in found["findings"]} == {
-        1: ["__main__.OF_TENSOR"], 2: ["__main__.OF_ARRAY"], 3: ["__main__.CONSUMER"], 4: ["__main__.AS_ARRAY"],
+        1: ["__main__.OF_TENSOR"], 2: ["__main__.OF_ARRAY"],
+        3: ["__main__.CONSUMER"], 4: ["__main__.AS_ARRAY"],
     }  # fmt: skip
     assert (found["devices"][0]["bytes"] // MIB, found["warnings"]) == (10, [])
 

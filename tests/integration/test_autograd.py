@@ -178,7 +178,8 @@ def test_leaked_objects_take_their_graphs_with_them(torch_python, tmp_path):
 def test_what_only_cpp_holds_is_counted_and_no_leak(torch_python, tmp_path):
     source = f"""
     import torch
-    torch.distributed.init_process_group("gloo", init_method="file://{tmp_path}/store", rank=0, world_size=1)
+    torch.distributed.init_process_group(
+        "gloo", init_method="file://{tmp_path}/store", rank=0, world_size=1)
     DDP = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1024, 1024, bias=False))
     FUTURE = torch.futures.Future()
     FUTURE.set_result(torch.ones(3 << 18))

@@ -7,8 +7,8 @@ from support import JAX, MIB, TENSORFLOW, TORCHES, Script, labels, leaks_in
 
 GPT2 = """
 from transformers import GPT2Config, GPT2LMHeadModel
-MODEL = GPT2LMHeadModel(GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=8000, use_cache=False,
-                                   bos_token_id=0, eos_token_id=0)).train()
+MODEL = GPT2LMHeadModel(GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=8000,
+                                   use_cache=False, bos_token_id=0, eos_token_id=0)).train()
 def forward():
     tokens = torch.randint(0, 8000, (4, 128))
     return MODEL(tokens, labels=tokens).loss
@@ -72,7 +72,8 @@ SAVE_AND_LOAD = """
         if keep:
             KEPT.append(loaded)
     def weights_alive():
-        return sum(isinstance(each, keras.Variable) and each.shape == (1024, 1024) for each in gc.get_objects())
+        variables = [each for each in gc.get_objects() if isinstance(each, keras.Variable)]
+        return sum(each.shape == (1024, 1024) for each in variables)
 """
 
 

@@ -25,7 +25,8 @@ PROGRAM = """
         return tape, total
     TAPE, TOTAL = record()
 
-    BY_IDENTITY, WEAKLY = object_identity.ObjectIdentityDictionary(), object_identity.ObjectIdentityWeakSet()
+    BY_IDENTITY = object_identity.ObjectIdentityDictionary()
+    WEAKLY = object_identity.ObjectIdentityWeakSet()
     BY_IDENTITY[fresh(3)] = 1
     WEAKLY.add(PLAIN)
 

@@ -102,8 +102,8 @@ def test_composite_tensors_own_their_parts_and_fake_ones_nothing(torch_python, t
         sizes = {owner: row["bytes"] for owner, row in owners_in(script).items()}
         assert script.report()["warnings"] == []
     assert sizes.items() >= {
-        "COO._indices()": 1600, "COO._values()": 400, "CSR.crow_indices()": 408, "CSR.values()": 200,
-        "NESTED": 400, "NESTED._nested_tensor_size()": 16, "SUBCLASS": 36,
+        "COO._indices()": 1600, "COO._values()": 400, "CSR.crow_indices()": 408,
+        "CSR.values()": 200, "NESTED": 400, "NESTED._nested_tensor_size()": 16, "SUBCLASS": 36,
     }.items()  # fmt: skip
     assert max(sizes.values()) < MIB
 
