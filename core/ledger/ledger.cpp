@@ -80,6 +80,7 @@ std::vector<bool> reached_from_roots(const Snapshot& draft) {
 /// pointers still name, so a thread that is at work on several is believed before anything else,
 /// and a dead object after the libraries.
 void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSearch& search) {
+  enum class Rank : uint8_t { Lender, AtWork, Usual, Doubtful };  // within a source
   constexpr uint32_t kAtWork = 4;
   const auto is_short_lived = [&](const Hit& hit) {
     const Shape shape = draft.shape(hit.target);
@@ -91,15 +92,15 @@ void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSe
   std::ranges::stable_sort(search.hits, {}, [&](const Hit& hit) {
     const uint32_t index = search.places[hit.place].seed;
     const Seed& seed = search.seeds[index];
+    if (!is_short_lived(hit)) return std::pair(seed.source, Rank::Usual);
+    if (seed.source == Source::Stack && in_reach[index] >= kAtWork)
+      return std::pair(Source::Object, Rank::AtWork);
+    if (seed.source != Source::Object) return std::pair(seed.source, Rank::Usual);
     // A buffer that borrows its memory is known to keep the lender.
-    if (seed.source == Source::Object && draft.shape(seed.owner) == Shape::Storage &&
-        draft.shape(hit.target) == Shape::Tensor)
-      return -2;
-    if (is_short_lived(hit) && seed.source == Source::Stack && in_reach[index] >= kAtWork)
-      return -1;
-    const bool is_doubtful =
-        is_short_lived(hit) && seed.source == Source::Object && !rooted[raw(seed.owner)];
-    return is_doubtful ? 2 * raw(Source::Library) + 1 : 2 * raw(seed.source);
+    if (draft.shape(seed.owner) == Shape::Storage && draft.shape(hit.target) == Shape::Tensor)
+      return std::pair(Source::Object, Rank::Lender);
+    return rooted[raw(seed.owner)] ? std::pair(Source::Object, Rank::Usual)
+                                   : std::pair(Source::Library, Rank::Doubtful);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "ledger/non_owners.h"
 #include "ledger/python_blocks.h"
 
 namespace unpin::ledger {
@@ -38,7 +39,8 @@ class Searcher {
         memory_(walker.memory()),
         heap_(heap),
         wanted_(wanted),
-        progress_(progress) {
+        progress_(progress),
+        non_owners_(walker, heap) {
     for (const auto& [address, node] : wanted) wanted_pages_.set(address, &wanted_);
     result.place_of_chunk.assign(heap.chunks().size(), kNone);
     for (const Buffer& buffer : walker.draft().buffers) {
@@ -97,21 +99,6 @@ class Searcher {
       scan(add_place(words.start, Address::Null, kNone), words);
   }
 
-  /// pybind11 says whether an instance owns its C++ object or only refers to one.
-  bool only_refers(NodeId node, const python::Type& type) {
-    constexpr uint64_t kFlags = 48;
-    constexpr uint8_t kOwnsOrHasHolder = 0b101;
-    const Snapshot& draft = walker_.draft();
-    const auto [entry, is_new] = is_pybind11_.try_emplace(type.id);
-    if (is_new) {
-      entry->second = std::ranges::any_of(draft.ancestors_of(type.id), [&](ClassId ancestor) {
-        return draft.strings[draft.classes[ancestor].name] == "pybind11_object";
-      });
-    }
-    return entry->second &&
-           (memory_.get<uint8_t>(draft.address[node] + kFlags) & kOwnsOrHasHolder) == 0;
-  }
-
   void start_from_objects(Lead::Trust trust, Source source) {
     for (const Lead& lead : walker_.leads()) {
       if (lead.trust == trust) start({source, lead.owner}, std::span(&lead.words, 1));
@@ -119,7 +106,7 @@ class Searcher {
     const Snapshot& draft = walker_.draft();
     for (const NodeId node : draft.nodes()) {
       const python::Type& type = walker_.types()[draft.class_of[node]];
-      if (type.unknown_from == 0 || only_refers(node, type) != (source == Source::Borrower))
+      if (type.unknown_from == 0 || non_owners_.only_refers(node) != (source == Source::Borrower))
         continue;
       constexpr uint64_t kMostItems = uint64_t{1} << 24U;
       const Address object = draft.address[node];
@@ -174,42 +161,10 @@ class Searcher {
     }
   }
 
-  /// pybind11 and nanobind map each C++ object to its instance, and own neither.
-  bool is_in_instance_table(Address instance, Address pointer) {
-    constexpr uint64_t kValue = 16, kInlineValue = 24;
-    const Address key = memory_.pointer(pointer - kWord);
-    return could_be_pointer(raw(key)) &&
-           (key == memory_.pointer(instance + kValue) || key == instance + kInlineValue) &&
-           !walker_.is_accounted_for(key + (key == instance + kInlineValue ? 2 * kWord : 0));
-  }
-
-  /// CPython keeps spare lists and dicts in arrays of 80, and leaves a pointer behind when it takes
-  /// one out. Nothing else in its state is a run of heap pointers that zeros fill up to that
-  /// length.
-  bool is_in_free_list(NodeId target, Address pointer) {
-    constexpr uint64_t kArraySize = 80 * kWord, kShortestRun = 3 * kWord;
-    const Shape shape = walker_.draft().shape(target);
-    const Address runtime = walker_.python().runtime;
-    if ((shape != Shape::List && shape != Shape::Dict) || pointer < runtime ||
-        heap_.library_at(pointer) != heap_.library_at(runtime))
-      return false;
-    const auto is_filled = [&](Address slot) {
-      return could_be_pointer(memory_.word(slot)) &&
-             heap_.library_at(memory_.pointer(slot)) == nullptr;
-    };
-    Address first = pointer;
-    while (pointer < first + kArraySize && is_filled(first - kWord)) first = first - kWord;
-    Address slot = pointer;
-    while (slot < first + kArraySize && is_filled(slot)) slot = slot + kWord;
-    if (slot < first + kShortestRun) return false;
-    while (slot < first + kArraySize && memory_.word(slot) == 0) slot = slot + kWord;
-    return slot >= first + kArraySize;
-  }
-
   void follow(Address value, Address pointer, uint32_t from) {
     if (wanted_pages_.find(value) != nullptr) {
       if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) {
-        if (!is_in_instance_table(value, pointer) && !is_in_free_list(wanted->second, pointer))
+        if (!non_owners_.includes(wanted->second, pointer))
           result_.hits.push_back({from, wanted->second, pointer});
         return;
       }
@@ -298,9 +253,9 @@ class Searcher {
   const HeapMap& heap_;
   const absl::flat_hash_map<Address, NodeId>& wanted_;
   Progress& progress_;
+  NonOwners non_owners_;
   PageTable<const void> wanted_pages_;
   absl::flat_hash_map<Address, uint32_t> place_of_pooled_;
-  absl::flat_hash_map<ClassId, bool> is_pybind11_;
   std::vector<AddressRange> passed_over_;
   std::deque<std::vector<Step>> pending_;  // by how much further they are than the place at hand
 };

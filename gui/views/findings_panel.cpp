@@ -84,7 +84,7 @@ QString what_is_folded(const Listing& listing) {
   }
   if (folded.empty_cycles != 0)
     parts << to_qt(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
-  if (folded.lost_counts != 0) parts << to_qt(counted(folded.lost_counts, "leftover count"));
+  if (folded.lost_counts != 0) parts << to_qt(counted(folded.lost_counts, "small leaked count"));
   if (listing.unlisted_objects != 0)
     parts << to_qt("the holders of " + counted(listing.unlisted_objects, "more object"));
   return parts.isEmpty() ? "" : "Not shown: " + parts.join(", ") + ".";

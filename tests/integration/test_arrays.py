@@ -51,6 +51,19 @@ def test_a_cycle_through_an_object_array_outlives_the_collector(script):
     assert (finding["kind"], finding["bytes"] // MIB) == ("uncollectable", 6)
 
 
+def test_an_array_that_c_keeps_beside_its_data_pointer_is_no_leak(torch_python, tmp_path):
+    source = """
+    import numpy
+    def keep(array):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(array))
+        return (ctypes.c_void_p * 4)(array.ctypes.data, id(array))
+    RECORDS = [keep(numpy.ones(1 << 17)) for _ in range(3)]
+    """
+    with Script(tmp_path, source, torch_python) as script:
+        (finding,) = script.report()["findings"]
+    assert (finding["kind"], finding["bytes"]) == ("retained", 3 * MIB)
+
+
 def test_a_dlpack_capsule_holds_its_tensor_until_it_is_used(torch_python, tmp_path):
     source = """
     import numpy, torch

@@ -1,0 +1,62 @@
+#include "ledger/non_owners.h"
+
+#include <algorithm>
+
+namespace unpin::ledger {
+
+using platform::kWord;
+
+bool NonOwners::is_pybind11(NodeId node) {
+  const Snapshot& draft = walker_.draft();
+  const auto [entry, is_new] = is_pybind11_.try_emplace(draft.class_of[node]);
+  if (is_new) {
+    entry->second = std::ranges::any_of(draft.ancestors_of(entry->first), [&](ClassId ancestor) {
+      return draft.strings[draft.classes[ancestor].name] == "pybind11_object";
+    });
+  }
+  return entry->second;
+}
+
+bool NonOwners::only_refers(NodeId instance) {
+  constexpr uint64_t kFlags = 48;
+  constexpr uint8_t kOwnsOrHasHolder = 0b101;
+  return is_pybind11(instance) &&
+         (memory_.get<uint8_t>(walker_.draft().address[instance] + kFlags) & kOwnsOrHasHolder) == 0;
+}
+
+// Both libraries map each C++ object to its instance. pybind11's instance points at the object,
+// and nanobind's has it inside, at an offset that it states in the same place.
+bool NonOwners::is_in_instance_table(NodeId target, Address pointer) {
+  constexpr uint64_t kValue = 16;
+  const Address instance = walker_.draft().address[target];
+  const Address key = memory_.pointer(pointer - kWord);
+  if (is_pybind11(target)) return key == memory_.pointer(instance + kValue);
+  const auto offset = memory_.get<uint32_t>(instance + kValue);
+  return walker_.draft().shape(target) == Shape::Object && offset > kValue &&
+         key == instance + offset;
+}
+
+// CPython keeps spare lists and dicts in arrays of 80, and leaves a pointer behind when it takes
+// one out. Nothing else in its state is a run of heap pointers that zeros fill up to that
+// length.
+bool NonOwners::is_in_free_list(NodeId target, Address pointer) {
+  constexpr uint64_t kArraySize = 80 * kWord, kShortestRun = 3 * kWord;
+  const Shape shape = walker_.draft().shape(target);
+  const Address runtime = walker_.python().runtime;
+  if ((shape != Shape::List && shape != Shape::Dict) || pointer < runtime ||
+      heap_.library_at(pointer) != heap_.library_at(runtime))
+    return false;
+  const auto is_filled = [&](Address slot) {
+    return memory_.word(slot) >= platform::kPageSize &&
+           heap_.library_at(memory_.pointer(slot)) == nullptr;
+  };
+  Address first = pointer;
+  while (pointer < first + kArraySize && is_filled(first - kWord)) first = first - kWord;
+  Address slot = pointer;
+  while (slot < first + kArraySize && is_filled(slot)) slot = slot + kWord;
+  if (slot < first + kShortestRun) return false;
+  while (slot < first + kArraySize && memory_.word(slot) == 0) slot = slot + kWord;
+  return slot >= first + kArraySize;
+}
+
+}  // namespace unpin::ledger
