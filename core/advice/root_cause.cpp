@@ -25,7 +25,8 @@ std::string root_cause(const Snapshot& snapshot, const Finding& finding) {
   }
   for (const Hop& hop : trace.path) {
     const Label& label = snapshot.label(hop.edge);
-    if (reason == Reason::Capture && label.kind == LabelKind::Native && label.name != StringId::Empty)
+    if (reason == Reason::Capture && label.kind == LabelKind::Native &&
+        label.name != StringId::Empty)
       return fmt::format("The {} keep the closure.", snapshot.strings[label.name]);
     if (describe_edge(snapshot, hop.edge).starts_with("['CustomGradient-")) {
       return "Each trace of a tf.custom_gradient function registers its gradient, and with it the "

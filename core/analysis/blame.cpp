@@ -93,7 +93,8 @@ std::optional<Culprit> Blame::holder_of_graph(uint32_t tensor) const {
     const EdgeClassId id = scene_.region.links[scene_.tree.via[node]].edge_class;
     if (id != EdgeClassId::None && study_.classes()[id].cuttable) {
       // What native code keeps cannot be detached from Python.
-      return study_.classes()[id].native ? std::nullopt : std::optional(Culprit{id, Reason::KeepsGraph});
+      return study_.classes()[id].native ? std::nullopt
+                                         : std::optional(Culprit{id, Reason::KeepsGraph});
     }
     node = scene_.tree.parent[node];
     if (snapshot_.shape(scene_.region.nodes[node]) == Shape::Backward) break;
@@ -211,13 +212,16 @@ std::optional<Culprit> Blame::where_it_multiplies(std::span<const uint32_t> step
 
 /// A cache of traces or of compiled code is to blame, unless a registry keeps it. Better still is
 /// the capture by which a closure of the user's has brought the buffers there.
-std::optional<Culprit> Blame::what_is_traced(std::span<const uint32_t> steps, std::optional<Culprit> registry) {
+std::optional<Culprit> Blame::what_is_traced(std::span<const uint32_t> steps,
+                                             std::optional<Culprit> registry) {
   std::optional<Culprit> cache;
   for (const uint32_t index : steps) {
     const Culprit step = *patterns_[index].step;
     if (!cache && step == registry) break;
-    if (!cache && (step.reason == Reason::TraceCapture || step.reason == Reason::JitCache)) cache = step;
-    if (cache && step.reason == Reason::Capture && study_.evidence(step.edges).in_user_code) return step;
+    if (!cache && (step.reason == Reason::TraceCapture || step.reason == Reason::JitCache))
+      cache = step;
+    if (cache && step.reason == Reason::Capture && study_.evidence(step.edges).in_user_code)
+      return step;
   }
   return cache;
 }

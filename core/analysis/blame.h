@@ -44,7 +44,8 @@ class Blame {
   std::vector<uint32_t> steps_of(uint32_t pattern) const;
   std::optional<Culprit> judge_dead(uint32_t pattern, bool leave_cycle);
   std::optional<Culprit> judge_live(uint32_t pattern, bool small_view, bool is_registered);
-  std::optional<Culprit> what_is_traced(std::span<const uint32_t> steps, std::optional<Culprit> registry);
+  std::optional<Culprit> what_is_traced(std::span<const uint32_t> steps,
+                                        std::optional<Culprit> registry);
   std::optional<Culprit> where_it_multiplies(std::span<const uint32_t> steps, bool is_registered);
 
   Study& study_;

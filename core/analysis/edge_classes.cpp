@@ -85,9 +85,12 @@ void EdgeClasses::name_caches_after_functions() {
     const Label& label = snapshot_.label(link.edge);
     if (label.kind != LabelKind::Native || label.name == StringId::Empty) continue;
     const NodeId holder = whole_.nodes[link.from];
-    const NodeId code = snapshot_.shape(holder) == Shape::Code ? holder : snapshot_.follow(holder, "__wrapped__");
-    if (code != NodeId::None && snapshot_.scope(code) != ScopeId::None && origin_of(snapshot_, code) == Origin::User)
-      functions[link.edge_class].emplace(without_locals(scope_name(snapshot_, snapshot_.scope(code))));
+    const NodeId code =
+        snapshot_.shape(holder) == Shape::Code ? holder : snapshot_.follow(holder, "__wrapped__");
+    if (code != NodeId::None && snapshot_.scope(code) != ScopeId::None &&
+        origin_of(snapshot_, code) == Origin::User)
+      functions[link.edge_class].emplace(
+          without_locals(scope_name(snapshot_, snapshot_.scope(code))));
   }
   for (const auto& [id, names] : functions) {
     EdgeClass& cache = classes_[id];

@@ -77,10 +77,10 @@ std::vector<bool> reached_from_roots(const Snapshot& draft) {
 }
 
 /// Puts the likeliest owners first. A runtime's objects are made at every step, in blocks that old
-/// pointers still name, so a thread that is at work on several is believed before anything else,
+/// pointers still name, so a thread that is at work on several is believed before loose pointers,
 /// and a dead object after the libraries.
 void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSearch& search) {
-  enum class Rank : uint8_t { Lender, AtWork, Usual, Doubtful };  // within a source
+  enum class Rank : uint8_t { Lender, InVector, AtWork, Usual, Doubtful };  // within a source
   constexpr uint32_t kAtWork = 4;
   const auto is_short_lived = [&](const Hit& hit) {
     const Shape shape = draft.shape(hit.target);
@@ -99,6 +99,7 @@ void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSe
     // A buffer that borrows its memory is known to keep the lender.
     if (draft.shape(seed.owner) == Shape::Storage && draft.shape(hit.target) == Shape::Tensor)
       return std::pair(Source::Object, Rank::Lender);
+    if (search.places[hit.place].is_vector) return std::pair(Source::Object, Rank::InVector);
     return rooted[raw(seed.owner)] ? std::pair(Source::Object, Rank::Usual)
                                    : std::pair(Source::Library, Rank::Doubtful);
   });

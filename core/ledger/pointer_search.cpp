@@ -228,23 +228,24 @@ class Searcher {
         result_.seeds[result_.places[step.from].seed].source == Source::Stack;
     if (!is_from_stack && is_on_a_free_list(walker_, step.block)) return;
     const uint32_t place = place_of(step) = add_place(step.block.start, step.pointer, step.from);
-    const AddressRange words = words_in_use(step);
+    const AddressRange whole{step.block.start, step.block.start + step.block.size};
+    const std::optional<AddressRange> elements = elements_in(whole, step.pointer);
+    result_.places[place].is_vector = elements.has_value();
+    const AddressRange words = elements.value_or(whole);
     if (is_plain_data(words)) return;
     scan(place, words);
-    if (const Address end = step.block.start + step.block.size; words.end + kWord < end)
-      passed_over_.push_back({words.end, end});
+    if (words.end + kWord < whole.end) passed_over_.push_back({words.end, whole.end});
   }
 
   /// Past the end of a std::vector are the elements that it once had.
-  AddressRange words_in_use(const Step& step) {
-    const AddressRange whole{step.block.start, step.block.start + step.block.size};
-    const View vector = memory_.view(step.pointer, 3 * kWord);
+  std::optional<AddressRange> elements_in(AddressRange whole, Address pointer) {
+    const View vector = memory_.view(pointer, 3 * kWord);
     const Address last = vector.pointer(kWord), end = vector.pointer(2 * kWord);
     const bool is_vector = vector.pointer(0) == whole.start && whole.start <= last && last <= end &&
                            end <= whole.end && whole.end < end + 4 * kWord;
     // An iterator of a std::deque has that shape too, and then the place in its map of the block.
-    const bool is_deque = memory_.pointer(memory_.pointer(step.pointer + 3 * kWord)) == whole.start;
-    return is_vector && !is_deque ? AddressRange{whole.start, last} : whole;
+    const bool is_deque = memory_.pointer(memory_.pointer(pointer + 3 * kWord)) == whole.start;
+    return is_vector && !is_deque ? std::optional(AddressRange{whole.start, last}) : std::nullopt;
   }
 
   PointerSearch& result_;

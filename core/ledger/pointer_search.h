@@ -26,6 +26,7 @@ struct Place {
   Address pointer;  // where the pointer to it is; null for the words of a seed
   uint32_t parent;  // the place that has that pointer; kNone for the words of a seed
   uint32_t seed;
+  bool is_vector = false;       // the elements of a std::vector, which are seldom stale
   uint32_t last_other = kNone;  // into PointerSearch::others
 };
 

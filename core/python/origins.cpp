@@ -12,7 +12,9 @@ Origin origin_of_file(std::string_view file, std::string_view standard_folder) {
     return file.find(part) != std::string_view::npos;
   };
   // Cython names a source by its place in the package.
-  if ((file.ends_with(".pyx") && !file.starts_with('/')) || contains("/site-packages/") || contains("/dist-packages/")) return Origin::Library;
+  if ((file.ends_with(".pyx") && !file.starts_with('/')) || contains("/site-packages/") ||
+      contains("/dist-packages/"))
+    return Origin::Library;
   return file.starts_with("<frozen ") || contains(standard_folder) ? Origin::Standard
                                                                    : Origin::User;
 }

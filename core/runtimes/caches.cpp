@@ -17,11 +17,15 @@ void unite_caches(python::Walker& walker, std::string_view name,
   };
   for (const NodeId node : draft.nodes()) {
     // Only these can have such edges, and most of a heap is neither.
-    const bool may_be_cache = draft.has(node, NodeFlag::Folded) ||
-        (draft.edges(node).size() != 0 && draft.label(EdgeId{draft.edges_end[node] - 1}).kind == LabelKind::Native);
+    const bool may_be_cache =
+        draft.has(node, NodeFlag::Folded) ||
+        (draft.edges(node).size() != 0 &&
+         draft.label(EdgeId{draft.edges_end[node] - 1}).kind == LabelKind::Native);
     if (!may_be_cache) continue;
     for (const EdgeId edge : draft.edges(node)) {
-      if (draft.label(edge).strength == Strength::Strong && belongs(draft.unfolded(node), draft.label(edge))) rename(edge);
+      if (draft.label(edge).strength == Strength::Strong &&
+          belongs(draft.unfolded(node), draft.label(edge)))
+        rename(edge);
     }
   }
   while (!behind.empty()) {

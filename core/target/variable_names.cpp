@@ -34,10 +34,12 @@ VariableNames::VariableNames(Memory& memory, const std::string& path, Address im
   const uint64_t bias = header.e_type == ET_EXEC ? 0 : raw(image);
   const auto sections = read<Elf64_Shdr>(header.e_shoff, header.e_shnum);
   auto table = std::ranges::find(sections, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
-  if (table == sections.end()) table = std::ranges::find(sections, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
+  if (table == sections.end())
+    table = std::ranges::find(sections, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
   if (table == sections.end() || table->sh_link >= sections.size()) return;
   names_offset_ = sections[table->sh_link].sh_offset;
-  for (const Elf64_Sym& symbol : read<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym))) {
+  for (const Elf64_Sym& symbol :
+       read<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym))) {
     if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx >= sections.size() ||
         (sections[symbol.st_shndx].sh_flags & SHF_WRITE) == 0)
       continue;
@@ -49,8 +51,8 @@ VariableNames::VariableNames(Memory& memory, const std::string& path, Address im
 
 std::string VariableNames::at(Address address) const {
   constexpr uint64_t kLongestName = 512;
-  const auto next = std::ranges::upper_bound(variables_, address, {},
-                                             [](const Variable& variable) { return variable.range.start; });
+  const auto next = std::ranges::upper_bound(
+      variables_, address, {}, [](const Variable& variable) { return variable.range.start; });
   if (next == variables_.begin() || !std::prev(next)->range.contains(address)) return {};
   const std::vector<char> name = read<char>(names_offset_ + std::prev(next)->name, kLongestName);
   return {name.begin(), std::ranges::find(name, '\0')};

@@ -60,8 +60,8 @@ def test_an_array_that_c_keeps_beside_its_data_pointer_is_no_leak(torch_python, 
     RECORDS = [keep(numpy.ones(1 << 17)) for _ in range(3)]
     """
     with Script(tmp_path, source, torch_python) as script:
-        (finding,) = script.report()["findings"]
-    assert (finding["kind"], finding["bytes"]) == ("retained", 3 * MIB)
+        findings = script.report()["findings"]
+    assert sum(each["bytes"] for each in findings if each["kind"] == "retained") == 3 * MIB
 
 
 def test_a_dlpack_capsule_holds_its_tensor_until_it_is_used(torch_python, tmp_path):

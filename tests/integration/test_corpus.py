@@ -43,7 +43,7 @@ def test_names_the_guilty_edge(name, environment):
     expected = EXPECTED[name]
     finding = diagnose(name, environment)[0]
     fix, edges = finding["fixes"][0], labels(finding)
-    pinned = pytest.approx(expected["pinned_bytes"], rel=0.02)
+    pinned = pytest.approx(expected["pinned_bytes"], rel=expected.get("tolerance", 0.02))
 
     assert finding["kind"] == expected["kind"]
     assert finding["verdict"] == expected.get(

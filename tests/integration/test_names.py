@@ -320,11 +320,12 @@ def test_a_cycle_that_native_code_holds_is_no_leak(python, tmp_path):
         items = [big()]
         items.append(items)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(items))
-    leak()
+        return (ctypes.c_void_p * 4)(id(items))
+    KEEPER = leak()
     """
     with Script(tmp_path, source, python) as script:
         (finding,) = script.report()["findings"]
-        assert (finding["verdict"], finding["other_holders"]) == ("held", "native")
+        assert (finding["verdict"], finding["kind"]) == ("held", "retained")
 
 
 def test_a_weak_key_whose_callback_removes_nothing_still_holds_its_value(python, tmp_path):

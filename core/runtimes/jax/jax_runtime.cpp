@@ -20,10 +20,14 @@ constexpr std::string_view kIfrtArray = "N3xla4ifrt5ArrayE";
 /// An argument is in the keys of several caches, in C++ and in Python.
 bool is_cache_entry(const Snapshot& draft, NodeId holder, const Label& label) {
   if (!is_entry(label.kind)) return false;
-  const auto has = [&](StringId text, std::string_view part) { return draft.strings[text].find(part) != std::string_view::npos; };
+  const auto has = [&](StringId text, std::string_view part) {
+    return draft.strings[text].find(part) != std::string_view::npos;
+  };
   const Class& type = draft.type(holder);
   if (type.shape == Shape::Native) return has(type.name, "libjax");
-  if (type.shape != Shape::Cache) return has(type.module, "jaxlib") && (has(type.name, "Cache") || has(type.name, "PjitFunction"));
+  if (type.shape != Shape::Cache)
+    return has(type.module, "jaxlib") &&
+           (has(type.name, "Cache") || has(type.name, "PjitFunction"));
   const NodeId function = draft.follow(holder, "<function>");
   const ScopeId scope = function == NodeId::None ? ScopeId::None : draft.scope(function);
   return scope != ScopeId::None && has(draft.scopes[scope].file, "/jax/_src/");
@@ -59,7 +63,8 @@ class JaxRuntime final : public Runtime {
   }
 
   void finish() override {
-    unite_caches(walker_, "jit caches", std::bind_front(is_cache_entry, std::cref(walker_.draft())));
+    unite_caches(walker_, "jit caches",
+                 std::bind_front(is_cache_entry, std::cref(walker_.draft())));
     const Version version(walker_, "jax", "jax.version");
     version.state(kOldest, kNewest);
     version.warn_of(unreadable_ + buffers_.unreadable(), "arrays", "their bytes are not counted");

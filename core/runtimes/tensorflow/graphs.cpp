@@ -19,7 +19,8 @@ class GraphFolder {
         {{"tensorflow.python.eager.polymorphic_function.concrete_function", "ConcreteFunction"}});
     const Instances containers(
         draft_, {{kIdentity, "ObjectIdentityDictionary"}, {kIdentity, "ObjectIdentitySet"}});
-    const Instances caches(draft_, {{"tensorflow.core.function.polymorphism.function_cache", "FunctionCache"}});
+    const Instances caches(
+        draft_, {{"tensorflow.core.function.polymorphism.function_cache", "FunctionCache"}});
     for (const NodeId node : draft_.nodes()) {
       if (draft_.shape(node) == Shape::Graph) {
         fold_graph(node);
@@ -30,7 +31,8 @@ class GraphFolder {
         // Its traces are a function's own make-up; what matters is what they capture.
         for (const std::string_view table : {"_primary", "_dispatch_table"}) {
           if (const EdgeId edge = draft_.edge_named(node, table); edge != EdgeId::None)
-            draft_.label_of[edge] = walker_.builder().label(LabelKind::Attribute, table, LabelFlag::Part);
+            draft_.label_of[edge] =
+                walker_.builder().label(LabelKind::Attribute, table, LabelFlag::Part);
         }
       } else if (containers.contains(node)) {
         fold(node, draft_.edge_named(node, "_storage"));
