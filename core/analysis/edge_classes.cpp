@@ -30,7 +30,7 @@ bool can_be_changed(LabelKind kind, Shape holder) {
   if (kind == LabelKind::Native)
     return holder == Shape::Object || holder == Shape::Native || holder == Shape::Code ||
            holder == Shape::Module;
-  return kind != LabelKind::Fixed && !(is_entry(kind) && holder == Shape::Tuple);
+  return kind != LabelKind::Fixed && (!is_entry(kind) || holder != Shape::Tuple);
 }
 
 /// Of the edges into a container, the one with the lowest rank names it.

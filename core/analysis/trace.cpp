@@ -102,6 +102,13 @@ std::vector<Arc> shortest_loop(Study& study, const Region& region, const Cycle& 
   return loop;
 }
 
+std::string step_along(const Snapshot& snapshot, EdgeId edge) {
+  if (snapshot.label(edge).kind == LabelKind::Native)
+    return fmt::format(" holds {}", class_name(snapshot, snapshot.target[edge]));
+  const std::string text = describe_edge(snapshot, edge);
+  return text.starts_with('.') || text.starts_with('[') ? text : " " + text;
+}
+
 std::string name_of_start(const Snapshot& snapshot, const Region& region, uint32_t index) {
   const NodeId start = snapshot.shown(region.nodes[index]);
   const Shape shape = snapshot.shape(start);
@@ -179,14 +186,8 @@ std::string expression_for(const Snapshot& snapshot, const Scene& scene, uint32_
       if (snapshot.strings[label.name] == "next_functions") continue;
     }
     operation = {};
-    const std::string edge = describe_edge(snapshot, link.edge);
-    if (scene.tree.parent[node] != link.from) {
-      parts.emplace_back(" → weak-keyed value");
-    } else if (label.kind == LabelKind::Native) {
-      parts.push_back(fmt::format(" holds {}", class_name(snapshot, to)));
-    } else {
-      parts.push_back(edge.starts_with('.') || edge.starts_with('[') ? edge : " " + edge);
-    }
+    parts.push_back(scene.tree.parent[node] != link.from ? " → weak-keyed value"
+                                                         : step_along(snapshot, link.edge));
   }
   parts.push_back(scene.tree.parent[node] != kNone ? "…"
                                                    : name_of_start(snapshot, scene.region, node));

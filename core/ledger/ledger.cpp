@@ -96,8 +96,10 @@ void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSe
     if (seed.source == Source::Stack && in_reach[index] >= kAtWork)
       return std::pair(Source::Object, Rank::AtWork);
     if (seed.source != Source::Object) return std::pair(seed.source, Rank::Usual);
-    // A buffer that borrows its memory is known to keep the lender.
-    if (draft.shape(seed.owner) == Shape::Storage && draft.shape(hit.target) == Shape::Tensor)
+    // A buffer that borrows its memory is known to keep the lender, and so is a DLPack capsule.
+    const bool is_borrower = draft.shape(seed.owner) == Shape::Storage ||
+                             draft.strings[draft.type(seed.owner).name] == "PyCapsule";
+    if (is_borrower && draft.shape(hit.target) == Shape::Tensor)
       return std::pair(Source::Object, Rank::Lender);
     if (search.places[hit.place].is_vector) return std::pair(Source::Object, Rank::InVector);
     return rooted[raw(seed.owner)] ? std::pair(Source::Object, Rank::Usual)

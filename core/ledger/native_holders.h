@@ -38,11 +38,11 @@ class NativeHolders {
   Holder holder_of(uint32_t place, Address pointer);
   Holder holder_at_seed(const Seed& seed, Address pointer);
   std::string name_of_variable(uint64_t library, Address pointer);
-  Holder holder_within(uint32_t place, Holder outer);
+  Holder holder_within(uint32_t index, Holder outer);
   NodeId add_node(const std::string& name, Address address, uint32_t owners);
   void link(Holder holder, NodeId target, uint32_t place);
   bool is_rooted(uint32_t place) const;
-  bool is_contested(uint32_t place) const;
+  bool is_contested(uint32_t index) const;
   bool is_below(uint32_t place, uint32_t ancestor) const;
   void add_other_owners(Shared shared);
 

@@ -23,7 +23,10 @@ void unite_caches(python::Walker& walker, std::string_view name,
          draft.label(EdgeId{draft.edges_end[node] - 1}).kind == LabelKind::Native);
     if (!may_be_cache) continue;
     for (const EdgeId edge : draft.edges(node)) {
-      if (draft.label(edge).strength == Strength::Strong &&
+      // A code object also keeps a copy of its own bytecode.
+      const bool is_bytecode =
+          draft.shape(node) == Shape::Code && draft.shape(draft.target[edge]) == Shape::Bytes;
+      if (draft.label(edge).strength == Strength::Strong && !is_bytecode &&
           belongs(draft.unfolded(node), draft.label(edge)))
         rename(edge);
     }

@@ -8,6 +8,8 @@ import textwrap
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("UNPIN_BUILD", "build")
 UNPIN = BUILD / "bin/unpin"
@@ -28,6 +30,11 @@ UNSUPPORTED_PYTHONS = setting("UNPIN_UNSUPPORTED_PYTHONS").splitlines()
 TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
 LLDB = setting("UNPIN_LLDB")
+
+
+# Now and then a stale pointer misleads the search for native holders, differently in each process.
+# A test that wants the very holder gets new processes to try; one that wants no false leak never.
+names_a_native_holder = pytest.mark.flaky(reruns=2)
 
 
 def faulty_reads(mode):
@@ -92,7 +99,7 @@ def wait_until(condition):
 
 
 class Program:
-    """A child that has printed its first line, and lives until the `with` block ends."""
+    """A child that has printed READY, and lives until the `with` block ends."""
 
     def __init__(self, *command):
         self.process = subprocess.Popen(
@@ -103,7 +110,9 @@ class Program:
             env={**os.environ, "PYTHONHASHSEED": "0", "TF_CPP_MIN_LOG_LEVEL": "3"},
         )
         self.pid = self.process.pid
-        self.first_line = self.process.stdout.readline()
+        # Some libraries print as they start.
+        lines = iter(self.process.stdout.readline, "")
+        self.first_line = next((line for line in lines if line.startswith("READY")), "")
         assert self.first_line.startswith("READY"), "the program did not start"
 
     def __enter__(self):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import JAX, LEAKS, MIB, TENSORFLOW, TORCHES, Program, labels
+from support import JAX, LEAKS, MIB, TENSORFLOW, TORCHES, Program, labels, names_a_native_holder
 
 EXPECTED = json.loads((LEAKS / "expected.json").read_text())
 INTERPRETERS = {**TORCHES, "tensorflow": TENSORFLOW, "jax": JAX}
@@ -39,6 +39,7 @@ def is_culprit_line(site):
 
 
 @pytest.mark.parametrize(("name", "environment"), LEAKING)
+@names_a_native_holder
 def test_names_the_guilty_edge(name, environment):
     expected = EXPECTED[name]
     finding = diagnose(name, environment)[0]

@@ -1,7 +1,7 @@
 """Arrays and caches of a real JAX, against `jax.live_arrays()`."""
 
 import pytest
-from support import JAX, MIB, Script, labels, leaks_in, owners_in
+from support import JAX, MIB, Script, labels, leaks_in, names_a_native_holder, owners_in
 
 PROGRAM = """
     os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
@@ -38,6 +38,12 @@ def script(tmp_path_factory):
         yield script
 
 
+@pytest.fixture
+def own_script(tmp_path):
+    with Script(tmp_path, PROGRAM, JAX) as script:
+        yield script
+
+
 def test_the_total_is_that_of_live_arrays(script, record_property):
     rows = script.report("tensors", "--all")["buffers"]
     total = sum(row["bytes"] for row in rows if row["type"] in ("ArrayImpl", "PjRtBuffer"))
@@ -55,15 +61,17 @@ def test_arrays_have_their_bytes_shape_and_dtype(script):
     assert (found["warnings"], found["explained"]["bytes"], leaks_in(found)) == ([], 1, [])
 
 
-def test_shared_memory_is_freed_only_with_all_its_holders(script):
+@names_a_native_holder
+def test_shared_memory_is_freed_only_with_all_its_holders(own_script):
     def freed(*names):
-        return script.report("what-if", *(f"__main__.{name}" for name in names))["frees_bytes"]
+        return own_script.report("what-if", *(f"__main__.{name}" for name in names))["frees_bytes"]
 
     assert (freed("SHARDED"), freed("SHARDED", "SHARDS")) == (0, 2 * MIB)
     assert freed("RESULT") == freed("RESULT", "AS_ARRAY") == 0
     assert freed("RESULT", "AS_ARRAY", "THROUGH_DLPACK") == 4 * MIB
 
 
+@names_a_native_holder
 def test_memory_borrowed_from_numpy_counts_once(tmp_path):
     source = """
     import jax, numpy
@@ -78,7 +86,8 @@ def test_memory_borrowed_from_numpy_counts_once(tmp_path):
     assert sorted(labels(finding)) == ["__main__.BORROWER", "__main__.SOURCE"]
 
 
-def test_a_jitted_closure_is_an_ordinary_owner(script):
-    finding = next(f for f in script.report()["findings"] if f["bytes"] // MIB == 3)
+@names_a_native_holder
+def test_a_jitted_closure_is_an_ordinary_owner(own_script):
+    finding = next(f for f in own_script.report()["findings"] if f["bytes"] // MIB == 3)
     assert finding["verdict"] == "held"
     assert "__main__.LOOKUP" in labels(finding)

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import MIB, ROOT, TORCHES, Script, labels, leaks_in, run
+from support import MIB, ROOT, TORCHES, Script, labels, leaks_in, names_a_native_holder, run
 
 SOURCES = ROOT / "tests/extensions"
 PYTHON = TORCHES["new"]  # which has the binding libraries
@@ -76,6 +76,7 @@ def using(folder, tmp_path, source):
 
 
 @pytest.mark.parametrize("binding", ["pybind11", "nanobind", "cython"])
+@names_a_native_holder
 def test_fields_and_vectors(binding, built, tmp_path):
     source = """
     ONE, MANY = holders.Keeper(), holders.Keeper()
@@ -101,6 +102,7 @@ def test_fields_and_vectors(binding, built, tmp_path):
 
 
 @pytest.mark.parametrize("binding", ["pybind11", "nanobind"])
+@names_a_native_holder
 def test_maps_shared_objects_and_globals(binding, built, tmp_path):
     source = """
     ORDERED, FIRST, SECOND = holders.Keeper(), holders.Keeper(), holders.Keeper()

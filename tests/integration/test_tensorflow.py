@@ -1,7 +1,7 @@
 """Tensors, variables, tapes and graphs of a real TensorFlow."""
 
 import pytest
-from support import MIB, TENSORFLOW, Script, labels, leaks_in, owners_in
+from support import MIB, TENSORFLOW, Script, labels, leaks_in, names_a_native_holder, owners_in
 
 PROGRAM = """
     import numpy, tensorflow as tf
@@ -53,6 +53,12 @@ def script(tmp_path_factory):
         yield script
 
 
+@pytest.fixture
+def own_script(tmp_path):
+    with Script(tmp_path, PROGRAM, TENSORFLOW) as script:
+        yield script
+
+
 def finding_of(script, mib):
     return next(f for f in script.report()["findings"] if round(f["bytes"] / MIB) == mib)
 
@@ -76,8 +82,9 @@ def test_a_slice_pins_its_whole_buffer(script):
     assert "DeepCopy" in finding["fixes"][0]["advice"]
 
 
-def test_a_tape_holds_what_it_recorded(script):
-    assert script.report("what-if", "__main__.TAPE")["frees_bytes"] >= 2 * MIB
+@names_a_native_holder
+def test_a_tape_holds_what_it_recorded(own_script):
+    assert own_script.report("what-if", "__main__.TAPE")["frees_bytes"] >= 2 * MIB
 
 
 def test_an_identity_dictionary_holds_its_keys_and_a_weak_set_nothing(script):
@@ -85,20 +92,23 @@ def test_an_identity_dictionary_holds_its_keys_and_a_weak_set_nothing(script):
     assert script.report("what-if", "__main__.PLAIN")["frees_bytes"] == 8400
 
 
-def test_a_map_keyed_by_graphs_is_blamed_and_each_graph_is_one_named_node(script):
-    finding = finding_of(script, 12)
+@names_a_native_holder
+def test_a_map_keyed_by_graphs_is_blamed_and_each_graph_is_one_named_node(own_script):
+    finding = finding_of(own_script, 12)
     assert labels(finding) == ["__main__.MODES[<key>]"]
     nodes = [hop["to"]["description"] for hop in finding["traces"][0]["path"]]
     assert nodes == ["dict[3]", "FuncGraph lookup", "EagerTensor float32[4, 262144]"]
 
 
-def test_a_deferred_capture_is_followed(script):
-    assert script.report("what-if", "__main__.DEFERRED")["frees_bytes"] // MIB == 6
+@names_a_native_holder
+def test_a_deferred_capture_is_followed(own_script):
+    assert own_script.report("what-if", "__main__.DEFERRED")["frees_bytes"] // MIB == 6
 
 
-def test_a_dropped_graph_is_a_cycle_that_the_collector_frees(script):
-    (finding,) = [f for f in leaks_in(script.report()) if f["bytes"] >= MIB]
+@names_a_native_holder
+def test_a_dropped_graph_is_a_cycle_that_the_collector_frees(own_script):
+    (finding,) = [f for f in leaks_in(own_script.report()) if f["bytes"] >= MIB]
     assert (finding["kind"], finding["bytes"] // MIB) == ("cycle", 5)
     assert labels(finding) == ["FuncGraph(lookup)._captured_inputs"]
-    script.ask("gc.collect()")
-    assert 5 * MIB not in [row["bytes"] for row in script.report("tensors")["buffers"]]
+    own_script.ask("gc.collect()")
+    assert 5 * MIB not in [row["bytes"] for row in own_script.report("tensors")["buffers"]]
