@@ -33,7 +33,8 @@ LLDB = setting("UNPIN_LLDB")
 
 
 # Now and then a stale pointer misleads the search for native holders, differently in each process.
-# A test that wants the very holder gets new processes to try; one that wants no false leak never.
+# A test that wants the very holder, or a leaked count, gets new processes to try. The tests of
+# healthy programs do not.
 names_a_native_holder = pytest.mark.flaky(reruns=2)
 
 

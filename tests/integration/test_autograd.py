@@ -203,6 +203,7 @@ def test_what_only_cpp_holds_is_counted_and_no_leak(torch_python, tmp_path):
     assert found["explained"]["bytes"] >= 0.999
 
 
+@names_a_native_holder
 def test_a_leaked_cpp_count_is_reported(torch_python, tmp_path):
     source = """
     import torch

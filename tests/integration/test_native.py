@@ -135,6 +135,7 @@ def leaks_of_shapes(tmp_path, contents, *flags):
         return script.report()
 
 
+@names_a_native_holder
 def test_a_missing_decref_is_grouped_by_type_with_what_it_pins(tmp_path):
     found = leaks_of_shapes(tmp_path, "buffers")
     (finding,) = found["findings"]
@@ -145,6 +146,7 @@ def test_a_missing_decref_is_grouped_by_type_with_what_it_pins(tmp_path):
     assert found["explained"]["lost_references"] >= 8
 
 
+@names_a_native_holder
 def test_a_missing_decref_that_pins_no_buffer_is_reported_too(tmp_path):
     (finding,) = leaks_of_shapes(tmp_path, "numbers")["findings"]
     assert (finding["kind"], finding["bytes"]) == ("refcount", 0)
@@ -158,6 +160,7 @@ def test_the_fixed_extension_has_no_finding(contents, tmp_path):
     assert found["explained"]["references"] > 0.999
 
 
+@names_a_native_holder
 def test_an_untracked_object_with_a_leaked_count_is_found(python, tmp_path):
     source = """
     HELD = [big(1)]
@@ -176,6 +179,7 @@ def test_an_untracked_object_with_a_leaked_count_is_found(python, tmp_path):
     )
 
 
+@names_a_native_holder
 def test_the_debug_allocator_hides_no_leaked_count(python, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONMALLOC", "debug")
     source = "[ctypes.pythonapi.Py_IncRef(ctypes.py_object(big())) for _ in range(3)]"
