@@ -28,18 +28,15 @@ LostCounts::LostCounts(const Study& study) : snapshot_(study.snapshot()) {
 }
 
 void LostCounts::add(const Weight& weight, Finding& finding) {
-  ++finding.instances;
   finding.lost_references += weight.references;
   finding.objects += weight.objects;
   finding.object_bytes += weight.bytes;
 }
 
 void LostCounts::claim(const Region& region, Finding& finding) {
-  const uint64_t instances = std::exchange(finding.instances, 0);
   for (const NodeId node : region.nodes) {
     if (const auto entry = unclaimed_.extract(node)) add(entry.mapped(), finding);
   }
-  finding.instances = instances;
 }
 
 std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
@@ -55,6 +52,7 @@ std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
       return std::pair(unclaimed_.at(node).bytes, unclaimed_.at(node).references);
     });
     finding.signature = signature_of(fmt::format("refcount {}", qualified_name(snapshot_, type)));
+    finding.instances = finding.targets.size();
     finding.kind = Kind::Refcount;
     finding.verdict = Verdict::Leak;
     finding.is_minor = finding.object_bytes < min_bytes || is_made_at_import(snapshot_, sample);

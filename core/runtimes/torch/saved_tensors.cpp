@@ -46,22 +46,20 @@ const std::vector<std::string>& SavedTensors::names_of(std::string_view class_na
 bool SavedTensors::is_saved(Address address) {
   constexpr uint64_t kFlagCount = 5;
   if (!rtti_.is_a(memory_.pointer(address), kTensorImpl)) return false;
-  const auto fits = [&](const SavedLayout& layout) {
-    const View bytes = memory_.view(address, layout.size);
-    const auto is_null_or = [&](uint64_t offset, std::string_view type) {
-      return bytes.word(offset) == 0 || rtti_.is_a(bytes.pointer(offset), type);
-    };
-    for (uint64_t flag = 0; flag < kFlagCount; ++flag) {
-      if (bytes.get<uint8_t>(layout.flags + flag) > 1) return false;
-    }
-    // The first flag says that nothing was ever saved.
-    const bool is_empty = bytes.get<uint8_t>(layout.flags) == 1;
-    return bytes && is_null_or(layout.hooks, kHooks) && is_null_or(layout.grad_fn, kNode) &&
-           is_null_or(layout.accumulator, kNode) &&
-           (!is_empty || tensors_.strong_count(bytes.pointer(0)) == 0);
-  };
   // Most of a SavedVariable is zeros, which fit any layout, so only the likeliest is tried.
-  return fits(layouts_.best());
+  const SavedLayout& layout = layouts_.best();
+  const View bytes = memory_.view(address, layout.size);
+  const auto is_null_or = [&](uint64_t offset, std::string_view type) {
+    return bytes.word(offset) == 0 || rtti_.is_a(bytes.pointer(offset), type);
+  };
+  for (uint64_t flag = 0; flag < kFlagCount; ++flag) {
+    if (bytes.get<uint8_t>(layout.flags + flag) > 1) return false;
+  }
+  // The first flag says that nothing was ever saved.
+  const bool is_empty = bytes.get<uint8_t>(layout.flags) == 1;
+  return bytes && is_null_or(layout.hooks, kHooks) && is_null_or(layout.grad_fn, kNode) &&
+         is_null_or(layout.accumulator, kNode) &&
+         (!is_empty || tensors_.strong_count(bytes.pointer(0)) == 0);
 }
 
 bool SavedTensors::is_list(Address vector) {
@@ -79,7 +77,7 @@ bool SavedTensors::read_list(Address vector, std::string_view name) {
 }
 
 void SavedTensors::read_fields(AddressRange fields, std::string_view class_name) {
-  const std::vector<std::string> names = names_of(class_name);
+  const std::vector<std::string>& names = names_of(class_name);
   std::vector<std::pair<Address, bool>> found;  // and whether each is a list
   for (Address field = fields.start; field < fields.end && found.size() < names.size();) {
     uint64_t size = kWord;

@@ -24,7 +24,6 @@ class SavedTensors {
   /// False unless a `std::vector<SavedVariable>` is at `vector`.
   bool read_list(Address vector, std::string_view name);
 
-  bool has_names(std::string_view class_name) { return !names_of(class_name).empty(); }
   uint64_t unreadable() const { return unreadable_; }
 
  private:
