@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "formats/column_codec.h"
+#include "formats/gpu_section.h"
 #include "graph/validate.h"
 
 namespace unpin {
@@ -66,6 +67,13 @@ void for_each_column(AnySnapshot& s, Visit visit) {
   visit("buffers", s.buffers, Planes);
   visit("tensors", s.tensors, Planes);
   visit("dimensions", s.dimensions, Planes);
+}
+
+/// Only a snapshot with a `gpu` section has these.
+template <typename AnyGpuState, typename Visit>
+void for_each_gpu_column(AnyGpuState& gpu, Visit visit) {
+  visit("gpu.segments", gpu.segments, Filter::Planes);
+  visit("gpu.blocks", gpu.blocks, Filter::Planes);
 }
 
 template <typename T>
@@ -185,6 +193,10 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
   };
   add("process", encode_process(snapshot.process), Filter::Planes);
   for_each_column(snapshot, add);
+  if (snapshot.gpu) {
+    add("gpu", encode_gpu_section(*snapshot.gpu), Filter::Planes);
+    for_each_gpu_column(*snapshot.gpu, add);
+  }
   header.file_size = file.size() + sizeof(uint64_t);
   std::memcpy(file.data(), &header, sizeof header);
   append(file, uint64_t{XXH3_64bits(file.data(), file.size())});
@@ -219,6 +231,14 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   read("process", process, Filter::Planes);
   if (!decode_process(process, snapshot.process)) unreadable = "process";
   for_each_column(snapshot, read);
+  if (sections->contains("gpu")) {
+    GpuState gpu;
+    std::vector<char> text;
+    read("gpu", text, Filter::Planes);
+    if (!decode_gpu_section(text, gpu)) unreadable = "gpu";
+    for_each_gpu_column(gpu, read);
+    snapshot.gpu = std::make_shared<const GpuState>(std::move(gpu));
+  }
   if (!unreadable.empty())
     return damaged(fmt::format("its section '{}' cannot be read", unreadable));
   if (const auto table = find_inconsistency(snapshot))

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "graph/gpu_state.h"
+
 namespace unpin {
 
 Instances::Instances(const Snapshot& snapshot, std::initializer_list<ClassName> classes)
@@ -20,6 +22,13 @@ Instances::Instances(const Snapshot& snapshot, std::initializer_list<ClassName> 
 
 bool is_host(const Snapshot& snapshot, StringId device) {
   return snapshot.strings[device] == "cpu";
+}
+
+std::optional<uint64_t> device_capacity(const Snapshot& snapshot, std::string_view device) {
+  if (!snapshot.gpu) return std::nullopt;
+  const auto board = std::ranges::find(snapshot.gpu->boards, device, &Board::device);
+  if (board == snapshot.gpu->boards.end()) return std::nullopt;
+  return board->total_bytes;
 }
 
 std::vector<DeviceBytes> bytes_by_device(const Snapshot& snapshot, std::span<const NodeId> nodes) {

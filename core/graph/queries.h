@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -37,5 +38,8 @@ std::vector<DeviceBytes> bytes_by_device(const Snapshot& snapshot, std::span<con
 uint64_t buffer_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes);
 std::vector<NodeId> buffer_nodes(const Snapshot& snapshot);
 bool is_host(const Snapshot& snapshot, StringId device);
+
+/// All the memory that a device such as "cuda:0" has, if NVML told it at the capture.
+std::optional<uint64_t> device_capacity(const Snapshot& snapshot, std::string_view device);
 
 }  // namespace unpin

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,6 +9,8 @@
 #include "graph/model.h"
 
 namespace unpin {
+
+struct GpuState;
 
 /// Names and keys, end to end. Each is already printable (base/text.h).
 struct StringTable {
@@ -56,6 +59,7 @@ struct Snapshot {
   std::vector<Buffer> buffers;        // by node
   std::vector<Tensor> tensors;        // by node
   std::vector<int64_t> dimensions;
+  std::shared_ptr<const GpuState> gpu;  // null if the process shows no sign of a device
 
   uint32_t node_count() const { return address.size(); }
   IdRange<NodeId> nodes() const { return address.ids(); }

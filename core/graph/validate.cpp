@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/text.h"
+#include "graph/gpu_state.h"
 
 namespace unpin {
 namespace {
@@ -115,6 +116,7 @@ std::optional<std::string_view> find_inconsistency(const Snapshot& snapshot) {
   if (!nodes_are_sound(snapshot)) return "nodes";
   if (!edges_are_sound(snapshot)) return "edges";
   if (!buffers_are_sound(snapshot)) return "buffers";
+  if (snapshot.gpu && !snapshot.gpu->is_sound()) return "GPU blocks";
   return std::nullopt;
 }
 

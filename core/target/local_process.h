@@ -18,6 +18,7 @@ class LocalProcess final : public Target {
       : pid_(pid), stopped_by_(stopped_by), registers_(std::move(from_debugger)) {}
 
   uint64_t pid() const override { return pid_; }
+  bool is_local() const override { return true; }
   Result<std::vector<Mapping>> mappings() override;
   Result<size_t> read(Address address, std::span<std::byte> into) override;
   Result<std::unique_ptr<Pause>> pause(Progress& progress) override;

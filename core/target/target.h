@@ -54,6 +54,9 @@ class Target {
 
   virtual uint64_t pid() const = 0;
 
+  /// Whether it runs on this machine now, so that the kernel and the GPU's driver know of it.
+  virtual bool is_local() const { return false; }
+
   /// In address order.
   virtual Result<std::vector<Mapping>> mappings() = 0;
 
