@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/growth.h"
 #include "analysis/holder_groups.h"
 #include "analysis/trace.h"
 #include "graph/queries.h"
@@ -49,6 +50,7 @@ struct Finding {
   std::vector<NodeId> targets;
   std::vector<Fix> fixes;
   std::vector<Trace> traces;  // of one instance; one for each holder
+  std::optional<Growth> growth;  // when there are steps
 };
 
 /// Measures a group, judges it, and finds its fixes and traces. `region` is that of its targets.

@@ -34,6 +34,33 @@ const Evidence& Study::evidence(EdgeClassId id) {
   return entry->second;
 }
 
+std::pair<EdgeClass, Evidence> Study::entries_of(NodeId container) {
+  uint32_t node = region_.index_of(container);
+  for (const uint32_t link : region_.out[node]) {
+    EdgeClassId id = region_.links[link].edge_class;
+    if (id == EdgeClassId::None || !classes_[id].is_entries()) continue;
+    if (classes_[id].kind == LabelKind::Key) id = classes_[id].sibling;
+    return {classes_[id], evidence(id)};
+  }
+  EdgeClassId parent = EdgeClassId::None;
+  for (; parent == EdgeClassId::None && scene_.tree.via[node] != kNone;
+       node = scene_.tree.parent[node])
+    parent = region_.links[scene_.tree.via[node]].edge_class;
+  const std::string type(class_name(snapshot_, container));
+  const EdgeClass above =
+      parent == EdgeClassId::None ? EdgeClass{.label = type, .identity = type} : classes_[parent];
+  Column<EdgeClassId, EdgeClass> with_entries = classes_.all();
+  const EdgeClassId id = with_entries.add({.label = above.label + "[*]",
+                                           .identity = above.identity + "[*]",
+                                           .kind = LabelKind::Item,
+                                           .parent = parent,
+                                           .holder_shape = snapshot_.shape(container),
+                                           .origin = above.origin,
+                                           .cuttable = true,
+                                           .bounded = snapshot_.has(container, NodeFlag::Bounded)});
+  return {with_entries[id], sources_.evidence(with_entries, id)};
+}
+
 Region Study::region_of(std::span<const NodeId> targets) {
   Region region = ownership_.region_of(targets);
   classes_.annotate(region);

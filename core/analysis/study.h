@@ -44,6 +44,8 @@ class Study {
   const EdgeClasses& classes() const { return classes_; }
   Life life(NodeId node) const { return scene_.fate.life[region_.index_of(node)]; }
   const Evidence& evidence(EdgeClassId id);
+  /// The class of a container's entries, even if they are all immortal and so in no region.
+  std::pair<EdgeClass, Evidence> entries_of(NodeId container);
 
   /// `targets` must lie within the whole.
   Region region_of(std::span<const NodeId> targets);

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace unpin {
+
+/// How an amount moved over the steps after the warm-up.
+enum class Trend : uint8_t {
+  Flat,
+  Levelled,      // it rose and then stopped
+  Unsure,        // it rose, but chance would explain that
+  Sawtooth,      // it rises and is given back
+  Filling,       // it grows in a container with a size limit
+  EndsWithCall,  // it grew during one call, which returned
+  LowWater,      // the least that it falls back to keeps rising
+  EveryStep,
+};
+
+constexpr bool is_leak(Trend trend) { return trend >= Trend::LowWater; }
+
+/// What a series of steps showed of one finding. Rates are for one step.
+struct Growth {
+  Trend trend = Trend::Flat;
+  double bytes = 0;
+  double entries = 0;
+  double objects = 0;
+  double object_bytes = 0;
+  double references = 0;
+  bool adds_buffers = false;  // and does not only replace them by larger ones
+  uint64_t steps_without_release = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t peak_step = 0;
+  std::vector<uint64_t> history;  // its bytes in each snapshot from the baseline on
+  std::string fills;              // the device that `steps_until_full` is about
+  std::optional<uint64_t> steps_until_full;
+};
+
+}  // namespace unpin

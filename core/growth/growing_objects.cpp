@@ -1,0 +1,173 @@
+#include "growth/growing_objects.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+namespace unpin {
+namespace {
+
+constexpr size_t kMostPlaces = 200, kMostSamples = 64;
+
+class PlaceFinder {
+ public:
+  explicit PlaceFinder(const Series& series)
+      : snapshot_(series.last()),
+        census_(series.census()),
+        history_(series.by_place()),
+        grower_of_(census_.places().size(), kNone) {}
+
+  std::vector<GrowingPlace> run() && {
+    for (const PlaceId id : census_.places().ids()) {
+      if (history_.has_changed(census_.places()[id].key)) weigh(id);
+    }
+    std::ranges::stable_sort(growers_, std::greater(), [](const GrowingPlace& place) {
+      return place.growth.bytes + place.growth.object_bytes + place.growth.entries;
+    });
+    growers_.resize(std::min(growers_.size(), kMostPlaces), {PlaceId::None});
+    find_samples();
+    return std::move(growers_);
+  }
+
+ private:
+  void weigh(PlaceId id) {
+    const Place& place = census_.places()[id];
+    const auto course = [&](uint64_t Tally::* amount) {
+      return judge(history_.points(place.key, amount));
+    };
+    const Course items = course(&Tally::items);
+    const Course entries = course(&Tally::entries);
+    const Course size = course(&Tally::object_bytes);
+    const bool multiplies = is_leak(items.trend);
+    // A table's size says little, since it doubles now and then; a string has nothing else.
+    const bool swells = size.trend == Trend::EveryStep && place.tally.entries == 0;
+    if (!multiplies && !is_leak(entries.trend) && !swells) return;
+
+    uint32_t& index = grower_of_[id];
+    if (multiplies && place.parent != PlaceId::None) index = grower_of_[place.parent];
+    if (index == kNone) {
+      const Course& reason = multiplies ? items : (swells ? size : entries);
+      index = growers_.size();
+      growers_.push_back({.head = id,
+                          .container = multiplies || swells ? NodeId::None : place.sample,
+                          .growth = {.trend = reason.trend,
+                                     .entries = multiplies ? 0 : entries.per_step,
+                                     .steps_without_release = reason.steps_without_release}});
+    }
+    GrowingPlace& grower = growers_[index];
+    grower.tally += place.tally;
+    grower.growth.bytes += course(&Tally::bytes).per_step;
+    grower.growth.objects += course(&Tally::objects).per_step;
+    grower.growth.object_bytes += size.per_step;
+  }
+
+  void find_samples() {
+    absl::flat_hash_map<PlaceId, GrowingPlace*> by_head;
+    for (GrowingPlace& grower : growers_) by_head[grower.head] = &grower;
+    for (const NodeId node : snapshot_.nodes()) {
+      const auto entry = by_head.find(census_.place_of(node));
+      if (entry == by_head.end()) continue;
+      GrowingPlace& grower = *entry->second;
+      if (grower.container == NodeId::None) {
+        if (grower.samples.size() < kMostSamples) grower.samples.push_back(node);
+      } else if (snapshot_.edges(node).size() > snapshot_.edges(grower.container).size()) {
+        grower.container = node;
+      }
+    }
+    for (GrowingPlace& grower : growers_) {
+      if (grower.container != NodeId::None) grower.samples = newest_entries(grower.container);
+    }
+  }
+
+  std::vector<NodeId> newest_entries(NodeId container) const {
+    std::vector<NodeId> entries;
+    const IdRange<EdgeId> edges = snapshot_.edges(container);
+    for (uint32_t count = edges.size(); count-- > 0 && entries.size() < kMostSamples;) {
+      const EdgeId edge{edges.begin().value + count};
+      const NodeId target = snapshot_.target[edge];
+      if (snapshot_.holds(edge) && is_entry(snapshot_.label(edge).kind) &&
+          !snapshot_.has(target, NodeFlag::Root))
+        entries.push_back(target);
+    }
+    std::ranges::sort(entries);
+    entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
+    return entries;
+  }
+
+  const Snapshot& snapshot_;
+  const Census& census_;
+  const History& history_;
+  Column<PlaceId, uint32_t> grower_of_;
+  std::vector<GrowingPlace> growers_;
+};
+
+std::optional<HolderGroup> largest_group(Study& study, std::vector<NodeId> nodes) {
+  std::erase_if(nodes, [&](NodeId node) { return study.snapshot().has(node, NodeFlag::Root); });
+  std::vector<HolderGroup> groups = group_by_holders(study, nodes);
+  if (groups.empty()) return std::nullopt;
+  return std::move(*std::ranges::max_element(groups, {}, [&](const HolderGroup& group) {
+    const bool are_objects = !is_plain_value(study.snapshot().shape(group.targets.front()));
+    const bool has_shape = !group.culprits.empty() && is_known_shape(group.culprits.front().reason);
+    return std::tuple(are_objects, group.targets.size(), has_shape);
+  }));
+}
+
+EdgeId last_entry_of(const Snapshot& snapshot, NodeId container) {
+  EdgeId last = EdgeId::None;
+  for (const EdgeId edge : snapshot.edges(container)) {
+    const LabelKind kind = snapshot.label(edge).kind;
+    if (snapshot.holds(edge) && is_entry(kind) && kind != LabelKind::Key) last = edge;
+  }
+  return last;
+}
+
+/// What fills a container may be shared or immortal, and then no cut frees it: the fault is still
+/// the container's.
+Finding blame_container(Study& study, NodeId container, Trace trace) {
+  const Snapshot& snapshot = study.snapshot();
+  const EdgeId edge = last_entry_of(snapshot, container);
+  const NodeId entry = snapshot.target[edge];
+  FixEdge cut{.reason = Reason::Entries, .sample = edge};
+  std::tie(cut.edges, cut.evidence) = study.entries_of(container);
+  trace.path.push_back({trace.end(), snapshot.shown(entry), edge, 1, 0, true});
+  return {.signature = signature_of("grows " + cut.edges.identity),
+          .rest = HolderGroup::Rest::Nothing,
+          .targets = {entry},
+          .fixes = {{.edges = {std::move(cut)}}},
+          .traces = {std::move(trace)}};
+}
+
+}  // namespace
+
+std::vector<GrowingPlace> find_growing_places(const Series& series) {
+  return PlaceFinder(series).run();
+}
+
+Finding diagnose(Study& study, const GrowingPlace& place) {
+  const auto trace = [&](NodeId node) {
+    return trace_to(study, study.whole(), study.whole().region.index_of(node), {});
+  };
+  const std::optional<HolderGroup> group = largest_group(study, place.samples);
+  const bool has_shape = group && group->rest == HolderGroup::Rest::Nothing &&
+                         group->culprits.size() == 1 &&
+                         group->culprits.front().reason <= Reason::ValueHoldsKey;
+  Finding finding;
+  if (place.container != NodeId::None && !has_shape) {
+    finding = blame_container(study, place.container, trace(place.container));
+  } else if (group) {
+    finding = diagnose(study, *group, study.region_of(group->targets));
+  } else {
+    const NodeId root = place.samples.front();
+    finding = {.signature = signature_of(fmt::format(
+                   "roots {}", qualified_name(study.snapshot(), study.snapshot().class_of[root]))),
+               .rest = HolderGroup::Rest::Fixed,
+               .targets = place.samples,
+               .traces = {trace(root)}};
+  }
+  finding.objects = place.tally.objects;
+  finding.object_bytes = place.tally.object_bytes;
+  finding.growth = place.growth;
+  return finding;
+}
+
+}  // namespace unpin

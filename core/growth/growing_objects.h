@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "growth/series.h"
+
+namespace unpin {
+
+/// Reachable objects that keep coming, or a container that keeps filling, whether or not a buffer
+/// is behind them.
+struct GrowingPlace {
+  PlaceId head;
+  NodeId container = NodeId::None;  // the fullest at the head, if it is entries that grow
+  std::vector<NodeId> samples;      // some of the objects that keep coming
+  Tally tally;                      // of the head and of all that grows with it
+  Growth growth;
+};
+
+/// The fastest growers of the series' last snapshot.
+std::vector<GrowingPlace> find_growing_places(const Series& series);
+
+/// Names the holder and the fix. `study` must cover the container and the samples.
+Finding diagnose(Study& study, const GrowingPlace& place);
+
+}  // namespace unpin

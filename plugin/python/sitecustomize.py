@@ -1,0 +1,41 @@
+"""Python runs this as it starts, because `unpin run` put its folder first on PYTHONPATH."""
+
+import os
+import sys
+
+
+def _start() -> None:
+    folder = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    sys.path_importer_cache.pop(folder, None)
+    # The program and its children get the environment that they would have had.
+    own_path = os.environ.pop("UNPIN_PYTHONPATH", None)
+    if own_path is None:
+        os.environ.pop("PYTHONPATH", None)
+    else:
+        os.environ["PYTHONPATH"] = own_path
+
+    packages = os.path.join(folder, "site-packages")
+    sys.path.insert(0, packages)
+    try:
+        from unpin import _agent
+    finally:
+        sys.path.remove(packages)
+    _agent.start(folder, packages)
+
+
+def _run_the_hidden_one() -> None:
+    own = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, own)
+
+
+try:
+    _start()
+finally:
+    _run_the_hidden_one()

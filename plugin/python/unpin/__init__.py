@@ -1,0 +1,41 @@
+"""Shows which reference keeps tensors alive, and what to change.
+
+The work is done by the `unpin` program, which reads this process from outside.
+"""
+
+from __future__ import annotations
+
+from ._marker import step
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._checks import LeakError, no_garbage_cycles, no_new_objects, no_new_tensors
+    from ._engine import UnpinError, allow_attach
+    from ._report import Report, leaks
+else:
+    # `unpin run` imports this package before the program starts, when a standard module that it
+    # loaded would hide one of the program's own.
+    def __getattr__(name):
+        if name in __all__:
+            from . import _checks, _engine, _report
+
+            for module in (_checks, _engine, _report):
+                if hasattr(module, name):
+                    return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
+
+__all__ = [
+    "LeakError",
+    "Report",
+    "UnpinError",
+    "allow_attach",
+    "leaks",
+    "no_garbage_cycles",
+    "no_new_objects",
+    "no_new_tensors",
+    "step",
+]

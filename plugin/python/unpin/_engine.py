@@ -1,0 +1,78 @@
+"""Runs the `unpin` program on this process."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+_PR_SET_PTRACER = 0x59616D61
+_ANY_PROCESS = -1
+
+_admitted: list[int] = []
+
+
+class UnpinError(RuntimeError):
+    """unpin could not do its work. The message has the cause and the remedy."""
+
+
+def allow_attach(pid: int | None = None) -> None:
+    """Let `unpin --pid` or a debugger read this process without CAP_SYS_PTRACE.
+
+    It admits any process of the same user, or only `pid` and its descendants. It lasts until the
+    process ends, and a child process needs its own call.
+    """
+    _admit(_ANY_PROCESS if pid is None else pid)
+    _admitted[:] = [_ANY_PROCESS if pid is None else pid]
+
+
+def _admit(pid: int) -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.prctl(_PR_SET_PTRACER, *map(ctypes.c_long, (pid, 0, 0, 0))) == 0:
+        return
+    # A kernel without Yama knows no such call, and needs none.
+    if ctypes.get_errno() != errno.EINVAL or (pid > 0 and not os.path.exists(f"/proc/{pid}")):
+        raise UnpinError(f"Cannot admit process {pid}. Give the id of a running process, or none.")
+
+
+def _program() -> str:
+    here = Path(__file__).resolve().parent
+    chosen = os.environ.get("UNPIN_PROGRAM")
+    beside = [here / "program", here / "../../../build/bin/unpin"]
+    for candidate in [chosen] if chosen else [*map(str, beside), "unpin"]:
+        if found := shutil.which(candidate):
+            return found
+    raise UnpinError(
+        f"Cannot find the program {chosen or 'unpin'}.\n"
+        "Put build/bin on the PATH, or set UNPIN_PROGRAM to build/bin/unpin."
+    )
+
+
+def run(*arguments: str) -> subprocess.CompletedProcess[str]:
+    """Its status is 0, or 1 if --check found a leak."""
+    done = subprocess.run(
+        [_program(), *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    if done.returncode not in (0, 1):
+        said = done.stderr.strip().removeprefix("unpin: ")
+        raise UnpinError(said or f"unpin ended with status {done.returncode}.")
+    return done
+
+
+def save_snapshot(file: str) -> None:
+    # Under Yama a child may not read its parent, unless the parent admits its own descendants.
+    _admit(os.getpid())
+    try:
+        run("snapshot", "--pid", str(os.getpid()), "--output", file)
+    finally:
+        # The kernel keeps one grant, and the program may have made one of its own.
+        if _admitted and (_admitted[0] < 0 or os.path.exists(f"/proc/{_admitted[0]}")):
+            _admit(_admitted[0])

@@ -1,0 +1,149 @@
+"""Feeds a Follower from sys.monitoring or, before Python 3.12, from sys.settrace."""
+
+from __future__ import annotations
+
+import sys
+
+from ._where import CALL
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+    from typing import Any
+
+    from ._follower import Follower
+
+
+class _Monitor:
+    """Any other code reports its first call and nothing more, so it runs at full speed."""
+
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
+        self._api: Any = vars(sys)["monitoring"]
+        events = self._api.events
+        self._every_line = events.LINE | events.JUMP | events.PY_RETURN | events.PY_YIELD
+        # Debuggers, coverage and profilers take the lowest ids.
+        self._tool = next(tool for tool in (4, 3, 5, 2, 1, 0) if not self._api.get_tool(tool))
+        self._api.use_tool_id(self._tool, "unpin")
+        self._callbacks = {
+            events.PY_START: self._start,
+            events.LINE: self._line,
+            events.JUMP: self._jump,
+            events.PY_RETURN: self._return,
+            events.PY_YIELD: self._yield,
+            events.PY_UNWIND: self._unwind,
+        }
+        for event, callback in self._callbacks.items():
+            self._api.register_callback(self._tool, event, callback)
+        self._api.set_events(self._tool, events.PY_START | events.PY_UNWIND)
+
+    def remove(self) -> None:
+        self._api.set_events(self._tool, 0)
+        for event in self._callbacks:
+            self._api.register_callback(self._tool, event, None)
+
+    def is_displaced(self) -> bool:
+        return False
+
+    def _listen(self, code: CodeType, events: int) -> None:
+        known = self._api.get_local_events(self._tool, code)
+        if known | events != known:
+            self._api.set_local_events(self._tool, code, known | events)
+
+    def _start(self, code: CodeType, _offset: int) -> object:
+        frame = sys._getframe(1)
+        role = self._follower.role_of(frame)
+        self._listen(code, 0 if role is None else self._api.events.PY_RETURN)
+        if role is CALL:
+            self._follower.enter(frame)
+            return None
+        if role is not None:
+            self._listen(code, self._every_line)
+        return self._api.DISABLE
+
+    def _line(self, _code: CodeType, _line: int) -> None:
+        self._follower.line(sys._getframe(1))
+
+    def _jump(self, _code: CodeType, start: int, end: int) -> None:
+        if end < start:
+            self._follower.line(sys._getframe(1), jumps_back=True)
+
+    def _return(self, _code: CodeType, _offset: int, _value: object) -> None:
+        self._wait_for(self._follower.leave(sys._getframe(1), suspends=False, fails=False))
+
+    def _yield(self, _code: CodeType, _offset: int, _value: object) -> None:
+        self._wait_for(self._follower.leave(sys._getframe(1), suspends=True, fails=False))
+
+    def _unwind(self, _code: CodeType, _offset: int, _error: object) -> None:
+        self._wait_for(self._follower.leave(sys._getframe(1), suspends=False, fails=True))
+
+    def _wait_for(self, caller: FrameType | None) -> None:
+        if caller is not None:
+            self._listen(caller.f_code, self._every_line)
+
+
+class _Tracer:
+    def __init__(self, follower: Follower) -> None:
+        import opcode
+        import threading
+
+        self._follower = follower
+        self._yields = {opcode.opmap.get(name) for name in ("YIELD_VALUE", "YIELD_FROM")}
+        self._yield_from = opcode.opmap.get("YIELD_FROM")
+        self._return = opcode.opmap["RETURN_VALUE"]
+        # A bound method made for each frame would be one more object that a traceback keeps.
+        self._on_event = self._event
+        self._on_call = self._call
+        self._is_on = True
+        threading.settrace(self._on_call)
+        sys.settrace(self._on_call)
+
+    def remove(self) -> None:
+        self._is_on = False
+        if not self.is_displaced():
+            sys.settrace(None)
+
+    def is_displaced(self) -> bool:
+        return sys.gettrace() is not self._on_call
+
+    def _call(self, frame: FrameType, _event: str, _argument: object) -> Any:
+        role = self._follower.role_of(frame)
+        if role is None or not self._is_on:
+            return None
+        if role is CALL:
+            self._follower.enter(frame)
+        frame.f_trace_lines = role is not CALL
+        return self._on_event
+
+    def _event(self, frame: FrameType, event: str, _argument: object) -> None:
+        if event == "line":
+            self._follower.line(frame)
+        elif event == "return":
+            code, at = frame.f_code.co_code, frame.f_lasti
+            # Before 3.11 a frame that awaits is wound back by one instruction.
+            suspends = code[at] in self._yields or self._yield_from in code[at + 2 : at + 3]
+            caller = self._follower.leave(frame, suspends, fails=code[at] != self._return)
+            if caller is not None:
+                caller.f_trace = self._on_event
+                caller.f_trace_lines = True
+
+
+_installed: list[_Monitor | _Tracer] = []
+
+
+def install(follower: Follower) -> None:
+    _installed.append(_Monitor(follower) if hasattr(sys, "monitoring") else _Tracer(follower))
+
+
+def remove() -> None:
+    while _installed:
+        _installed.pop().remove()
+
+
+def obstacle() -> str:
+    if any(hook.is_displaced() for hook in _installed):
+        return (
+            "Something else called sys.settrace, which unpin needs before Python 3.12. "
+            "Turn the debugger or coverage off, or call unpin.step() in the loop."
+        )
+    return ""

@@ -1,0 +1,114 @@
+"""Tells whoever is watching that a step has ended, and waits until they have looked."""
+
+from __future__ import annotations
+
+import _socket
+import _thread
+import os
+
+# No priority is of this kind, so the call does nothing. LLDB breaks on it (plugin/lldb).
+_BEACON = 0x756E70
+
+
+class Channel:
+    """The connection to `unpin run`. Each message is a line, and so is its answer."""
+
+    def __init__(self, folder: str) -> None:
+        self._socket = _socket.socket(_socket.AF_UNIX)
+        self._unanswered = 0
+        self._received = b""
+        # A socket's path is limited to 108 bytes, and the folder's is not.
+        descriptor = os.open(folder, os.O_PATH)
+        try:
+            self._socket.setblocking(True)
+            self._socket.connect(f"/proc/self/fd/{descriptor}/socket")
+        finally:
+            os.close(descriptor)
+
+    def ask(self, message: str) -> str:
+        """Raises OSError when unpin has gone."""
+        self._socket.sendall(message.encode(errors="replace") + b"\n", _socket.MSG_NOSIGNAL)
+        self._unanswered += 1
+        answer = b""
+        # A signal handler may have raised while an earlier answer was awaited.
+        while self._unanswered:
+            while b"\n" not in self._received:
+                more = self._socket.recv(65536)
+                if not more:
+                    raise BrokenPipeError
+                self._received += more
+            answer, self._received = self._received.split(b"\n", 1)
+            self._unanswered -= 1
+        return answer.decode()
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class Marker:
+    def __init__(self) -> None:
+        self.channel: Channel | None = None
+        self.is_explicit = True  # steps are calls of unpin.step(), not passes of --at
+        self.is_finished = False
+        self.count = 0
+        self._lock = _thread.RLock()
+        os.register_at_fork(after_in_child=self._leave)
+
+    def mark(self) -> None:
+        with self._lock:
+            self.count += 1
+            if self.channel is not None:
+                self.tell("step")
+                return
+            try:  # noqa: SIM105
+                os.getpriority(_BEACON, self.count)
+            except OSError:
+                pass
+
+    def tell(self, message: str) -> None:
+        with self._lock:
+            try:
+                while self.channel is not None:
+                    order, _, details = self.channel.ask(message).partition(" ")
+                    if order != "cut":
+                        self.is_finished = order == "finish"
+                        return
+                    message = "cut " + _cut(details)
+            except OSError:
+                self._leave()
+
+    def begin_step(self) -> None:
+        if self.is_finished:
+            raise SystemExit(0)
+
+    def _leave(self) -> None:
+        if self.channel is not None:
+            self.channel.close()
+        self.channel = None
+        self.is_finished = False
+        self._lock = _thread.RLock()
+
+
+def _cut(plan: str) -> str:
+    import gc
+
+    # A collection would free the dead cycles by itself, and prove nothing.
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        from ._cut import carry_out
+
+        return carry_out(plan)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+MARKER = Marker()
+
+
+def step() -> None:
+    """Mark the end of a step. It does nothing unless `unpin run` or LLDB is watching."""
+    if MARKER.is_explicit:
+        MARKER.begin_step()
+        MARKER.mark()
