@@ -23,7 +23,7 @@ class Census {
     for (const Pool& pool : heap_.pools()) {
       progress.at("listing untracked objects");
       for (uint64_t index = 0; index < pool.blocks; ++index) {
-        if (!is_accounted_for(walker_, pool[index])) look_for_python_object(pool[index]);
+        if (!pool.is_known_free(index) && !is_accounted_for(walker_, pool[index])) look_for_python_object(pool[index]);
       }
     }
     constexpr uint64_t kLargestPooled = 512;
@@ -55,29 +55,18 @@ class Census {
     constexpr uint64_t kMostOwners = uint64_t{1} << 24U;
     const Address object = python_object_in(walker_, block);
     if (object == Address::Null) return;
-    const uint64_t owners = memory_.word(object + abi::kRefcount);
+    const uint64_t owners = walker_.counts().owners(object);
     // A tracked one is on no list only while it is made or destroyed.
     const bool is_tracked =
-        walker_.types().known_at(memory_.pointer(object + abi::kType))->has(abi::kGcFlag) &&
-        memory_.word(object - abi::kGcHeader) != 0;
+        walker_.types().known_at(walker_.values().type_of(object))->has(abi::kGcFlag) &&
+        walker_.counts().is_tracked(object);
     if (owners == 0 || owners > kMostOwners || is_tracked) return;
-    if (is_table_of_interned_strings(object)) {
+    if (walker_.values().is_like_interned_strings(object)) {
       walker_.claim(object);
-      walker_.claim(memory_.pointer(object + python::kDictKeys));
+      walker_.claim(walker_.values().field(object, python::kDictKeys));
     } else {
       walker_.node_at(object);
     }
-  }
-
-  // Its references are left out of the strings' counts.
-  bool is_table_of_interned_strings(Address object) {
-    constexpr uint64_t kFewest = 1000;
-    if (!walker_.values().has_type_flag(object, abi::kDictFlag)) return false;
-    const python::DictEntries entries(memory_, memory_.pointer(object + python::kDictKeys));
-    for (uint64_t index = 0; index < entries.size(); ++index) {
-      if (entries.key(index) != entries.value(index)) return false;
-    }
-    return entries.size() >= kFewest;
   }
 
   Kind kind_at(Address object) {

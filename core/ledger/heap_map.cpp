@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "python/mimalloc.h"
 #include "target/loaded_image.h"
 
 namespace unpin::ledger {
@@ -17,7 +18,7 @@ constexpr uint64_t kArenaHeapAlignment = uint64_t{64} << 20U, kArenaSize = 2200;
 constexpr uint64_t kThreadCacheSize = 648, kThreadCacheLists = 64, kLargestCached = 1032;
 
 // CPython's obmalloc.
-constexpr uint64_t kPoolSize = uint64_t{16} << 10U, kPoolHeader = 48, kSizeClasses = 32;
+constexpr uint64_t kPoolHeader = 48, kSizeClasses = 32;
 
 // Pointers further into a block than this are not followed; its owner has one to its start.
 constexpr uint64_t kLongestIndexed = uint64_t{1} << 20U;
@@ -42,8 +43,8 @@ std::vector<AddressRange> anonymous_spans(const Memory& memory) {
 
 }  // namespace
 
-HeapMap::HeapMap(Memory& memory, std::vector<AddressRange> ignored, Progress& progress)
-    : memory_(memory), progress_(progress), ignored_(std::move(ignored)) {
+HeapMap::HeapMap(Memory& memory, const python::Layout& layout, std::vector<AddressRange> ignored, Progress& progress)
+    : memory_(memory), pool_size_(layout.pool_size), progress_(progress), ignored_(std::move(ignored)) {
   std::ranges::sort(ignored_, {}, &AddressRange::start);
   find_libraries();
   for (AddressRange span : anonymous_spans(memory)) {
@@ -103,6 +104,7 @@ Address HeapMap::classify_at(Address page, AddressRange span) {
   // Nothing marks the main heap, but a run of well-formed chunks is no accident.
   constexpr size_t kConvincingRun = 16;
   Address end = add_pool(page);
+  if (end == page) end = add_mimalloc_segment(page);
   if (end == page) end = add_mapped_chunk(page, span.end);
   if (end == page) end = add_arena_heap(page, span.end);
   if (end == page) end = add_heap(page, span.end, kConvincingRun);
@@ -194,20 +196,33 @@ void HeapMap::add_chunk(Block block) {
 
 Address HeapMap::add_pool(Address page) {
   constexpr uint64_t kSizeClass = 36, kUsedEnd = 40, kLastOffset = 44;
-  const View header = raw(page) % kPoolSize == 0 ? memory_.view(page, kPoolHeader) : View();
+  const View header = raw(page) % pool_size_ == 0 ? memory_.view(page, kPoolHeader) : View();
   const uint64_t size = (header.get<uint32_t>(kSizeClass) + uint64_t{1}) * 16;
   const uint64_t used_end = header.get<uint32_t>(kUsedEnd);
-  if (size > kSizeClasses * 16 || header.get<uint32_t>(kLastOffset) != kPoolSize - size ||
-      used_end < kPoolHeader || used_end > kPoolSize)
+  if (size > kSizeClasses * 16 || header.get<uint32_t>(kLastOffset) != pool_size_ - size ||
+      used_end < kPoolHeader || used_end > pool_size_)
     return page;
   if (header.get<uint32_t>(0) != 0) {
     const Page* record = &page_records_.emplace_back(static_cast<uint32_t>(pools_.size()), true);
     pools_.push_back({page + kPoolHeader, static_cast<uint32_t>(size),
                       static_cast<uint32_t>((used_end - kPoolHeader) / size)});
-    for (uint64_t offset = 0; offset < kPoolSize; offset += kPageSize)
+    for (uint64_t offset = 0; offset < pool_size_; offset += kPageSize)
       pages_.set(page + offset, record);
   }
-  return page + kPoolSize;
+  return page + pool_size_;
+}
+
+Address HeapMap::add_mimalloc_segment(Address page) {
+  python::MimallocSegment segment = python::mimalloc_segment_at(memory_, page);
+  for (python::MimallocPage& run : segment.pages) {
+    const Page* record = &page_records_.emplace_back(static_cast<uint32_t>(pools_.size()), true);
+    const auto blocks = static_cast<uint32_t>(run.is_free.size());
+    const Address end = run.first + std::min(uint64_t{blocks} * run.block_size, kLongestIndexed);
+    for (Address each = page_of(run.first); each < end; each = each + kPageSize)
+      pages_.set(each, record);
+    pools_.push_back({run.first, run.block_size, blocks, std::move(run.is_free)});
+  }
+  return page + segment.size;
 }
 
 uint32_t HeapMap::chunk_at(Address address) const {
@@ -230,7 +245,8 @@ std::optional<Block> HeapMap::pooled_at(Address address) const {
   if (page == nullptr || !page->is_pool) return std::nullopt;
   const Pool& pool = pools_[page->index];
   const uint64_t index = (raw(address) - raw(pool.first)) / pool.block_size;
-  if (index >= pool.blocks) return std::nullopt;
+  if (index >= pool.blocks || pool.is_known_free(index)) return std::nullopt;
+  if (!pool.free_blocks.empty()) return pool[index];
   Address free = memory_.pointer(pool.first - kPoolHeader + kWord);
   for (uint64_t left = pool.blocks; left > 0 && free != Address::Null; --left) {
     if (free == pool[index].start) return std::nullopt;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "python/layout.h"
 #include "target/memory.h"
 
 namespace unpin::ledger {
@@ -20,7 +21,9 @@ struct Pool {
   Address first;
   uint32_t block_size;
   uint32_t blocks;  // that have ever been used
+  std::vector<bool> free_blocks{};  // under mimalloc; obmalloc's are on a list in the pool
 
+  bool is_known_free(uint64_t index) const { return !free_blocks.empty() && free_blocks[index]; }
   Block operator[](uint64_t index) const { return {first + index * block_size, block_size}; }
 };
 
@@ -34,7 +37,7 @@ struct Library {
 class HeapMap {
  public:
   /// Nothing in `ignored` is read, except for what an allocator keeps around it.
-  HeapMap(Memory& memory, std::vector<AddressRange> ignored, Progress& progress);
+  HeapMap(Memory& memory, const python::Layout& layout, std::vector<AddressRange> ignored, Progress& progress);
 
   /// The blocks of glibc's malloc that are in use, ascending.
   const std::vector<Block>& chunks() const { return chunks_; }
@@ -64,11 +67,13 @@ class HeapMap {
   Address add_arena_heap(Address page, Address end);
   Address add_mapped_chunk(Address page, Address end);
   Address add_pool(Address page);
+  Address add_mimalloc_segment(Address page);
   void add_chunk(Block block);
   void add_other(Address page);
   bool is_cached_free(Block block);
 
   Memory& memory_;
+  uint64_t pool_size_;
   Progress& progress_;
   std::vector<AddressRange> ignored_;
   std::vector<Block> chunks_;

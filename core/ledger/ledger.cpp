@@ -33,9 +33,9 @@ Wanted addresses_to_find(python::Walker& walker, const HeapMap& heap,
       wanted.emplace(draft.address[node], node);
       // C code often keeps a string for the sake of its characters, and points only at those.
       if (draft.shape(node) == Shape::Text)
-        wanted.emplace(draft.address[node] + walker.layout().string.ascii_data, node);
+        wanted.emplace(walker.values().body(draft.address[node]) + walker.layout().string.ascii_data, node);
       if (draft.shape(node) == Shape::Bytes)
-        wanted.emplace(draft.address[node] + python::abi::kBytesData, node);
+        wanted.emplace(walker.values().body(draft.address[node]) + python::abi::kBytesData, node);
     }
   }
   for (const auto& [address, node] : walker.aliases()) {
@@ -149,7 +149,7 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
     ignored.push_back({buffer.data, buffer.data + buffer.bytes});
   for (const auto& [lent, lender] : bench.loans)
     ignored.push_back({lent.data, lent.data + lent.bytes});
-  const HeapMap heap(walker.memory(), std::move(ignored), progress);
+  const HeapMap heap(walker.memory(), walker.layout(), std::move(ignored), progress);
   add_unreached_objects(bench, heap, sought, progress);
   walker.read_all(progress);
   if (walker.memory().failure()) return;

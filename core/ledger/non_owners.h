@@ -11,7 +11,7 @@ namespace unpin::ledger {
 class NonOwners {
  public:
   NonOwners(python::Walker& walker, const HeapMap& heap)
-      : walker_(walker), memory_(walker.memory()), heap_(heap) {}
+      : walker_(walker), memory_(walker.memory()), heap_(heap), interpreters_(walker.python().states(memory_)) {}
 
   /// Whether the pointer to `target` that is stored at `pointer` is one.
   bool includes(NodeId target, Address pointer) {
@@ -24,11 +24,13 @@ class NonOwners {
  private:
   bool is_pybind11(NodeId node);
   bool is_in_instance_table(NodeId target, Address pointer);
+  bool may_be_in_free_list(Address pointer) const;
   bool is_in_free_list(NodeId target, Address pointer);
 
   python::Walker& walker_;
   Memory& memory_;
   const HeapMap& heap_;
+  std::vector<Address> interpreters_;
   absl::flat_hash_map<ClassId, bool> is_pybind11_;
 };
 

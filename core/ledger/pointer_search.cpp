@@ -109,7 +109,7 @@ class Searcher {
       if (type.unknown_from == 0 || non_owners_.only_refers(node) != (source == Source::Borrower))
         continue;
       constexpr uint64_t kMostItems = uint64_t{1} << 24U;
-      const Address object = draft.address[node];
+      const Address object = walker_.values().body(draft.address[node]);
       const uint64_t items =
           type.has(python::abi::kTypeFlag) ? 0 : memory_.word(object + python::abi::kSize);
       const AddressRange words{

@@ -1,194 +1,136 @@
 #include "python/bytecode.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "python/line_table.h"
 #include "python/opcodes.h"
 
 namespace unpin::python {
 namespace {
 
+using platform::kWord;
+
 constexpr uint64_t kLongestCode = uint64_t{1} << 26U;
 
-/// Reads co_linetable in order (CPython's Objects/locations.md).
-class Locations {
- public:
-  Locations(View table, uint32_t first_line) : table_(table), line_(first_line) {}
+struct CodeUnit {
+  uint8_t number;
+  uint8_t argument;
+};
 
-  void locate(Instruction& instruction) {
-    while (end_ <= instruction.offset && position_ < table_.size()) read_entry();
-    instruction.line = line_;
-    instruction.column = column_;
+class Decoder {
+ public:
+  Decoder(Memory& memory, const Layout& layout, Address code)
+      : memory_(memory),
+        layout_(layout),
+        values_(memory, layout),
+        opcodes_(opcodes_for(layout)),
+        code_(code) {}
+
+  std::vector<Instruction> run() {
+    const View units = code_units();
+    Positions positions(layout_.line_table,
+                        values_.bytes(values_.field(code_, layout_.code.line_table)),
+                        values_.get<uint32_t>(code_, layout_.code.first_line));
+    std::vector<Instruction> instructions;
+    instructions.reserve(units.size() / 4);
+    uint32_t extension = 0;
+    for (uint32_t offset = 0, next = 0; uint64_t{2} * offset < units.size(); offset = next) {
+      const CodeUnit unit = as_compiled(units.get<CodeUnit>(uint64_t{2} * offset), offset);
+      const Opcode& opcode = opcodes_[unit.number];
+      next = offset + 1 + opcode.caches;
+      const uint32_t argument = extension | unit.argument;
+      extension = opcode.argument == Argument::Extension ? argument << 8U : 0;
+      if (opcode.op == Op::Prefix) continue;
+      Instruction instruction{opcode.op, effect_of(opcode.effect, argument), argument, offset};
+      interpret_argument(opcode, instruction, next);
+      positions.locate(instruction);
+      instructions.push_back(instruction);
+      if (opcode.argument == Argument::Pair)
+        instructions.push_back({opcode.second, 0, argument % 16, offset, instruction.line});
+    }
+    return instructions;
   }
 
  private:
-  uint8_t next() { return table_.get<uint8_t>(position_++); }
-
-  uint32_t varint() {
-    uint32_t value = 0;
-    for (unsigned shift = 0; shift < 32; shift += 6) {
-      const uint8_t byte = next();
-      value |= (byte & 63U) << shift;
-      if ((byte & 64U) == 0) break;
+  View code_units() {
+    if (layout_.code.bytecode != 0) {
+      const View units = values_.bytes(values_.field(code_, layout_.code.bytecode));
+      return units.size() <= 2 * kLongestCode ? units : View();
     }
-    return value;
+    return memory_.view(values_.body(code_) + layout_.code.size,
+                        2 * std::min(values_.word(code_, abi::kSize), kLongestCode));
   }
 
-  void add_line_delta() {
-    const uint32_t delta = varint();
-    line_ = delta % 2 == 1 ? line_ - delta / 2 : line_ + delta / 2;
+  Address monitoring_table(uint64_t field) {
+    return memory_.pointer(values_.field(code_, layout_.code.monitoring) + field);
   }
 
-  void read_entry() {
-    constexpr unsigned kOneLine = 10, kNoColumn = 13, kLong = 14;
-    const uint8_t head = next();
-    const unsigned form = (head >> 3U) & 15U;
-    end_ += (head & 7U) + 1;
-    column_ = -1;
-    if (form < kOneLine) {
-      column_ = static_cast<int32_t>(form * 8 + (next() >> 4U));
-    } else if (form < kNoColumn) {
-      line_ += form - kOneLine;
-      column_ = next();
-      next();
-    } else if (form == kNoColumn) {
-      add_line_delta();
-    } else if (form == kLong) {
-      add_line_delta();
-      varint();
-      column_ = static_cast<int32_t>(varint() - 1);
-      varint();
+  /// The JIT, sys.settrace and sys.monitoring overwrite an opcode and keep the original aside.
+  CodeUnit as_compiled(CodeUnit unit, uint64_t offset) {
+    if (opcodes_[unit.number].argument == Argument::Executor) {
+      constexpr uint64_t kOriginal = 32;
+      const Address executors = values_.field(code_, layout_.code.executors) + kWord;
+      unit = values_.get<CodeUnit>(memory_.pointer(executors + unit.argument * kWord), kOriginal);
+    }
+    if (opcodes_[unit.number].argument == Argument::MonitoredLine) {
+      // From 3.12.9 and 3.13.2 the size of an entry comes first. Before, that byte belongs to the
+      // first instruction, which is never monitored.
+      const Address lines = monitoring_table(layout_.monitoring.lines);
+      const auto entry = memory_.get<uint8_t>(lines);
+      const bool is_sized = entry >= 2 && entry <= 5;
+      unit.number = memory_.get<uint8_t>(lines + (is_sized ? 1 + entry * offset : 2 * offset));
+    }
+    if (opcodes_[unit.number].argument == Argument::MonitoredInstruction) {
+      unit.number =
+          memory_.get<uint8_t>(monitoring_table(layout_.monitoring.instruction_opcodes) + offset);
+    }
+    return unit;
+  }
+
+  static int16_t effect_of(StackEffect effect, uint32_t argument) {
+    return static_cast<int16_t>(effect.fixed + int64_t{effect.per_argument} * argument -
+                                std::popcount(argument & effect.popping_bits));
+  }
+
+  void interpret_argument(const Opcode& opcode, Instruction& instruction, uint32_t next) {
+    constexpr uint32_t kInPlaceAdd = 13, kInPlaceOr = 20, kSubscript = 26;
+    uint32_t& argument = instruction.argument;
+    switch (opcode.argument) {
+      case Argument::Flagged:
+        if (opcode.op == Op::LoadAttribute && argument % 2 == 1) instruction.op = Op::LoadMethod;
+        argument /= 2;
+        break;
+      case Argument::Pair: argument /= 16; break;
+      case Argument::Cell:
+        argument += values_.tuple(values_.field(code_, layout_.code.local_names)).size();
+        break;
+      case Argument::Absolute: argument /= layout_.jump_unit; break;
+      case Argument::Operator:
+        if (argument == kInPlaceAdd || argument == kInPlaceOr) instruction.op = Op::InPlace;
+        if (argument == kSubscript) instruction.op = Op::LoadItem;
+        break;
+      case Argument::Immediate: argument = kNone; break;
+      default:
+        if (opcode.op == Op::JumpBack || opcode.op == Op::BranchBack) {
+          argument = next - argument;
+        } else if (is_jump(opcode.op)) {
+          argument = next + argument / layout_.jump_unit;
+        }
     }
   }
 
-  View table_;
-  uint64_t position_ = 0;
-  uint32_t end_ = 0;
-  uint32_t line_;
-  int32_t column_ = -1;
+  Memory& memory_;
+  const Layout& layout_;
+  Values values_;
+  const OpcodeTable& opcodes_;
+  Address code_;
 };
-
-/// sys.settrace and sys.monitoring overwrite an opcode and keep the original on the side.
-uint8_t original_opcode(Memory& memory, Address monitoring, uint8_t number, uint64_t offset) {
-  constexpr uint64_t kLines = 40, kInstructionOpcodes = 56;
-  if (number == kInstrumentedLine)
-    number = memory.get<uint8_t>(memory.pointer(monitoring + kLines) + 2 * offset);
-  if (number == kInstrumentedInstruction) {
-    number = memory.get<uint8_t>(memory.pointer(monitoring + kInstructionOpcodes) + offset);
-  }
-  return number;
-}
-
-struct Handler {
-  uint32_t start, end, target;
-};
-
-std::vector<Handler> decode_handlers(View table) {
-  uint64_t position = 0;
-  const auto varint = [&] {
-    uint32_t value = 0;
-    uint8_t byte = 0;
-    do {
-      byte = table.get<uint8_t>(position++);
-      value = value << 6U | (byte & 63U);
-    } while ((byte & 64U) != 0);
-    return value;
-  };
-  std::vector<Handler> handlers;
-  while (position < table.size()) {
-    const uint32_t start = varint();
-    const uint32_t end = start + varint();
-    handlers.push_back({start, end, varint()});
-    varint();
-  }
-  return handlers;
-}
-
-bool is_jump(Op op) { return op >= Op::Jump; }
-
-/// Whether some way on from instruction `first` reads `slot` before it assigns or deletes it.
-bool is_read_again(const std::vector<Instruction>& code, const std::vector<Handler>& handlers,
-                   size_t first, uint32_t slot) {
-  const auto index_of = [&](uint32_t offset) {
-    return static_cast<size_t>(std::ranges::lower_bound(code, offset, {}, &Instruction::offset) -
-                               code.begin());
-  };
-  std::vector<bool> seen(code.size());
-  std::vector<size_t> pending{first};
-  while (!pending.empty()) {
-    const size_t index = pending.back();
-    pending.pop_back();
-    if (index >= code.size() || seen[index]) continue;
-    seen[index] = true;
-    const Op op = code[index].op;
-    if (code[index].argument == slot) {
-      if (op == Op::LoadFast || op == Op::LoadCell || op == Op::LoadClosure) return true;
-      if (op == Op::StoreFast || op == Op::DeleteFast) continue;
-    }
-    const auto handler = std::ranges::upper_bound(handlers, code[index].offset, {}, &Handler::end);
-    if (handler != handlers.end() && handler->start <= code[index].offset) {
-      pending.push_back(index_of(handler->target));
-    }
-    if (is_jump(op)) pending.push_back(index_of(code[index].argument));
-    if (op != Op::Exit && op != Op::Jump && op != Op::JumpBack) pending.push_back(index + 1);
-  }
-  return false;
-}
 
 }  // namespace
 
 std::vector<Instruction> decode_bytecode(Memory& memory, const Layout& layout, Address code) {
-  const OpcodeTable& opcodes = opcodes_for(layout);
-  const uint64_t length = std::min(memory.word(code + abi::kSize), kLongestCode);
-  const View units = memory.view(code + layout.code.instructions, 2 * length);
-  const Address monitoring =
-      layout.code.monitoring == 0 ? Address::Null : memory.pointer(code + layout.code.monitoring);
-  Locations locations(Values(memory, layout).bytes(memory.pointer(code + abi::kCodeLineTable)),
-                      memory.get<uint32_t>(code + layout.code.first_line));
-  std::vector<Instruction> instructions;
-  instructions.reserve(units.size() / 4);
-  uint32_t extension = 0;
-  for (uint32_t offset = 0, next = 0; uint64_t{2} * offset < units.size(); offset = next) {
-    const uint8_t number =
-        original_opcode(memory, monitoring, units.get<uint8_t>(uint64_t{2} * offset), offset);
-    const Opcode& opcode = opcodes[number];
-    next = offset + 1 + opcode.caches;
-    Instruction instruction{opcode.op, extension | units.get<uint8_t>(uint64_t{2} * offset + 1),
-                            offset};
-    const bool extends =
-        opcode.op == Op::Prefix && (number == kExtendedArg || number == kExtendedArgQuick);
-    extension = extends ? instruction.argument << 8U : 0;
-    if (opcode.op == Op::Prefix) continue;
-    if (opcode.flag_in_argument) {
-      if (opcode.op == Op::LoadAttribute && instruction.argument % 2 == 1)
-        instruction.op = Op::LoadMethod;
-      instruction.argument /= 2;
-    } else if (is_jump(opcode.op)) {
-      const bool back = opcode.op == Op::JumpBack || opcode.op == Op::BranchBack;
-      instruction.argument = back ? next - instruction.argument : next + instruction.argument;
-    } else if (opcode.op == Op::InPlace) {
-      constexpr uint32_t kInPlaceAdd = 13, kInPlaceOr = 20;
-      if (instruction.argument != kInPlaceAdd && instruction.argument != kInPlaceOr)
-        instruction.op = Op::Other;
-    }
-    locations.locate(instruction);
-    instructions.push_back(instruction);
-  }
-  return instructions;
-}
-
-std::vector<bool> locals_still_needed(Memory& memory, const Layout& layout, Address code,
-                                      uint32_t offset) {
-  const Values values(memory, layout);
-  const std::vector<Instruction> instructions = decode_bytecode(memory, layout, code);
-  const std::vector<Handler> handlers =
-      decode_handlers(values.bytes(memory.pointer(code + abi::kCodeExceptionTable)));
-  const auto first = std::ranges::lower_bound(instructions, offset, {}, &Instruction::offset);
-  std::vector<bool> needed(values.tuple(memory.pointer(code + abi::kCodeLocalNames)).size(), true);
-  if (first == instructions.end()) return needed;
-  for (uint32_t slot = 0; slot < needed.size(); ++slot) {
-    needed[slot] = is_read_again(instructions, handlers, first - instructions.begin(), slot);
-  }
-  return needed;
+  return Decoder(memory, layout, code).run();
 }
 
 }  // namespace unpin::python

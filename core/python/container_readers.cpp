@@ -10,7 +10,7 @@ void link_each(Walker& walker, const Pointers& items, LabelId label) {
 }
 
 void read_tuple(Walker& walker, const Object& tuple) {
-  const Pointers items(walker.memory(), tuple.address + abi::kTupleItems,
+  const Pointers items(walker.memory(), tuple.body + walker.layout().tuple_items,
                        tuple.bytes.word(abi::kSize));
   const std::vector<LabelId>& names = tuple.type.item_labels;
   for (uint64_t index = 0; index < items.size(); ++index) {
@@ -31,10 +31,15 @@ void read_dict(Walker& walker, const Object& dict) {
   const Address keys = dict.bytes.pointer(kDictKeys);
   if (const Address values = dict.bytes.pointer(kDictValues); values != Address::Null) {
     walker.link_split_values(keys, values, LabelKind::Value);
+    // The collector reaches values that are still inside their instance by way of that.
+    constexpr uint64_t kIsEmbedded = 2;
+    if (walker.layout().instance_values == InstanceValues::Inline &&
+        walker.memory().get<uint8_t>(values + kIsEmbedded) != 0)
+      walker.draft().flags[dict.node].set(NodeFlag::Tracked);
     return;
   }
   walker.claim(keys);
-  const DictEntries entries(walker.memory(), keys);
+  const DictEntries entries(walker.memory(), walker.layout(), keys);
   for (uint64_t index = 0; index < entries.size(); ++index) {
     if (entries.value(index) == Address::Null) continue;
     walker.link(entries.key(index), walker.labels().key);
@@ -49,7 +54,7 @@ void read_ordered_dict(Walker& walker, const Object& dict) {
   read_dict(walker, dict);
   Memory& memory = walker.memory();
   Address node = dict.bytes.pointer(kFirst);
-  for (uint64_t left = DictEntries(memory, dict.bytes.pointer(kDictKeys)).size();
+  for (uint64_t left = walker.values().entries(dict.address).size();
        left > 0 && node != Address::Null; --left, node = memory.pointer(node + kNodeNext)) {
     walker.claim(node);
     walker.link(memory.pointer(node + kNodeKey), walker.labels().key);
@@ -98,15 +103,23 @@ void read_lru_cache(Walker& walker, const Object& cache) {
     walker.draft().flags[walker.draft().target[edge]].set(
         NodeFlag::Tracked);  // by way of the cache
   };
-  Memory& memory = walker.memory();
   const Address table = cache.bytes.pointer(kTable);
   link_part(table);
   walker.draft().flags[cache.node].set(NodeFlag::Bounded, cache.bytes.get<int64_t>(kMaxSize) >= 0);
   Address link = cache.bytes.pointer(kNext);
-  for (uint64_t left = DictEntries(memory, memory.pointer(table + kDictKeys)).size();
-       left > 0 && link != cache.address; --left, link = memory.pointer(link + kNext)) {
+  for (uint64_t left = walker.values().entries(table).size();
+       left > 0 && link != cache.address; --left, link = walker.values().field(link, kNext)) {
     link_part(link);
   }
+}
+
+void read_ring_of_queue(Walker& walker, const Object& queue) {
+  constexpr uint64_t kFirst = 32, kItems = 40, kCapacity = 48, kCount = 56;
+  const Pointers ring(walker.memory(), queue.bytes.pointer(kItems), queue.bytes.word(kCapacity));
+  for (uint64_t index = 0; index < std::min(queue.bytes.word(kCount), ring.size()); ++index)
+    walker.link(ring[(queue.bytes.word(kFirst) + index) % ring.size()], walker.labels().item);
+  walker.claim(queue.bytes.pointer(kItems));
+  walker.add_size(queue.node, ring.size() * kWord);
 }
 
 constexpr uint64_t kContextVariableName = 16;
@@ -114,11 +127,11 @@ constexpr uint64_t kContextVariableName = 16;
 // A node of the trie behind contextvars.Context: pairs of variable and value, or null and a node.
 void read_context_pairs(Walker& walker, const Object& node) {
   constexpr uint64_t kPairs = 32;
-  const Pointers pairs(walker.memory(), node.address + kPairs, node.bytes.word(abi::kSize));
+  const Pointers pairs(walker.memory(), node.body + kPairs, node.bytes.word(abi::kSize));
   for (uint64_t index = 0; index < pairs.size(); index += 2) {
     LabelId label = walker.labels().through;
     if (walker.link(pairs[index], "<variable>") != EdgeId::None) {
-      const Address name = walker.memory().pointer(pairs[index] + kContextVariableName);
+      const Address name = walker.values().field(pairs[index], kContextVariableName);
       label = walker.builder().label(LabelKind::ContextValue, walker.values().string(name));
     }
     walker.link(pairs[index + 1], label);
@@ -127,7 +140,7 @@ void read_context_pairs(Walker& walker, const Object& node) {
 
 void read_context_branch(Walker& walker, const Object& node) {
   constexpr uint64_t kChildren = 32;
-  link_each(walker, Pointers(walker.memory(), node.address + abi::kObjectHeader, kChildren),
+  link_each(walker, Pointers(walker.memory(), node.body + abi::kObjectHeader, kChildren),
             walker.labels().through);
 }
 
@@ -135,31 +148,39 @@ void read_context_branch(Walker& walker, const Object& node) {
 
 void learn_containers(Walker& walker) {
   using enum LabelKind;
+  const bool has_modules = walker.layout().minor >= 10;  // in the names of these types
   // clang-format off
   const std::vector<KnownType> containers = {
-      {"tuple", Shape::Tuple, read_tuple, {}, 24},
+      {"tuple", Shape::Tuple, read_tuple},
       {"list", Shape::List, read_list, {}, 40},
       {"dict", Shape::Dict, read_dict, {}, 48},
+      {"frozendict", Shape::Dict, read_dict, {}, 56},
       {"set", Shape::Set, read_set, {}, 200},
       {"frozenset", Shape::Tuple, read_set, {}, 200},
       {"collections.OrderedDict", Shape::Dict, read_ordered_dict, {}, 112},
+      {"collections.deque", Shape::List, read_deque, {}, 80},
       {"collections.deque", Shape::List, read_deque, {}, 216},
       {"mappingproxy", Shape::Object, {}, {{16, "<mapping>"}}, 24},
       {"functools._lru_cache_wrapper", Shape::Cache, read_lru_cache,
        {{88, "<function>"}, {112, "<marker>"}, {120, "<link type>"}, {128, "<info type>"}}, 152},
+      {"functools._lru_cache_wrapper", Shape::Cache, read_lru_cache,
+       {{88, "<function>"}, {112, "<info type>"}}, 136},
       {"functools._lru_list_elem", Shape::Object, {}, {{40, "", Key}, {48, "", Value}}, 56},
-      {"_contextvars.Context", Shape::Object, {}, {{24, "", Through}}, 48},
-      {"_contextvars.ContextVar", Shape::Object, {}, {{kContextVariableName, "name"}, {24, "default"}}, 64},
-      {"_contextvars.Token", Shape::Object, {}, {{16, "<context>"}, {24, "var"}, {32, "old_value"}}, 48},
+      {has_modules ? "_contextvars.Context" : "Context", Shape::Object, {}, {{24, "", Through}}, 48},
+      {has_modules ? "_contextvars.ContextVar" : "ContextVar", Shape::Object, {},
+       {{kContextVariableName, "name"}, {24, "default"}}, walker.layout().is_free_threaded ? 40U : 64U},
+      {has_modules ? "_contextvars.Token" : "Token", Shape::Object, {}, {{16, "<context>"}, {24, "var"}, {32, "old_value"}}, 48},
       {"hamt", Shape::Object, {}, {{16, "", Through}}, 40},
       {"hamt_bitmap_node", Shape::Object, read_context_pairs, {}, 32},
       {"hamt_collision_node", Shape::Object, read_context_pairs, {}, 32},
       {"hamt_array_node", Shape::Object, read_context_branch, {}, 280},
       {"_queue.SimpleQueue", Shape::Object, {}, {{32, "<items>"}}, 56},
+      {"_queue.SimpleQueue", Shape::List, read_ring_of_queue, {}, 72},
       {"_asyncio.Future", Shape::Object, {}, {{16, "_loop"}, {24, "<callback>"}, {40, "_callbacks"}}, 0, false},
       {"list_iterator", Shape::Object, {}, {{24, "<list>"}}, 32},
       {"tuple_iterator", Shape::Object, {}, {{24, "<tuple>"}}, 32},
       {"itertools.cycle", Shape::Object, {}, {{16, "<iterator>"}, {24, "<saved>"}}, 48},
+      {"itertools.cycle", Shape::Object, {}, {{16, "<iterator>"}, {24, "<saved>"}}, 40},
   };
   // clang-format on
   for (const KnownType& known : containers) walker.types().learn(known);

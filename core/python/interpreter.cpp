@@ -1,12 +1,14 @@
 #include "python/interpreter.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <bit>
 
 #include "base/text.h"
-#include "target/loaded_image.h"
+#include "python/release.h"
+#include "python/values.h"
 
 namespace unpin::python {
 namespace {
@@ -29,54 +31,112 @@ std::vector<Mapping> candidate_files(const Memory& memory) {
 
 Error unsupported_version(uint64_t pid, std::string_view version) {
   return {fmt::format("Process {} runs Python {}, which unpin cannot read.", pid, version),
-          fmt::format("Run the program under one of CPython {}.", supported_versions())};
+          fmt::format("Run the program under CPython {}.", supported_versions())};
 }
 
-/// Names the first thing in the target that contradicts the table.
-std::optional<std::string_view> contradiction(Memory& memory, const LoadedImage& image,
-                                              const Interpreter& python) {
-  const Layout& layout = *python.layout;
+/// From 3.13 the runtime states some of its own layout, and patch releases do move these.
+Layout fit_to_target(Layout layout, Memory& memory, Address runtime) {
+  if (layout.stated.interpreters == 0) return layout;
+  const auto stated = [&](uint64_t place) { return uint64_t{memory.get<uint32_t>(runtime + place)}; };
+  auto& state = layout.interpreter;
+  layout.first_interpreter = stated(layout.stated.interpreters);
+  state.size = stated(layout.stated.interpreter_size);
+  const uint64_t shift = stated(layout.stated.sysdict) - state.sysdict;
+  for (uint64_t* later :
+       {&state.sysdict, &state.builtins, &state.modules, &state.exit_handlers, &state.unique_ids}) {
+    if (*later != 0) *later += shift;
+  }
+  if (layout.thread.own_counts != 0)
+    layout.thread.own_counts += stated(layout.stated.thread_size) - layout.thread.size;
+  return layout;
+}
+
+std::optional<std::string_view> contradiction_in_objects(Memory& memory, const LoadedImage& image,
+                                                         const Layout& layout) {
+  const Values values(memory, layout);
   const auto size_of = [&](std::string_view type) {
-    return memory.word(image.find_symbol(type) + abi::kTpBasicSize);
+    return values.basic_size(image.find_symbol(type));
   };
-  if (memory.pointer(python.type_type + abi::kType) != python.type_type) return "the object header";
+  const Address type_type = image.find_symbol("PyType_Type");
+  if (values.type_of(type_type) != type_type) return "the object header";
   if (size_of("PyType_Type") != layout.heap_type.size) return "type objects";
-  if (size_of("PyCode_Type") != layout.code.instructions) return "code objects";
-  if (size_of("PyGen_Type") != layout.generator.frame + abi::kFrameLocalsPlus) return "generators";
+  if (size_of("PyCode_Type") != layout.code.size) return "code objects";
+  if (layout.has_heap_frames ? size_of("PyFrame_Type") != layout.frame.slots + platform::kWord
+                             : size_of("PyGen_Type") != layout.generator.frame + layout.frame.slots)
+    return "frames";
   if (size_of("PyUnicode_Type") != layout.string.compact_data + platform::kWord) return "strings";
-  for (const Address state : python.states(memory)) {
-    const Address gc = state + layout.interpreter.gc;
-    if (memory.pointer(state + layout.interpreter.runtime) != python.runtime)
-      return "the interpreter";
-    if (memory.pointer(gc + abi::kGcGeneration0) != gc + abi::kGcGenerations)
-      return "the collector";
+  if (size_of("PyTuple_Type") != layout.tuple_items) return "tuples";
+  return std::nullopt;
+}
+
+/// Checks the main interpreter, as the others come and go while the target runs.
+std::optional<std::string_view> contradiction_in_state(Memory& memory, const Interpreter& python,
+                                                       Address state) {
+  const Layout& layout = *python.layout;
+  const auto differs = [&](uint64_t place, uint64_t offset) {
+    return place != 0 && memory.word(python.runtime + place) != offset;
+  };
+  const auto is_dict_or_null = [&](uint64_t field) {
+    const Address dict = memory.pointer(state + field);
+    return dict == Address::Null || Values(memory, layout).has_type_flag(dict, abi::kDictFlag);
+  };
+  if (memory.pointer(state + layout.interpreter.runtime) != python.runtime ||
+      !is_dict_or_null(layout.interpreter.sysdict) || !is_dict_or_null(layout.interpreter.modules))
+    return "the interpreter";
+  const Address gc = state + layout.interpreter.gc;
+  if (differs(layout.stated.collecting, layout.gc.collecting) ||
+      (layout.gc.generation0 != 0 &&
+       memory.pointer(gc + layout.gc.generation0) != gc + layout.gc.generations))
+    return "the collector";
+  if (differs(layout.stated.current_frame, layout.thread.current_frame) ||
+      differs(layout.stated.native_id, layout.thread.native_id))
+    return "threads";
+  if (layout.is_free_threaded) {
+    // The table of objects that threads count for themselves doubles as it grows, and a thread's
+    // array follows it.
+    const uint64_t size = memory.word(state + layout.interpreter.unique_ids + 3 * platform::kWord);
+    const auto follows_it = [&](Address thread) {
+      return std::has_single_bit(memory.word(thread + layout.thread.own_counts + platform::kWord));
+    };
+    if (!std::has_single_bit(size) || std::ranges::none_of(python.threads(memory, state), follows_it))
+      return "reference counts";
   }
   return std::nullopt;
 }
 
-Result<Interpreter> examine(Memory& memory, const LoadedImage& image, const Mapping& file,
-                            uint64_t pid) {
-  const Address version_symbol = image.find_symbol("Py_Version");
-  if (version_symbol == Address::Null) {
-    return fail(unsupported_version(pid, fmt::format("3.10 or older ({})", file_name(file.file))));
-  }
-  const auto [release, micro, minor, major] = memory.get<std::array<uint8_t, 4>>(version_symbol);
-  Interpreter python{.layout = layout_for(major, minor),
-                     .version = fmt::format("{}.{}.{}", major, minor, micro),
-                     .runtime = image.find_symbol("_PyRuntime"),
-                     .type_type = image.find_symbol("PyType_Type")};
-  if (python.layout == nullptr) return fail(unsupported_version(pid, python.version));
-  if (python.states(memory).empty()) {
+std::optional<unsigned> micro_version(Memory& memory, const Layout& layout, Address state) {
+  const Values values(memory, layout);
+  const std::optional<uint32_t> version = values.small_integer(
+      values.lookup(memory.pointer(state + layout.interpreter.sysdict), "hexversion"));
+  if (!version || (*version >> 16U & 0xFFU) != layout.minor) return std::nullopt;
+  return *version >> 8U & 0xFFU;
+}
+
+Result<Interpreter> examine(Memory& memory, const LoadedImage& image, uint64_t pid) {
+  Release release = Release::of(memory, image);
+  if (release.layout() == nullptr) return fail(unsupported_version(pid, release.name()));
+  const Address runtime = image.find_symbol("_PyRuntime");
+  Interpreter python{
+      .layout = std::make_shared<Layout>(fit_to_target(*release.layout(), memory, runtime)),
+      .version = release.name(),
+      .runtime = runtime,
+      .type_type = image.find_symbol("PyType_Type")};
+  const std::vector<Address> states = python.states(memory);
+  if (states.empty()) {
     return fail(
         fmt::format("Python is loaded in process {}, but has not started or has shut down.", pid),
         "Let the program run further, then try again.");
   }
-  if (const auto part = contradiction(memory, image, python)) {
+  auto part = contradiction_in_objects(memory, image, *python.layout);
+  if (!part) part = contradiction_in_state(memory, python, states.back());
+  if (part) {
     return fail(fmt::format("Process {} runs a build of Python {} whose layout of {} is not the "
                             "standard one.",
                             pid, python.version, *part),
                 "Run the program under a stock build of CPython.");
   }
+  if (!release.micro) release.micro = micro_version(memory, *python.layout, states.back());
+  python.version = release.name();
   return python;
 }
 
@@ -93,7 +153,7 @@ Result<Interpreter> Interpreter::find(Memory& memory, uint64_t pid) {
                      fmt::format("unpin reads {} processes only.", platform::kName)};
     }
     if (image->find_symbol("PyType_Type") == Address::Null) continue;
-    Result<Interpreter> python = examine(memory, *image, file, pid);
+    Result<Interpreter> python = examine(memory, *image, pid);
     if (python) return python;
     if (!first_error) first_error = python.error();
   }
@@ -107,17 +167,28 @@ Result<Interpreter> Interpreter::find(Memory& memory, uint64_t pid) {
 
 std::vector<Address> Interpreter::states(Memory& memory) const {
   std::vector<Address> found;
-  for (Address state = memory.pointer(runtime + abi::kRuntimeInterpreters);
+  for (Address state = memory.pointer(runtime + layout->first_interpreter);
        state != Address::Null && found.size() < kMostInterpreters;
-       state = memory.pointer(state + abi::kInterpreterNext)) {
+       state = memory.pointer(state + layout->interpreter.next)) {
     found.push_back(state);
+  }
+  return found;
+}
+
+std::vector<Address> Interpreter::threads(Memory& memory, Address state) const {
+  std::vector<Address> found;
+  absl::flat_hash_set<Address> seen;
+  for (Address thread = memory.pointer(state + layout->interpreter.threads);
+       memory.pointer(thread + abi::kThreadInterpreter) == state && seen.insert(thread).second;
+       thread = memory.pointer(thread + abi::kThreadNext)) {
+    found.push_back(thread);
   }
   return found;
 }
 
 bool Interpreter::is_collecting(Memory& memory) const {
   return std::ranges::any_of(states(memory), [&](Address state) {
-    return memory.get<int32_t>(state + layout->interpreter.gc + abi::kGcCollecting) != 0;
+    return memory.get<int32_t>(state + layout->interpreter.gc + layout->gc.collecting) != 0;
   });
 }
 

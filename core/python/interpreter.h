@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@ namespace unpin::python {
 
 /// The CPython in a target.
 struct Interpreter {
-  const Layout* layout = nullptr;
+  std::shared_ptr<const Layout> layout;
   std::string version;
   Address runtime{};    // _PyRuntime
   Address type_type{};  // PyType_Type
@@ -20,6 +21,9 @@ struct Interpreter {
 
   /// The PyInterpreterState of the main interpreter and of each subinterpreter.
   std::vector<Address> states(Memory& memory) const;
+
+  /// The PyThreadState of each thread of one interpreter.
+  std::vector<Address> threads(Memory& memory, Address state) const;
 
   /// While this is true the collector's lists are broken and its objects half cleared.
   bool is_collecting(Memory& memory) const;

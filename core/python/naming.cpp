@@ -84,7 +84,7 @@ class Namer {
     if (is_shared || draft_.shape(tuple) != Shape::Tuple || draft_.scope(function) == ScopeId::None)
       return;
     const Code& code =
-        walker_.codes().at(walker_.memory().pointer(draft_.address[function] + abi::kFunctionCode));
+        walker_.codes().at(walker_.values().field(draft_.address[function], walker_.layout().function.code));
     const uint32_t count = draft_.edges(tuple).size();
     const uint64_t end = is_closure ? code.slot_names.size() : code.argument_count;
     if (count > end) return;

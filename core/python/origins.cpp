@@ -39,7 +39,7 @@ void add_module_scopes(Walker& walker) {
 void assign_origins(Walker& walker) {
   add_module_scopes(walker);
   Snapshot& draft = walker.draft();
-  const std::string standard_folder = fmt::format("/python3.{}/", walker.layout().minor);
+  const std::string standard_folder = fmt::format("/python3.{}{}/", walker.layout().minor, walker.layout().is_free_threaded ? "t" : "");
   std::map<std::string_view, Origin> packages{{"__main__", Origin::User}};
   // "<string>" is the program itself under `python -c`, and otherwise generated code.
   const NodeId main = find_module(draft, "__main__");

@@ -16,14 +16,28 @@ void add_payload(Walker& walker, const Object& object, Address data, uint64_t by
 }
 
 void read_bytes(Walker& walker, const Object& bytes) {
-  add_payload(walker, bytes, bytes.address + abi::kBytesData, bytes.bytes.word(abi::kSize));
+  if (walker.draft().has(bytes.node, NodeFlag::Folded)) return;  // its bytearray has the payload
+  add_payload(walker, bytes, bytes.body + abi::kBytesData, bytes.bytes.word(abi::kSize));
 }
 
+constexpr uint64_t kAllocated = 24, kData = 32;  // of a bytearray
+
 void read_bytearray(Walker& walker, const Object& array) {
-  constexpr uint64_t kAllocated = 24, kData = 32;
   // The allocation, which outlasts a shrinking, less the byte for the terminator.
   add_payload(walker, array, array.bytes.pointer(kData),
               std::max<uint64_t>(array.bytes.word(kAllocated), 1) - 1);
+}
+
+// From 3.15 its data is inside a bytes object of its own.
+void read_bytearray_around_bytes(Walker& walker, const Object& array) {
+  constexpr uint64_t kBytes = 56;
+  const EdgeId edge = walker.link(array.bytes.pointer(kBytes), walker.labels().through);
+  if (edge == EdgeId::None) return;
+  const NodeId bytes = walker.draft().target[edge];
+  if (walker.draft().has(bytes, NodeFlag::Root)) return;  // the empty one, which all share
+  walker.builder().fold(array.node, edge);
+  const bool is_counted = bytes < array.node;
+  if (!is_counted) add_payload(walker, array, array.bytes.pointer(kData), array.bytes.word(kAllocated));
 }
 
 void read_string(Walker& walker, const Object& string) {
@@ -56,13 +70,13 @@ void read_class(Walker& walker, const Object& object) {
   walker.link(object.bytes.pointer(heap_type.qualname), "__qualname__");
   walker.link(object.bytes.pointer(heap_type.slots), "<slots>");
   walker.link(object.bytes.pointer(heap_type.module), "<module>");
-  walker.add_lead(object.address + heap_type.cached_keys, platform::kWord);
+  walker.add_lead(object.body + heap_type.cached_keys, platform::kWord);
 }
 
 // The exporter keeps what it needs for the export behind Py_buffer.internal.
 void read_exported_buffer(Walker& walker, const Object& buffer) {
   constexpr uint64_t kInternal = 104;
-  walker.add_lead(buffer.address + kInternal, platform::kWord);
+  walker.add_lead(buffer.body + kInternal, platform::kWord);
 }
 
 // What a capsule points at is often not its own, but a DLPack one owns its tensor until it is used.
@@ -71,29 +85,40 @@ void read_capsule(Walker& walker, const Object& capsule) {
   const bool owns = capsule.bytes.word(kDestructor) != 0 &&
                     !walker.memory().c_string(capsule.bytes.pointer(kName), 8).starts_with("used_");
   for (const uint64_t offset : {kPointer, kContext}) {
-    walker.add_lead(capsule.address + offset, platform::kWord,
+    walker.add_lead(capsule.body + offset, platform::kWord,
                     owns ? Lead::Trust::Owns : Lead::Trust::MayBorrow);
   }
 }
 
-void read_module_state(Walker& walker, const Object& module) {
-  constexpr uint64_t kDefinition = 24, kState = 32, kStateSize = 56, kLargestState = 1U << 20U;
-  const uint64_t size = walker.memory().word(module.bytes.pointer(kDefinition) + kStateSize);
+void link_module_state(Walker& walker, Address first, uint64_t size) {
+  constexpr uint64_t kLargestState = 1U << 20U;
   if (size > kLargestState) return;
-  const Pointers state(walker.memory(), module.bytes.pointer(kState), size / platform::kWord);
+  const Pointers state(walker.memory(), first, size / platform::kWord);
   const LabelId label =
       walker.builder().label(LabelKind::Fixed, "<module state>", LabelFlag::Inferred);
   for (uint64_t index = 0; index < state.size(); ++index)
     walker.link_if_object(state[index], label);
-  walker.claim(module.bytes.pointer(kState));
-  if (state.size() != 0) walker.add_lead(module.bytes.pointer(kState), size);
+  walker.claim(first);
+  if (state.size() != 0) walker.add_lead(first, size);
+}
+
+void read_module(Walker& walker, const Object& module) {
+  constexpr uint64_t kDefinition = 24, kState = 32, kStateSize = 56;
+  link_module_state(walker, module.bytes.pointer(kState),
+                    walker.values().word(module.bytes.pointer(kDefinition), kStateSize));
+}
+
+// From 3.15 a module need not have a definition (PEP 793).
+void read_module_with_token(Walker& walker, const Object& module) {
+  constexpr uint64_t kState = 24, kStateSize = 56;
+  link_module_state(walker, module.bytes.pointer(kState), module.bytes.word(kStateSize));
 }
 
 }  // namespace
 
 void learn_other_builtins(Walker& walker) {
   using enum LabelKind;
-  const std::vector<NamedField> weak_fields = {{24, "__callback__"}};
+  const Layout& layout = walker.layout();
   // clang-format off
   const std::vector<KnownType> others = {
       {"str", Shape::Text, read_string},
@@ -104,25 +129,36 @@ void learn_other_builtins(Walker& walker) {
       {"NoneType", Shape::Scalar},
       {"bytes", Shape::Bytes, read_bytes, {}, 33},
       {"bytearray", Shape::Bytes, read_bytearray, {}, 56},
+      {"bytearray", Shape::Bytes, read_bytearray_around_bytes, {}, 64},
       {"memoryview", Shape::Object, {}, {{24, "", Through}}, 144},
       {"managedbuffer", Shape::Object, read_exported_buffer, {{40, "obj"}}, 112},
       {"type", Shape::Class, read_class},
-      {"module", Shape::Module, read_module_state, {{48, "<name>"}}, 56},
-      {"weakref.ReferenceType", Shape::WeakRef, read_weak_reference, weak_fields, 64},
-      {"weakref.ProxyType", Shape::WeakRef, read_weak_reference, weak_fields, 64},
-      {"weakref.CallableProxyType", Shape::WeakRef, read_weak_reference, weak_fields, 64},
+      {"module", Shape::Module, read_module, {{48, "<name>"}}, layout.is_free_threaded ? 64U : 56U},
+      {"module", Shape::Module, read_module_with_token, {{40, "<name>"}}, 104},
+      {"BaseException", Shape::Exception, {},
+       {{24, "args", Attribute}, {32, "__traceback__", Attribute}, {40, "__context__", Attribute},
+        {48, "__cause__", Attribute}}, 64},
       {"BaseException", Shape::Exception, {},
        {{24, "args", Attribute}, {32, "<notes>"}, {40, "__traceback__", Attribute},
         {48, "__context__", Attribute}, {56, "__cause__", Attribute}}, 72},
       {"traceback", Shape::Traceback, {}, {{16, "tb_next"}, {24, "tb_frame"}}, 40},
       {"_thread._local", Shape::ThreadLocal, {},
        {{16, "<key>"}, {24, "<args>"}, {32, "<kwargs>"}, {48, "<threads>"}, {56, "<callback>"}}, 64},
+      {"_thread._local", Shape::ThreadLocal, {},
+       {{16, "<args>"}, {24, "<kwargs>"}, {40, "<threads>"}, {48, "<watchers>"}}, 56},
+      {"_thread._localdummy", Shape::Object, {}, {}, 24},
       // It only borrows its thread's attributes from the `local`.
       {"_thread._localdummy", Shape::Object, {}, {}, 32},
       {"PyCapsule", Shape::Object, read_capsule},
   };
   // clang-format on
   for (const KnownType& known : others) walker.types().learn(known);
+  const uint64_t weak_size = layout.is_free_threaded ? 72 : layout.minor >= 11 ? 64 : 56;
+  for (const std::string_view name :
+       {"weakref.ReferenceType", "weakref.ProxyType", "weakref.CallableProxyType", "weakref",
+        "weakproxy", "weakcallableproxy"}) {
+    walker.types().learn({name, Shape::WeakRef, read_weak_reference, {{24, "__callback__"}}, weak_size});
+  }
 }
 
 }  // namespace unpin::python

@@ -9,10 +9,8 @@ void learn_containers(Walker& walker);
 void learn_callables(Walker& walker);
 void learn_other_builtins(Walker& walker);
 
-/// Adds the edges of a _PyInterpreterFrame to `holder`, the node that is being read.
-void read_frame_contents(Walker& walker, NodeId holder, Address frame);
-
-/// Who a _PyInterpreterFrame's references belong to.
-enum class FrameOwner : uint8_t { Thread, Generator, FrameObject, CStack };
+/// Gives a function, frame or generator the scope of its code. Before 3.11 a code object does not
+/// know its qualified name, and takes it from `qualified_name`.
+void set_scope(Walker& walker, NodeId node, Address code, Address qualified_name = Address::Null);
 
 }  // namespace unpin::python

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "python/bytecode.h"
+#include "python/operands.h"
 
 namespace unpin::python {
 namespace {
@@ -14,8 +14,6 @@ constexpr auto kAddingMethods =
                                      "setdefault", "put", "put_nowait", "set"});
 constexpr auto kContainerClasses =
     std::to_array<std::string_view>({"list", "dict", "set", "deque", "defaultdict", "OrderedDict"});
-// How far back the start of one statement's expression is looked for.
-constexpr size_t kLongestExpression = 256;
 
 /// The interned form of each name object, which code objects share.
 class Names {
@@ -46,8 +44,8 @@ class SiteFinder {
         intern_(intern),
         code_(code),
         scope_(walker.draft().scopes[code.scope]),
-        names_(walker.values().tuple(walker.memory().pointer(code.address + abi::kCodeNames))),
-        constants_(walker.values().tuple(walker.memory().pointer(code.address + abi::kCodeConsts))),
+        names_(walker.values().tuple(walker.values().field(code.address, walker.layout().code.names))),
+        constants_(walker.values().tuple(walker.values().field(code.address, walker.layout().code.constants))),
         program_(decode_bytecode(walker.memory(), walker.layout(), code.address)) {}
 
   void run() {
@@ -91,7 +89,7 @@ class SiteFinder {
   std::optional<Site> named_by(size_t index) {
     const Instruction& instruction = program_[index];
     Site site{.scope = code_.scope, .line = instruction.line};
-    const Pointers* table = &names_;
+    Address name = names_[instruction.argument];
     switch (instruction.op) {
       case Op::LoadFast:
       case Op::LoadCell:
@@ -99,7 +97,7 @@ class SiteFinder {
       case Op::StoreCell:
         site.space =
             instruction.argument >= code_.first_captured ? Namespace::Captured : Namespace::Local;
-        table = &code_.slot_names;
+        name = code_.slot_names[instruction.argument];
         break;
       case Op::LoadGlobal:
       case Op::LoadName:
@@ -117,21 +115,12 @@ class SiteFinder {
         break;
       default: return std::nullopt;
     }
-    site.name = intern_((*table)[instruction.argument]);
+    site.name = intern_(name);
     return site;
   }
 
-  /// The last instruction of the operand on the left of the subscript or call at `index`. Both
-  /// start at the same column, and whatever is in the brackets starts later.
   std::optional<size_t> subscripted(size_t index) const {
-    const Instruction& whole = program_[index];
-    if (whole.column < 0) return std::nullopt;
-    for (size_t distance = 1; distance <= std::min(index, kLongestExpression); ++distance) {
-      const size_t before = index - distance;
-      if (program_[before].line == whole.line && program_[before].column == whole.column)
-        return before;
-    }
-    return std::nullopt;
+    return left_operand(program_, index, walker_.layout());
   }
 
   Address callee_name(size_t call) const {
@@ -149,7 +138,7 @@ class SiteFinder {
       const Instruction& instruction = program_[last - distance];
       if (instruction.line != program_[last].line) break;
       const bool builds = instruction.op == Op::BuildContainer;
-      if (instruction.op >= Op::Jump || instruction.op == Op::Call ||
+      if (is_jump(instruction.op) || instruction.op == Op::Call ||
           instruction.op == Op::LoadConstant || (builds && instruction.argument != 0))
         return false;
       found |= builds;
@@ -169,7 +158,7 @@ class SiteFinder {
 
   Flags<SiteFlag> provenance(size_t value) {
     const Instruction& instruction = program_[value];
-    if (loads_variable(value) && instruction.argument < code_.argument_count)
+    if (loads_variable(value) && code_.is_argument(instruction.argument))
       return SiteFlag::FromArgument;
     if (instruction.op == Op::BuildContainer && instruction.argument == 0)
       return SiteFlag::FromEmpty;
@@ -252,8 +241,9 @@ class SiteFinder {
     size_t identity_uses = 0;
     for (size_t index = 0; index < program_.size(); ++index) {
       const Instruction& use = program_[index];
+      // From 3.13 a cell is handed to a closure as a plain local.
       const bool on_cell =
-          use.op == Op::LoadCell || use.op == Op::LoadClosure || use.op == Op::StoreCell;
+          use.op == Op::LoadCell || use.op == Op::LoadFast || use.op == Op::LoadClosure || use.op == Op::StoreCell;
       if (!on_cell || use.argument != slot) continue;
       if (uses++ == 0) site.line = use.line;
       identity_uses += size_t{use.op == Op::LoadCell && is_operand_of_is(index)};

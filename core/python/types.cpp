@@ -27,12 +27,12 @@ struct Types::Plan {
   }
 };
 
-Types::Types(Memory& memory, const Interpreter& python, SnapshotBuilder& builder)
-    : memory_(memory), python_(python), builder_(builder), values_(memory, *python.layout) {}
+Types::Types(Memory& memory, const Interpreter& python, const Counts& counts, SnapshotBuilder& builder)
+    : memory_(memory), python_(python), counts_(counts), builder_(builder), values_(memory, *python.layout) {}
 
 void Types::learn(KnownType known) {
   const std::string name(known.name);
-  known_[name] = std::move(known);
+  known_[name].push_back(std::move(known));
 }
 
 ClassId Types::add_native(std::string_view name, Shape shape, Reader read) {
@@ -43,32 +43,32 @@ ClassId Types::add_native(std::string_view name, Shape shape, Reader read) {
 }
 
 bool Types::is_type(Address address) {
-  const View bytes = memory_.view(address, abi::kTypeSize);
-  if (raw(address) % kWord != 0 || bytes.word(abi::kRefcount) == 0 ||
-      bytes.word(abi::kTpBasicSize) < abi::kObjectHeader ||
+  const View bytes = memory_.view(values_.body(address), abi::kTypeSize);
+  if (raw(address) % kWord != 0 || counts_.owners(address) == 0 ||
+      bytes.word(abi::kTpBasicSize) < python_.layout->longer_header + abi::kObjectHeader ||
       bytes.word(abi::kTpBasicSize) > kLargestInstance) {
     return false;
   }
   Address metatype = bytes.pointer(abi::kType);
   for (int depth = 0; depth < kDeepestHierarchy; ++depth) {
     if (metatype == python_.type_type) return true;
-    if ((memory_.word(metatype + abi::kTpFlags) & abi::kTypeFlag) == 0) return false;
-    metatype = memory_.pointer(metatype + abi::kTpBase);
+    if ((values_.word(metatype, abi::kTpFlags) & abi::kTypeFlag) == 0) return false;
+    metatype = values_.field(metatype, abi::kTpBase);
   }
   return false;
 }
 
 const Type* Types::admit(Address address) {
   if (!is_type(address)) return nullptr;
-  const View bytes = memory_.view(address, abi::kTypeSize);
+  const View bytes = memory_.view(values_.body(address), abi::kTypeSize);
   Type& type = types_.emplace_back();
   type.address = address;
   type.flags = bytes.word(abi::kTpFlags);
-  type.basic_size = bytes.word(abi::kTpBasicSize);
+  type.basic_size = values_.basic_size(address);
   type.item_size = bytes.word(abi::kTpItemSize);
-  type.dict_offset = bytes.get<int64_t>(abi::kTpDictOffset);
+  type.dict_offset = static_cast<int64_t>(values_.in_body(bytes.word(abi::kTpDictOffset)));
   if (type.has(abi::kHeapTypeFlag)) {
-    type.shared_keys = memory_.pointer(address + python_.layout->heap_type.cached_keys);
+    type.shared_keys = values_.field(address, python_.layout->heap_type.cached_keys);
   }
   Class description = describe(address, type.flags);
   plan_reading(type, description);
@@ -80,45 +80,45 @@ const Type* Types::admit(Address address) {
 }
 
 Class Types::describe(Address address, uint64_t flags) {
-  const std::string c_name = memory_.c_string(memory_.pointer(address + abi::kTpName));
+  const std::string c_name = values_.type_name(address);
   const size_t dot = c_name.rfind('.');
   std::string module = dot == std::string::npos ? "builtins" : c_name.substr(0, dot);
   std::string name = c_name.substr(dot + 1);
   Class description;
   if ((flags & abi::kHeapTypeFlag) != 0) {
     const auto& heap_type = python_.layout->heap_type;
-    name = values_.string(memory_.pointer(address + heap_type.qualname));
+    name = values_.string(values_.field(address, heap_type.qualname));
     const std::string stated =
-        values_.string(values_.lookup(memory_.pointer(address + abi::kTpDict), "__module__"));
+        values_.string(values_.lookup(values_.field(address, abi::kTpDict), "__module__"));
     if (!stated.empty()) module = stated;
-    description.flags.set(ClassFlag::HasSlots, memory_.word(address + heap_type.slots) != 0);
+    description.flags.set(ClassFlag::HasSlots, values_.word(address, heap_type.slots) != 0);
   }
   description.flags.set(ClassFlag::WeakReferenceable,
-                        memory_.word(address + abi::kTpWeakListOffset) != 0);
+                        values_.word(address, abi::kTpWeakListOffset) != 0);
   description.name = builder_.string(name);
   description.module = builder_.string(module);
   return description;
 }
 
 const KnownType* Types::known_as(Address type) {
-  const std::string name = memory_.c_string(memory_.pointer(type + abi::kTpName));
+  const std::string name = values_.type_name(type);
   // A class statement can take a builtin's name, but makes a mutable heap type with no dot in it.
-  const uint64_t flags = memory_.word(type + abi::kTpFlags);
+  const uint64_t flags = values_.word(type, abi::kTpFlags);
   // Without __slots__, it adds at most a dict and a list of weak references to its base.
-  const uint64_t added = memory_.word(type + abi::kTpBasicSize) -
-                         memory_.word(memory_.pointer(type + abi::kTpBase) + abi::kTpBasicSize);
+  const uint64_t added = values_.basic_size(type) -
+                         values_.basic_size(values_.field(type, abi::kTpBase));
   const auto found = known_.find(name);
   if (found == known_.end()) return nullptr;
   const bool from_c = (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
                       name.find('.') != std::string::npos ||
-                      (!found->second.is_complete && added > 2 * kWord &&
-                       memory_.word(type + python_.layout->heap_type.slots) == 0);
+                      (!found->second.back().is_complete && added > 2 * kWord &&
+                       values_.word(type, python_.layout->heap_type.slots) == 0);
   if (!from_c) return nullptr;
-  if (found->second.size != 0 && found->second.size != memory_.word(type + abi::kTpBasicSize)) {
-    if (std::ranges::find(mismatched_, name) == mismatched_.end()) mismatched_.push_back(name);
-    return nullptr;
+  for (const KnownType& known : found->second) {
+    if (known.size == 0 || known.size == values_.basic_size(type)) return &known;
   }
-  return &found->second;
+  if (std::ranges::find(mismatched_, name) == mismatched_.end()) mismatched_.push_back(name);
+  return nullptr;
 }
 
 void Types::plan_known(const KnownType& known, Plan& plan) {
@@ -133,17 +133,18 @@ void Types::plan_known(const KnownType& known, Plan& plan) {
 void Types::plan_members(Address layer, Plan& plan) {
   constexpr uint64_t kMemberSize = 40, kKind = 8, kOffset = 16, kFlags = 24;
   constexpr int32_t kObject = 6, kObjectOrError = 16;
-  for (Address entry = memory_.pointer(layer + abi::kTpMembers);; entry = entry + kMemberSize) {
+  for (Address entry = values_.field(layer, abi::kTpMembers);; entry = entry + kMemberSize) {
     const View member = memory_.view(entry, kMemberSize);
     if (member.pointer(0) == Address::Null) return;
     // These only tell the type where its dict and weak references are; a subclass has others.
     const std::string name = memory_.c_string(member.pointer(0));
     if (name == "__dictoffset__" || name == "__weaklistoffset__") continue;
     const auto kind = member.get<int32_t>(kKind);
-    if (!plan.claim(member.word(kOffset)) || (kind != kObject && kind != kObjectOrError)) continue;
+    const uint64_t offset = values_.in_body(member.word(kOffset));
+    if (!plan.claim(offset) || (kind != kObject && kind != kObjectOrError)) continue;
     const bool read_only = (member.get<uint32_t>(kFlags) & 1U) != 0;
     plan.type.fields.push_back(
-        {member.word(kOffset),
+        {offset,
          builder_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute, name)});
   }
 }
@@ -153,7 +154,7 @@ void Types::plan_members(Address layer, Plan& plan) {
 void Types::plan_reading(Type& type, Class& description) {
   Plan plan{type};
   if (!type.has(abi::kManagedDictFlag)) plan.claim(type.dict_offset);
-  plan.claim(memory_.word(type.address + abi::kTpWeakListOffset));
+  plan.claim(values_.in_body(values_.word(type.address, abi::kTpWeakListOffset)));
   uint64_t scan_from = abi::kObjectHeader;
   bool identified = false;
   Address layer = type.address;
@@ -166,18 +167,18 @@ void Types::plan_reading(Type& type, Class& description) {
       if (known->is_complete) {
         // Past a variable-sized base come its items, not more fields; a metatype is the exception.
         const bool has_items = type.item_size != 0 && !type.has(abi::kTypeFlag);
-        scan_from = has_items ? type.basic_size : memory_.word(layer + abi::kTpBasicSize);
+        scan_from = has_items ? type.basic_size : values_.basic_size(layer);
         break;
       }
     }
     plan_members(layer, plan);
-    layer = memory_.pointer(layer + abi::kTpBase);
+    layer = values_.field(layer, abi::kTpBase);
   }
   for (uint64_t offset = scan_from; offset < std::min(type.basic_size, kLargestScan);
        offset += kWord) {
     if (!plan.claim(offset)) continue;
     type.guesses.push_back(
-        {offset, builder_.label(LabelKind::Fixed, fmt::format("<field +{}>", offset),
+        {offset, builder_.label(LabelKind::Fixed, fmt::format("<field +{}>", python_.layout->longer_header + offset),
                                 LabelFlag::Inferred)});
   }
   if (!type.guesses.empty()) {
@@ -189,10 +190,10 @@ void Types::plan_reading(Type& type, Class& description) {
 
 void Types::plan_named_items(Type& type) {
   if (!type.has(abi::kTupleFlag)) return;
-  const Pointers mro = values_.tuple(memory_.pointer(type.address + abi::kTpMro));
+  const Pointers mro = values_.tuple(values_.field(type.address, abi::kTpMro));
   for (uint64_t base = 0; base < mro.size() && type.item_labels.empty(); ++base) {
     const Pointers names =
-        values_.tuple(values_.lookup(memory_.pointer(mro[base] + abi::kTpDict), "_fields"));
+        values_.tuple(values_.lookup(values_.field(mro[base], abi::kTpDict), "_fields"));
     for (uint64_t index = 0; index < names.size(); ++index) {
       type.item_labels.push_back(builder_.label(LabelKind::Fixed, values_.string(names[index])));
     }
@@ -201,7 +202,7 @@ void Types::plan_named_items(Type& type) {
 
 void Types::record_ancestors(const Type& type) {
   if (admitting_ >= kDeepestHierarchy) return;
-  const Pointers mro = values_.tuple(memory_.pointer(type.address + abi::kTpMro));
+  const Pointers mro = values_.tuple(values_.field(type.address, abi::kTpMro));
   std::vector<ClassId> ancestors;
   ++admitting_;
   for (uint64_t index = 1; index < mro.size(); ++index) {

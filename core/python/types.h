@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "graph/builder.h"
-#include "python/interpreter.h"
+#include "python/counts.h"
 #include "python/values.h"
 
 namespace unpin::python {
@@ -32,7 +32,7 @@ struct KnownType {
   Shape shape = Shape::Object;
   Reader read{};
   std::vector<NamedField> fields{};
-  uint64_t size = 0;        // the tp_basicsize that the offsets are for; 0 if another check has it
+  uint64_t size = 0;        // of the body that the offsets are for; 0 if another check has it
   bool is_complete = true;  // otherwise the generic rules apply to the rest of it
   bool shows_native_references = false;  // its tp_traverse also visits its C++ containers
 };
@@ -42,7 +42,7 @@ struct Field {
   LabelId label;
 };
 
-/// How to read the instances of one type.
+/// How to read the instances of one type. Sizes and offsets are those of the body.
 struct Type {
   Address address{};  // null for a native class
   ClassId id{};
@@ -64,9 +64,9 @@ struct Type {
 /// Every type met so far. Each gets a Class in the snapshot, with the same index.
 class Types {
  public:
-  Types(Memory& memory, const Interpreter& python, SnapshotBuilder& builder);
+  Types(Memory& memory, const Interpreter& python, const Counts& counts, SnapshotBuilder& builder);
 
-  /// Call before any type is met.
+  /// Call before any type is met. A name may have several rules, each for its own size.
   void learn(KnownType known);
 
   /// Null unless a type object is at `address`.
@@ -102,9 +102,10 @@ class Types {
 
   Memory& memory_;
   const Interpreter& python_;
+  const Counts& counts_;
   SnapshotBuilder& builder_;
   Values values_;
-  absl::flat_hash_map<std::string, KnownType> known_;
+  absl::flat_hash_map<std::string, std::vector<KnownType>> known_;
   std::deque<Type> types_;
   absl::flat_hash_map<Address, const Type*> by_address_;
   std::vector<std::string> mismatched_;

@@ -11,10 +11,10 @@ namespace {
 constexpr uint64_t kLongest = uint64_t{1} << 40U;
 
 struct StringState {
-  explicit StringState(uint8_t bits)
-      : character_size((bits >> 2U) & 7U),
-        compact((bits & 0x20U) != 0),
-        ascii((bits & 0x40U) != 0) {}
+  StringState(uint32_t bits, const Layout& layout)
+      : character_size((bits >> layout.string.kind_bit) & 7U),
+        compact(((bits >> layout.string.kind_bit) & 8U) != 0),
+        ascii(((bits >> layout.string.kind_bit) & 16U) != 0) {}
   uint64_t character_size;
   bool compact;
   bool ascii;
@@ -27,11 +27,20 @@ constexpr uint64_t kStringState = 32;
 Pointers::Pointers(Memory& memory, Address first, uint64_t count)
     : words_(count < kLongest ? memory.view(first, count * platform::kWord) : View()) {}
 
-DictEntries::DictEntries(Memory& memory, Address keys) {
+DictEntries::DictEntries(Memory& memory, const Layout& layout, Address keys) : stride_(24) {
+  if (!layout.has_typed_dict_keys) {
+    constexpr uint64_t kSlots = 8, kCount = 32, kTable = 40;
+    const View header = memory.view(keys, kTable);
+    const uint64_t slots = header.word(kSlots);
+    const uint64_t index_size = slots <= 0xFF ? 1 : slots <= 0xFFFF ? 2 : slots <= 0xFFFFFFFF ? 4 : 8;
+    if (slots < kLongest && header.word(kCount) <= slots)
+      entries_ = memory.view(keys + kTable + slots * index_size, header.word(kCount) * stride_);
+    return;
+  }
   constexpr uint64_t kLog2IndexBytes = 9, kKind = 10, kEntryCount = 24, kIndices = 32;
   const View header = memory.view(keys, kIndices);
   const bool has_hashes = header.get<uint8_t>(kKind) == 0;
-  stride_ = has_hashes ? 24 : 16;
+  if (!has_hashes) stride_ = 16;
   const uint64_t count = header.word(kEntryCount);
   const auto index_bits = header.get<uint8_t>(kLog2IndexBytes);
   if (count < kLongest && index_bits < platform::kAddressBits) {
@@ -40,15 +49,15 @@ DictEntries::DictEntries(Memory& memory, Address keys) {
 }
 
 bool Values::has_type_flag(Address object, uint64_t flag) const {
-  return (memory_.word(memory_.pointer(object + abi::kType) + abi::kTpFlags) & flag) != 0;
+  return (word(type_of(object), abi::kTpFlags) & flag) != 0;
 }
 
 std::string Values::string(Address object, uint64_t limit) const {
   if (!has_type_flag(object, abi::kStringFlag)) return {};
-  const StringState state(memory_.get<uint8_t>(object + kStringState));
-  Address data = object + (state.ascii ? layout_.string.ascii_data : layout_.string.compact_data);
-  if (!state.compact) data = memory_.pointer(object + layout_.string.compact_data);
-  const uint64_t length = memory_.word(object + abi::kSize);
+  const StringState state(get<uint32_t>(object, kStringState), layout_);
+  Address data = body(object) + (state.ascii ? layout_.string.ascii_data : layout_.string.compact_data);
+  if (!state.compact) data = field(object, layout_.string.compact_data);
+  const uint64_t length = word(object, abi::kSize);
   const View characters = memory_.view(data, std::min(length, limit) * state.character_size);
   std::string text;
   for (uint64_t offset = 0; offset < characters.size(); offset += state.character_size) {
@@ -63,43 +72,52 @@ std::string Values::string(Address object, uint64_t limit) const {
 }
 
 uint64_t Values::string_size(Address object) const {
-  const StringState state(memory_.get<uint8_t>(object + kStringState));
+  const StringState state(get<uint32_t>(object, kStringState), layout_);
   return (state.ascii ? layout_.string.ascii_data : layout_.string.compact_data) +
-         (memory_.word(object + abi::kSize) + 1) * state.character_size;
+         (word(object, abi::kSize) + 1) * state.character_size;
 }
 
 View Values::bytes(Address object) const {
   if (!has_type_flag(object, abi::kBytesFlag)) return {};
-  return memory_.view(object + abi::kBytesData, memory_.word(object + abi::kSize));
+  return memory_.view(body(object) + abi::kBytesData, word(object, abi::kSize));
 }
 
 Pointers Values::tuple(Address object) const {
   if (!has_type_flag(object, abi::kTupleFlag)) return {};
-  return {memory_, object + abi::kTupleItems, memory_.word(object + abi::kSize)};
+  return {memory_, body(object) + layout_.tuple_items, word(object, abi::kSize)};
 }
 
 std::optional<uint32_t> Values::small_integer(Address object) const {
   constexpr uint64_t kDigits = 24, kTagZero = 1, kTagOnePositiveDigit = 8;
-  const uint64_t size = memory_.word(object + abi::kSize);
-  if (size == (layout_.tagged_integer_size ? kTagZero : 0)) return 0;
-  if (size != (layout_.tagged_integer_size ? kTagOnePositiveDigit : 1)) return std::nullopt;
-  return memory_.get<uint32_t>(object + kDigits);
+  // From 3.14 a bit of the tag marks the cached small integers.
+  const uint64_t size = word(object, abi::kSize) & ~uint64_t{layout_.has_tagged_integer_size ? 4U : 0U};
+  if (size == (layout_.has_tagged_integer_size ? kTagZero : 0)) return 0;
+  if (size != (layout_.has_tagged_integer_size ? kTagOnePositiveDigit : 1)) return std::nullopt;
+  return get<uint32_t>(object, kDigits);
 }
 
 Address Values::globals(Address module) const {
-  return memory_.pointer(module +
-                         memory_.word(memory_.pointer(module + abi::kType) + abi::kTpDictOffset));
+  return field(module, in_body(word(type_of(module), abi::kTpDictOffset)));
 }
 
 Address Values::lookup(Address dict, std::string_view key) const {
   if (!has_type_flag(dict, abi::kDictFlag)) return Address::Null;
-  const DictEntries entries(memory_, memory_.pointer(dict + kDictKeys));
-  for (uint64_t index = 0; index < entries.size(); ++index) {
-    const Address name = entries.key(index);
-    if (memory_.word(name + abi::kSize) == key.size() && string(name) == key)
-      return entries.value(index);
+  const DictEntries table = entries(dict);
+  for (uint64_t index = 0; index < table.size(); ++index) {
+    const Address name = table.key(index);
+    if (word(name, abi::kSize) == key.size() && string(name) == key) return table.value(index);
   }
   return Address::Null;
+}
+
+bool Values::is_like_interned_strings(Address dict) const {
+  constexpr uint64_t kFewest = 256;
+  if (!has_type_flag(dict, abi::kDictFlag)) return false;
+  const DictEntries table = entries(dict);
+  for (uint64_t index = 0; index < table.size(); ++index) {
+    if (table.key(index) != table.value(index)) return false;
+  }
+  return table.size() >= kFewest;
 }
 
 }  // namespace unpin::python

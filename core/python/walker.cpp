@@ -10,10 +10,8 @@
 namespace unpin::python {
 namespace {
 
-// Immortal objects state 2**32 - 1 from 3.12, and static ones 999,999,999 before.
-constexpr uint64_t kImmortal = uint64_t{1} << 29U;
-constexpr uint64_t kImplausibleCount = uint64_t{1} << 33U;
 constexpr uint64_t kMostOwnersOfAGuess = 4096;
+constexpr uint64_t kValuesCapacity = 0, kValuesAreValid = 3, kValuesHeader = 8;  // PyDictValues
 constexpr uint32_t kMostIds = kNone - (1U << 28U);
 
 CommonLabels common_labels(SnapshotBuilder& builder) {
@@ -35,20 +33,18 @@ Walker::Walker(Memory& memory, const Interpreter& python, SnapshotBuilder& build
       python_(python),
       builder_(builder),
       values_(memory, *python.layout),
-      types_(memory, python, builder),
+      counts_(memory, python),
+      types_(memory, python, counts_, builder),
       codes_(memory, *python.layout, builder),
       labels_(common_labels(builder)) {}
 
 NodeId Walker::discover(Address address) {
-  const View header = memory_.view(address, abi::kObjectHeader);
-  const uint64_t count = header.word(abi::kRefcount);
-  if (count == 0 || count >= kImplausibleCount || raw(address) % platform::kWord != 0)
-    return NodeId::None;
-  const Type* type = types_.at(header.pointer(abi::kType));
+  const uint32_t count = counts_.owners(address);
+  if (count == 0 || raw(address) % platform::kWord != 0) return NodeId::None;
+  const Type* type = types_.at(values_.type_of(address));
   if (type == nullptr) return NodeId::None;
-  const NodeId node =
-      builder_.add_node(address, type->id, static_cast<uint32_t>(std::min(count, kImmortal)));
-  draft().flags[node].set(NodeFlag::Root, count >= kImmortal);
+  const NodeId node = builder_.add_node(address, type->id, count);
+  draft().flags[node].set(NodeFlag::Root, count == Counts::kImmortal);
   index_.set(address, node);
   return node;
 }
@@ -81,7 +77,8 @@ EdgeId Walker::link(Address target, LabelId label) {
   const NodeId node = node_at(target);
   if (node != NodeId::None) return builder_.add_edge(node, label);
   // An object that is being destroyed has a count of zero, and that is no damage.
-  if (!memory_.view(target, abi::kObjectHeader) || memory_.word(target) != 0) ++damaged_references_;
+  const bool is_dying = layout().is_free_threaded ? counts_.owners(target) == 0 : memory_.word(target) == 0;
+  if (!memory_.view(target, abi::kObjectHeader) || !is_dying) ++damaged_references_;
   return EdgeId::None;
 }
 
@@ -93,12 +90,13 @@ NodeId Walker::guess_node_at(Address address) {
     return is_python ? known : NodeId::None;
   }
   // Reused memory keeps a type pointer behind whatever now stands in the place of the count.
-  if (memory_.word(address + abi::kRefcount) > kMostOwnersOfAGuess) return NodeId::None;
+  const uint32_t count = counts_.owners(address);
+  if (count == 0 || count > kMostOwnersOfAGuess) return NodeId::None;
   // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
-  const Type* type = types_.at(memory_.pointer(address + abi::kType));
+  const Type* type = types_.at(values_.type_of(address));
   const bool has_gc_header =
       type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
-  return has_gc_header && memory_.word(address - abi::kGcHeader) != 0 ? NodeId::None
+  return has_gc_header && counts_.is_tracked(address) ? NodeId::None
                                                                       : discover(address);
 }
 
@@ -111,13 +109,18 @@ void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
   const auto [entry, is_new] = split_labels_.try_emplace({keys, kind});
   std::vector<LabelId>& labels = entry->second;
   if (is_new) {
-    const DictEntries entries(memory_, keys);
+    const DictEntries entries(memory_, layout(), keys);
     for (uint64_t index = 0; index < entries.size(); ++index) {
       labels.push_back(builder_.label(kind, values_.string(entries.key(index))));
     }
   }
   claim(values);
-  const Pointers slots(memory_, values, labels.size());
+  uint64_t count = labels.size();
+  if (layout().instance_values == InstanceValues::Inline) {
+    count = std::min<uint64_t>(count, memory_.get<uint8_t>(values + kValuesCapacity));
+    values = values + kValuesHeader;
+  }
+  const Pointers slots(memory_, values, count);
   for (uint64_t index = 0; index < slots.size(); ++index) link(slots[index], labels[index]);
   add_size(builder_.open_node(), slots.size() * platform::kWord);
 }
@@ -129,18 +132,31 @@ void Walker::add_size(NodeId node, uint64_t bytes) {
 
 void Walker::warn(std::string warning) { draft().process.warnings.push_back(std::move(warning)); }
 
+/// Links the values that an instance keeps in place of a dict. Returns the dict, if there is one.
+Address Walker::link_managed_values(const Object& object) {
+  const Address slot = object.address - layout().managed_dict;
+  Address dict = memory_.pointer(slot);
+  Address values{};
+  if (layout().instance_values == InstanceValues::BesideDict) {
+    values = memory_.pointer(slot - platform::kWord);
+  } else if (layout().instance_values == InstanceValues::TaggedDict) {
+    if (raw(dict) % 2 == 1) values = std::exchange(dict, Address::Null) + 1;
+  } else if (object.type.has(abi::kInlineValuesFlag)) {
+    // A dict can borrow them where they are, and then they are read as its own.
+    const Address own = object.body + object.type.basic_size;
+    if (memory_.get<uint8_t>(own + kValuesAreValid) != 0 && values_.field(dict, kDictValues) != own)
+      values = own;
+  }
+  if (values != Address::Null)
+    link_split_values(object.type.shared_keys, values, LabelKind::Attribute);
+  return dict;
+}
+
 void Walker::link_attributes(const Object& object) {
   const Type& type = object.type;
   Address dict{};
   if (type.has(abi::kManagedDictFlag)) {
-    dict = memory_.pointer(object.address - abi::kManagedDict);
-    Address values{};
-    if (!layout().tagged_instance_values) {
-      values = memory_.pointer(object.address - abi::kManagedValues);
-    } else if (raw(dict) % 2 == 1) {
-      values = std::exchange(dict, Address::Null) + 1;
-    }
-    if (values != Address::Null) link_split_values(type.shared_keys, values, LabelKind::Attribute);
+    dict = link_managed_values(object);
   } else if (type.dict_offset > 0) {
     dict = object.bytes.pointer(type.dict_offset);
   } else if (type.dict_offset < 0) {
@@ -148,7 +164,7 @@ void Walker::link_attributes(const Object& object) {
         static_cast<uint64_t>(std::abs(object.bytes.get<int32_t>(abi::kSize) + int64_t{0}));
     const uint64_t size = type.basic_size + items * type.item_size;
     const uint64_t padded = (size + platform::kWord - 1) / platform::kWord * platform::kWord;
-    dict = memory_.pointer(object.address + padded + static_cast<uint64_t>(type.dict_offset));
+    dict = memory_.pointer(object.body + padded + static_cast<uint64_t>(type.dict_offset));
   }
   link(dict, labels_.instance_dict);
 }
@@ -156,13 +172,14 @@ void Walker::link_attributes(const Object& object) {
 void Walker::read(NodeId node) {
   const Address address = draft().address[node];
   const Type& type = types_[draft().class_of[node]];
-  View bytes = memory_.view(address, type.basic_size);
+  const Address body = type.address == Address::Null ? address : values_.body(address);
+  View bytes = memory_.view(body, type.basic_size);
   // Short strings and static types are smaller than their class says, and may end a mapping.
   if (!bytes)
-    bytes = memory_.view(address, platform::kPageSize - raw(address) % platform::kPageSize);
-  const Object object{node, address, type, bytes};
+    bytes = memory_.view(body, platform::kPageSize - raw(body) % platform::kPageSize);
+  const Object object{node, address, type, body, bytes};
   draft().size[node] =
-      static_cast<uint32_t>(type.basic_size + (type.has(abi::kGcFlag) ? abi::kGcHeader : 0));
+      static_cast<uint32_t>(raw(body) - raw(address) + type.basic_size + (type.has(abi::kGcFlag) ? layout().gc_header : 0));
 
   if (type.read) type.read(*this, object);
   link_attributes(object);
@@ -174,6 +191,9 @@ void Walker::read(NodeId node) {
       link_if_object(bytes.pointer(field.offset), field.label);
     if (type.has(abi::kHeapTypeFlag)) link(type.address, labels_.instance_class);
   }
+  // Only the collector frees such an object, as if it held itself.
+  if (body != address && counts_.is_deferred(address) && !draft().has(node, NodeFlag::Root))
+    link(address, "<deferred count>");
 }
 
 void Walker::read_all(Progress& progress) {

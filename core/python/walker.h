@@ -6,6 +6,7 @@
 
 #include "python/code_table.h"
 #include "python/node_index.h"
+#include "python/running_frames.h"
 #include "python/types.h"
 
 namespace unpin::python {
@@ -15,7 +16,8 @@ struct Object {
   NodeId node;
   Address address;
   const Type& type;
-  View bytes;  // its fixed part
+  Address body;  // what its offsets count from
+  View bytes;  // the fixed part of that
 };
 
 /// Labels that nearly every heap uses many times.
@@ -43,6 +45,8 @@ class Walker {
   const Interpreter& python() const { return python_; }
   const Layout& layout() const { return *python_.layout; }
   const Values& values() const { return values_; }
+  const Counts& counts() const { return counts_; }
+  RunningFrames& running_frames() { return running_frames_; }
   SnapshotBuilder& builder() { return builder_; }
   Snapshot& draft() { return builder_.draft(); }
   Types& types() { return types_; }
@@ -96,12 +100,15 @@ class Walker {
  private:
   NodeId discover(Address address);
   void read(NodeId node);
+  Address link_managed_values(const Object& object);
   void link_attributes(const Object& object);
 
   Memory& memory_;
   const Interpreter& python_;
   SnapshotBuilder& builder_;
   Values values_;
+  Counts counts_;
+  RunningFrames running_frames_;
   Types types_;
   CodeTable codes_;
   CommonLabels labels_;

@@ -86,7 +86,7 @@ class JaxRuntime final : public Runtime {
       } else if (const numpy::Dtype* dtype = shape ? nullptr : dtypes_.at(value)) {
         tensor.dtype = walker_.builder().string(dtype->name);
         tensor.element_bytes = dtype->bytes;
-        shape = native::dimensions_in(memory_, array.address + field.offset + kWord);
+        shape = native::dimensions_in(memory_, array.body + field.offset + kWord);
       }
     }
     // A deleted array has no shards.

@@ -43,11 +43,10 @@ Autograd::Autograd(Workbench& bench, const Version& version, Tensors& tensors)
     types.learn({name, Shape::Backward, [this](Walker&, const Object& o) { read_wrapper(o); }});
   };
   learn_wrapper("CppFunction");
-  const python::DictEntries classes(memory_,
-                                    memory_.pointer(backward_classes(walker_) + python::kDictKeys));
+  const python::DictEntries classes = walker_.values().entries(backward_classes(walker_));
   for (uint64_t index = 0; index < classes.size(); ++index) {
     if (walker_.values().has_type_flag(classes.value(index), abi::kTypeFlag))
-      learn_wrapper(memory_.c_string(memory_.pointer(classes.value(index) + abi::kTpName)));
+      learn_wrapper(walker_.values().type_name(classes.value(index)));
   }
 }
 
@@ -74,12 +73,12 @@ Address Autograd::context_of(Address node) {
 }
 
 ClassId Autograd::class_for(Address node) {
-  const Address context_class = memory_.pointer(context_of(node) + abi::kType);
+  const Address context_class = walker_.values().type_of(context_of(node));
   const auto [entry, is_new] =
       classes_.try_emplace(context_class != Address::Null ? context_class : memory_.pointer(node));
   if (!is_new) return entry->second;
   const std::string name = context_class != Address::Null
-                               ? memory_.c_string(memory_.pointer(context_class + abi::kTpName))
+                               ? walker_.values().type_name(context_class)
                                : rtti_.class_of(node)->name();
   return entry->second = walker_.types().add_native(
              native::without_namespaces(name), Shape::Backward,
@@ -92,7 +91,7 @@ NodeId Autograd::node_at(Address node) {
     const Address wrapper = memory_.pointer(node + layout->wrapper);
     const uint64_t way_back = rtti_.is_a(node, kPyNode) ? contexts_.best().node : kWrappedNode;
     const bool is_wrapped =
-        context_of(node) == Address::Null && memory_.pointer(wrapper + way_back) == node;
+        context_of(node) == Address::Null && walker_.values().field(wrapper, way_back) == node;
     const NodeId merged = is_wrapped ? walker_.node_at(wrapper) : NodeId::None;
     if (merged != NodeId::None) return merged;
   }
@@ -112,15 +111,15 @@ void Autograd::read_wrapper(const Object& wrapper) {
 
 void Autograd::read_context(const Object& context) {
   Address base = context.type.address;
-  for (int depth = 0; depth < 64 && (memory_.word(base + abi::kTpFlags) & abi::kHeapTypeFlag) != 0;
+  for (int depth = 0; depth < 64 && (walker_.values().word(base, abi::kTpFlags) & abi::kHeapTypeFlag) != 0;
        ++depth)
-    base = memory_.pointer(base + abi::kTpBase);
-  const uint64_t size = memory_.word(base + abi::kTpBasicSize);
+    base = walker_.values().field(base, abi::kTpBase);
+  const uint64_t size = walker_.values().basic_size(base);
   const ContextLayout* layout =
       contexts_.confirm([&](const ContextLayout& candidate) { return candidate.size == size; });
-  if (layout == nullptr || !saved_.read_list(context.address + layout->saved, "saved_tensors")) {
+  if (layout == nullptr || !saved_.read_list(context.body + layout->saved, "saved_tensors")) {
     ++unreadable_;
-    walker_.add_lead(context.address, size, Lead::Trust::MayBorrow);
+    walker_.add_lead(context.body, size, Lead::Trust::MayBorrow);
   }
   // Its few Python fields have moved between releases, and hold nothing once forward has returned.
   const LabelId field = walker_.builder().label(LabelKind::Fixed, "<field>", LabelFlag::Inferred);

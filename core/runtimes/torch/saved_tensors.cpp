@@ -34,7 +34,7 @@ const std::vector<std::string>& SavedTensors::names_of(std::string_view class_na
   const auto [entry, is_new] = names_.try_emplace(std::string(class_name));
   if (!is_new) return entry->second;
   const Address properties =
-      memory_.pointer(walker_.values().lookup(classes_, class_name) + python::abi::kTpGetSet);
+      walker_.values().field(walker_.values().lookup(classes_, class_name), python::abi::kTpGetSet);
   for (uint64_t index = 0; index < kMostProperties; ++index) {
     const std::string name = memory_.c_string(memory_.pointer(properties + index * kPropertySize));
     if (name.empty()) break;

@@ -77,9 +77,9 @@ Address Tensors::wrapper_in(Address slot) { return Address{memory_.word(slot) & 
 
 Address Tensors::unwrap(Address wrapper, std::string_view impl_class) {
   const WrapperLayout* layout = wrappers_.confirm([&](const WrapperLayout& candidate) {
-    return rtti_.is_a(memory_.pointer(wrapper + candidate.impl), impl_class);
+    return rtti_.is_a(walker_.values().field(wrapper, candidate.impl), impl_class);
   });
-  return layout == nullptr ? Address::Null : memory_.pointer(wrapper + layout->impl);
+  return layout == nullptr ? Address::Null : walker_.values().field(wrapper, layout->impl);
 }
 
 /// The node of a C++ object: its wrapper's when it has one.
@@ -111,7 +111,7 @@ void Tensors::read_tensor_wrapper(const Object& wrapper) {
     // A wrapper that is being made or destroyed has no tensor; that is not a strange layout.
     unreadable_ += uint64_t{impl == Address::Null ? wrapper.bytes.word(layout.impl) != 0
                                                   : !tensors_.is_confirmed()};
-    walker_.add_lead(wrapper.address + python::abi::kObjectHeader, 4 * kWord);
+    walker_.add_lead(wrapper.body + python::abi::kObjectHeader, 4 * kWord);
     return;
   }
   merge_with_wrapper(walker_, wrapper.node, impl, strong_count(impl), layout.mutual);
