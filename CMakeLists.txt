@@ -25,6 +25,7 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${UNPIN_WERROR}>:-Werror>)
 
 include(cmake/Dependencies.cmake)
+include(cmake/EmbedPython.cmake)
 add_subdirectory(core)
 add_subdirectory(plugin/lldb)
 add_subdirectory(gui)

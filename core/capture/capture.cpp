@@ -102,6 +102,13 @@ void walk(Memory& memory, const python::Interpreter& python, std::span<const Reg
 
 }  // namespace
 
+Result<> check_readable(Target& target) {
+  return target.mappings().and_then([&](std::vector<Mapping> mappings) {
+    Memory memory(target, std::move(mappings));
+    return python::Interpreter::find(memory, target.pid()).map([](const python::Interpreter&) {});
+  });
+}
+
 Result<Snapshot> capture(Target& target, Progress& progress) {
   // Everything that can be refused or prepared is, before the target is stopped.
   Result<std::vector<Mapping>> mappings = target.mappings();

@@ -9,4 +9,7 @@ namespace unpin {
 /// only while its memory is read.
 Result<Snapshot> capture(Target& target, Progress& progress);
 
+/// Refuses what `capture` would refuse at once, without stopping the target.
+Result<> check_readable(Target& target);
+
 }  // namespace unpin

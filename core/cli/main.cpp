@@ -44,6 +44,7 @@ class Shell final : public Host {
     std::fputs(fmt::format("unpin: {}\n", message).c_str(), stderr);
   }
 
+  void remark(std::string_view line) override { status_.remark(line); }
   bool shows_colour() const override { return takes_colour(STDOUT_FILENO); }
   Progress& progress() override { return status_; }
   bool output_failed() const { return output_failed_; }

@@ -7,12 +7,15 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "commands/options.h"
 
 namespace unpin {
 namespace {
 
 constexpr std::string_view kSources =
     "SOURCE is --pid PID or a .unpin file. In LLDB it defaults to the selected process.";
+
+constexpr size_t kHelpWidth = 100;
 
 std::string overview() {
   std::string text =
@@ -24,52 +27,29 @@ std::string overview() {
                      "help", "Show this, or with a VERB its options", kSources);
 }
 
-template <typename Parse>
-void add_number(CLI::App& app, const std::string& flag, const std::string& placeholder,
-                std::optional<uint64_t>& value, Parse parse, const std::string& help) {
-  const auto store = [&value, parse, flag, placeholder](const std::string& text) {
-    value = parse(text);
-    if (value) return;
-    throw CLI::ValidationError(fmt::format(
-        "{} takes {}, not '{}'", flag,
-        placeholder == "SIZE" ? "a size such as 4096, 64K or 1.5GiB" : "a number", text));
-  };
-  app.add_option_function<std::string>(flag, store, help)->type_name(placeholder);
-}
-
 class Parser {
  public:
   explicit Parser(const Verb& verb)
       : verb_(verb), app_(std::string(verb.summary) + ".", fmt::format("unpin {}", verb.name)) {
-    add_number(app_, "-p,--pid", "PID", request_.pid, parse_number, "The Python process to read");
-    app_.add_option("--core", core_)->group("");
-    app_.add_option("-o,--output", request_.output, "Write to this file")->type_name("FILE");
-    app_.add_flag("--json", request_.json, "Report in JSON");
-    if (verb.takes.has(Takes::Threshold)) {
-      add_number(app_, "--min-bytes", "SIZE", request_.min_bytes, parse_bytes,
-                 "Fold away what is smaller (findings: 1M unless given)");
-      app_.add_flag("--all", request_.all, "Fold nothing away");
-    }
-    if (verb.takes.has(Takes::Check))
-      app_.add_flag("--check", request_.check, "Exit with status 1 if there is a leak");
-    if (verb.takes.has(Takes::Limit))
-      add_number(app_, "--limit", "N", request_.limit, parse_number, "Show at most this many");
-    if (verb.takes.has(Takes::Picture)) {
-      app_.add_option("--format", request_.format,
-                      "dot, svg, png or pdf; else by the output's name")
-          ->type_name("FORMAT");
-      add_number(app_, "--finding", "N", request_.finding, parse_number, "Draw only this finding");
-    }
+    add_options(verb, app_, request_);
+    if (verb.usage.empty()) app_.add_option("--core", core_)->group("");
     app_.add_option("operands", request_.operands)->group("");
   }
 
   std::string help() const {
     const std::string options = app_.help();
     const size_t start = options.find("Options:");
-    return fmt::format("{}.\n\nUsage: unpin {} SOURCE {}{}[OPTIONS]\n\n{}\n{}\n{}{}", verb_.summary,
-                       verb_.name, verb_.operand, verb_.operand.empty() ? "" : " ",
-                       options.substr(start, options.find_last_not_of('\n') + 2 - start), kSources,
-                       verb_.details, verb_.details.empty() ? "" : "\n");
+    const std::string usage =
+        verb_.usage.empty()
+            ? fmt::format("SOURCE {}{}[OPTIONS]", verb_.operand, verb_.operand.empty() ? "" : " ")
+            : std::string(verb_.usage);
+    std::string text =
+        fmt::format("{}.\n\nUsage: unpin {} {}\n\n{}\n", verb_.summary, verb_.name, usage,
+                    options.substr(start, options.find_last_not_of('\n') + 2 - start));
+    if (verb_.usage.empty()) text += fmt::format("{}\n", kSources);
+    for (const std::string& line : wrap(std::string(verb_.details), kHelpWidth))
+      text += line + "\n";
+    return text;
   }
 
   Result<ExitStatus> run(std::span<const std::string> arguments, Host& host) {
@@ -81,6 +61,10 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       return misuse(fmt::format("{}.", error.what()));
     }
+    request_.output = expand_home(request_.output);
+    if (!verb_.takes.has(Takes::Launch) && verb_.operand.empty())
+      std::ranges::transform(request_.operands, request_.operands.begin(), expand_home);
+    if (!verb_.usage.empty()) return verb_.run(request_, host);
     return take_source(host).and_then([&] { return verb_.run(request_, host); });
   }
 
@@ -112,11 +96,11 @@ class Parser {
     if (!verb_.operand.empty() && operands.empty())
       return misuse(fmt::format("`{}` needs SOURCE and {}", verb_.name, verb_.operand) +
                     (verb_.operand.ends_with('.') ? "" : "."));
-    const size_t most = verb_.operand.ends_with("...") ? SIZE_MAX : size_t{!verb_.operand.empty()};
+    const bool repeats = verb_.operand.ends_with("...") || verb_.takes.has(Takes::Series);
+    const size_t most = repeats ? SIZE_MAX : size_t{!verb_.operand.empty()};
     if (operands.size() > most)
       return misuse(fmt::format("'{}' is one argument too many.", operands[most]));
 
-    request_.output = expand_home(request_.output);
     std::error_code missing;
     if (std::filesystem::equivalent(request_.file, request_.output, missing)) {
       return fail(fmt::format("The output would replace the snapshot {}.", request_.file),

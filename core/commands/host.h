@@ -9,6 +9,8 @@
 
 namespace unpin {
 
+class Debuggee;
+
 /// Where a verb runs: a shell or a debugger.
 class Host {
  public:
@@ -17,12 +19,16 @@ class Host {
   virtual void print(std::string_view text) = 0;
   /// `message` is one error, with its remedy, and has no prefix.
   virtual void print_error(std::string_view message) = 0;
+  /// One line of news during long work, shown at once and only on a terminal.
+  virtual void remark(std::string_view line) = 0;
   virtual bool shows_colour() const = 0;
   virtual Progress& progress() = 0;
 
   /// Whether SOURCE may be left out, for the process that `open_process` then gives.
   virtual bool has_selected_process() const { return false; }
   virtual Result<std::unique_ptr<Target>> open_process(std::optional<uint64_t> pid) = 0;
+  /// Null in a shell.
+  virtual Debuggee* debuggee() { return nullptr; }
 };
 
 }  // namespace unpin

@@ -44,6 +44,11 @@ void StatusLine::show(std::string_view stage, double fraction) {
                                    fraction > 0 ? fmt::format(" {:.0f}%", 100 * fraction) : ""));
 }
 
+void StatusLine::remark(std::string_view line) {
+  clear();
+  if (is_terminal_) write(fmt::format("unpin: {}\n", line));
+}
+
 void StatusLine::clear() {
   if (is_visible_) is_visible_ = !write(std::string(kEraseLine));
 }

@@ -15,6 +15,8 @@ class StatusLine : public Progress {
   ~StatusLine() override { clear(); }
 
   void clear();
+  /// Leaves a line on the terminal.
+  void remark(std::string_view line);
 
  protected:
   void show(std::string_view stage, double fraction) override;

@@ -9,7 +9,8 @@
 #include "advice/advice.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "capture/capture.h"
+#include "commands/delivery.h"
+#include "commands/step_verbs.h"
 #include "commands/view.h"
 #include "formats/dot.h"
 #include "formats/graphviz.h"
@@ -22,19 +23,8 @@ namespace {
 
 constexpr uint64_t kBuffersInText = 50, kGroupsInWhy = 5, kFindingsInPicture = 6;
 
-Result<Snapshot> open_source(const Request& request, Host& host) {
-  if (!request.file.empty()) return load_snapshot(request.file, host.progress());
-  const Result<std::unique_ptr<Target>> target = host.open_process(request.pid);
-  if (!target) return fail(target.error());
-  return capture(**target, host.progress());
-}
-
 uint64_t limit_of(const Request& request, uint64_t usual) {
   return request.limit.value_or(request.all ? UINT64_MAX : usual);
-}
-
-LeakOptions leak_options(const Request& request) {
-  return {.min_bytes = request.min_bytes.value_or(LeakOptions().min_bytes), .all = request.all};
 }
 
 LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host) {
@@ -42,18 +32,6 @@ LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host
   LeakReport report = find_leaks(study, leak_options(request));
   advise(snapshot, report.findings);
   return report;
-}
-
-template <typename Report>
-Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request,
-                           Host& host, ExitStatus status = ExitStatus::Done) {
-  const Colour colour{request.output.empty() && host.shows_colour()};
-  const std::string text =
-      request.json ? to_json(snapshot, report) : to_text(snapshot, report, colour);
-  if (!request.output.empty())
-    return write_atomically(request.output, text).map([&] { return status; });
-  host.print(text);
-  return status;
 }
 
 ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes,
@@ -163,8 +141,17 @@ Result<ExitStatus> run_export(const Request& request, Host& host) {
 /// A process's snapshot goes to the viewer in memory, unless it is to be saved as well.
 Result<uint64_t> show_in(const std::string& viewer, const Request& request, Host& host) {
   const auto start = [&](const std::string& file, std::string_view contents = {}) {
-    return start_viewer(viewer, file, contents, host.progress());
+    return start_viewer(viewer, {"--", file}, contents, host.progress());
   };
+  Result<std::vector<std::string>> series = series_to_view(request, host);
+  if (!series) return fail(series.error());
+  for (const std::string& file : *series) {
+    if (const Result<> checked = check_snapshot_file(file); !checked) return fail(checked.error());
+  }
+  if (!series->empty()) {
+    series->insert(series->begin(), {"--steps", "--"});
+    return start_viewer(viewer, *series, {}, host.progress());
+  }
   if (!request.file.empty() && request.output.empty())
     return check_snapshot_file(request.file).and_then([&] { return start(request.file); });
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
@@ -189,6 +176,7 @@ Result<ExitStatus> run_view(const Request& request, Host& host) {
 
 std::span<const Verb> verbs() {
   using enum Takes;
+  const auto growth = [] { return Flags(Threshold).set(Check).set(Only); };
   static const std::array kVerbs{
       Verb{"leaks", "Rank what pins memory, and name the edge to cut", "", "",
            Flags(Threshold).set(Check), run_leaks},
@@ -208,12 +196,28 @@ std::span<const Verb> verbs() {
           "snapshot", "Save a file that can be analysed later, anywhere", "", "", {}, run_snapshot},
       Verb{"export", "Draw the findings as dot, svg, png or pdf", "", "",
            Flags(Threshold).set(Limit).set(Picture), run_export},
-      Verb{"view",
-           "Open the viewer, and return to the prompt",
-           "",
-           "With --output FILE.unpin the snapshot is saved as well.",
-           {},
-           run_view},
+      Verb{"view", "Open the viewer, and return to the prompt", "",
+           "With --output FILE.unpin the snapshot is saved as well. Several files, a folder of "
+           "steps, or the steps taken in LLDB open as a series.",
+           Flags(Series), run_view},
+      Verb{"run", "Run a repro, take a snapshot at each step, and report what grows", "",
+           "WHERE is a function (step, Trainer.fit, torch.optim.Adam.step) or FILE:LINE. Without "
+           "it, a step is a call of unpin.step(). In LLDB the program stops after the warm-up.",
+           growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch), run_program,
+           "[OPTIONS] -- python repro.py [ARGUMENTS]"},
+      Verb{"step", "In LLDB: run to the next step, and show what it added", "",
+           "With no process, it launches LLDB's target, as `run` does.",
+           growth().set(At).set(Warmup).set(Save), run_step, "[N] [OPTIONS]"},
+      Verb{"steps", "In LLDB: show the steps so far, and what grows", "", "", growth(), run_steps,
+           "[OPTIONS]"},
+      Verb{"diff", "Report what grew from one snapshot to the next", "",
+           "Give the oldest first, or a folder that --save wrote. --pid adds the process as it is "
+           "now.",
+           growth().set(Warmup).set(Pid), run_diff, "A.unpin B.unpin... [OPTIONS]"},
+      Verb{"watch", "Take snapshots of a running process, and report what grows", "",
+           "It reports after --steps, when the process ends, or at Ctrl-C.",
+           growth().set(Pid).set(Warmup).set(Pace).set(Save).set(Watch), run_watch,
+           "--pid PID [OPTIONS]"},
   };
   return kVerbs;
 }

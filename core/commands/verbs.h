@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "commands/host.h"
+#include "growth/only.h"
 
 namespace unpin {
 
@@ -24,10 +26,34 @@ struct Request {
   bool json = false;
   bool all = false;
   bool check = false;
+
+  std::string at;
+  std::string save;
+  std::string when;
+  std::optional<uint64_t> warmup;
+  std::optional<uint64_t> steps;
+  std::optional<uint64_t> keep;
+  std::optional<std::chrono::milliseconds> every;
+  Only only = Only::Everything;
+  bool prove = false;
 };
 
 /// The options that only some verbs take.
-enum class Takes : uint8_t { Threshold = 1, Check = 2, Limit = 4, Picture = 8 };
+enum class Takes : uint32_t {
+  Threshold = 1,
+  Check = 2,
+  Limit = 4,
+  Picture = 8,
+  Pid = 16,  // without taking a SOURCE
+  Only = 32,
+  Warmup = 64,
+  At = 128,
+  Save = 256,
+  Pace = 512,
+  Launch = 1024,
+  Watch = 2048,
+  Series = 4096,  // more files may follow SOURCE
+};
 
 struct Verb {
   std::string_view name;
@@ -36,6 +62,7 @@ struct Verb {
   std::string_view details;
   Flags<Takes> takes;
   Result<ExitStatus> (*run)(const Request&, Host&);
+  std::string_view usage;  // of a verb that takes no SOURCE, and checks its own operands
 };
 
 std::span<const Verb> verbs();

@@ -49,9 +49,10 @@ Result<> check_snapshot_file(const std::string& path) {
   }
 }
 
-Result<uint64_t> start_viewer(const std::string& viewer, const std::string& file,
+Result<uint64_t> start_viewer(const std::string& viewer, std::vector<std::string> arguments,
                               std::string_view snapshot, Progress& progress) {
-  const ChildProcess launcher{.command = {viewer, "--detach", "--", file},
+  arguments.insert(arguments.begin(), {viewer, "--detach"});
+  const ChildProcess launcher{.command = std::move(arguments),
                               .input = snapshot,
                               .stage = "starting the viewer",
                               .time_limit = std::chrono::seconds(60)};

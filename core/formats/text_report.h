@@ -6,10 +6,9 @@
 #include "analysis/leaks.h"
 #include "analysis/what_if.h"
 #include "analysis/why.h"
+#include "formats/text_page.h"
 
 namespace unpin {
-
-enum class Colour : bool { Off, On };
 
 std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour colour);
 std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour colour);

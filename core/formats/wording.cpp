@@ -17,6 +17,7 @@ std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> dev
 }
 
 std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
+  if (finding.targets.empty() && finding.growth) return "nothing now";
   if (finding.bytes == 0 && finding.objects == 0) return counted(finding.targets.size(), "object");
   std::string objects = fmt::format("{} in {}", format_bytes(finding.object_bytes),
                                     counted(finding.objects, "object"));

@@ -157,7 +157,8 @@ std::string Census::name_of(const Snapshot& snapshot, PlaceId place) const {
     const LabelKind kind = snapshot.label(edge).kind;
     if (kind == LabelKind::Through) continue;
     const bool is_variable = kind >= LabelKind::Local && kind <= LabelKind::ContextValue;
-    below.insert(0, is_entry(kind) ? "[*]" : (is_variable ? " " : "") + describe_edge(snapshot, edge));
+    below.insert(0,
+                 is_entry(kind) ? "[*]" : (is_variable ? " " : "") + describe_edge(snapshot, edge));
     const NodeId holder = snapshot.unfolded(snapshot.holder(edge));
     if (is_entry(kind) || !is_self_named(snapshot, holder)) continue;
     const ClassId defined = snapshot.defined_class(holder);

@@ -84,8 +84,8 @@ class GrowthJudge {
       // Its buffers, if it has any, are in other findings, none of which grows by itself.
       plain.bytes = 0;
       plain.devices.clear();
-      plain.instances = series_.census().places()[place.head].tally.*(
-          place.container == NodeId::None ? &Tally::items : &Tally::entries);
+      plain.instances = series_.census().places()[place.head].tally.*
+                        (place.container == NodeId::None ? &Tally::items : &Tally::entries);
       report_.findings.push_back(std::move(plain));
       return;
     }
@@ -142,9 +142,10 @@ class GrowthJudge {
     const size_t snapshots = series_.judged_steps().size();
     if (snapshots == 1) {
       report_.warnings.emplace_back("No step followed the warm-up, so growth could not be judged.");
-    } else if (snapshots == 2) {
+    } else if (snapshots == 2 && options_.only != Only::Cycles) {
       report_.warnings.emplace_back(
-          "Growth was judged from two snapshots, and a cache that fills looks the same. Take more.");
+          "Growth was judged from two snapshots, and a cache that fills looks the same. Take "
+          "more.");
     }
     std::vector<Point> total;
     for (const Step& step : series_.judged_steps()) {
@@ -155,9 +156,10 @@ class GrowthJudge {
     for (const Finding& finding : report_.findings) rate -= 2 * finding.growth->bytes;
     if (rate > 0 && rate * static_cast<double>(report_.judged_steps) >=
                         static_cast<double>(options_.leaks.min_bytes)) {
-      report_.warnings.push_back(fmt::format(
-          "Buffers grow by {} a step in all, but no one holder does. The steps list what each added.",
-          format_bytes(static_cast<uint64_t>(judge(total).per_step))));
+      report_.warnings.push_back(
+          fmt::format("Buffers grow by {} a step in all, but no one holder does. The steps list "
+                      "what each added.",
+                      format_bytes(static_cast<uint64_t>(judge(total).per_step))));
     }
   }
 
@@ -193,11 +195,12 @@ class GrowthJudge {
   void rank() {
     std::ranges::stable_sort(report_.findings, {}, [&](const Finding& finding) {
       const Growth& growth = *finding.growth;
-      const bool on_device = !finding.devices.empty() && !is_host(snapshot_, finding.devices[0].device);
+      const bool on_device =
+          !finding.devices.empty() && !is_host(snapshot_, finding.devices[0].device);
       const bool only_objects = growth.bytes < growth.object_bytes || growth.peak_bytes == 0;
       const double rate = grows(finding) ? growth.bytes + growth.object_bytes + growth.entries : 0;
-      return std::tuple(finding.is_minor, finding.verdict, only_objects, growth.trend < Trend::Sawtooth,
-                        rate > 0 && !on_device, -rate);
+      return std::tuple(finding.is_minor, finding.verdict, only_objects,
+                        growth.trend < Trend::Sawtooth, rate > 0 && !on_device, -rate);
     });
   }
 

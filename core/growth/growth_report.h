@@ -3,12 +3,10 @@
 #include <optional>
 #include <vector>
 
+#include "growth/only.h"
 #include "growth/series.h"
 
 namespace unpin {
-
-/// What a report is narrowed to, for a test that asserts one thing.
-enum class Only : uint8_t { Everything, Objects, Tensors, Cycles };
 
 struct GrowthOptions {
   LeakOptions leaks;

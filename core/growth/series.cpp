@@ -98,7 +98,8 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
     change.signature = peak.signature;
     step.changes.push_back(std::move(change));
   }
-  if (is_baseline) std::erase_if(peaks_, [&](const auto& peak) { return !tallies.contains(peak.first); });
+  if (is_baseline)
+    std::erase_if(peaks_, [&](const auto& peak) { return !tallies.contains(peak.first); });
   by_signature_.add(step.number, std::move(tallies), is_baseline);
 }
 
@@ -117,7 +118,8 @@ void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) 
       return known.label.find(name + "[") != std::string::npos;
     };
     if (std::ranges::none_of(of_buffers, names_it))
-      step.changes.push_back({.label = name, .entries = difference(place.tally.entries, before.entries)});
+      step.changes.push_back(
+          {.label = name, .entries = difference(place.tally.entries, before.entries)});
   }
   by_place_.add(step.number, census_->tallies(), is_baseline);
 }

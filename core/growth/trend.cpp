@@ -56,7 +56,8 @@ Course judge_stairs(Points points) {
 std::vector<Point> troughs_of(Points points) {
   std::vector<Point> troughs;
   for (size_t index = 1; index < points.size(); ++index) {
-    const bool falls_on = index + 1 < points.size() && points[index + 1].value < points[index].value;
+    const bool falls_on =
+        index + 1 < points.size() && points[index + 1].value < points[index].value;
     if (points[index].value < points[index - 1].value && !falls_on)
       troughs.push_back(points[index]);
   }
@@ -73,9 +74,11 @@ double drift_of(Points points) {
   };
   std::vector<Point> lows;
   for (size_t index = 0; index < kParts; ++index)
-    lows.push_back({part(index).front().step, std::ranges::min(part(index), {}, &Point::value).value});
+    lows.push_back(
+        {part(index).front().step, std::ranges::min(part(index), {}, &Point::value).value});
   const double rate = slope(lows.front(), lows.back());
-  const bool outgrows_noise = lows.back().value > std::ranges::max(part(0), {}, &Point::value).value;
+  const bool outgrows_noise =
+      lows.back().value > std::ranges::max(part(0), {}, &Point::value).value;
   return outgrows_noise && std::ranges::min(slopes(lows)) > rate / 4 ? rate : 0;
 }
 

@@ -30,7 +30,8 @@ bool ends_with_a_call(const Snapshot& snapshot, const Finding& finding) {
                                                snapshot.shape(trace.start) == Shape::Generator);
   };
   const FixEdge* edge = first_edge(finding);
-  if (edge == nullptr || finding.traces.empty() || !std::ranges::all_of(finding.traces, is_in_frame))
+  if (edge == nullptr || finding.traces.empty() ||
+      !std::ranges::all_of(finding.traces, is_in_frame))
     return false;
   const bool is_librarys = !edge->evidence.in_user_code &&
                            origin_of(snapshot, finding.traces.front().start) == Origin::Library;

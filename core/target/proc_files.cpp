@@ -65,23 +65,33 @@ std::vector<Mapping> parse_maps(std::string_view maps) {
   return mappings;
 }
 
-uint64_t spare_memory(const std::string& root) {
-  uint64_t spare = proc_number(read_or_empty(root + "/proc/meminfo"), "MemAvailable") * 1024;
-  std::istringstream lines(read_or_empty(root + "/proc/self/cgroup"));
+std::vector<Cgroup> cgroups_of(std::string_view process, const std::string& root) {
+  std::vector<Cgroup> groups;
+  std::istringstream lines(read_or_empty(fmt::format("{}/proc/{}/cgroup", root, process)));
   for (std::string line; std::getline(lines, line);) {
     const bool is_v2 = line.starts_with("0::");
     if (!is_v2 && line.find(":memory:") == std::string::npos) continue;
     for (std::string group = line.substr(line.find(':', line.find(':') + 1) + 1) + "/";
          group.find('/') != std::string::npos;) {
       group.resize(group.rfind('/'));
-      const auto file = [&](std::string_view v2, std::string_view v1) {
-        return read_or_empty(fmt::format("{}/sys/fs/cgroup{}{}/memory.{}", root,
-                                         is_v2 ? "" : "/memory", group, is_v2 ? v2 : v1));
+      const std::string folder =
+          fmt::format("{}/sys/fs/cgroup{}{}", root, is_v2 ? "" : "/memory", group);
+      const auto number = [&](std::string_view v2, std::string_view v1) {
+        const std::string text =
+            read_or_empty(fmt::format("{}/memory.{}", folder, is_v2 ? v2 : v1));
+        return std::strtoull(text.c_str(), nullptr, 10);
       };
-      const uint64_t limit = std::strtoull(file("max", "limit_in_bytes").c_str(), nullptr, 10);
-      const uint64_t used = std::strtoull(file("current", "usage_in_bytes").c_str(), nullptr, 10);
-      if (limit != 0) spare = std::min(spare, limit - std::min(limit, used));
+      groups.push_back(
+          {folder, number("max", "limit_in_bytes"), number("current", "usage_in_bytes")});
     }
+  }
+  return groups;
+}
+
+uint64_t spare_memory(const std::string& root) {
+  uint64_t spare = proc_number(read_or_empty(root + "/proc/meminfo"), "MemAvailable") * 1024;
+  for (const Cgroup& group : cgroups_of("self", root)) {
+    if (group.limit != 0) spare = std::min(spare, group.limit - std::min(group.limit, group.used));
   }
   return spare;
 }

@@ -26,6 +26,15 @@ bool is_plain_memory(std::string_view file);
 /// The readable, private, plain mappings in the text of /proc/PID/maps.
 std::vector<Mapping> parse_maps(std::string_view maps);
 
+struct Cgroup {
+  std::string folder;
+  uint64_t limit = 0;  // 0 when it has none
+  uint64_t used = 0;
+};
+
+/// The memory cgroups above a process, innermost first. `process` is an id or "self".
+std::vector<Cgroup> cgroups_of(std::string_view process, const std::string& root);
+
 /// Memory that we can take without bringing on the out-of-memory killer, whose likely victim is the
 /// target: the least that the machine and each of our cgroups have left. `root` is for tests.
 uint64_t spare_memory(const std::string& root = "");

@@ -10,6 +10,7 @@
 #include "commands/command_line.h"
 #include "commands/status_line.h"
 #include "debugged_process.h"
+#include "stepper.h"
 #include "target/local_process.h"
 
 namespace unpin {
@@ -33,7 +34,8 @@ class Debugger final : public Host {
  public:
   Debugger(lldb::SBDebugger& debugger, lldb::SBCommandReturnObject& result)
       : result_(result),
-        process_(debugger.GetSelectedTarget().GetProcess()),
+        debugger_(debugger),
+        stepper_(debugger),
         status_(debugger),
         colour_(debugger.GetUseColor() &&
                 takes_colour(descriptor_of(debugger.GetOutputFileHandle()))) {}
@@ -48,20 +50,26 @@ class Debugger final : public Host {
     result_.SetError(std::string(message).c_str());
   }
 
+  void remark(std::string_view line) override { status_.remark(line); }
   bool shows_colour() const override { return colour_; }
   Progress& progress() override { return status_; }
-  bool has_selected_process() const override { return process_.IsValid(); }
+  bool has_selected_process() const override { return process().IsValid(); }
+  Debuggee* debuggee() override { return &stepper_; }
 
   Result<std::unique_ptr<Target>> open_process(std::optional<uint64_t> pid) override {
-    const bool is_selected = process_.IsValid() && process_.GetProcessID() == pid &&
-                             process_.GetState() != lldb::eStateDetached;
-    if (!pid || is_selected) return open_debugged_process(process_);
+    lldb::SBProcess selected = process();
+    const bool is_selected = selected.IsValid() && selected.GetProcessID() == pid &&
+                             selected.GetState() != lldb::eStateDetached;
+    if (!pid || is_selected) return open_debugged_process(selected);
     return LocalProcess::open(*pid, LocalProcess::StoppedBy::Us);
   }
 
  private:
+  lldb::SBProcess process() const { return debugger_.GetSelectedTarget().GetProcess(); }
+
   lldb::SBCommandReturnObject& result_;
-  lldb::SBProcess process_;
+  lldb::SBDebugger& debugger_;
+  Stepper stepper_;
   DebuggerStatus status_;
   bool colour_;
 };
@@ -90,9 +98,9 @@ void add_verb(lldb::SBCommand& group, std::string_view verb, std::string_view su
   const std::string syntax = verb == "help"
                                  ? "unpin help [VERB]"
                                  : "unpin " + name + " [ARGUMENTS]; see `unpin help " + name + "`";
-  // LLDB takes ownership. With no repeat command, Enter does not capture again.
+  // LLDB takes ownership. Enter takes another step, and repeats no other verb.
   group.AddCommand(name.c_str(), new VerbCommand(verb), std::string(summary).append(".").c_str(),
-                   syntax.c_str(), "");
+                   syntax.c_str(), verb == "step" ? "unpin step" : "");
 }
 
 }  // namespace

@@ -63,7 +63,9 @@ class Line:
 
     def _role_in(self, code: CodeType) -> Span | None:
         span = self._span
-        starts_inside = code.co_name != "<module>" and span.first <= code.co_firstlineno <= span.last
+        starts_inside = (
+            code.co_name != "<module>" and span.first <= code.co_firstlineno <= span.last
+        )
         if self._function:
             return CALL if starts_inside and code.co_name == self._function else None
         lines = (line for _, line in dis.findlinestarts(code) if line)

@@ -88,8 +88,8 @@ class _Tracer:
         import threading
 
         self._follower = follower
-        self._yields = {opcode.opmap.get(name) for name in ("YIELD_VALUE", "YIELD_FROM")}
-        self._yield_from = opcode.opmap.get("YIELD_FROM")
+        self._yield = opcode.opmap["YIELD_VALUE"]
+        self._yield_from = bytes([opcode.opmap.get("YIELD_FROM", self._yield)])
         self._return = opcode.opmap["RETURN_VALUE"]
         # A bound method made for each frame would be one more object that a traceback keeps.
         self._on_event = self._event
@@ -121,7 +121,8 @@ class _Tracer:
         elif event == "return":
             code, at = frame.f_code.co_code, frame.f_lasti
             # Before 3.11 a frame that awaits is wound back by one instruction.
-            suspends = code[at] in self._yields or self._yield_from in code[at + 2 : at + 3]
+            awaits = sys.version_info < (3, 11) and code[at + 2 : at + 3] == self._yield_from
+            suspends = awaits or code[at] == self._yield
             caller = self._follower.leave(frame, suspends, fails=code[at] != self._return)
             if caller is not None:
                 caller.f_trace = self._on_event

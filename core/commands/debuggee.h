@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "commands/recorder.h"
+#include "launch/agent.h"
+
+namespace unpin {
+
+/// The steps of one process in a debugger, which last from one command to the next.
+struct Stepping {
+  uint64_t process = 0;
+  Agent agent;
+  Recorder recorder;
+  bool ended_well = false;
+};
+
+/// A debugger's control of its selected process.
+class Debuggee {
+ public:
+  struct Stop {
+    enum class At : uint8_t { Step, Exit, Other };
+    At at = At::Other;
+    uint64_t step = 0;  // how many the program has made, seen or not
+    int status = 0;
+    std::string reason;  // "breakpoint 1.1 in malloc"
+  };
+
+  virtual ~Debuggee() = default;
+
+  /// An id that no later process gets; 0 when none is alive.
+  virtual uint64_t live_process() = 0;
+  /// Starts `command` with the agent, and leaves it stopped. With no command, the selected
+  /// target's.
+  virtual Result<> launch(std::span<const std::string> command, const Agent& agent) = 0;
+  virtual Result<Stop> run_to_next_step(Progress& progress) = 0;
+  virtual std::unique_ptr<Stepping>& stepping() = 0;
+};
+
+}  // namespace unpin

@@ -1,0 +1,77 @@
+#include "commands/recorder.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "commands/delivery.h"
+#include "formats/snapshot_file.h"
+#include "formats/step_files.h"
+#include "target/proc_files.h"
+
+namespace unpin {
+
+Result<Recorder> Recorder::open(uint64_t warmup, const std::string& folder,
+                                std::optional<uint64_t> keep) {
+  if (!folder.empty()) {
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error || ::access(folder.c_str(), W_OK) != 0) {
+      return fail(fmt::format("Cannot save snapshots in {}: {}.", folder,
+                              describe_errno(error ? error.value() : errno)),
+                  "Give --save a folder that you can write to.");
+    }
+    if (!step_files_in(folder).empty()) {
+      return fail(fmt::format("{} has the snapshots of an earlier run.", folder),
+                  "Remove them, or give --save another folder.");
+    }
+  }
+  Recorder recorder;
+  recorder.warmup_ = warmup;
+  recorder.folder_ = folder;
+  recorder.keep_ = keep;
+  return recorder;
+}
+
+void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
+  // The file comes first: near the memory limit, unpin may be the next to be killed.
+  std::string file;
+  if (!folder_.empty()) {
+    file = std::filesystem::path(folder_) / step_file_name(step);
+    if (const Result<uint64_t> saved = save_snapshot(snapshot, file, progress)) {
+      saved_.push_back(file);
+    } else {
+      save_error_ = saved.error();
+      file.clear();
+    }
+  }
+  for (; keep_ && saved_.size() > *keep_; saved_.pop_front()) {
+    ::unlink(saved_.front().c_str());
+    series_.forget_file(saved_.front());
+  }
+  host_room_ = spare_memory();
+  series_.add(std::make_shared<const Snapshot>(std::move(snapshot)),
+              {.number = step, .is_warmup = step <= warmup_, .file = file}, progress);
+}
+
+StepsReport Recorder::report(const Request& request, bool program_ended, Progress& progress) const {
+  return report_on(series_, request, {.program_ended = program_ended, .host_room = host_room_},
+                   progress);
+}
+
+StepsReport report_on(const Series& series, const Request& request, GrowthOptions options,
+                      Progress& progress) {
+  options.leaks = leak_options(request);
+  options.only = request.only;
+  return {judge_growth(series, options, progress), {}, {}, request.all};
+}
+
+Result<ExitStatus> deliver_steps(const Series& series, const StepsReport& report,
+                                 const Request& request, Host& host) {
+  return deliver(series.last(), report, request, host,
+                 request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
+}
+
+}  // namespace unpin

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/leaks.h"
+
+namespace unpin {
+
+enum class Colour : bool { Off, On };
+
+// ANSI attributes.
+inline constexpr std::string_view kBold = "1", kDim = "2", kRed = "1;31", kGreen = "1;32",
+                                  kYellow = "1;33";
+
+std::string padded(std::string text, size_t width);
+std::string folded_line(const LeakReport::Folded& folded);
+
+/// The parts that text reports are made of.
+class Page {
+ public:
+  Page(const Snapshot& snapshot, Colour colour) : snapshot_(snapshot), colour_(colour) {}
+
+  std::string take() { return std::move(text_); }
+  std::string paint(std::string_view attributes, std::string_view text) const;
+  /// "#1 LEAK", in its colour.
+  std::string verdict(const std::string& number, const Finding& finding) const;
+
+  void line(std::string_view text = {}) { text_.append(text).append("\n"); }
+  void heading();
+  void device(const DeviceBytes& total, std::string_view remark);
+  void warnings(std::span<const std::string> warnings);
+  void finding(const std::string& number, const Finding& finding);
+  void traces(const Finding& finding);
+
+ private:
+  void node(std::string_view margin, NodeId id, std::string_view remark = {});
+  void hop(std::string_view margin, std::string_view stroke, const Hop& hop);
+  void trace(const Trace& way);
+  void fix(size_t number, const Fix& fix);
+
+  const Snapshot& snapshot_;
+  Colour colour_;
+  std::string text_;
+};
+
+}  // namespace unpin

@@ -1,0 +1,133 @@
+#include "launch/agent.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace unpin {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Source {
+  std::string_view path;
+  std::string_view text;
+};
+
+// Written by cmake/EmbedPython.cmake.
+constexpr Source kSources[] = {
+#include "python_package.inc"
+};
+
+auto find_variable(Environment& environment, const std::string& name) {
+  return std::ranges::find_if(
+      environment, [&](const std::string& entry) { return entry.starts_with(name + "="); });
+}
+
+}  // namespace
+
+Environment own_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  return environment;
+}
+
+void set_variable(Environment& environment, const std::string& name, const std::string& value) {
+  const auto entry = find_variable(environment, name);
+  (entry == environment.end() ? environment.emplace_back() : *entry) = name + "=" + value;
+}
+
+Agent::Agent(std::string folder, std::string where)
+    : folder_(std::move(folder)), where_(std::move(where)) {}
+
+Agent::Agent(Agent&& other) noexcept
+    : folder_(std::exchange(other.folder_, "")), where_(std::move(other.where_)) {}
+
+Agent::~Agent() {
+  std::error_code ignored;
+  if (!folder_.empty()) fs::remove_all(folder_, ignored);
+}
+
+Result<Agent> Agent::unpack(const std::string& where) {
+  std::error_code error;
+  std::string parent = fs::absolute(fs::temp_directory_path(error), error).lexically_normal();
+  // PYTHONPATH cannot hold a colon.
+  if (parent.empty() || parent.find(':') != std::string::npos) parent = "/tmp";
+  std::string folder = fs::path(parent) / "unpin-XXXXXX";
+  if (::mkdtemp(folder.data()) == nullptr) {
+    return fail(fmt::format("Cannot make a folder in {}: {}.", parent, describe_errno(errno)),
+                "Set TMPDIR to a folder that you can write to.");
+  }
+  Agent agent(folder, where);
+  fs::create_directories(folder + "/site-packages/unpin", error);
+  for (const Source& source : kSources) {
+    const std::string_view home = source.path.starts_with("unpin/") ? "site-packages/" : "";
+    const Result<> written =
+        write_atomically(fmt::format("{}/{}{}", folder, home, source.path), source.text);
+    if (!written) return fail(written.error());
+  }
+  // So that unpin.leaks() works in the program too. Under LLDB this process is not unpin.
+  if (const fs::path self = fs::read_symlink("/proc/self/exe", error); self.filename() == "unpin")
+    fs::create_symlink(self, folder + "/site-packages/unpin/program", error);
+  return write_atomically(folder + "/where", where).map([&] { return std::move(agent); });
+}
+
+void Agent::enter(Environment& environment) const {
+  const auto entry = find_variable(environment, "PYTHONPATH");
+  std::string path = folder_;
+  if (entry != environment.end()) {
+    const std::string own = entry->substr(entry->find('=') + 1);
+    if (!own.empty()) path += ":" + own;
+    set_variable(environment, "UNPIN_PYTHONPATH", own);
+  }
+  set_variable(environment, "PYTHONPATH", path);
+}
+
+bool Agent::has_started() const { return ::access((folder_ + "/started").c_str(), F_OK) == 0; }
+
+std::optional<Error> Agent::refusal() const {
+  const std::string text = read_or_empty(folder_ + "/error");
+  const size_t end = text.find('\n');
+  if (end == std::string::npos) return std::nullopt;
+  return Error{text.substr(0, end), text.substr(end + 1)};
+}
+
+Error Agent::explain_no_step() const {
+  if (const std::optional<Error> error = refusal()) return *error;
+  if (!has_started() && !where_.empty()) {
+    return {"The command started no Python that unpin could follow.",
+            "Give `-- python repro.py`, with Python 3.9 or later and without -I, -E or -S."};
+  }
+  if (where_.empty()) {
+    return {"The program made no step.",
+            "Give --at WHERE or --every SECONDS, or call unpin.step() in its loop."};
+  }
+  const std::string hint = read_or_empty(folder_ + "/unreached");
+  return {fmt::format("The program never passed '{}'.", where_),
+          hint.empty() ? "Check the name, and that the program gets that far." : hint};
+}
+
+Result<> check_python_options(std::span<const std::string> command) {
+  if (!file_name(command.front()).starts_with("python")) return {};
+  for (size_t index = 1; index < command.size() && command[index].starts_with('-'); ++index) {
+    const std::string& word = command[index];
+    if (word.starts_with("--")) continue;
+    const size_t takes_value = word.find_first_of("cmWX");
+    if (const size_t at = word.find_first_of("IES"); at < takes_value) {
+      return fail(fmt::format("With -{}, Python does not load unpin's step marker.", word[at]),
+                  "Leave that option out, or start the program and use `unpin watch --pid PID`.");
+    }
+    if (takes_value == std::string::npos) continue;
+    if (word[takes_value] == 'c' || word[takes_value] == 'm') break;
+    if (takes_value + 1 == word.size()) ++index;
+  }
+  return {};
+}
+
+}  // namespace unpin

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace unpin {
+
+/// "NAME=value" for each variable.
+using Environment = std::vector<std::string>;
+
+Environment own_environment();
+void set_variable(Environment& environment, const std::string& name, const std::string& value);
+
+/// A private folder with the Python package, which the launched interpreter need not have. Python
+/// runs its sitecustomize.py before the program. It is removed with this object.
+///
+/// The agent reads `where`, and connects to `socket` if there is one. It writes `started`; `error`,
+/// with a cause and a remedy, when it refuses WHERE; and `unreached`, with a remedy, at exit.
+class Agent {
+ public:
+  /// `where` is empty for a program that calls unpin.step().
+  static Result<Agent> unpack(const std::string& where);
+  Agent(Agent&& other) noexcept;
+  Agent& operator=(Agent&&) = delete;
+  ~Agent();
+
+  const std::string& folder() const { return folder_; }
+  const std::string& where() const { return where_; }
+  /// Makes Python load the agent, which then undoes this for the program's children.
+  void enter(Environment& environment) const;
+
+  bool has_started() const;
+  std::optional<Error> refusal() const;
+  /// Why the program made no step.
+  Error explain_no_step() const;
+
+ private:
+  Agent(std::string folder, std::string where);
+
+  std::string folder_;
+  std::string where_;
+};
+
+/// Refuses the interpreter options under which Python would not load the agent.
+Result<> check_python_options(std::span<const std::string> command);
+
+}  // namespace unpin

@@ -1,0 +1,231 @@
+#include "stepper.h"
+
+#include <fmt/format.h>
+#include <lldb/API/SBBreakpoint.h>
+#include <lldb/API/SBCommandInterpreter.h>
+#include <lldb/API/SBCommandReturnObject.h>
+#include <lldb/API/SBEnvironment.h>
+#include <lldb/API/SBFrame.h>
+#include <lldb/API/SBLaunchInfo.h>
+#include <lldb/API/SBProcess.h>
+#include <lldb/API/SBStringList.h>
+#include <lldb/API/SBTarget.h>
+#include <lldb/API/SBThread.h>
+#include <lldb/API/SBValue.h>
+
+#include <array>
+#include <future>
+#include <map>
+
+#include "base/child_process.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace unpin {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The marker calls getpriority(kBeacon, step), which does nothing (plugin/python/unpin/_marker.py).
+constexpr uint32_t kBeacon = 0x756E70;
+// Skipping the prologue has put a breakpoint in the middle of an instruction.
+constexpr const char* kSetBreakpoint =
+    "breakpoint set --name getpriority --skip-prologue false --language c";
+
+std::string text_of(const char* text) { return text == nullptr ? "" : text; }
+
+/// While it lasts, launching and continuing return when the process has stopped.
+class Synchronous {
+ public:
+  explicit Synchronous(lldb::SBDebugger& debugger)
+      : debugger_(debugger), was_async_(debugger.GetAsync()) {
+    debugger.SetAsync(false);
+  }
+  Synchronous(const Synchronous&) = delete;
+  Synchronous& operator=(const Synchronous&) = delete;
+  ~Synchronous() { debugger_.SetAsync(was_async_); }
+
+ private:
+  lldb::SBDebugger& debugger_;
+  bool was_async_;
+};
+
+class Beacon {
+ public:
+  explicit Beacon(lldb::SBDebugger& debugger) : target_(debugger.GetSelectedTarget()) {
+    lldb::SBCommandReturnObject result;
+    debugger.GetCommandInterpreter().HandleCommand(kSetBreakpoint, result);
+    if (result.Succeeded())
+      id_ = target_.GetBreakpointAtIndex(target_.GetNumBreakpoints() - 1).GetID();
+  }
+  Beacon(const Beacon&) = delete;
+  Beacon& operator=(const Beacon&) = delete;
+  ~Beacon() { target_.BreakpointDelete(id_); }
+
+  bool is_set() const { return id_ != LLDB_INVALID_BREAK_ID; }
+  bool stopped(lldb::SBThread& thread) const {
+    if (thread.GetStopReason() != lldb::eStopReasonBreakpoint) return false;
+    for (uint32_t index = 0; index < thread.GetStopReasonDataCount(); index += 2) {
+      if (thread.GetStopReasonDataAtIndex(index) == static_cast<uint64_t>(id_)) return true;
+    }
+    return false;
+  }
+
+ private:
+  lldb::SBTarget target_;
+  lldb::break_id_t id_ = LLDB_INVALID_BREAK_ID;
+};
+
+/// Only the command's own thread hears of Ctrl-C, so another one waits for the process.
+lldb::SBError resume(lldb::SBProcess& process, Progress& progress) {
+  std::future<lldb::SBError> stopped =
+      std::async(std::launch::async, [&] { return process.Continue(); });
+  try {
+    while (stopped.wait_for(20ms) != std::future_status::ready)
+      progress.at("running to the next step");
+  } catch (const Interrupted&) {
+    while (process.SendAsyncInterrupt(), stopped.wait_for(500ms) != std::future_status::ready) {
+    }
+    throw;
+  }
+  return stopped.get();
+}
+
+std::string describe_stop(lldb::SBThread& thread) {
+  std::array<char, 256> description{};
+  thread.GetStopDescription(description.data(), description.size());
+  const std::string function = text_of(thread.GetFrameAtIndex(0).GetFunctionName());
+  return printable(description.data() + (function.empty() ? "" : " in " + function));
+}
+
+/// Nothing if the process should just go on.
+std::optional<Debuggee::Stop> examine(lldb::SBProcess& process, const Beacon& beacon) {
+  using At = Debuggee::Stop::At;
+  std::optional<Debuggee::Stop> stop;
+  bool is_explained = false;
+  for (uint32_t index = 0; index < process.GetNumThreads(); ++index) {
+    lldb::SBThread thread = process.GetThreadAtIndex(index);
+    const lldb::StopReason reason = thread.GetStopReason();
+    if (reason == lldb::eStopReasonNone || reason == lldb::eStopReasonInvalid) continue;
+    is_explained = true;
+    const auto argument = [&](const char* name) {
+      return static_cast<uint32_t>(
+          thread.GetFrameAtIndex(0).FindRegister(name).GetValueAsUnsigned());
+    };
+    if (beacon.stopped(thread)) {
+      if (argument("arg1") != kBeacon) continue;
+      process.SetSelectedThread(thread);
+      return Debuggee::Stop{.at = At::Step, .step = argument("arg2")};
+    }
+    if (reason != lldb::eStopReasonExec && !stop) {
+      process.SetSelectedThread(thread);
+      stop = {.at = At::Other, .reason = describe_stop(thread)};
+    }
+  }
+  return is_explained ? stop : Debuggee::Stop{.at = At::Other, .reason = "it was interrupted"};
+}
+
+/// LLDB starts only binaries, so a script, such as a pyenv shim, goes through `env`.
+Result<std::vector<std::string>> as_binary(std::span<const std::string> command) {
+  std::vector<std::string> words(command.begin(), command.end());
+  words[0] = words[0].find('/') == std::string::npos ? find_program(words[0]).value_or("")
+                                                     : expand_home(words[0]);
+  std::string start;
+  if (!File::open_for_reading(words[0]).read_into(start, 4) || start.empty()) {
+    return fail(fmt::format("Cannot find the program '{}'.", command[0]),
+                "Give the interpreter first, as in `-- python3 repro.py`.");
+  }
+  if (!start.starts_with("\x7f"
+                         "ELF"))
+    words.insert(words.begin(), "/usr/bin/env");
+  return words;
+}
+
+}  // namespace
+
+uint64_t Stepper::live_process() {
+  lldb::SBProcess process = debugger_.GetSelectedTarget().GetProcess();
+  const lldb::StateType state = process.GetState();
+  const bool is_gone = !process.IsValid() || state == lldb::eStateExited ||
+                       state == lldb::eStateDetached || state == lldb::eStateConnected;
+  return is_gone ? 0 : process.GetUniqueID();
+}
+
+Result<> Stepper::launch(std::span<const std::string> command, const Agent& agent) {
+  lldb::SBTarget target = debugger_.GetSelectedTarget();
+  const auto program_of = [](lldb::SBTarget& each) {
+    std::array<char, 4096> path{};
+    each.GetExecutable().GetPath(path.data(), path.size());
+    return std::string(path.data());
+  };
+  std::vector<std::string> words;
+  if (!command.empty()) {
+    Result<std::vector<std::string>> binary = as_binary(command);
+    if (!binary) return fail(binary.error());
+    words = std::move(*binary);
+    // The selected target has the user's breakpoints.
+    if (program_of(target) != words[0]) target = debugger_.CreateTarget(words[0].c_str());
+    debugger_.SetSelectedTarget(target);
+  }
+  if (program_of(target).empty()) {
+    return fail("LLDB has no program to start.",
+                "Give one: unpin run --at WHERE -- python repro.py");
+  }
+  lldb::SBLaunchInfo usual = target.GetLaunchInfo();
+  if (command.empty()) {
+    words = {program_of(target)};
+    for (uint32_t index = 0; index < usual.GetNumArguments(); ++index)
+      words.push_back(text_of(usual.GetArgumentAtIndex(index)));
+  }
+  if (Result<> fit = check_python_options(words); !fit) return fit;
+
+  Environment environment;
+  lldb::SBStringList entries = target.GetEnvironment().GetEntries();
+  for (uint32_t index = 0; index < entries.GetSize(); ++index)
+    environment.emplace_back(entries.GetStringAtIndex(index));
+  agent.enter(environment);
+  const auto pointers_to = [](std::span<const std::string> texts) {
+    std::vector<const char*> pointers(texts.size() + 1);
+    std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
+    return pointers;
+  };
+  lldb::SBLaunchInfo info = usual;
+  info.SetArguments(pointers_to(std::span(words).subspan(1)).data(), false);
+  info.SetEnvironmentEntries(pointers_to(environment).data(), false);
+  // Containers forbid turning ASLR off.
+  info.SetLaunchFlags((usual.GetLaunchFlags() | lldb::eLaunchFlagStopAtEntry) &
+                      ~static_cast<uint32_t>(lldb::eLaunchFlagDisableASLR));
+  const Synchronous synchronous(debugger_);
+  lldb::SBError error;
+  target.Launch(info, error);
+  if (error.Success()) return {};
+  return fail(fmt::format("LLDB cannot start {}: {}.", words[0], text_of(error.GetCString())),
+              "See whether `process launch` can; or use `unpin run` in a shell.");
+}
+
+Result<Debuggee::Stop> Stepper::run_to_next_step(Progress& progress) {
+  lldb::SBProcess process = debugger_.GetSelectedTarget().GetProcess();
+  if (process.GetState() != lldb::eStateStopped)
+    return fail("The process is not stopped.", "Stop it with `process interrupt`, then try again.");
+  const Synchronous synchronous(debugger_);
+  const Beacon beacon(debugger_);
+  if (!beacon.is_set())
+    return fail("LLDB cannot set the breakpoint for steps.", "Use `unpin run` in a shell.");
+  while (true) {
+    const lldb::SBError error = resume(process, progress);
+    if (process.GetState() == lldb::eStateExited)
+      return Stop{.at = Stop::At::Exit, .status = process.GetExitStatus()};
+    if (error.Fail()) {
+      return fail(fmt::format("LLDB cannot continue the process: {}.", text_of(error.GetCString())),
+                  "Steps need a live process, not a core file.");
+    }
+    if (std::optional<Stop> stop = examine(process, beacon)) return *stop;
+  }
+}
+
+std::unique_ptr<Stepping>& Stepper::stepping() {
+  static std::map<lldb::user_id_t, std::unique_ptr<Stepping>> by_debugger;
+  return by_debugger[debugger_.GetID()];
+}
+
+}  // namespace unpin
