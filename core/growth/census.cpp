@@ -32,6 +32,7 @@ class Census::Walk {
   Walk(Census& census, const Snapshot& snapshot, Progress& progress)
       : census_(census), snapshot_(snapshot), progress_(progress), seen_(snapshot.node_count()) {
     for (const Class& type : snapshot.classes.values()) {
+      is_own_class_.push_back(snapshot.strings[type.module].starts_with("unpin._"));
       class_hashes_.add(combine(hash_name(snapshot.strings[type.module]),
                                 hash_name(snapshot.strings[type.name])));
     }
@@ -47,7 +48,7 @@ class Census::Walk {
   void from(IsStart is_start) {
     std::vector<std::pair<uint64_t, NodeId>> starts;
     for (const NodeId node : snapshot_.nodes()) {
-      if (seen_[raw(node)] || !is_start(node)) continue;
+      if (seen_[raw(node)] || !is_start(node) || is_unpins(node)) continue;
       starts.emplace_back(combine(class_hashes_[snapshot_.class_of[node]],
                                   hash_name(scope_name(snapshot_, snapshot_.scope(node)))),
                           node);
@@ -65,6 +66,14 @@ class Census::Walk {
   }
 
  private:
+  /// The step marker and the checks are no part of the program.
+  bool is_unpins(NodeId node) const {
+    const ScopeId scope = snapshot_.scope(node);
+    if (scope == ScopeId::None) return is_own_class_[raw(snapshot_.class_of[node])];
+    const std::string_view file = snapshot_.strings[snapshot_.scopes[scope].file];
+    return file.substr(0, file.rfind('/') + 2).ends_with("/unpin/_");
+  }
+
   void visit(NodeId node) {
     const PlaceId place = census_.place_of_[node];
     for (const EdgeId edge : snapshot_.edges(node)) {
@@ -72,7 +81,7 @@ class Census::Walk {
       const LabelKind kind = snapshot_.label(edge).kind;
       census_.places_[place].tally.entries += uint64_t{is_entry(kind) && kind != LabelKind::Key};
       const NodeId target = snapshot_.target[edge];
-      if (seen_[raw(target)]) continue;
+      if (seen_[raw(target)] || is_own_class_[raw(snapshot_.class_of[target])]) continue;
       const bool is_own_part =
           snapshot_.has(target, NodeFlag::Folded) && snapshot_.unfolded(target) == node;
       if (snapshot_.has(target, NodeFlag::Root) && !is_own_part) continue;
@@ -124,6 +133,7 @@ class Census::Walk {
   Column<ClassId, uint64_t> class_hashes_;
   Column<LabelId, uint64_t> label_hashes_;
   absl::flat_hash_map<uint64_t, PlaceId> by_key_;
+  std::vector<bool> is_own_class_;
   std::vector<bool> seen_;
   std::vector<NodeId> queue_;
 };

@@ -40,7 +40,8 @@ class PlaceFinder {
     const Course size = course(&Tally::object_bytes);
     const bool multiplies = is_leak(items.trend);
     // A table's size says little, since it doubles now and then; a string has nothing else.
-    const bool swells = size.trend == Trend::EveryStep && place.tally.entries == 0;
+    const Shape shape = snapshot_.shape(place.sample);
+    const bool swells = is_leak(size.trend) && (shape == Shape::Text || shape == Shape::Bytes);
     if (!multiplies && !is_leak(entries.trend) && !swells) return;
 
     uint32_t& index = grower_of_[id];

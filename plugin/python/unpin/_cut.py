@@ -36,7 +36,7 @@ def _cut_all(edges: list[Edge]) -> str:
 def _objects_at(addresses: set[int]) -> dict[int, Any]:
     """An address is looked for and never cast: another thread may have freed its object."""
     found = {}
-    seen = set()
+    seen: set[int] = set()
     frozen = gc.get_freeze_count()
     gc.unfreeze()
     layer = gc.get_objects()

@@ -33,7 +33,7 @@ class Channel:
         # A signal handler may have raised while an earlier answer was awaited.
         while self._unanswered:
             while b"\n" not in self._received:
-                more = self._socket.recv(65536)
+                more = self._socket.recv(4096)
                 if not more:
                     raise BrokenPipeError
                 self._received += more
