@@ -27,6 +27,21 @@ void read_list(Walker& walker, const Object& list) {
   walker.add_size(list.node, items.size() * kWord);
 }
 
+/// Its references are not counted, yet from 3.14 the collector lists it. An interpreter's own
+/// pointer tells it from a program's table of the same kind.
+bool is_table_of_interned_strings(Walker& walker, Address dict) {
+  constexpr uint64_t kSearched = 4096;
+  if (walker.layout().minor < 14 || !walker.values().is_like_interned_strings(dict)) return false;
+  for (const Address state : walker.python().states(walker.memory())) {
+    const Pointers last_fields(walker.memory(), state + walker.layout().interpreter.size - kSearched,
+                               kSearched / kWord);
+    for (uint64_t index = 0; index < last_fields.size(); ++index) {
+      if (last_fields[index] == dict) return true;
+    }
+  }
+  return false;
+}
+
 void read_dict(Walker& walker, const Object& dict) {
   const Address keys = dict.bytes.pointer(kDictKeys);
   if (const Address values = dict.bytes.pointer(kDictValues); values != Address::Null) {
@@ -40,6 +55,7 @@ void read_dict(Walker& walker, const Object& dict) {
   }
   walker.claim(keys);
   const DictEntries entries(walker.memory(), walker.layout(), keys);
+  if (entries.key(0) == entries.value(0) && is_table_of_interned_strings(walker, dict.address)) return;
   for (uint64_t index = 0; index < entries.size(); ++index) {
     if (entries.value(index) == Address::Null) continue;
     walker.link(entries.key(index), walker.labels().key);

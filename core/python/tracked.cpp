@@ -1,5 +1,3 @@
-#include <absl/container/flat_hash_set.h>
-
 #include "python/mimalloc.h"
 #include "python/roots.h"
 
@@ -12,20 +10,6 @@ class Lister {
  public:
   Lister(Walker& walker, Progress& progress)
       : walker_(walker), memory_(walker.memory()), layout_(walker.layout()), progress_(progress) {}
-
-  /// From 3.14 the collector tracks every dict, and so this one. The interpreter's own pointer
-  /// tells it from a program's table of the same kind.
-  void pass_over_interned_strings(Address state) {
-    constexpr uint64_t kSearched = 4096;
-    const Address end = state + layout_.interpreter.size;
-    for (Address field = end - kSearched; layout_.minor >= 14 && field < end; field = field + kWord) {
-      const Address dict = memory_.pointer(field);
-      if (!walker_.values().is_like_interned_strings(dict)) continue;
-      interned_.insert(dict);
-      walker_.claim(dict);
-      walker_.claim(walker_.values().field(dict, kDictKeys));
-    }
-  }
 
   void add_lists(Address gc) {
     const Address young = gc + layout_.gc.generations, permanent = gc + layout_.gc.permanent;
@@ -58,7 +42,6 @@ class Lister {
 
   void add(Address object, bool is_frozen) {
     if (walker_.draft().node_count() % 1024 == 0) progress_.at("listing objects");
-    if (!interned_.empty() && walker_.is_accounted_for(object) && interned_.contains(object)) return;
     const NodeId node = walker_.node_at(object);
     if (node != NodeId::None)
       walker_.draft().flags[node].set(NodeFlag::Tracked).set(NodeFlag::Frozen, is_frozen);
@@ -95,7 +78,6 @@ class Lister {
   Memory& memory_;
   const Layout& layout_;
   Progress& progress_;
-  absl::flat_hash_set<Address> interned_;
 };
 
 }  // namespace
@@ -107,7 +89,6 @@ void add_tracked_objects(Walker& walker, Progress& progress) {
   for (const Address state : walker.python().states(walker.memory())) {
     const Address gc = state + layout.interpreter.gc;
     walker.draft().process.collector_enabled = walker.memory().get<int32_t>(gc + layout.gc.enabled) != 0;
-    lister.pass_over_interned_strings(state);
     if (!layout.is_free_threaded) lister.add_lists(gc);
   }
   if (layout.is_free_threaded) lister.add_heaps();

@@ -113,6 +113,8 @@ void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
     for (uint64_t index = 0; index < entries.size(); ++index) {
       labels.push_back(builder_.label(kind, values_.string(entries.key(index))));
     }
+    // Before 3.11 a class gives up the names that its instances share, and leaves them to those.
+    if (layout().instance_values == InstanceValues::None) add_lead(values_.body(draft().address[builder_.open_node()]) + kDictKeys, platform::kWord);
   }
   claim(values);
   uint64_t count = labels.size();

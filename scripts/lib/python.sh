@@ -1,15 +1,23 @@
 # shellcheck shell=bash
 # Interpreters and virtual environments. They live in $CACHE, where every clone finds them.
 
+# A version that ends in t is a free-threaded build.
+SUPPORTED_VERSIONS=(3.9 3.10 3.11 3.12 3.13 3.14 3.14t 3.15)
+
 runs_as() {
-  "$1" -c "import sys; sys.exit('%d.%d' % sys.version_info[:2] != '$2')" &>/dev/null
+  "$1" -c "import sys; sys.exit('%d.%d' % sys.version_info[:2] + 't' * ('t' in sys.abiflags) != '$2')" &>/dev/null
+}
+
+is_supported_python() {
+  local version
+  for version in "${SUPPORTED_VERSIONS[@]}"; do runs_as "$1" "$version" && return; done
 }
 
 # Every distinct interpreter of a version that is on this machine, the system's first.
 installed_pythons() {
-  local python
+  local python number=${1%t}
   for python in "/usr/bin/python$1" $(type -ap "python$1") \
-    "${PYENV_ROOT:-$HOME/.pyenv}/versions/$1".*/bin/python "$CACHE/python/"*"$1"*/bin/python; do
+    "${PYENV_ROOT:-$HOME/.pyenv}/versions/$number".*/bin/python "$CACHE/python/"*"$number"*/bin/python; do
     if runs_as "$python" "$1"; then
       "$python" -c 'import os, sys; print(os.path.realpath(sys.executable))'
     fi
@@ -18,13 +26,14 @@ installed_pythons() {
 
 # Like installed_pythons, but fetches one when there is none.
 pythons() {
-  local found
+  local found build=python
+  [[ $1 == *t ]] && build=python-freethreading
   command -v python3 >/dev/null || need_packages python3
   found=$(installed_pythons "$1")
   if [[ -z $found ]]; then
     say "Installing Python $1 in $CACHE/python"
     if command -v micromamba >/dev/null; then
-      micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/python/conda-$1" -c conda-forge "python=$1" >&2
+      micromamba create -q -y -r "$CACHE/mamba" -p "$CACHE/python/conda-$1" -c conda-forge "$build=${1%t}" >&2
     else
       run_uv python install --no-bin --install-dir "$CACHE/python" "$1"
     fi
@@ -35,6 +44,21 @@ pythons() {
 }
 
 first_python() { pythons "$1" | sed -n 1p; }
+
+# A line "VERSION PATH" for each version. With UNPIN_ALL_PYTHONS set, a missing one is installed or
+# is an error; without, its line has no path.
+python_matrix() {
+  local version python
+  for version; do
+    if [[ -n ${UNPIN_ALL_PYTHONS:-} ]]; then
+      python=$(first_python "$version") || return
+    else
+      python=$(installed_pythons "$version" | sed -n 1p)
+    fi
+    [[ -n $python ]] || say "Skipping the tests on Python $version; UNPIN_ALL_PYTHONS=1 installs it"
+    echo "$version $python"
+  done
+}
 
 # uv shares one copy of each wheel between environments, and torch's are gigabytes.
 run_uv() {
@@ -64,6 +88,6 @@ environment() {
   printf '%s\n' "$folder"
 }
 
-# Of the supported versions, the one that needs no download.
+# The tensor libraries are tested on 3.11 and 3.12. This is the one that needs no download.
 main_version() { if runs_as /usr/bin/python3 3.12; then echo 3.12; else echo 3.11; fi; }
 other_version() { if [[ $(main_version) == 3.12 ]]; then echo 3.11; else echo 3.12; fi; }

@@ -1,10 +1,16 @@
 import pytest
-from support import PYTHONS, TORCHES, TWO_LEAKS, Script
+from support import MATRIX, PYTHONS, TORCHES, TWO_LEAKS, Script
 
 
 @pytest.fixture(params=PYTHONS)
 def python(request):
     """Each CPython 3.11 and 3.12 on this machine."""
+    return request.param
+
+
+@pytest.fixture(params=MATRIX.values())
+def every_python(request):
+    """One interpreter of each supported version."""
     return request.param
 
 

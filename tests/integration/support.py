@@ -25,8 +25,19 @@ def setting(name):
     return os.environ[name]
 
 
+def interpreters(name):
+    """From lines of a version and a path. One with no path is skipped, by name."""
+    found = {}
+    for line in setting(name).splitlines():
+        version, _, path = line.partition(" ")
+        missing = pytest.mark.skipif(not path, reason=f"Python {version} is not installed")
+        found[version] = pytest.param(path, id=version, marks=missing)
+    return found
+
+
 PYTHONS = setting("UNPIN_PYTHONS").splitlines()
-UNSUPPORTED_PYTHONS = setting("UNPIN_UNSUPPORTED_PYTHONS").splitlines()
+MATRIX = interpreters("UNPIN_PYTHON_MATRIX")
+UNSUPPORTED_PYTHONS = interpreters("UNPIN_UNSUPPORTED_PYTHONS")
 TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
 LLDB = setting("UNPIN_LLDB")
@@ -156,6 +167,14 @@ class Script(Program):
     def ask(self, expression):
         print(expression, file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())
+
+    @property
+    def version(self):
+        return tuple(self.ask("sys.version_info[:2]"))
+
+    @property
+    def is_free_threaded(self):
+        return "t" in self.ask("sys.abiflags")
 
     def line_of(self, marker):
         lines = self.path.read_text().splitlines()

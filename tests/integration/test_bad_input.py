@@ -73,11 +73,13 @@ def test_a_process_that_is_not_python(tmp_path):
         assert program.process.poll() is None
 
 
-@pytest.mark.parametrize("other", UNSUPPORTED_PYTHONS)
+@pytest.mark.parametrize("other", UNSUPPORTED_PYTHONS.values())
 def test_an_unsupported_version_is_named(other, tmp_path):
     with Script(tmp_path, "", other) as script:
-        version = script.ask("'%d.%d' % sys.version_info[:2]")
-        assert_error(unpin("leaks", "--pid", script.pid), f"Python {version}", "3.11 and 3.12")
+        name = "Python {}.{}".format(*script.version)
+        if script.is_free_threaded:
+            name += f".{script.ask('sys.version_info.micro')} free-threaded"
+        assert_error(unpin("leaks", "--pid", script.pid), name + ",", "3.9 to 3.15")
         assert script.ask("1 + 1") == 2
 
 

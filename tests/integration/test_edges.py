@@ -8,6 +8,8 @@ REFERENTS = """
     def write_referents(path):
         with open(path, "w") as file:
             for tracked in TRACKED:
+                # The table of interned strings, listed from 3.14, does not count its references.
+                if type(tracked) is dict and tracked.get("TRACKED") == "TRACKED": continue
                 print(id(tracked), *map(id, gc.get_referents(tracked)), file=file)
     TRACKED = gc.get_objects()
 """
@@ -84,6 +86,6 @@ def test_edges_of_a_process_that_has_imported_torch(torch_python, tmp_path, reco
         assert measure(script, tmp_path, record_property) > 500_000
 
 
-def test_edges_of_the_standard_library(python, tmp_path, record_property):
-    with Script(tmp_path, MANY_MODULES + REFERENTS, python) as script:
+def test_edges_of_the_standard_library(every_python, tmp_path, record_property):
+    with Script(tmp_path, MANY_MODULES + REFERENTS, every_python) as script:
         assert measure(script, tmp_path, record_property) > 50_000

@@ -78,7 +78,8 @@ HOLDERS = """
         working = next_buffer()
         started.set()
         threading.Event().wait()
-    threading.Thread(target=work, daemon=True).start(); started.wait()
+    # In a free-threaded build a thread inherits the context that it is started in.
+    contextvars.Context().run(threading.Thread(target=work, daemon=True).start); started.wait()
 """
 
 OWNERS = [
@@ -125,12 +126,17 @@ OWNERS = [
 ]
 
 
-def test_every_kind_of_holder_is_named(python, tmp_path):
-    with Script(tmp_path, HOLDERS, python) as script:
+def test_every_kind_of_holder_is_named(every_python, tmp_path):
+    with Script(tmp_path, HOLDERS, every_python) as script:
         found = script.report("tensors")
+        expected = "\n".join(OWNERS)
+        if script.version >= (3, 13):  # a SimpleQueue has no list inside
+            expected = expected.replace(".<items>", "")
+        if script.version >= (3, 14):  # each exit handler is a tuple
+            expected = expected.replace("handlers>", "handlers>[0]")
     ours = sorted((b["bytes"], b["owner"]) for b in found["buffers"] if b["bytes"] < 65536 + 100)
     owners = [owner.replace(str(script.pid), "PID") for _, owner in ours]
-    assert owners == OWNERS
+    assert owners == expected.splitlines()
     assert found["warnings"] == []
 
 
@@ -228,7 +234,7 @@ def test_a_cycle_gets_its_edge_line_and_advice(name, python, tmp_path):
         ("chunk = None; print(chunk)", "stream() local chunk"),
     ],
 )
-def test_a_local_is_blamed_only_if_it_is_not_read_again(after_yield, label, python, tmp_path):
+def test_a_local_is_blamed_only_if_it_is_not_read_again(after_yield, label, every_python, tmp_path):
     source = f"""
     OPEN = []
     def stream():
@@ -239,11 +245,11 @@ def test_a_local_is_blamed_only_if_it_is_not_read_again(after_yield, label, pyth
         OPEN.append(stream())
         next(OPEN[-1])
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         assert labels(script.report()["findings"][0]) == [label]
 
 
-def test_a_local_that_a_finally_block_reads_is_not_blamed(python, tmp_path):
+def test_a_local_that_a_finally_block_reads_is_not_blamed(every_python, tmp_path):
     source = """
     def stream():
         chunk = big()
@@ -254,12 +260,12 @@ def test_a_local_that_a_finally_block_reads_is_not_blamed(python, tmp_path):
             chunk.clear()
     STREAM = stream(); next(STREAM)
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         assert labels(script.report()["findings"][0]) == ["__main__.STREAM"]
 
 
 @pytest.mark.parametrize("tracer", ["None", "lambda frame, *_: frame.f_trace or sys.gettrace()"])
-def test_sites_are_found_in_specialised_and_traced_bytecode(tracer, python, tmp_path):
+def test_sites_are_found_in_specialised_and_traced_bytecode(tracer, every_python, tmp_path):
     source = f"""
     class Log:
         def __init__(self):
@@ -274,13 +280,13 @@ def test_sites_are_found_in_specialised_and_traced_bytecode(tracer, python, tmp_
     for key in range(2000):
         LOG.add(key, big() if key < 3 else None)
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         finding = script.report()["findings"][0]
         assert labels(finding) == ["Log.rows[*]"]
         assert finding["fixes"][0]["sites"][0]["line"] == script.line_of("# HERE")
 
 
-def test_weak_references_hold_nothing(python, tmp_path):
+def test_weak_references_hold_nothing(every_python, tmp_path):
     source = """
     import weakref
     class Job:
@@ -294,14 +300,14 @@ def test_weak_references_hold_nothing(python, tmp_path):
     weakref.finalize(job, len, big())
     del job
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         (finding,) = script.report()["findings"]
         assert (finding["kind"], finding["bytes"]) == ("cycle", 3 << 20)
         script.ask("gc.collect()")
         assert script.report()["findings"] == []
 
 
-def test_a_frozen_cycle_is_uncollectable(python, tmp_path):
+def test_a_frozen_cycle_is_uncollectable(every_python, tmp_path):
     source = """
     def leak():
         items = [big()]
@@ -310,7 +316,7 @@ def test_a_frozen_cycle_is_uncollectable(python, tmp_path):
     gc.freeze()
     gc.collect()
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         assert script.report()["findings"][0]["kind"] == "uncollectable"
 
 
@@ -340,7 +346,7 @@ def test_a_weak_key_whose_callback_removes_nothing_still_holds_its_value(python,
         assert script.report()["findings"][0]["kind"] == "retained"
 
 
-def test_what_a_running_loop_iterates_over_is_held_by_its_frame(python, tmp_path):
+def test_what_a_running_loop_iterates_over_is_held_by_its_frame(every_python, tmp_path):
     source = """
     def train():
         for _ in [None, big()]:
@@ -348,7 +354,7 @@ def test_what_a_running_loop_iterates_over_is_held_by_its_frame(python, tmp_path
             sys.stdin.read()
     train()
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         (trace,) = script.report()["findings"][0]["traces"]
     assert trace["start"]["description"] == "running frame of train"
 

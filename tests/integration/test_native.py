@@ -161,7 +161,7 @@ def test_the_fixed_extension_has_no_finding(contents, tmp_path):
 
 
 @names_a_native_holder
-def test_an_untracked_object_with_a_leaked_count_is_found(python, tmp_path):
+def test_an_untracked_object_with_a_leaked_count_is_found(every_python, tmp_path):
     source = """
     HELD = [big(1)]
     def leak():
@@ -169,7 +169,7 @@ def test_an_untracked_object_with_a_leaked_count_is_found(python, tmp_path):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
     leak()
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         lost, held = script.report()["findings"]
     assert (lost["kind"], lost["bytes"]) == ("refcount", 6 * MIB)
     assert (held["kind"], held["other_holders"], held["fixes"][0]["frees_bytes"]) == (
@@ -180,15 +180,15 @@ def test_an_untracked_object_with_a_leaked_count_is_found(python, tmp_path):
 
 
 @names_a_native_holder
-def test_the_debug_allocator_hides_no_leaked_count(python, tmp_path, monkeypatch):
+def test_the_debug_allocator_hides_no_leaked_count(every_python, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONMALLOC", "debug")
     source = "[ctypes.pythonapi.Py_IncRef(ctypes.py_object(big())) for _ in range(3)]"
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         (lost,) = script.report()["findings"]
     assert (lost["kind"], lost["bytes"]) == ("refcount", 3 * MIB)
 
 
-def test_what_live_native_memory_owns_is_no_leak(python, tmp_path):
+def test_what_live_native_memory_owns_is_no_leak(every_python, tmp_path):
     source = """
     import io, pickle
     STREAM, PICKLER = io.BytesIO(bytes(big(2))), pickle.Pickler(io.BytesIO(bytes(big(3))))
@@ -200,7 +200,7 @@ def test_what_live_native_memory_owns_is_no_leak(python, tmp_path):
         ctypes.c_void_p.from_address(TABLE.value + 8 * 700_001).value = id(payload)
     fill(big(4))
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         found = script.report()
     assert [(f["kind"], f["bytes"] // MIB) for f in found["findings"]] == [
         ("retained", 4),
@@ -209,7 +209,7 @@ def test_what_live_native_memory_owns_is_no_leak(python, tmp_path):
     ]
 
 
-def test_what_only_a_running_call_holds_is_no_leak(python, tmp_path):
+def test_what_only_a_running_call_holds_is_no_leak(every_python, tmp_path):
     source = """
     import threading
     inside = threading.Event()
@@ -220,7 +220,7 @@ def test_what_only_a_running_call_holds_is_no_leak(python, tmp_path):
     threading.Thread(target=lambda: sorted(batches()), daemon=True).start()
     inside.wait()
     """
-    with Script(tmp_path, source, python) as script:
+    with Script(tmp_path, source, every_python) as script:
         found = script.report()
     assert leaks_in(found) == []
     assert found["findings"][0]["traces"][0]["start"]["type"] == "native stack"

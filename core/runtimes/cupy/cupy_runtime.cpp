@@ -53,14 +53,14 @@ class CupyRuntime final : public Runtime {
     link_part(pointer, "data");
     link_part(array.bytes.pointer(kBase), "base");
     const numpy::Dtype* dtype = dtypes_.at(array.bytes.pointer(kDtype));
-    const auto shape = native::dimensions_in(memory_, array.address + kExtents);
+    const auto shape = native::dimensions_in(memory_, array.body + kExtents);
     if (dtype == nullptr || !shape) {
       unreadable_ += uint64_t{array.bytes.word(kElementCount) != 0};
       return;
     }
     walker_.builder().add_tensor(
         {.node = array.node,
-         .storage = walker_.guess_node_at(memory_.pointer(pointer + kMemory)),
+         .storage = walker_.guess_node_at(walker_.values().field(pointer, kMemory)),
          .dtype = walker_.builder().string(dtype->name),
          .element_bytes = dtype->bytes},
         std::span(*shape));
@@ -71,7 +71,7 @@ class CupyRuntime final : public Runtime {
     const Address memory = pointer.bytes.pointer(kMemory);
     link_part(memory, "mem");
     const NodeId node = walker_.known_node_at(memory);
-    const View bytes = memory_.view(memory, kDevice + kWord);
+    const View bytes = memory_.view(walker_.values().body(memory), kDevice + kWord);
     if (node == NodeId::None || is_plain_value(walker_.draft().shape(node)) ||
         bytes.word(kAddress) == 0 || bytes.word(kBytes) == 0 || !counted_.insert(node).second)
       return;

@@ -54,7 +54,7 @@ class JaxRuntime final : public Runtime {
     // It orders the entries of every function's cache in one list, and would seem to own them.
     walker_.types().learn(
         {"jaxlib._jax.PjitFunctionCache", Shape::Object, [this](Walker&, const Object& cache) {
-           walker_.add_lead(cache.address, cache.type.basic_size, Lead::Trust::MayBorrow);
+           walker_.add_lead(cache.body, cache.type.basic_size, Lead::Trust::MayBorrow);
          }});
   }
 
