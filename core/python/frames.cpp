@@ -38,17 +38,19 @@ void link_reference(Walker& walker, Address reference, std::string_view name) {
 std::optional<uint64_t> slots_in_use(Walker& walker, Address frame, uint64_t locals) {
   const Layout& layout = walker.layout();
   const Address field = frame + layout.frame.stack_top;
-  const bool is_pointer = layout.has_stack_references || layout.minor == 9;
-  if (!is_pointer) {
-    const auto top = walker.memory().get<int32_t>(field);
-    if (top >= 0) return (layout.has_heap_frames ? locals : 0) + top;
-  } else if (const Address top = walker.memory().pointer(field); top != Address::Null) {
-    // It is brought up to date only for a call.
-    if (walker.running_frames().is_innermost(frame)) return std::nullopt;
-    return (raw(top) - raw(frame + layout.frame.slots)) / kWord;
+  Memory& memory = walker.memory();
+  if (!layout.has_stack_references && layout.minor != 9) {
+    const auto top = memory.get<int32_t>(field);
+    return top < 0 ? std::nullopt : std::optional((layout.has_heap_frames ? locals : 0) + top);
   }
-  if (layout.has_heap_frames && !walker.running_frames().contains(frame)) return locals;
-  return std::nullopt;
+  const Address top = memory.pointer(field);
+  // In 3.9 it is null once the frame has finished, too.
+  constexpr uint64_t kIsExecuting = 116;
+  if (top == Address::Null && layout.minor == 9 && memory.get<uint8_t>(frame + kIsExecuting) == 0)
+    return locals;
+  // From 3.14 it is never null, but is brought up to date only for a call.
+  if (top == Address::Null || walker.running_frames().is_innermost(frame)) return std::nullopt;
+  return (raw(top) - raw(frame + layout.frame.slots)) / kWord;
 }
 
 /// In code units.

@@ -13,6 +13,8 @@ std::optional<size_t> by_columns(std::span<const Instruction> program, size_t in
     const size_t before = index - distance;
     const Instruction& each = program[before];
     if (each.line != whole.line || each.column < 0) continue;
+    // From 3.13 a call's keywords are a constant, with the position of the call itself.
+    if (distance == 1 && whole.op == Op::Call && each.op == Op::LoadConstant) continue;
     if (each.column == whole.column) return before;
     // The second of a pair has no position, but it starts the whole if the first is outside.
     const bool is_outside = each.column < whole.column || each.column >= whole.end_column;

@@ -91,7 +91,10 @@ void add_tracked_objects(Walker& walker, Progress& progress) {
     walker.draft().process.collector_enabled = walker.memory().get<int32_t>(gc + layout.gc.enabled) != 0;
     if (!layout.is_free_threaded) lister.add_lists(gc);
   }
-  if (layout.is_free_threaded) lister.add_heaps();
+  if (!layout.is_free_threaded) return;
+  lister.add_heaps();
+  if (walker.draft().node_count() == 0)
+    walker.warn("The collector's heaps were not recognised, so dead objects are missing.");
 }
 
 }  // namespace unpin::python

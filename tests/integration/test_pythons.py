@@ -8,7 +8,7 @@ from support import MATRIX, MIB, PRELUDE, PYTHONS, ROOT, Program, Script, labels
 
 # Each leak has its own size in MiB, and each marked line is the one to change.
 SHAPES = """
-    import collections, functools
+    import atexit, collections, functools
     class Log:
         def __init__(self):
             self.rows, self.groups, self.nested = {}, {}, {"inner": {}}
@@ -16,17 +16,17 @@ SHAPES = """
             self.total = []
         def by_alias(self, key, value):
             rows = self.rows
-            rows[key] = value  # 1
+            rows[key] = value  #1.
         def by_default(self, key, value):
-            self.groups.setdefault(key, []).append(value)  # 2
+            self.groups.setdefault(key, []).append(value)  #2.
         def by_condition(self, key, value):
-            self.nested["inner"][str(key) if key else f"{key:>{3}}"] = value  # 3
+            self.nested["inner"][str(key) if key else f"{key:>{3}}"] = value  #3.
         def by_method(self, key, value):
-            self.recent.append(  # 4
+            self.recent.append(  #4.
                 value
             )
         def by_operator(self, key, value):
-            self.total += [value]  # 5
+            self.total += [value]  #5.
     LOG = Log()
     adders = [LOG.by_alias, LOG.by_default, LOG.by_condition, LOG.by_method, LOG.by_operator]
     def fill():
@@ -37,7 +37,7 @@ SHAPES = """
 
     class Node:
         def __init__(self, above):
-            self.above = above  # 6
+            self.above = above  #6.
             self.visit = lambda: above and None
             del self.visit
             self.below = None if above else Node(self)
@@ -47,7 +47,7 @@ SHAPES = """
 
     def flatten(structure):
         def is_leaf(each):
-            return each is structure  # 7
+            return each is structure  #7.
         @functools.wraps(len)
         def helper(each):
             return is_leaf(each) or helper(each)
@@ -57,15 +57,22 @@ SHAPES = """
         try:
             raise ValueError
         except ValueError as error:
-            kept = error  # 8
+            kept = error  #8.
     attempt(big(8))
 
     class Job:
         def __init__(self):
             self.data = big(9)
             vars(self)
-            self.run = functools.partial(print, self)  # 9
+            self.run = functools.partial(print, self)  #9.
     Job()
+
+    class Payload:
+        def __init__(self): self.data = big(10)
+        def close(self, now): pass
+    def register():
+        atexit.register(Payload().close, now=True)  #10.
+    register()
 """
 
 CULPRITS = {
@@ -78,6 +85,7 @@ CULPRITS = {
     7: ("cycle", "is_leaf captures structure"),
     8: ("cycle", "attempt() local kept"),
     9: ("cycle", "Job.run"),
+    10: ("retained", "atexit handlers[*]"),
 }
 
 
@@ -93,7 +101,7 @@ def assert_culprits(script):
         )
         for finding in answer["findings"]
     }
-    assert found == {size: (*each, script.line_of(f"# {size}")) for size, each in CULPRITS.items()}
+    assert found == {size: (*each, script.line_of(f"#{size}.")) for size, each in CULPRITS.items()}
     return answer
 
 
