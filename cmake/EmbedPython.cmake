@@ -1,7 +1,7 @@
-# `unpin run` carries the Python package inside it, as rows of {path, text}.
+# `unpin run` carries the Python package inside it, as rows of {name, text}.
 function(embed_python_package target)
-  set(root ${PROJECT_SOURCE_DIR}/plugin/python)
-  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.py ${root}/unpin/*.py)
+  set(root ${PROJECT_SOURCE_DIR}/plugin/python/unpin)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.py)
   set(rows "")
   foreach(source IN LISTS sources)
     file(READ ${root}/${source} text)

@@ -11,6 +11,7 @@ add_executable(dump_edges tools/dump_edges.cpp)
 target_link_libraries(dump_edges PRIVATE unpin::formats)
 
 add_library(faulty_reads MODULE tools/faulty_reads.cpp)
+add_library(yama MODULE tools/yama.cpp)
 
 if(TARGET unpin_app)
   find_package(Qt6 REQUIRED COMPONENTS Test)

@@ -45,6 +45,7 @@ std::vector<Proof> prove(const GrowthReport& report, const Snapshot& now, Channe
   std::vector<Proof> proofs;
   std::optional<Snapshot> latest;
   Progress quiet;
+  Study first(now, quiet);
   for (size_t index = 0; index < report.findings.size() && proofs.size() < kMostProofs; ++index) {
     const Finding& finding = report.findings[index];
     if (!is_worth_proving(finding)) continue;
@@ -55,7 +56,8 @@ std::vector<Proof> prove(const GrowthReport& report, const Snapshot& now, Channe
     }
     std::optional<Result<Snapshot>> after;
     {
-      Study study(latest ? *latest : now, quiet);
+      std::optional<Study> later;
+      Study& study = latest ? later.emplace(*latest, quiet) : first;
       const CutPlan plan = plan_cut(study, finding.fixes.front());
       proof.predicted_bytes = plan.predicted_bytes;
       proof.obstacle = plan.obstacle;
@@ -63,7 +65,7 @@ std::vector<Proof> prove(const GrowthReport& report, const Snapshot& now, Channe
         proof.predicted_bytes = finding.fixes.front().frees_bytes;
         if (proof.predicted_bytes == 0) {
           proof.obstacle = "It has another holder, which cannot be cut from Python.";
-        } else if (latest) {
+        } else if (latest && plan_cut(first, finding.fixes.front()).predicted_bytes != 0) {
           proof.obstacle = "An earlier cut has freed it.";
         } else {
           proof.obstacle = fmt::format(

@@ -2,12 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
-
 namespace unpin {
 namespace {
 
 constexpr size_t kMostPlaces = 200, kMostSamples = 64;
+
+std::vector<EdgeId> entries_of(const Snapshot& snapshot, NodeId container) {
+  std::vector<EdgeId> entries;
+  for (const EdgeId edge : snapshot.edges(container)) {
+    if (snapshot.holds(edge) && is_entry(snapshot.label(edge).kind)) entries.push_back(edge);
+  }
+  return entries;
+}
 
 class PlaceFinder {
  public:
@@ -20,6 +26,11 @@ class PlaceFinder {
   std::vector<GrowingPlace> run() && {
     for (const PlaceId id : census_.places().ids()) {
       if (history_.has_changed(census_.places()[id].key)) weigh(id);
+    }
+    for (const Buffer& buffer : snapshot_.buffers) {
+      const PlaceId place = census_.place_of(buffer.node);
+      if (place != PlaceId::None && grower_of_[place] != kNone)
+        growers_[grower_of_[place]].buffers.push_back(buffer.node);
     }
     std::ranges::stable_sort(growers_, std::greater(), [](const GrowingPlace& place) {
       return place.growth.bytes + place.growth.object_bytes + place.growth.entries;
@@ -64,6 +75,7 @@ class PlaceFinder {
 
   void find_samples() {
     absl::flat_hash_map<PlaceId, GrowingPlace*> by_head;
+    absl::flat_hash_map<PlaceId, size_t> fullest;
     for (GrowingPlace& grower : growers_) by_head[grower.head] = &grower;
     for (const NodeId node : snapshot_.nodes()) {
       const auto entry = by_head.find(census_.place_of(node));
@@ -71,7 +83,9 @@ class PlaceFinder {
       GrowingPlace& grower = *entry->second;
       if (grower.container == NodeId::None) {
         if (grower.samples.size() < kMostSamples) grower.samples.push_back(node);
-      } else if (snapshot_.edges(node).size() > snapshot_.edges(grower.container).size()) {
+      } else if (const size_t count = entries_of(snapshot_, node).size();
+                 count > fullest[grower.head]) {
+        fullest[grower.head] = count;
         grower.container = node;
       }
     }
@@ -82,14 +96,11 @@ class PlaceFinder {
 
   std::vector<NodeId> newest_entries(NodeId container) const {
     std::vector<NodeId> entries;
-    const IdRange<EdgeId> edges = snapshot_.edges(container);
-    for (uint32_t count = edges.size(); count-- > 0 && entries.size() < kMostSamples;) {
-      const EdgeId edge{edges.begin().value + count};
-      const NodeId target = snapshot_.target[edge];
-      if (snapshot_.holds(edge) && is_entry(snapshot_.label(edge).kind) &&
-          !snapshot_.has(target, NodeFlag::Root))
-        entries.push_back(target);
+    for (const EdgeId edge : entries_of(snapshot_, container)) {
+      if (!snapshot_.has(snapshot_.target[edge], NodeFlag::Root))
+        entries.push_back(snapshot_.target[edge]);
     }
+    if (entries.size() > kMostSamples) entries.erase(entries.begin(), entries.end() - kMostSamples);
     std::ranges::sort(entries);
     entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
     return entries;
@@ -113,20 +124,17 @@ std::optional<HolderGroup> largest_group(Study& study, std::vector<NodeId> nodes
   }));
 }
 
-EdgeId last_entry_of(const Snapshot& snapshot, NodeId container) {
-  EdgeId last = EdgeId::None;
-  for (const EdgeId edge : snapshot.edges(container)) {
-    const LabelKind kind = snapshot.label(edge).kind;
-    if (snapshot.holds(edge) && is_entry(kind) && kind != LabelKind::Key) last = edge;
-  }
-  return last;
+/// A weak container grows because something else keeps its entries, and that is the finding.
+bool is_weak(const Snapshot& snapshot, const GrowingPlace& place) {
+  return snapshot.has(place.container, NodeFlag::Folded) &&
+         class_name(snapshot, snapshot.unfolded(place.container)).starts_with("Weak");
 }
 
 /// What fills a container may be shared or immortal, and then no cut frees it: the fault is still
 /// the container's.
 Finding blame_container(Study& study, NodeId container, Trace trace) {
   const Snapshot& snapshot = study.snapshot();
-  const EdgeId edge = last_entry_of(snapshot, container);
+  const EdgeId edge = entries_of(snapshot, container).back();
   const NodeId entry = snapshot.target[edge];
   FixEdge cut{.reason = Reason::Entries, .sample = edge};
   std::tie(cut.edges, cut.evidence) = study.entries_of(container);
@@ -144,7 +152,7 @@ std::vector<GrowingPlace> find_growing_places(const Series& series) {
   return PlaceFinder(series).run();
 }
 
-Finding diagnose(Study& study, const GrowingPlace& place) {
+std::optional<Finding> diagnose(Study& study, const GrowingPlace& place) {
   const auto trace = [&](NodeId node) {
     return trace_to(study, study.whole(), study.whole().region.index_of(node), {});
   };
@@ -154,6 +162,7 @@ Finding diagnose(Study& study, const GrowingPlace& place) {
                          group->culprits.front().reason <= Reason::ValueHoldsKey;
   Finding finding;
   if (place.container != NodeId::None && !has_shape) {
+    if (is_weak(study.snapshot(), place)) return std::nullopt;
     finding = blame_container(study, place.container, trace(place.container));
   } else if (group) {
     finding = diagnose(study, *group, study.region_of(group->targets));

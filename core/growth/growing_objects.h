@@ -12,6 +12,7 @@ struct GrowingPlace {
   PlaceId head;
   NodeId container = NodeId::None;  // the fullest at the head, if it is entries that grow
   std::vector<NodeId> samples;      // some of the objects that keep coming
+  std::vector<NodeId> buffers;      // all that they lead to first, ascending
   Tally tally;                      // of the head and of all that grows with it
   Growth growth;
 };
@@ -19,7 +20,8 @@ struct GrowingPlace {
 /// The fastest growers of the series' last snapshot.
 std::vector<GrowingPlace> find_growing_places(const Series& series);
 
-/// Names the holder and the fix. `study` must cover the container and the samples.
-Finding diagnose(Study& study, const GrowingPlace& place);
+/// Names the holder and the fix, if the growth is a fault of its own. `study` must cover the
+/// container and the samples.
+std::optional<Finding> diagnose(Study& study, const GrowingPlace& place);
 
 }  // namespace unpin

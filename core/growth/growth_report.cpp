@@ -75,15 +75,15 @@ class GrowthJudge {
   }
 
   void add(const GrowingPlace& place) {
-    Finding plain = diagnose(study_, place);
+    std::optional<Finding> diagnosed = diagnose(study_, place);
+    if (!diagnosed) return;
+    Finding& plain = *diagnosed;
     const auto same = std::ranges::find_if(report_.findings, [&](const Finding& known) {
       return grows(known) && known.kind == plain.kind && share_a_cut(known, plain);
     });
     Finding* known = same != report_.findings.end() ? &*same : finding_behind(place);
     if (known == nullptr) {
-      // Its buffers, if it has any, are in other findings, none of which grows by itself.
-      plain.bytes = 0;
-      plain.devices.clear();
+      take_buffers(place, plain);
       plain.instances = series_.census().places()[place.head].tally.*
                         (place.container == NodeId::None ? &Tally::items : &Tally::entries);
       report_.findings.push_back(std::move(plain));
@@ -93,6 +93,23 @@ class GrowthJudge {
     known->object_bytes += plain.object_bytes;
     known->growth->objects += place.growth.objects;
     known->growth->object_bytes += place.growth.object_bytes;
+  }
+
+  /// Under names that are made at each step, each buffer has a holder and a finding of its own.
+  void take_buffers(const GrowingPlace& place, Finding& plain) {
+    std::vector<NodeId> buffers;
+    const size_t taken = std::erase_if(report_.findings, [&](const Finding& other) {
+      if (place.growth.bytes <= 0 || other.bytes == 0 ||
+          !std::ranges::includes(place.buffers, other.targets))
+        return false;
+      buffers.insert(buffers.end(), other.targets.begin(), other.targets.end());
+      return true;
+    });
+    plain.bytes = buffer_bytes(snapshot_, buffers);
+    plain.devices = bytes_by_device(snapshot_, buffers);
+    plain.growth->adds_buffers = taken != 0;
+    plain.growth->peak_bytes = plain.bytes;
+    if (taken == 0) plain.growth->bytes = 0;
   }
 
   void foresee(Finding& finding) const {

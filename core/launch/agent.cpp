@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Source {
-  std::string_view path;
+  std::string_view name;
   std::string_view text;
 };
 
@@ -67,9 +67,10 @@ Result<Agent> Agent::unpack(const std::string& where) {
   Agent agent(folder, where);
   fs::create_directories(folder + "/site-packages/unpin", error);
   for (const Source& source : kSources) {
-    const std::string_view home = source.path.starts_with("unpin/") ? "site-packages/" : "";
-    const Result<> written =
-        write_atomically(fmt::format("{}/{}{}", folder, home, source.path), source.text);
+    const std::string path = source.name == "_sitecustomize.py"
+                                 ? folder + "/sitecustomize.py"
+                                 : fmt::format("{}/site-packages/unpin/{}", folder, source.name);
+    const Result<> written = write_atomically(path, source.text);
     if (!written) return fail(written.error());
   }
   // So that unpin.leaks() works in the program too. Under LLDB this process is not unpin.

@@ -78,6 +78,19 @@ def assert_error(done, *words):
         assert word in done.stderr
 
 
+def lldb(*commands, pid=None, folder, env=None):
+    """Runs every command, even after an error, and returns all that was printed."""
+    script = folder / "commands.lldb"
+    script.write_text("\n".join([f"plugin load '{PLUGIN}'", *commands, "version"]) + "\n")
+    attach = ["-p", pid] if pid else []
+    source = f"command source --stop-on-error false '{script}'"
+    done = run(LLDB, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
+    assert done.returncode >= 0
+    assert "cannot be preloaded" not in done.stderr
+    assert "lldb version" in done.stdout, "LLDB did not survive"
+    return done.stdout + done.stderr
+
+
 def labels(finding, fix=0):
     return [edge["label"] for edge in finding["fixes"][fix]["edges"]]
 
@@ -194,4 +207,33 @@ IN_A_COLLECTION = """
     slow = Slow(); slow.me, slow.data = slow, big(); del slow
     threading.Thread(target=gc.collect).start()
     inside.wait()
+"""
+
+
+def write_repro(folder, source, name="repro.py"):
+    path = folder / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(textwrap.dedent(source).lstrip("\n"))
+    return path
+
+
+def run_repro(folder, source, *options, python=PYTHONS[0]):
+    """`unpin run` on a program that must succeed. `big()` makes a buffer."""
+    path = write_repro(folder, source)
+    path.write_text("big = lambda mib=1: bytearray(int(mib * (1 << 20)))\n" + path.read_text())
+    output = folder / "report.json"
+    done = unpin("run", *options, "--json", "-o", output, "--", python, path.name, cwd=folder)
+    assert (done.returncode, done.stderr) == (0, "")
+    return {**json.loads(output.read_text()), "printed": done.stdout}
+
+
+# It keeps 2 MiB at each of four steps.
+LEAKING_REPRO = """
+    KEPT = []
+
+    def step():
+        KEPT.append(bytearray(2 << 20))
+
+    for _ in range(4):
+        step()
 """

@@ -15,21 +15,9 @@ from support import (
     Script,
     faulty_reads,
     labels,
+    lldb,
     run,
 )
-
-
-def lldb(*commands, pid=None, folder, env=None):
-    """Runs every command, even after an error, and returns all that was printed."""
-    script = folder / "commands.lldb"
-    script.write_text("\n".join([f"plugin load '{PLUGIN}'", *commands, "version"]) + "\n")
-    attach = ["-p", pid] if pid else []
-    source = f"command source --stop-on-error false '{script}'"
-    done = run(LLDB, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
-    assert done.returncode >= 0
-    assert "cannot be preloaded" not in done.stderr
-    assert "lldb version" in done.stdout, "LLDB did not survive"
-    return done.stdout + done.stderr
 
 
 def test_the_keras_leak_with_the_command_from_the_readme():

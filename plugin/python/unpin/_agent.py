@@ -42,10 +42,10 @@ def start(folder: str, packages: str) -> None:
     def end() -> None:
         if os.getpid() != pid:
             return
+        obstacle = _hooks.obstacle()
+        _hooks.remove()
         if place is not None and MARKER.count == 0 and not MARKER.is_finished:
-            write("unreached", _hooks.obstacle() or place.hint())
-        if place is not None:
-            _hooks.remove()
+            write("unreached", obstacle or place.hint())
         MARKER.tell("end")
 
     pid = os.getpid()

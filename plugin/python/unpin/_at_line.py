@@ -92,7 +92,9 @@ class Line:
         if isinstance(found, (ast.FunctionDef, ast.AsyncFunctionDef)):
             self._function = found.name
         if isinstance(found, (ast.For, ast.AsyncFor, ast.While)):
-            self._span = Span(lines[0], lines[-1], loops=found.end_lineno == found.lineno)
+            self._span = Span(lines[0], lines[-1])
+            self._span.loops = found.end_lineno == found.lineno
+            self._span.ends_idle = self._span.loops and not isinstance(found, ast.While)
         else:
             self._span = Span(lines[0], found.end_lineno or lines[-1])
 

@@ -37,11 +37,8 @@ def _objects_at(addresses: set[int]) -> dict[int, Any]:
     """An address is looked for and never cast: another thread may have freed its object."""
     found = {}
     seen: set[int] = set()
-    frozen = gc.get_freeze_count()
-    gc.unfreeze()
+    gc.unfreeze()  # the collector does not list what is frozen
     layer = gc.get_objects()
-    if frozen:
-        gc.freeze()
     while layer:
         found.update({id(each): each for each in layer if id(each) in addresses})
         if len(found) == len(addresses):

@@ -58,7 +58,8 @@ class Follower:
         is_here = span.first <= (frame.f_lineno or 0) <= span.last
         if id(frame) in self._inside and (span.loops or not is_here):
             self._inside.remove(id(frame))
-            MARKER.mark()
+            if is_here or not span.ends_idle:
+                MARKER.mark()
         if is_here and id(frame) not in self._inside:
             MARKER.begin_step()
             self._inside.add(id(frame))
@@ -69,7 +70,7 @@ class Follower:
         has_passed = self._waiting.get(thread) == id(frame)
         if not suspends and id(frame) in self._inside:
             self._inside.remove(id(frame))
-            has_passed = True
+            has_passed = has_passed or not (self.role_of(frame) or CALL).ends_idle
         elif self._outermost.get(thread) == id(frame):
             del self._outermost[thread]
             has_passed = True

@@ -14,10 +14,12 @@ class Refusal(Exception):
 
 
 class Span:
-    """The lines of a statement. It `loops` if a loop and its body are all on one line."""
+    """The lines of a statement."""
 
-    def __init__(self, first: int, last: int, loops: bool = False) -> None:
-        self.first, self.last, self.loops = first, last, loops
+    def __init__(self, first: int, last: int) -> None:
+        self.first, self.last = first, last
+        self.loops = False  # a loop and its body are all on one line
+        self.ends_idle = False  # its last round only finds that there are no more items
 
 
 CALL = Span(0, 0)

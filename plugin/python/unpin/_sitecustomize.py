@@ -1,4 +1,4 @@
-"""Python runs this as it starts, because `unpin run` put its folder first on PYTHONPATH."""
+"""`unpin run` puts this first on PYTHONPATH as sitecustomize.py, so Python runs it at start."""
 
 import os
 import sys

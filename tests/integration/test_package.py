@@ -1,0 +1,114 @@
+"""The Python package and its pytest plugin, under the rule of Yama's ptrace_scope=1."""
+
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from support import BUILD, ROOT, UNPIN, Program, assert_error, run, unpin, write_repro
+
+
+@pytest.fixture(autouse=True)
+def package_under_yama(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "plugin/python"))
+    monkeypatch.setenv("UNPIN_PROGRAM", str(UNPIN))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests"))
+    monkeypatch.setenv("LD_PRELOAD", "libyama.so")
+    monkeypatch.setenv("YAMA_GRANTS", str(tmp_path))
+
+
+SUITE = """
+    import ctypes, logging, unittest, warnings
+    import pytest, unpin
+
+    KEPT, CACHE = [], {}
+    class Row: pass
+    twins = pytest.mark.parametrize("twin", ["leaking", "fixed"])
+
+    @twins
+    @pytest.mark.no_new_tensors
+    def test_tensors(twin):
+        CACHE.setdefault("warm-up", bytearray(1 << 20))
+        KEPT.append(bytearray(1 << 20) if twin == "leaking" else Row())
+
+    @twins
+    @unpin.no_new_objects
+    def test_objects(twin, tmp_path):
+        logging.warning("pytest keeps this")
+        warnings.warn("and this")
+        CACHE[len(CACHE) if twin == "leaking" else 0] = Row()
+
+    @twins
+    @pytest.mark.no_new_objects(warmup=2, repeats=2)
+    def test_decref(twin):
+        row = Row()
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(row))
+        if twin == "fixed":
+            ctypes.pythonapi.Py_DecRef(ctypes.py_object(row))
+
+    class TestCycles(unittest.TestCase):
+        @pytest.mark.no_garbage_cycles
+        def test_cycles_leaking(self):
+            row = Row()
+            row.owner = row
+
+        @unpin.no_garbage_cycles
+        @unpin.no_new_objects(repeats=2)
+        def test_cycles_fixed(self):
+            Row().owner = Row()
+"""
+
+
+def test_each_check_fails_a_leaking_test_and_passes_its_twin(tmp_path):
+    suite = write_repro(tmp_path, SUITE, "test_suite.py")
+    options = ["-p", "unpin.pytest_plugin", "-n", 2, "--strict-markers", "--junitxml", "out.xml"]
+    run(sys.executable, "-m", "pytest", *options, suite, cwd=tmp_path)
+    cases = ElementTree.parse(tmp_path / "out.xml").findall(".//testcase")
+    failures = {case.get("name"): case[0].text for case in cases if len(case)}
+    expected = {
+        "test_tensors[leaking]": ["│ .KEPT", "Fix 1 frees 4.0 MiB: test_suite.KEPT[*]", "py:12"],
+        "test_objects[leaking]": ["test_suite.CACHE +1 a step", "Remove entries"],
+        "test_decref[leaking]": ["leaked reference count", "Row", "Py_DECREF"],
+        "test_cycles_leaking": ["dead cycle", "✂ .owner", "Row.owner"],
+    }
+    assert (len(cases), sorted(failures)) == (8, sorted(expected)), failures
+    for name, words in expected.items():
+        assert "LeakError" in failures[name]
+        for each in words:
+            assert each in failures[name]
+
+
+def test_leaks_prints_in_a_script_and_keeps_nothing(tmp_path, python):
+    source = """
+        import gc, unpin, weakref
+        gc.disable()
+        class Node: pass
+        node = Node()
+        node.me, node.data = node, bytearray(4 << 20)
+        alive = weakref.ref(node)
+        del node
+        unpin.step()
+        report = unpin.leaks()
+        print(report.has_leak, report.findings[0]["kind"], alive() is not None)
+        gc.collect()
+        print(unpin.leaks(quiet=True).has_leak)
+    """
+    done = run(python, write_repro(tmp_path, source))
+    assert "Fix 1 frees 4.0 MiB: Node.me" in done.stdout
+    assert done.stdout.endswith("True cycle True\nFalse\n")
+
+
+def test_a_missing_program_is_named(tmp_path):
+    done = run(
+        sys.executable, "-c", "import unpin; unpin.leaks()", env={"UNPIN_PROGRAM": "nothing"}
+    )
+    assert "UnpinError: Cannot find the program nothing" in done.stderr
+
+
+def test_allow_attach_admits_a_stranger_and_survives_a_report(tmp_path):
+    source = "import unpin; print('READY', flush=True); input(); unpin.allow_attach(); "
+    source += "unpin.leaks(quiet=True); print(flush=True); input()"
+    with Program(sys.executable, "-c", source) as program:
+        assert_error(unpin("leaks", "--pid", program.pid), str(program.pid))
+        print(file=program.process.stdin, flush=True)
+        program.process.stdout.readline()
+        assert unpin("leaks", "--pid", program.pid).returncode == 0
