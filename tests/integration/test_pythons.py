@@ -70,9 +70,9 @@ SHAPES = """
     class Payload:
         def __init__(self): self.data = big(10)
         def close(self, now): pass
-    def register():
+    def install():
         atexit.register(Payload().close, now=True)  #10.
-    register()
+    install()
 """
 
 CULPRITS = {
