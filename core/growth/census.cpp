@@ -11,7 +11,7 @@
 namespace unpin {
 namespace {
 
-constexpr int kLongestLoop = 12;
+constexpr int kLongestLoop = 48;
 
 uint64_t combine(uint64_t first, uint64_t second) {
   const std::array parts{first, second};
@@ -32,7 +32,9 @@ class Census::Walk {
   Walk(Census& census, const Snapshot& snapshot, Progress& progress)
       : census_(census), snapshot_(snapshot), progress_(progress), seen_(snapshot.node_count()) {
     for (const Class& type : snapshot.classes.values()) {
-      is_own_class_.push_back(snapshot.strings[type.module].starts_with("unpin._"));
+      const std::string_view module = snapshot.strings[type.module];
+      is_harness_class_.push_back(module.starts_with("unpin._") || module == "_pytest.capture" ||
+                                  module == "_pytest.logging");
       class_hashes_.add(combine(hash_name(snapshot.strings[type.module]),
                                 hash_name(snapshot.strings[type.name])));
     }
@@ -48,7 +50,7 @@ class Census::Walk {
   void from(IsStart is_start) {
     std::vector<std::pair<uint64_t, NodeId>> starts;
     for (const NodeId node : snapshot_.nodes()) {
-      if (seen_[raw(node)] || !is_start(node) || is_unpins(node)) continue;
+      if (seen_[raw(node)] || !is_start(node) || is_harness(node)) continue;
       starts.emplace_back(combine(class_hashes_[snapshot_.class_of[node]],
                                   hash_name(scope_name(snapshot_, snapshot_.scope(node)))),
                           node);
@@ -66,10 +68,10 @@ class Census::Walk {
   }
 
  private:
-  /// The step marker and the checks are no part of the program.
-  bool is_unpins(NodeId node) const {
+  /// The step marker, the checks and the output that pytest captures are no part of the program.
+  bool is_harness(NodeId node) const {
     const ScopeId scope = snapshot_.scope(node);
-    if (scope == ScopeId::None) return is_own_class_[raw(snapshot_.class_of[node])];
+    if (scope == ScopeId::None) return is_harness_class_[raw(snapshot_.class_of[node])];
     const std::string_view file = snapshot_.strings[snapshot_.scopes[scope].file];
     return file.substr(0, file.rfind('/') + 2).ends_with("/unpin/_");
   }
@@ -81,7 +83,7 @@ class Census::Walk {
       const LabelKind kind = snapshot_.label(edge).kind;
       census_.places_[place].tally.entries += uint64_t{is_entry(kind) && kind != LabelKind::Key};
       const NodeId target = snapshot_.target[edge];
-      if (seen_[raw(target)] || is_own_class_[raw(snapshot_.class_of[target])]) continue;
+      if (seen_[raw(target)] || is_harness_class_[raw(snapshot_.class_of[target])]) continue;
       const bool is_own_part =
           snapshot_.has(target, NodeFlag::Folded) && snapshot_.unfolded(target) == node;
       if (snapshot_.has(target, NodeFlag::Root) && !is_own_part) continue;
@@ -106,10 +108,13 @@ class Census::Walk {
   void settle(NodeId node, PlaceId parent, uint64_t step, EdgeId edge) {
     const uint64_t key = combine(parent == PlaceId::None ? 0 : census_.places_[parent].key, step);
     const auto [entry, is_new] = by_key_.try_emplace(key);
-    if (is_new) entry->second = earlier_place(parent, step);
-    if (entry->second == PlaceId::None) {
-      entry->second = census_.places_.add({key, step, parent, node});
-      census_.edge_into_.add(edge);
+    if (is_new) {
+      const uint64_t trail = trail_of(parent, step);
+      entry->second = earlier_place(parent, trail);
+      if (entry->second == PlaceId::None) {
+        entry->second = census_.places_.add({key, step, trail, parent, node});
+        census_.edge_into_.add(edge);
+      }
     }
     census_.place_of_[node] = entry->second;
     ++census_.places_[entry->second].tally.items;
@@ -117,11 +122,20 @@ class Census::Walk {
     queue_.push_back(node);
   }
 
-  /// The links of a chain share one place, however long it gets.
-  PlaceId earlier_place(PlaceId place, uint64_t step) const {
+  uint64_t trail_of(PlaceId place, uint64_t step) const {
+    for (int hops = 0; hops < 2 && place != PlaceId::None; ++hops) {
+      step = combine(step, census_.places_[place].step);
+      place = census_.places_[place].parent;
+    }
+    return step;
+  }
+
+  /// The links of a chain share one place, however long it gets. One step that recurs, such as
+  /// into a dict, does not yet make a chain.
+  PlaceId earlier_place(PlaceId place, uint64_t trail) const {
     for (int hops = 0; hops < kLongestLoop && place != PlaceId::None; ++hops) {
       const Place& earlier = census_.places_[place];
-      if (earlier.last_step == step) return place;
+      if (earlier.trail == trail) return place;
       place = earlier.parent;
     }
     return PlaceId::None;
@@ -133,7 +147,7 @@ class Census::Walk {
   Column<ClassId, uint64_t> class_hashes_;
   Column<LabelId, uint64_t> label_hashes_;
   absl::flat_hash_map<uint64_t, PlaceId> by_key_;
-  std::vector<bool> is_own_class_;
+  std::vector<bool> is_harness_class_;
   std::vector<bool> seen_;
   std::vector<NodeId> queue_;
 };

@@ -15,7 +15,8 @@ enum class PlaceId : uint32_t { None = kNone };
 /// keys. A place is the same in every snapshot, whatever the addresses.
 struct Place {
   uint64_t key = 0;
-  uint64_t last_step = 0;  // the part of the key that the last edge adds
+  uint64_t step = 0;   // the part of the key that the last edge adds
+  uint64_t trail = 0;  // the last three steps
   PlaceId parent = PlaceId::None;
   NodeId sample = NodeId::None;
   Tally tally;

@@ -16,6 +16,7 @@ std::optional<std::pair<std::string_view, NodeId>> way_to_cut(const Snapshot& sn
   const bool is_dict = snapshot.shape(holder) == Shape::Dict && owner != holder;
   const auto with = [](std::string_view how, NodeId node) { return std::pair(how, node); };
   if (edges.native || !edges.traced.empty()) return std::nullopt;
+  if (edges.is_entries() && snapshot.shape(owner) == Shape::Cache) return with("cache", owner);
   if (edges.kind == LabelKind::Key) return with("keys", holder);
   switch (snapshot.label(edge).kind) {
     case LabelKind::Attribute:
@@ -30,8 +31,7 @@ std::optional<std::pair<std::string_view, NodeId>> way_to_cut(const Snapshot& sn
     case LabelKind::Item:
     case LabelKind::Element:
     case LabelKind::Key:
-    case LabelKind::Value:
-      return with("entries", snapshot.shape(owner) == Shape::Cache ? owner : holder);
+    case LabelKind::Value: return with("entries", holder);
     default: return std::nullopt;
   }
 }

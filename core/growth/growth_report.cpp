@@ -64,6 +64,10 @@ class GrowthJudge {
   Finding* finding_behind(const GrowingPlace& place) {
     for (Finding& finding : report_.findings) {
       if (finding.bytes == 0 || !grows(finding)) continue;
+      const auto is_at_place = [&](NodeId node) {
+        return std::ranges::binary_search(place.buffers, node);
+      };
+      if (std::ranges::any_of(finding.targets, is_at_place)) return &finding;
       const auto [entry, is_new] = holders_.try_emplace(finding.signature);
       if (is_new) entry->second = study_.region_of(finding.targets).nodes;
       const auto holds = [&, &nodes = entry->second](NodeId node) {

@@ -38,6 +38,16 @@ bool ends_with_a_call(const Snapshot& snapshot, const Finding& finding) {
   return is_librarys || (finding.growth->bytes > 0 && !finding.growth->adds_buffers);
 }
 
+/// A cache that is keyed by the leaked objects has a limit too, but nobody meant it for them.
+bool is_bounded(const Snapshot& snapshot, const Finding& finding) {
+  const FixEdge* edge = first_edge(finding);
+  if (edge != nullptr && edge->reason == Reason::CacheKey) return false;
+  if (edge != nullptr && edge->edges.bounded) return true;
+  const auto is_limited = [&](const Hop& hop) { return snapshot.has(hop.from, NodeFlag::Bounded); };
+  return (edge == nullptr || !edge->edges.is_entries()) && !finding.traces.empty() &&
+         std::ranges::any_of(finding.traces.front().path, is_limited);
+}
+
 bool is_log_of_numbers(const Snapshot& snapshot, const Finding& finding) {
   return finding.kind == Kind::Retained && std::ranges::all_of(finding.targets, [&](NodeId node) {
            return snapshot.shape(node) == Shape::Scalar || snapshot.shape(node) == Shape::Integer;
@@ -94,7 +104,7 @@ void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64
   const bool is_container = edge != nullptr && edge->reason == Reason::Entries;
   const bool is_reachable = finding.kind == Kind::Retained;
   if (is_reachable && is_leak(growth.trend)) {
-    if (is_container && edge->edges.bounded) growth.trend = Trend::Filling;
+    if (is_bounded(snapshot, finding)) growth.trend = Trend::Filling;
     if (options.program_ended && ends_with_a_call(snapshot, finding))
       growth.trend = Trend::EndsWithCall;
   }
@@ -114,7 +124,7 @@ void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64
     finding.verdict = is_harmless ? Verdict::Suspect : Verdict::Leak;
   } else if (growth.trend == Trend::Unsure) {
     finding.verdict = Verdict::Suspect;
-  } else if (growth.trend >= Trend::Sawtooth || (is_container && judged_steps > 1)) {
+  } else if (growth.trend == Trend::EndsWithCall || (is_container && judged_steps > 1)) {
     // The steps have answered what one snapshot could not.
     finding.verdict = Verdict::Held;
   }

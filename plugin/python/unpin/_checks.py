@@ -46,9 +46,9 @@ class _Run:
             finally:
                 if was_enabled:
                     gc.enable()
-            done = run("diff", *files, "--only", self.only, "--min-bytes", "0", "--check")
-        if done.returncode != 0:
-            raise LeakError(f"{self.complaint}\n\n{done.stdout.rstrip()}")
+            leaks, text = run("diff", *files, "--only", self.only, "--min-bytes", "0", "--check")
+        if leaks:
+            raise LeakError(f"{self.complaint}\n\n{text}")
 
     def _repeat(self, call: Callable[[], object] | None, file: str) -> None:
         __tracebackhide__ = True

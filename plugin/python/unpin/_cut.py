@@ -107,19 +107,17 @@ def _local(holder: Any, edge: Edge) -> None:
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
 
 
+def _cache(holder: Any, _edge: Edge) -> None:
+    _need(holder).cache_clear()
+
+
 def _entries(holder: Any, _edge: Edge) -> None:
-    if hasattr(_need(holder), "cache_clear"):
-        holder.cache_clear()
-    else:
-        holder.clear()
+    _need(holder).clear()
 
 
 def _keys(holder: Any, edge: Edge) -> None:
-    if hasattr(_need(holder), "cache_clear"):
-        holder.cache_clear()
-        return
     wanted = set(edge["targets"])
-    for key in [key for key in holder if id(key) in wanted]:
+    for key in [key for key in _need(holder) if id(key) in wanted]:
         del holder[key]
 
 
@@ -130,6 +128,7 @@ _CUTS = {
     "cell": _cell,
     "default": _default,
     "local": _local,
+    "cache": _cache,
     "entries": _entries,
     "keys": _keys,
 }

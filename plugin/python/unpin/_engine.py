@@ -6,7 +6,8 @@ import ctypes
 import errno
 import os
 import shutil
-import subprocess
+import signal
+import tempfile
 from pathlib import Path
 
 _PR_SET_PTRACER = 0x59616D61
@@ -51,20 +52,28 @@ def _program() -> str:
     )
 
 
-def run(*arguments: str) -> subprocess.CompletedProcess[str]:
-    """Its status is 0, or 1 if --check found a leak."""
-    done = subprocess.run(
-        [_program(), *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
-    if done.returncode not in (0, 1):
-        said = done.stderr.strip().removeprefix("unpin: ")
-        raise UnpinError(said or f"unpin ended with status {done.returncode}.")
-    return done
+def run(*arguments: str) -> tuple[bool, str]:
+    """Whether --check found a leak, and the output."""
+    program = _program()
+    # While unpin looks, this process must make no objects, as `subprocess` would.
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        streams = [
+            (os.POSIX_SPAWN_DUP2, output.fileno(), 1),
+            (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
+        ]
+        child = os.posix_spawn(program, [program, *arguments], os.environ, file_actions=streams)
+        try:
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        except KeyboardInterrupt:
+            os.kill(child, signal.SIGINT)
+            os.waitpid(child, 0)
+            raise
+        stream = output if status in (0, 1) else errors
+        stream.seek(0)
+        text = stream.read().decode(errors="replace").rstrip()
+    if status not in (0, 1):
+        raise UnpinError(text.removeprefix("unpin: ") or f"unpin ended with status {status}.")
+    return status == 1, text
 
 
 def save_snapshot(file: str) -> None:

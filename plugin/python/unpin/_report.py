@@ -48,12 +48,12 @@ def leaks(*, min_bytes: int | str = "1M", quiet: bool = False) -> Report:
         file = os.path.join(folder, "now.unpin")
         save_snapshot(file)
         options = (file, "--min-bytes", str(min_bytes))
-        text = run("leaks", *options).stdout.rstrip()
-        data = json.loads(run("leaks", *options, "--json").stdout)
+        text = run("leaks", *options)[1]
+        data = json.loads(run("leaks", *options, "--json")[1])
         svg = None
         if in_notebook and data["findings"]:
             try:
-                svg = run("export", *options, "--format", "svg").stdout
+                svg = run("export", *options, "--format", "svg")[1]
             except UnpinError as error:
                 text += f"\n\nNo graph: {error}"
     if not (quiet or in_notebook or hasattr(sys, "ps1")):

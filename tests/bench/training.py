@@ -1,0 +1,43 @@
+"""A small healthy training loop, so that Python's share of a step is large.
+
+It prints the seconds that its steps took after the tenth, and its own and its parent's resident
+memory at every twentieth.
+"""
+
+import json
+import os
+import sys
+import time
+
+import torch
+
+torch.set_num_threads(1)
+MODEL = torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+OPTIMIZER = torch.optim.Adam(MODEL.parameters())
+
+
+def step():
+    OPTIMIZER.zero_grad()
+    MODEL(torch.randn(4, 8, 32)).square().mean().backward()
+    OPTIMIZER.step()
+
+
+def resident(pid):
+    with open(f"/proc/{pid}/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def main(steps):
+    memory = [None] * steps
+    for number in range(steps):
+        if number == 10:
+            start = time.perf_counter()
+        step()
+        if number % 20 == 19:
+            memory[number] = resident(os.getpid()), resident(os.getppid())
+    print(
+        json.dumps({"seconds": time.perf_counter() - start, "memory": list(filter(None, memory))})
+    )
+
+
+main(int(sys.argv[1]))
