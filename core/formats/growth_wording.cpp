@@ -96,7 +96,8 @@ std::string describe_rate(const Finding& finding) {
 std::vector<std::string> describe_growth(const Finding& finding) {
   const Growth& growth = *finding.growth;
   std::vector<std::string> lines{describe_rate(finding), evidence_for(growth)};
-  if (growth.steps_until_full) {
+  constexpr uint64_t kNever = 10'000'000;
+  if (growth.steps_until_full.value_or(kNever) < kNever) {
     lines.back() += fmt::format(" · {} is full in about {}",
                                 growth.fills == "cpu" ? "host memory" : growth.fills,
                                 counted(roughly(*growth.steps_until_full), "step"));

@@ -81,8 +81,10 @@ class Census::Walk {
     for (const EdgeId edge : snapshot_.edges(node)) {
       if (!snapshot_.holds(edge)) continue;
       const LabelKind kind = snapshot_.label(edge).kind;
-      census_.places_[place].tally.entries += uint64_t{is_entry(kind) && kind != LabelKind::Key};
       const NodeId target = snapshot_.target[edge];
+      // The interpreter's cache of attribute names keeps a few thousand, and fills slowly.
+      if (kind == LabelKind::Native && snapshot_.shape(target) == Shape::Text) continue;
+      census_.places_[place].tally.entries += uint64_t{is_entry(kind) && kind != LabelKind::Key};
       if (seen_[raw(target)] || is_harness_class_[raw(snapshot_.class_of[target])]) continue;
       const bool is_own_part =
           snapshot_.has(target, NodeFlag::Folded) && snapshot_.unfolded(target) == node;
@@ -161,7 +163,9 @@ Census::Census(const Snapshot& snapshot, const Ownership& ownership, Progress& p
   Walk walk(*this, snapshot, progress);
   walk.from([&](NodeId node) { return is_root(node) && snapshot.shape(node) == Shape::Module; });
   walk.from([&](NodeId node) { return is_root(node) && !is_plain_value(snapshot.shape(node)); });
-  walk.from([&](NodeId node) { return ownership.rooting(node) == Rooting::Unexplained; });
+  walk.from([&](NodeId node) {
+    return ownership.rooting(node) == Rooting::Unexplained && snapshot.shape(node) != Shape::Text;
+  });
   for (const Buffer& buffer : snapshot.buffers) {
     if (place_of_[buffer.node] != PlaceId::None)
       places_[place_of_[buffer.node]].tally.bytes += buffer.bytes;

@@ -49,11 +49,12 @@ class PlaceFinder {
     const Course items = course(&Tally::items);
     const Course entries = course(&Tally::entries);
     const Course size = course(&Tally::object_bytes);
+    const bool fills = is_leak(entries.trend) && place.tally.entries != 0;
     const bool multiplies = is_leak(items.trend);
     // A table's size says little, since it doubles now and then; a string has nothing else.
     const Shape shape = snapshot_.shape(place.sample);
     const bool swells = is_leak(size.trend) && (shape == Shape::Text || shape == Shape::Bytes);
-    if (!multiplies && !is_leak(entries.trend) && !swells) return;
+    if (!multiplies && !fills && !swells) return;
 
     uint32_t& index = grower_of_[id];
     if (multiplies && place.parent != PlaceId::None) index = grower_of_[place.parent];
@@ -90,20 +91,25 @@ class PlaceFinder {
       }
     }
     for (GrowingPlace& grower : growers_) {
-      if (grower.container != NodeId::None) grower.samples = newest_entries(grower.container);
+      if (grower.container != NodeId::None) sample_entries(grower);
     }
   }
 
-  std::vector<NodeId> newest_entries(NodeId container) const {
-    std::vector<NodeId> entries;
-    for (const EdgeId edge : entries_of(snapshot_, container)) {
+  /// A container may have old entries of other kinds beside those that keep coming.
+  void sample_entries(GrowingPlace& grower) const {
+    std::vector<EdgeId> entries = entries_of(snapshot_, grower.container);
+    const auto stands_still = [&](EdgeId edge) {
+      const PlaceId place = census_.place_of(snapshot_.target[edge]);
+      return place == PlaceId::None || grower_of_[place] != grower_of_[grower.head];
+    };
+    if (!std::ranges::all_of(entries, stands_still)) std::erase_if(entries, stands_still);
+    grower.entry = entries.back();
+    for (const EdgeId edge : std::span(entries).last(std::min(entries.size(), kMostSamples))) {
       if (!snapshot_.has(snapshot_.target[edge], NodeFlag::Root))
-        entries.push_back(snapshot_.target[edge]);
+        grower.samples.push_back(snapshot_.target[edge]);
     }
-    if (entries.size() > kMostSamples) entries.erase(entries.begin(), entries.end() - kMostSamples);
-    std::ranges::sort(entries);
-    entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
-    return entries;
+    std::ranges::sort(grower.samples);
+    grower.samples.erase(std::ranges::unique(grower.samples).begin(), grower.samples.end());
   }
 
   const Snapshot& snapshot_;
@@ -132,9 +138,8 @@ bool is_weak(const Snapshot& snapshot, const GrowingPlace& place) {
 
 /// What fills a container may be shared or immortal, and then no cut frees it: the fault is still
 /// the container's.
-Finding blame_container(Study& study, NodeId container, Trace trace) {
+Finding blame_container(Study& study, NodeId container, EdgeId edge, Trace trace) {
   const Snapshot& snapshot = study.snapshot();
-  const EdgeId edge = entries_of(snapshot, container).back();
   const NodeId entry = snapshot.target[edge];
   FixEdge cut{.reason = Reason::Entries, .sample = edge};
   std::tie(cut.edges, cut.evidence) = study.entries_of(container);
@@ -163,7 +168,7 @@ std::optional<Finding> diagnose(Study& study, const GrowingPlace& place) {
   Finding finding;
   if (place.container != NodeId::None && !has_shape) {
     if (is_weak(study.snapshot(), place)) return std::nullopt;
-    finding = blame_container(study, place.container, trace(place.container));
+    finding = blame_container(study, place.container, place.entry, trace(place.container));
   } else if (group) {
     finding = diagnose(study, *group, study.region_of(group->targets));
   } else {

@@ -11,6 +11,7 @@ namespace unpin {
 struct GrowingPlace {
   PlaceId head;
   NodeId container = NodeId::None;  // the fullest at the head, if it is entries that grow
+  EdgeId entry = EdgeId::None;      // one of its newest
   std::vector<NodeId> samples;      // some of the objects that keep coming
   std::vector<NodeId> buffers;      // all that they lead to first, ascending
   Tally tally;                      // of the head and of all that grows with it

@@ -43,6 +43,7 @@ def test_warm_up_and_bounded_caches_are_not_leaks(tmp_path):
             table(number)
             batch = big([1, 2, 2.1, 5, 6, 2][number - 1])
             LOSSES.append(number / 2)
+            getattr(RECENT, f"looked_up_{number}", None)
     """
     answer = grow(tmp_path, source, 6)
     assert leaks_in(answer) == []
