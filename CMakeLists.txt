@@ -27,6 +27,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPIL
 include(cmake/Dependencies.cmake)
 add_subdirectory(core)
 add_subdirectory(plugin/lldb)
+add_subdirectory(plugin/cupti)
 add_subdirectory(gui)
 install(TARGETS unpin)
 if(UNPIN_TESTS)

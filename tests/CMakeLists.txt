@@ -12,6 +12,10 @@ target_link_libraries(dump_edges PRIVATE unpin::formats)
 
 add_library(faulty_reads MODULE tools/faulty_reads.cpp)
 
+if(TARGET unpin_cupti)
+  add_subdirectory(cuda)
+endif()
+
 if(TARGET unpin_app)
   find_package(Qt6 REQUIRED COMPONENTS Test)
   file(GLOB gui_sources CONFIGURE_DEPENDS gui/*.cpp)

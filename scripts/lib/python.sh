@@ -67,3 +67,19 @@ environment() {
 # Of the supported versions, the one that needs no download.
 main_version() { if runs_as /usr/bin/python3 3.12; then echo 3.12; else echo 3.11; fi; }
 other_version() { if [[ $(main_version) == 3.12 ]]; then echo 3.11; else echo 3.12; fi; }
+
+# Prints a folder with the headers of CUDA, CUPTI and NVML.
+cuda_headers() {
+  local requirements=$ROOT/scripts/requirements/cuda-headers.txt folder wheels
+  folder=$CACHE/cuda-headers-$(cksum <"$requirements" | cut -d' ' -f1)
+  (
+    flock 9
+    [[ -d $folder ]] && exit
+    say "Installing CUDA's headers in $folder"
+    wheels=$(mktemp -d "$CACHE/cuda-wheels.XXXXXX")
+    trap 'rm -rf "$wheels"' EXIT
+    run_uv pip install -q --no-deps --python "$CACHE/uv/bin/python" --target "$wheels" -r "$requirements" &&
+      mv "$wheels/nvidia/cu13/include" "$folder"
+  ) 9>"$CACHE/cuda-headers.lock" || return
+  printf '%s\n' "$folder"
+}

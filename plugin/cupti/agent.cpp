@@ -1,0 +1,104 @@
+// The CUDA driver loads this library from CUDA_INJECTION64_PATH and calls InitializeInjection.
+// Whatever goes wrong here, the program runs on, and the ledger's status says why it is empty.
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "calls.h"
+#include "find_cupti.h"
+
+extern "C" {
+[[gnu::visibility("default")]] unpin::cupti::Ledger unpin_cupti_ledger;
+}
+
+namespace unpin::cupti {
+namespace {
+
+Ledger& ledger = unpin_cupti_ledger;
+
+struct Agent {
+  Book book{ledger};
+  decltype(&cuptiGetDeviceId) get_device = nullptr;
+};
+
+void dispatch(Agent& agent, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+    const auto handler = std::ranges::find(handlers(), id, &Handler::id);
+    if (handler == handlers().end()) return;
+    handler->handle({agent.book, *static_cast<const CUpti_CallbackData*>(data), agent.get_device});
+  } else if (domain == CUPTI_CB_DOMAIN_RESOURCE &&
+             id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+    agent.book.end_context(static_cast<const CUpti_ResourceData*>(data)->context);
+  } else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
+    set_status(ledger, Status::Stopped,
+               static_cast<const CUpti_StateData*>(data)->notification.result);
+  }
+}
+
+void on_callback(void* agent, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  // In a forked child this also keeps us from a lock whose holder was left behind.
+  if (status_of(ledger) != Status::Recording) return;
+  const int error = errno;
+  try {
+    dispatch(*static_cast<Agent*>(agent), domain, id, data);
+  } catch (const std::exception&) {
+    set_status(ledger, Status::Overflowed);
+  }
+  errno = error;
+}
+
+#define UNPIN_FIND(library, function) \
+  reinterpret_cast<decltype(&(function))>(::dlsym(library, #function))
+
+void start() {
+  void* cupti = open_cupti();
+  if (cupti == nullptr) return set_status(ledger, Status::NoCupti);
+  const auto subscribe = UNPIN_FIND(cupti, cuptiSubscribe);
+  const auto unsubscribe = UNPIN_FIND(cupti, cuptiUnsubscribe);
+  const auto enable = UNPIN_FIND(cupti, cuptiEnableCallback);
+  const auto get_device = UNPIN_FIND(cupti, cuptiGetDeviceId);
+  if (subscribe == nullptr || unsubscribe == nullptr || enable == nullptr || get_device == nullptr)
+    return set_status(ledger, Status::NoCupti);
+
+  // Never destroyed: the driver frees memory while the program exits.
+  static auto* const agent = new Agent{.get_device = get_device};
+  CUpti_SubscriberHandle subscriber = nullptr;
+  CUptiResult result = subscribe(&subscriber, on_callback, agent);
+  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+    return set_status(ledger, Status::OtherSubscriber);
+  if (result != CUPTI_SUCCESS) return set_status(ledger, Status::Refused, result);
+
+  set_status(ledger, Status::Recording);
+  ::pthread_atfork(nullptr, nullptr, [] { set_status(ledger, Status::Forked); });
+  // An older CUPTI lacks the newest ids, and the domain of its own state.
+  enable(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+  result =
+      enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+  for (const Handler& handler : handlers()) {
+    const CUptiResult enabled = enable(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, handler.id);
+    if (enabled != CUPTI_SUCCESS && enabled != CUPTI_ERROR_INVALID_PARAMETER) result = enabled;
+  }
+  if (result == CUPTI_SUCCESS) return;
+  set_status(ledger, Status::Refused, result);
+  unsubscribe(subscriber);
+}
+
+}  // namespace
+}  // namespace unpin::cupti
+
+extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
+  using namespace unpin::cupti;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    ledger.header.version = kVersion;
+    ledger.header.magic = kMagic;
+    try {
+      start();
+    } catch (const std::exception&) {
+      set_status(ledger, Status::Overflowed);
+    }
+  });
+  return 1;
+}
