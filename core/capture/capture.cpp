@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "device/probe.h"
 #include "ledger/ledger.h"
 #include "python/naming.h"
 #include "python/origins.h"
@@ -20,6 +21,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kLongestCollection = 15s;
+constexpr int kMostTriesForAllocator = 8;
 constexpr uint64_t kTypicalObjectSize = 96;
 
 /// A pause that adds up how long the target has stood still.
@@ -49,14 +51,22 @@ class TimedPause {
 };
 
 Result<> pause_between_collections(Target& target, const python::Interpreter& python,
-                                   Memory& memory, TimedPause& pause, Progress& progress) {
+                                   Memory& memory, device::Probe& gpu, TimedPause& pause, Progress& progress) {
+  int tries_for_allocator = 0;
   const auto deadline = Clock::now() + kLongestCollection;
   for (auto wait = 1ms;; wait = std::min(wait * 2, 16ms)) {
     if (Result<> begun = pause.begin(target, progress); !begun) return begun;
     Result<std::vector<Mapping>> mappings = target.mappings();
     if (!mappings) return fail(mappings.error());
     memory.reset(std::move(*mappings));
-    if (!python.is_collecting(memory)) return {};
+    if (!python.is_collecting(memory)) {
+      // A thread can stay in the GPU's allocator for long, and the heap is worth reading without it.
+      if (!pause.is_ours() || ++tries_for_allocator > kMostTriesForAllocator || !gpu.is_mid_change())
+        return {};
+      pause.end();
+      std::this_thread::sleep_for(wait);
+      continue;
+    }
     if (!pause.is_ours()) {
       return fail(
           "The process is stopped in the middle of a garbage collection, when its heap is not "
@@ -109,11 +119,12 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   Memory memory(target, std::move(*mappings));
   const Result<python::Interpreter> python = python::Interpreter::find(memory, target.pid());
   if (!python) return fail(python.error());
+  device::Probe gpu(target, memory);
   progress.at("copying memory");
   if (const auto ranges = target.changeable_ranges(memory.mappings())) memory.prepare(*ranges);
 
   TimedPause pause;
-  if (const Result<> paused = pause_between_collections(target, *python, memory, pause, progress);
+  if (const Result<> paused = pause_between_collections(target, *python, memory, gpu, pause, progress);
       !paused) {
     return fail(paused.error());
   }
@@ -121,6 +132,7 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
     return fail(fmt::format("Python in process {} shut down during the capture.", target.pid()),
                 "Run it again, and keep it alive until unpin has finished reading.");
   }
+  gpu.ask_driver();
   // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
   SnapshotBuilder builder;
   if (const auto ranges = target.changeable_ranges(memory.mappings())) {
@@ -129,6 +141,7 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
     builder.expect_nodes(total_size(*ranges) / kTypicalObjectSize);
   }
   walk(memory, *python, target.registers(), builder, progress);
+  builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
 

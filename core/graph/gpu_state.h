@@ -32,9 +32,8 @@ struct PoolBlock {
 };
 
 enum class SegmentFlag : uint32_t {
-  Small = 1,
-  Private = 2,  // to a CUDA graph or a MemPool
-  Kept = 4,     // its graph or MemPool is alive, so empty_cache() leaves it
+  Private = 1,  // to a CUDA graph or a MemPool
+  Kept = 2,     // its graph or MemPool is alive, so empty_cache() leaves it
 };
 
 /// One allocation from the driver, or one mapped stretch of an expandable segment.
@@ -43,7 +42,7 @@ struct PoolSegment {
   uint64_t bytes = 0;
   uint64_t stream = 0;
   uint64_t page_bytes = 0;  // the unit in which it grows and shrinks; 0 unless it is expandable
-  uint64_t pool = 0;        // tells private pools apart
+  uint64_t pool = 0;        // the two numbers of a private pool's id, the first in the high half
   uint32_t device = 0;
   Flags<SegmentFlag> flags;
 };
@@ -83,7 +82,7 @@ struct GpuState {
   std::vector<DriverBytes> driver;
 
   std::optional<Error> pool_gap;
-  std::vector<PoolSegment> segments;
+  std::vector<PoolSegment> segments;  // by address
   std::vector<PoolBlock> blocks;  // by segment, then by address; together they fill each segment
 
   std::optional<OutOfMemory> out_of_memory;

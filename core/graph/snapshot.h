@@ -59,7 +59,7 @@ struct Snapshot {
   std::vector<Buffer> buffers;        // by node
   std::vector<Tensor> tensors;        // by node
   std::vector<int64_t> dimensions;
-  std::shared_ptr<const GpuState> gpu;  // null if the process shows no sign of a device
+  std::shared_ptr<const GpuState> gpu;  // null in a file from before it was recorded
 
   uint32_t node_count() const { return address.size(); }
   IdRange<NodeId> nodes() const { return address.ids(); }

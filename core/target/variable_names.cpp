@@ -49,13 +49,25 @@ VariableNames::VariableNames(Memory& memory, const std::string& path, Address im
   std::ranges::sort(variables_, {}, [](const Variable& variable) { return variable.range.start; });
 }
 
-std::string VariableNames::at(Address address) const {
+std::string VariableNames::name_of(const Variable& variable) const {
   constexpr uint64_t kLongestName = 512;
+  const std::vector<char> name = read<char>(names_offset_ + variable.name, kLongestName);
+  return {name.begin(), std::ranges::find(name, '\0')};
+}
+
+std::vector<std::pair<std::string, Address>> VariableNames::all() const {
+  std::vector<std::pair<std::string, Address>> all;
+  all.reserve(variables_.size());
+  for (const Variable& variable : variables_)
+    all.emplace_back(name_of(variable), variable.range.start);
+  return all;
+}
+
+std::string VariableNames::at(Address address) const {
   const auto next = std::ranges::upper_bound(
       variables_, address, {}, [](const Variable& variable) { return variable.range.start; });
   if (next == variables_.begin() || !std::prev(next)->range.contains(address)) return {};
-  const std::vector<char> name = read<char>(names_offset_ + std::prev(next)->name, kLongestName);
-  return {name.begin(), std::ranges::find(name, '\0')};
+  return name_of(*std::prev(next));
 }
 
 }  // namespace unpin

@@ -17,12 +17,16 @@ class VariableNames {
   /// Mangled; empty if no variable is at `address`.
   std::string at(Address address) const;
 
+  /// Every variable's mangled name and its address.
+  std::vector<std::pair<std::string, Address>> all() const;
+
  private:
   struct Variable {
     AddressRange range;
     uint32_t name;
   };
 
+  std::string name_of(const Variable& variable) const;
   template <typename Record>
   std::vector<Record> read(uint64_t offset, uint64_t count) const;
 

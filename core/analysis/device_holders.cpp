@@ -1,0 +1,85 @@
+#include "analysis/device_holders.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <map>
+
+#include "analysis/describe.h"
+
+namespace unpin {
+namespace {
+
+/// A result is often a tuple or a dict with the tensor in it.
+bool has_grad_fn(const Snapshot& snapshot, NodeId node) {
+  const auto has_own = [&](NodeId tensor) {
+    return snapshot.shape(tensor) == Shape::Tensor &&
+           snapshot.follow(tensor, "grad_fn") != NodeId::None;
+  };
+  if (has_own(node)) return true;
+  for (const EdgeId edge : snapshot.edges(node)) {
+    if (is_entry(snapshot.label(edge).kind) && has_own(snapshot.target[edge])) return true;
+  }
+  return false;
+}
+
+void count_repeats(Study& study, const Region& region, EdgeClassId id, DeviceHolder& holder) {
+  absl::flat_hash_set<uint32_t> held;
+  for (const Link& link : region.links) {
+    if (link.edge_class != id || !held.insert(link.to).second) continue;
+    const NodeId node = study.snapshot().shown(region.nodes[link.to]);
+    holder.with_grad_fn += uint64_t{has_grad_fn(study.snapshot(), node)};
+  }
+  holder.repeats = held.size();
+}
+
+bool are_alike(const Snapshot& snapshot, const DeviceHolder& holder) {
+  std::map<uint64_t, uint64_t> counts;
+  for (const NodeId node : holder.buffers) ++counts[snapshot.buffer(node)->bytes];
+  return holder.repeats != 0 && std::ranges::all_of(counts, [&](const auto& size_and_count) {
+           return size_and_count.second % holder.repeats == 0;
+         });
+}
+
+DeviceHolder describe(Study& study, HolderGroup group) {
+  const Snapshot& snapshot = study.snapshot();
+  DeviceHolder holder{.kind = kind_of(group.life), .bytes = buffer_bytes(snapshot, group.targets)};
+  const Region region = study.region_of(group.targets);
+  if (group.culprits.empty()) {
+    holder.label = group.life == Life::Lost ? "a leaked reference count"
+                   : group.native_holder == ClassId::None
+                       ? "native code"
+                       : std::string(snapshot.strings[snapshot.classes[group.native_holder].name]);
+  } else {
+    const EdgeClassId first = group.culprits.front().edges;
+    count_repeats(study, region, first, holder);
+    holder.label = study.classes()[first].label;
+    holder.are_entries = holder.label.ends_with("[*]");
+    if (holder.are_entries) holder.label.resize(holder.label.size() - 3);
+    for (const Culprit& other : std::span(group.culprits).subspan(1))
+      holder.label += " and " + study.classes()[other.edges].label;
+  }
+  holder.buffers = std::move(group.targets);
+  holder.are_alike = are_alike(snapshot, holder);
+  return holder;
+}
+
+}  // namespace
+
+std::vector<DeviceHolder> rank_holders(Study& study, std::span<const NodeId> buffers,
+                                       size_t limit) {
+  if (limit == 0 || buffers.empty()) return {};
+  std::vector<HolderGroup> groups = group_by_holders(study, buffers);
+  std::vector<std::pair<uint64_t, size_t>> order;
+  order.reserve(groups.size());
+  for (const HolderGroup& group : groups)
+    order.emplace_back(~buffer_bytes(study.snapshot(), group.targets), order.size());
+  std::ranges::sort(order);
+  order.resize(std::min(limit, order.size()));
+  std::vector<DeviceHolder> holders;
+  holders.reserve(order.size());
+  for (const auto& [bytes, index] : order)
+    holders.push_back(describe(study, std::move(groups[index])));
+  return holders;
+}
+
+}  // namespace unpin
