@@ -51,9 +51,14 @@ DeviceHolder describe(Study& study, HolderGroup group) {
                        : std::string(snapshot.strings[snapshot.classes[group.native_holder].name]);
   } else {
     const EdgeClassId first = group.culprits.front().edges;
-    count_repeats(study, region, first, holder);
     holder.label = study.classes()[first].label;
-    holder.are_entries = holder.label.ends_with("[*]");
+    if (group.life < Life::Lost) {
+      const Scene scene = study.scene_without(region, {});
+      holder.repeats = std::ranges::count_if(scene.tree.cycles, &Cycle::is_outermost);
+    } else {
+      count_repeats(study, region, first, holder);
+      holder.are_entries = holder.label.ends_with("[*]");
+    }
     if (holder.are_entries) holder.label.resize(holder.label.size() - 3);
     for (const Culprit& other : std::span(group.culprits).subspan(1))
       holder.label += " and " + study.classes()[other.edges].label;

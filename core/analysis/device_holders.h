@@ -13,7 +13,7 @@ struct DeviceHolder {
   Kind kind = Kind::Retained;
   std::vector<NodeId> buffers;
   uint64_t bytes = 0;
-  uint64_t repeats = 0;       // the objects at the end of the first class of edges
+  uint64_t repeats = 0;       // dead cycles, or else what the first class of edges leads to
   uint64_t with_grad_fn = 0;  // of those
   bool are_entries = false;
   bool are_alike = false;  // the buffers can be dealt out evenly among the repeats

@@ -105,7 +105,7 @@ class Parser {
         return misuse(
             fmt::format("Both --pid and the file '{}' were given as SOURCE.", request_.file));
       if (request_.file.empty()) return misuse("The name of the snapshot is empty.");
-    } else if (!request_.pid && !host.has_selected_process()) {
+    } else if (!request_.pid && !host.has_selected_process() && !verb_.takes.has(Takes::NoSource)) {
       return fail("There is nothing to read.",
                   "Give --pid PID or a .unpin file; in LLDB, attach to a process.");
     }

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/capture.h"
+#include "commands/gpu.h"
 #include "commands/view.h"
 #include "formats/dot.h"
 #include "formats/graphviz.h"
@@ -214,6 +215,8 @@ std::span<const Verb> verbs() {
            "With --output FILE.unpin the snapshot is saved as well.",
            {},
            run_view},
+      Verb{"gpu", "Show where each byte of device memory is", "",
+           "With no SOURCE it lists the processes on each GPU.", Flags(Limit).set(NoSource), run_gpu},
   };
   return kVerbs;
 }

@@ -27,7 +27,7 @@ struct Request {
 };
 
 /// The options that only some verbs take.
-enum class Takes : uint8_t { Threshold = 1, Check = 2, Limit = 4, Picture = 8 };
+enum class Takes : uint8_t { Threshold = 1, Check = 2, Limit = 4, Picture = 8, NoSource = 16 };
 
 struct Verb {
   std::string_view name;

@@ -19,7 +19,7 @@ using platform::kWord;
 
 constexpr std::string_view kInstance = "_ZN3c104cuda20CUDACachingAllocator9allocatorE";
 constexpr std::string_view kNativeBackEnd = "NativeCachingAllocator";
-constexpr uint64_t kLargestInstance = uint64_t{16} << 10U, kMostDevices = 128;
+constexpr uint64_t kLargestInstance = uint64_t{32} << 10U, kMostDevices = 128;
 
 Error unknown_layout() {
   return {"The blocks of PyTorch's allocator do not add up to its own counters, so this release "
@@ -56,7 +56,8 @@ Result<std::vector<Address>> CachingAllocator::device_allocators() {
                             printable(native::without_namespaces(name))),
                 "Take `backend` out of PYTORCH_CUDA_ALLOC_CONF, or drop the custom allocator.");
   }
-  // It has tables of the blocks that are handed out, and then a vector with one part for each device.
+  // It has tables of the blocks that are handed out, some 16 KiB of clock readings, and then a
+  // vector with one part for each device.
   uint64_t tables = 0;
   uint64_t slots = 0;
   for (Address field = allocator; field < allocator + kLargestInstance; field = field + kWord) {
@@ -105,17 +106,19 @@ Result<> CachingAllocator::read(GpuState& gpu) {
 }
 
 void CachingAllocator::name_blocks(std::vector<PoolBlock>& blocks) {
-  const auto name = [&](Address data, BlockFlag flag) {
+  // A DataPtr of this allocator is {data, deleter, data again}.
+  const auto name = [&](Address data_ptr, BlockFlag flag) {
+    const Address data = memory_.pointer(data_ptr);
     const auto block = std::ranges::lower_bound(blocks, data, {}, &PoolBlock::address);
-    const bool found = block != blocks.end() && block->address == data && !block->is_free();
-    if (found) block->flags.set(flag);
-    return found;
+    if (block != blocks.end() && block->address == data && block->flags.has(BlockFlag::Allocated) &&
+        memory_.pointer(data_ptr + 2 * kWord) == data)
+      block->flags.set(flag);
   };
   // Each is a std::map from {handle, stream} to the workspace's DataPtr.
   for (const Address variable : workspace_maps_) {
     const auto entries = tree_values(memory_, memory_.pointer(variable) + kWord);
     for (const Address entry : entries.value_or(std::vector<Address>()))
-      name(memory_.pointer(entry + 2 * kWord), BlockFlag::BlasWorkspace);
+      name(entry + 2 * kWord, BlockFlag::BlasWorkspace);
   }
   // The state has a vector of what was sent. Each item keeps a DataPtr after a string, whose size
   // depends on the ABI, and two words.
@@ -125,8 +128,8 @@ void CachingAllocator::name_blocks(std::vector<PoolBlock>& blocks) {
       const native::Vector sent = native::vector_at(memory_, field, kWord).value_or(native::Vector());
       for (uint64_t index = 0; index < std::min<uint64_t>(sent.size, blocks.size()); ++index) {
         const Address item = memory_.pointer(sent[index]);
-        if (!name(memory_.pointer(item + 3 * kWord), BlockFlag::AwaitsIpc))
-          name(memory_.pointer(item + 6 * kWord), BlockFlag::AwaitsIpc);
+        for (const uint64_t string_size : {kWord, 4 * kWord})
+          name(item + string_size + 2 * kWord, BlockFlag::AwaitsIpc);
       }
     }
   }

@@ -27,8 +27,8 @@ struct Counters {
   bool operator==(const Counters&) const = default;
 };
 
-// The statistics follow the lock, and from 2.9 the device's number.
-constexpr std::array<uint64_t, 2> kCounterOffsets{40, 48};
+// The statistics follow the lock, and in later releases a few other fields.
+constexpr uint64_t kFirstCounterOffset = 40, kLastCounterOffset = 96;
 
 /// Each statistic is kept for all pools, the small and the large, as {current, peak, two totals}.
 std::optional<Counters> counters_at(Memory& memory, Address first) {
@@ -43,15 +43,14 @@ std::optional<Counters> counters_at(Memory& memory, Address first) {
 }
 
 /// A `Block` starts {device, stream, the streams that use it}. Its other fields keep their order,
-/// but later releases put one more word before them.
+/// but later releases put more words before them.
 class Block {
  public:
-  static constexpr std::array<uint64_t, 2> kSizeOffsets{48, 56};
+  static constexpr std::array<uint64_t, 3> kSizeOffsets{48, 56, 64};
 
   Block(Memory& memory, Address address, uint64_t size_offset)
       : fields_(memory.view(address, size_offset + 112)), size_(size_offset) {}
 
-  int8_t device() const { return fields_.get<int8_t>(0); }
   uint64_t stream() const { return fields_.word(8); }
   uint64_t bytes() const { return fields_.word(size_); }
   Address pool() const { return fields_.pointer(size_ + 16); }
@@ -96,7 +95,7 @@ uint64_t extent_of(Memory& memory, Address object, uint64_t most) {
   return std::min(most, native::malloc_size(memory, object).value_or(most));
 }
 
-Contents contents_of(Memory& memory, Address allocator) {
+Contents contents_of(Memory& memory, Address allocator, uint32_t device) {
   Contents contents;
   const uint64_t size = extent_of(memory, allocator, kLargestAllocator);
   add_free_lists(memory, allocator, size, contents);
@@ -116,6 +115,9 @@ Contents contents_of(Memory& memory, Address allocator) {
   for (const auto& [address, pool] : contents.private_pools)
     add_free_lists(memory, address, extent_of(memory, address, kLargestPrivatePool), contents);
   contents.pointers.insert(contents.pointers.end(), contents.active.begin(), contents.active.end());
+  std::erase_if(contents.pointers, [&](Address block) {
+    return !memory.is_mapped(block, kWord) || memory.get<uint8_t>(block) != device;
+  });
   return contents;
 }
 
@@ -133,8 +135,7 @@ class Walk {
   bool run() {
     return std::ranges::all_of(contents_.pointers, [&](Address address) {
       const Block block = block_at(address);
-      const bool starts_chain = block.is_plausible() && block.previous() == Address::Null &&
-                                block.device() == static_cast<int8_t>(device_);
+      const bool starts_chain = block.is_plausible() && block.previous() == Address::Null;
       return !starts_chain || !started_.insert(address).second || add_chain(address);
     });
   }
@@ -225,19 +226,14 @@ bool is_locked(Memory& memory, Address allocator) { return memory.get<uint32_t>(
 
 std::optional<std::vector<Segment>> read_segments(Memory& memory, Address allocator,
                                                   uint32_t device) {
-  std::vector<Counters> stated;
-  for (const uint64_t offset : kCounterOffsets) {
-    if (const auto counters = counters_at(memory, allocator + offset)) stated.push_back(*counters);
-  }
-  const Contents contents = contents_of(memory, allocator);
+  const Contents contents = contents_of(memory, allocator, device);
   for (const uint64_t size_offset : Block::kSizeOffsets) {
     Walk walk(memory, allocator, device, contents, size_offset);
-    // Read at the wrong place, counters can be all zeros, which an empty walk would match.
-    const auto agrees = [&](const Counters& counters) { return counters == walk.counted(); };
-    if (walk.run() && (walk.counted() == Counters() ? std::ranges::all_of(stated, agrees)
-                                                    : std::ranges::any_of(stated, agrees)) &&
-        !stated.empty())
-      return walk.take_segments();
+    // A walk that finds nothing would agree with any run of zeros.
+    if (!walk.run() || (walk.counted() == Counters() && !contents.pointers.empty())) continue;
+    for (uint64_t offset = kFirstCounterOffset; offset <= kLastCounterOffset; offset += kWord) {
+      if (counters_at(memory, allocator + offset) == walk.counted()) return walk.take_segments();
+    }
   }
   return std::nullopt;
 }

@@ -11,43 +11,17 @@
 #include <cstdlib>
 
 #include "base/file.h"
-#include "target/platform.h"
+#include "target/page_map.h"
 #include "target/proc_files.h"
 #include "target/ptrace_pause.h"
 
 namespace unpin {
 namespace {
 
-using platform::kPageSize;
-
 // Past this much, most of a process is usually payload, which a copy would waste memory on.
 constexpr uint64_t kMostCopied = uint64_t{2} << 30U;
 // Listing the resident pages of a huge reservation would itself be a long pause.
-constexpr uint64_t kMostScanned = uint64_t{64} << 30U;
-
-/// Adds the pages of `range` that are in memory or in swap. The others are still zero, or as in
-/// their file.
-bool add_touched_pages(const File& pagemap, AddressRange range,
-                       std::vector<AddressRange>& touched) {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62U;
-  constexpr uint64_t kBatch = 16384;
-  const size_t first = touched.size();
-  std::vector<uint64_t> entries;
-  for (Address page = range.start; page < range.end;) {
-    entries.resize(std::min(kBatch, (raw(range.end) - raw(page)) / kPageSize));
-    const auto bytes = static_cast<ssize_t>(entries.size() * sizeof(uint64_t));
-    const auto offset = static_cast<off_t>(raw(page) / kPageSize * sizeof(uint64_t));
-    if (::pread(pagemap.descriptor(), entries.data(), bytes, offset) != bytes) return false;
-    for (const uint64_t entry : entries) {
-      if ((entry & kPresentOrSwapped) != 0) {
-        if (touched.size() == first || touched.back().end != page) touched.push_back({page, page});
-        touched.back().end = page + kPageSize;
-      }
-      page = page + kPageSize;
-    }
-  }
-  return true;
-}
+constexpr uint64_t kMostListed = uint64_t{64} << 30U;
 
 }  // namespace
 
@@ -91,8 +65,7 @@ Result<std::unique_ptr<Pause>> LocalProcess::pause(Progress& progress) {
 
 std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
   std::vector<AddressRange> touched;
-  const File pagemap = File::open_for_reading(proc_path(pid_, "pagemap"));
-  return add_touched_pages(pagemap, range, touched) ? touched : std::vector{range};
+  return PageMap(pid_).add_touched(range, touched) ? touched : std::vector{range};
 }
 
 std::optional<std::vector<AddressRange>> LocalProcess::changeable_ranges(
@@ -102,14 +75,10 @@ std::optional<std::vector<AddressRange>> LocalProcess::changeable_ranges(
   const uint64_t affordable = std::min(kMostCopied, spare_memory() / 2);
   if (proc_number(status, "RssAnon") * 1024 > affordable) return std::nullopt;
 
-  const File pagemap = File::open_for_reading(proc_path(pid_, "pagemap"));
+  PageMap pages(pid_, kMostListed);
   std::vector<AddressRange> ranges;
-  uint64_t scanned = 0;
   for (const Mapping& mapping : mappings) {
-    if (!mapping.writable) continue;
-    scanned += mapping.range.size();
-    if (scanned > kMostScanned || !add_touched_pages(pagemap, mapping.range, ranges))
-      return std::nullopt;
+    if (mapping.writable && !pages.add_touched(mapping.range, ranges)) return std::nullopt;
   }
   if (total_size(ranges) > affordable) return std::nullopt;
   return ranges;

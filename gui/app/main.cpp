@@ -23,7 +23,7 @@ A file called - is the standard input. `unpin view --pid PID` opens a running pr
 Options:
   --screenshot F.png   Render the window to a file and exit; this needs no display
   --finding N          Select this finding first
-  --tab NAME           Show this tab first: graph, tensors or search
+  --tab NAME           Show this tab first: graph, tensors, search or gpu
   --theme NAME         system, light or dark
   --size WIDTHxHEIGHT  The size of the window, such as 1400x860
   --detach             Print the viewer's process id and return, once it has a display

@@ -67,6 +67,7 @@ MainWindow::MainWindow(Session& session, WindowOptions options)
       graph_(new GraphPage(session)),
       tensors_(new TensorsPage(session)),
       search_(new SearchPage(session)),
+      gpu_(new GpuPage(session)),
       source_(new SourceView(session)),
       source_chooser_(new QComboBox),
       search_box_(new QLineEdit),
@@ -125,6 +126,7 @@ QWidget* MainWindow::make_workspace() {
   tabs_->addTab(graph_, "Graph");
   tabs_->addTab(tensors_, "Tensors");
   tabs_->addTab(search_, "Search");
+  tabs_->addTab(gpu_, "GPU");
 
   column = column_in(fix_column_ = new QWidget);
   column->addWidget(new FixPanel(session_));

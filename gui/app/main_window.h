@@ -7,6 +7,7 @@
 #include <QTabWidget>
 #include <QTimer>
 
+#include "views/gpu_page.h"
 #include "views/graph_page.h"
 #include "views/source_view.h"
 #include "views/table_pages.h"
@@ -81,6 +82,7 @@ class MainWindow : public QMainWindow {
   GraphPage* graph_;
   TensorsPage* tensors_;
   SearchPage* search_;
+  GpuPage* gpu_;
   SourceView* source_;
   QWidget* findings_ = nullptr;
   QWidget* fix_column_ = nullptr;

@@ -297,6 +297,7 @@ void MainWindow::copy_finding() {
 
 void MainWindow::ask_why_of_selection() {
   if (tabs_->currentWidget() == tensors_) return tensors_->ask_why_of_selection();
+  if (tabs_->currentWidget() == gpu_) return gpu_->ask_why_of_selection();
   if (tabs_->currentWidget() == search_) return search_->ask_why_of_selection();
   graph_->ask_why_of_selection();
 }

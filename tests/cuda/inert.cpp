@@ -33,6 +33,10 @@ INERT(cublasSetStream_v2)
 INERT(cublasSetWorkspace_v2)
 INERT(cublasSetMathMode)
 INERT(cublasSgemm_v2)
+INERT(cublasGemmEx)
+INERT(cublasSgemmEx)
+INERT(cublasSgemv_v2)
+INERT(cublasGetMathMode)
 INERT(cublasDestroy_v2)
 
 // What nvcc makes of `kernel<<<...>>>()`.

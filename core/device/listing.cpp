@@ -1,4 +1,4 @@
-#include "device/job_process.h"
+#include "device/listing.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "device/nvml.h"
 #include "target/proc_files.h"
 
 namespace unpin::device {
@@ -75,19 +76,34 @@ std::optional<bool> is_launcher_gone(const Process& worker, const std::string& r
 
 }  // namespace
 
-JobProcess describe_job_process(uint64_t pid, const std::string& root) {
+GpuProcess describe_process(uint64_t pid, const std::string& root) {
   Process process(root, pid);
   // NVML may give the host's ids, and here the same number may be some other process's.
   const std::string maps = read_or_empty(fmt::format("{}/proc/{}/maps", root, pid));
   if (process.name.empty() || (!maps.empty() && maps.find("/libcuda.so") == std::string::npos))
-    return {};
-  JobProcess job{.is_visible = true,
+    return {.pid = pid};
+  GpuProcess job{.pid = pid, .is_visible = true,
                  .rank = process.first_of(kRanks),
                  .launcher_is_gone = is_launcher_gone(process, root)};
   std::ranges::replace(process.command, '\0', ' ');
   absl::StripAsciiWhitespace(&process.command);
   job.command = printable(process.command);
   return job;
+}
+
+Result<std::vector<ListedGpu>> list_gpus() {
+  const Result<std::vector<NvmlDevice>> devices =
+      Nvml::open().and_then([](const std::unique_ptr<Nvml>& nvml) { return nvml->devices(); });
+  if (!devices) return fail(devices.error());
+  std::vector<ListedGpu> gpus;
+  for (const NvmlDevice& device : *devices) {
+    gpus.push_back({device.index, {"", device.name, device.uuid, device.total_bytes, device.used_bytes}});
+    std::vector<GpuProcess>& processes = gpus.back().processes;
+    for (const NvmlProcess& process : device.processes)
+      processes.emplace_back(describe_process(process.pid)).bytes = process.bytes;
+    std::ranges::stable_sort(processes, std::greater(), &GpuProcess::bytes);
+  }
+  return gpus;
 }
 
 }  // namespace unpin::device

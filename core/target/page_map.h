@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "base/file.h"
+#include "target/target.h"
+
+namespace unpin {
+
+/// Which pages of a process are in memory or in swap. The others are still zero, or as in their
+/// file.
+class PageMap {
+ public:
+  /// Where the kernel must be asked page by page, it is asked about `most_listed` bytes at most.
+  explicit PageMap(pid_t pid, uint64_t most_listed = UINT64_MAX);
+
+  /// False if they cannot be told.
+  bool add_touched(AddressRange range, std::vector<AddressRange>& touched);
+
+ private:
+  bool scan(AddressRange range, std::vector<AddressRange>& touched) const;
+  bool list(AddressRange range, std::vector<AddressRange>& touched) const;
+
+  File file_;
+  uint64_t left_to_list_;
+};
+
+}  // namespace unpin

@@ -1,0 +1,100 @@
+#include "views/gpu_page.h"
+
+#include <QHeaderView>
+#include <QPainter>
+#include <QScrollArea>
+#include <QSplitter>
+#include <QStyledItemDelegate>
+
+#include "base/text.h"
+#include "formats/gpu_wording.h"
+#include "models/strings.h"
+
+namespace unpin::gui {
+namespace {
+
+class ShareBar : public QStyledItemDelegate {
+ public:
+  using QStyledItemDelegate::QStyledItemDelegate;
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option,
+             const QModelIndex& index) const override {
+    QStyledItemDelegate::paint(painter, option, index);
+    const QVariant share = index.data(GpuModel::kShareRole);
+    if (!share.isValid()) return;
+    QRectF bar = QRectF(option.rect).adjusted(8, 6, -8, -6);
+    painter->fillRect(bar, theme().tint(theme().dim, 0.15F));
+    if (share.toDouble() == 0) return;
+    bar.setWidth(std::max(1.0, bar.width() * share.toDouble()));
+    painter->fillRect(bar, index.data(GpuModel::kIsLeakRole).toBool() ? theme().cut : theme().accent);
+  }
+};
+
+}  // namespace
+
+GpuPage::GpuPage(Session& session)
+    : model_(new GpuModel(session, this)),
+      error_(new Text("gpu error", ui_font(), kAlarmRole)),
+      table_(row_table("gpu", model_)),
+      remarks_(new Text("gpu remarks")),
+      gaps_(new Text("gpu gaps", ui_font(), kDimRole)) {
+  table_->setItemDelegateForColumn(GpuModel::Share, new ShareBar(this));
+  size_columns(*table_, {40, 10, 22, 16});
+  table_->horizontalHeader()->setStretchLastSection(false);
+  table_->horizontalHeader()->setSectionResizeMode(GpuModel::What, QHeaderView::Stretch);
+  setFocusProxy(table_);
+
+  auto* notes = new QWidget;
+  QVBoxLayout* column = column_in(notes, 10);
+  for (Text* text : {error_, remarks_, gaps_}) column->addWidget(text);
+  column->addStretch();
+  auto* scroller = new QScrollArea;
+  scroller->setFrameShape(QFrame::NoFrame);
+  scroller->setWidgetResizable(true);
+  scroller->setWidget(notes);
+  auto* halves = new QSplitter(Qt::Vertical);
+  halves->addWidget(table_);
+  halves->addWidget(scroller);
+  halves->setSizes({3000, 1000});
+  column_in(this)->addWidget(halves);
+
+  connect(model_, &GpuModel::modelReset, this, &GpuPage::show_remarks);
+  connect(&session.jobs(), &Jobs::abandoned, this, &GpuPage::show_remarks);
+  connect(&session, &Session::opened, this, [this] {
+    if (isVisible()) model_->load();
+    show_remarks();
+  });
+  connect(table_, &QTableView::activated, this, &GpuPage::ask_why_of_selection);
+}
+
+void GpuPage::showEvent(QShowEvent* /*event*/) {
+  model_->load();
+  show_remarks();
+}
+
+void GpuPage::ask_why_of_selection() { model_->ask_why(table_->currentIndex().row()); }
+
+void GpuPage::show_remarks() {
+  const GpuReport* report = model_->report();
+  table_->setVisible(report != nullptr && !report->devices.empty());
+  QStringList remarks;
+  QStringList gaps;
+  if (report == nullptr) {
+    remarks << (model_->is_loading() ? "Adding up…" : "Cancelled. Return to this tab to try again.");
+  } else {
+    if (report->devices.empty()) remarks << to_qt(why_no_device(*report));
+    for (const DeviceAccount& account : report->devices) {
+      std::string paragraph;
+      for (const std::string& remark : remarks_on(account)) paragraph += " " + remark;
+      if (!paragraph.empty()) remarks << to_qt(account.device + ":" + paragraph);
+    }
+    for (const GpuGap& gap : report->gaps)
+      gaps << to_qt(gap.source + ": " + gap.why.cause + " " + gap.why.remedy);
+  }
+  const bool ran_out = report != nullptr && report->out_of_memory;
+  error_->show_text(ran_out ? to_qt("Taken at " + describe_error(*report->out_of_memory)) : "");
+  remarks_->show_text(remarks.join('\n'));
+  gaps_->show_text(gaps.join('\n'));
+}
+
+}  // namespace unpin::gui

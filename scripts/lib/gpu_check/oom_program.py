@@ -1,0 +1,17 @@
+"""Keeps every output with its graph until the device is full, and then hides the evidence."""
+
+import torch
+
+
+def evaluate() -> None:
+    size = torch.cuda.get_device_properties(0).total_memory // 160
+    weight = torch.ones((), device="cuda", requires_grad=True)
+    outputs = []
+    try:
+        while True:
+            outputs.append(torch.empty(size, device="cuda") * weight)
+    except torch.cuda.OutOfMemoryError:
+        outputs.clear()
+
+
+evaluate()

@@ -1,0 +1,209 @@
+"""libunpin_cupti.so, on doubles of the driver and of CUPTI, and on the real CUPTI."""
+
+import json
+import re
+import shutil
+import struct
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from simulated_gpu import AGENT, CONTEXT, checks, gaps_in, lines_of, rig_in
+from support import MIB, PYTHONS, ROOT, TORCHES, assert_error, run, unpin, wait_until
+
+OWN = "libraries/libknown.so"
+HEADER, LIBRARIES, ROW = 24, 256 * 256, 32
+
+
+@pytest.fixture
+def rig(tmp_path):
+    return rig_in(tmp_path, PYTHONS[0])
+
+
+@contextmanager
+def allocated(rig, before="None", **options):
+    with rig.serve("known_program", **options) as child:
+        child.ask(f"{before} and None")
+        assert child.ask("KNOWN.known_allocate()") == 0
+        yield child
+
+
+def real_cupti(torch):
+    return next(Path(TORCHES[torch]).parents[1].glob("lib/*/*/nvidia/*/lib/libcupti.so.1?"))
+
+
+def poke(child, offset, layout, *values):
+    ledger = f"ctypes.c_char.in_dll(ctypes.CDLL({str(AGENT)!r}), 'unpin_cupti_ledger')"
+    data = struct.pack(layout, *values)
+    child.ask(f"ctypes.memmove(ctypes.addressof({ledger}) + {offset}, {data!r}, {len(data)})")
+
+
+def test_every_kind_of_allocation_many_threads_and_the_end_of_a_context(rig):
+    assert "exact" in checks.ledger(rig)
+
+
+def test_nvml_has_the_total_and_the_rest_is_the_context(rig):
+    assert checks.nvml(rig) == f"{CONTEXT // MIB} MiB of context and remainder"
+
+
+def test_a_free_that_fails_and_a_graphs_allocation(rig):
+    with allocated(rig) as child:
+        child.ask("globals().update(P=ctypes.c_uint64(), STREAM=ctypes.c_void_p(8))")
+        child.ask("KNOWN.cuMemAlloc_v2(ctypes.byref(P), ctypes.c_size_t(2 << 20))")
+        assert child.ask("KNOWN.driver_double_refuse_free(P)") != 0
+        assert lines_of(rig.report(child))["driver"] == 98 * MIB
+        assert child.ask("KNOWN.cuMemFree_v2(P)") == 0
+        child.ask("KNOWN.cuStreamBeginCapture_v2(STREAM, 0)")
+        child.ask("KNOWN.cuMemAllocAsync(ctypes.byref(P), ctypes.c_size_t(8 << 20), STREAM)")
+        child.ask("KNOWN.cuStreamEndCapture(STREAM, None)")
+        lines = lines_of(rig.report(child))
+        assert (lines["driver"], lines["graph"]) == (96 * MIB, 8 * MIB)
+
+
+def test_stopped_while_threads_write_it_never_counts_a_half_written_row(rig):
+    threads = 8
+    with allocated(rig) as child:
+        start = "__import__('threading').Thread(target=KNOWN.known_churn, args=({}, 1 << 30))"
+        child.ask(start.format(threads) + ".start()")
+        seen = {lines_of(rig.report(child))[OWN] for _ in range(15)}
+        assert seen <= {(96 + 2 * holding) * MIB for holding in range(threads + 1)}
+        assert seen != {96 * MIB}
+
+    # The first row is cudaMalloc's 16 MiB. This is a writer stopped between two of its stores.
+    with allocated(rig) as child:
+        poke(child, HEADER + LIBRARIES, "IIQQ", 3, 1, 0, 1 << 60)
+        assert lines_of(rig.report(child))[OWN] == 80 * MIB
+        poke(child, HEADER + LIBRARIES, "II", 4, 99)
+        assert "damaged" in gaps_in(rig.report(child))["CUPTI"]
+
+
+def test_its_memory_is_bounded(rig):
+    with allocated(rig) as child:
+        register = "KNOWN.cuMemHostRegister_v2(ctypes.c_void_p(4096 * n), ctypes.c_size_t(1), 0)"
+        assert child.ask(f"sum({register} for n in range(1, 270_000))") == 0
+        report = rig.report(child)
+        assert "262,144" in gaps_in(report)["CUPTI"]
+        assert lines_of(report)["driver"] is None
+
+
+def test_a_forked_child_runs_on_and_does_not_pass_for_its_parent(rig):
+    with allocated(rig) as child:
+        # The forked one ends when the question that it waits for cannot come.
+        forked = child.ask("os.fork() or os._exit(KNOWN.known_churn(2, 10) or len(os.read(0, 1)))")
+        done = rig.unpin("gpu", "--pid", forked, "--json")
+        assert "forked" in gaps_in(json.loads(done.stdout))["CUPTI"]
+        assert lines_of(rig.report(child))[OWN] == 96 * MIB
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"ledger": False}, "unpin run --cupti"),
+        ({"ledger": False, "CUDA_INJECTION64_PATH": "/no/nsight.so"}, "another tool"),
+        ({"ledger": False, "CUDA_INJECTION64_PATH": "/no/libunpin_cupti.so"}, "has not loaded"),
+        ({"UNPIN_CUPTI_LIBRARY": "/no/libcupti.so"}, "no CUPTI"),
+        ({"before": "KNOWN.cuptiSubscribe(bytes(8), KNOWN.getpid, None) + 1"}, "Another tool"),
+    ],
+)
+def test_without_a_ledger_the_program_runs_and_the_report_says_why(rig, options, why):
+    with allocated(rig, **options) as child:
+        report = rig.report(child)
+        assert why in gaps_in(report)["CUPTI"]
+        lines = lines_of(report)
+        assert lines == dict.fromkeys(["remainder", "driver", "libraries"]) | {
+            "total": CONTEXT + 96 * MIB
+        }
+        assert "unknown  └ driver" in rig.unpin("gpu", "--pid", child.process.pid).stdout
+
+
+def test_after_cuptis_fatal_error_the_ledger_is_not_believed(rig):
+    with allocated(rig) as child:
+        child.ask("KNOWN.cupti_double_fail()")
+        assert "out of date" in gaps_in(rig.report(child))["CUPTI"]
+
+
+@pytest.mark.parametrize("torch", TORCHES)
+def test_with_the_real_cupti_and_no_driver(rig, torch):
+    """It finds the wheel's CUPTI by itself, once the program has loaded something of the wheels."""
+    cupti = real_cupti(torch)
+    runtime = next(cupti.parents[2].glob("*/lib/libcudart.so.1?"))
+    rig.environment = {}
+    with rig.serve("ctypes") as child:
+        assert "No CUDA driver is loaded" in gaps_in(rig.report(child))["CUPTI"]
+        child.ask(f"CDLL({str(runtime)!r}) and None")
+        assert child.ask(f"CDLL({str(AGENT)!r}).InitializeInjection()") == 1
+        assert str(cupti) in Path(f"/proc/{child.process.pid}/maps").read_text()
+        assert "CUPTI refused" in gaps_in(rig.report(child))["CUPTI"]
+
+
+@pytest.mark.parametrize("torch", TORCHES)
+def test_the_real_cupti_knows_each_call_by_the_same_number(torch):
+    names = re.findall(r"UNPIN_HANDLER\((cu\w+)", (ROOT / "plugin/cupti/calls.cpp").read_text())
+    header = (real_cupti("new").parents[1] / "include/cupti_driver_cbid.h").read_text()
+    ids = [int(re.search(rf"CBID_{name}\s*= (\d+)", header)[1]) for name in names]
+    source = f"""if 1:
+        import ctypes
+        cupti, name = ctypes.CDLL({str(real_cupti(torch))!r}), ctypes.c_char_p()
+        for number in {ids}:
+            print(cupti.cuptiGetCallbackName(1, number, ctypes.byref(name)) or name.value.decode())
+    """
+    answers = run(PYTHONS[0], "-c", source).stdout.split()
+    assert len(names) == len(answers) > 30
+    # CUDA 12.1 lacks the newest, and calls them an invalid parameter, as the agent expects.
+    assert all(answer in (name, "1") for name, answer in zip(names, answers, strict=True))
+    assert answers.count("1") <= (0 if torch == "new" else 4)
+
+
+def test_it_needs_only_the_c_library_and_exports_only_its_interface():
+    needed = re.findall(r"NEEDED.*\[(.*?)[.-]", run("readelf", "-d", AGENT).stdout)
+    assert set(needed) <= {"libc", "libm", "libdl", "libpthread", "ld"}
+    symbols = run("nm", "-D", "--defined-only", AGENT).stdout.split()[2::3]
+    assert symbols == ["InitializeInjection", "unpin_cupti_ledger"]
+
+
+def test_cudas_numbers_are_matched_to_nvmls(rig):
+    with allocated(rig, before="os.environ.update(CUDA_VISIBLE_DEVICES='1,0')") as child:
+        (device,) = [each for each in rig.report(child)["devices"] if each["board"]]
+        assert (device["device"], device["board"]["uuid"]) == ("cuda:0", "GPU-10000000")
+        child.ask("os.environ.update(CUDA_VISIBLE_DEVICES='0')")
+        assert "does not name" in gaps_in(rig.report(child))["NVML"]
+
+
+def test_a_process_that_nvml_does_not_list_is_unknown(rig, tmp_path):
+    with allocated(rig) as child:
+        (tmp_path / f"gpu/{child.process.pid}").rename(tmp_path / "gpu/4194303")
+        report = rig.report(child)
+        assert "--pid=host" in gaps_in(report)["NVML"]
+        assert (lines_of(report)["total"], lines_of(report)["driver"]) == (None, 96 * MIB)
+        assert "not in this container" in rig.unpin("gpu").stdout
+
+
+WORKER = "import ctypes, os; ctypes.CDLL(os.environ['KNOWN_LIBRARY']).known_allocate(); \
+print(os.getpid(), flush=True); os.read(0, 1)"
+LAUNCHER = f"""
+import os, subprocess, sys
+variables = dict(os.environ, RANK="5", LOCAL_RANK="1", TORCHELASTIC_RUN_ID="job")
+subprocess.run([sys.executable, "-c", {WORKER!r}], env=variables)
+"""
+
+
+def test_lists_each_process_with_its_rank_and_whether_its_launcher_is_gone(rig):
+    def listed():
+        first, second = json.loads(rig.unpin("gpu", "--json").stdout)["gpus"]
+        assert second["processes"] == []
+        return [(p["pid"], p["bytes"], p["rank"], p["launcher_gone"]) for p in first["processes"]]
+
+    with rig.start("-c", LAUNCHER) as launcher:
+        worker = int(launcher.read_line())
+        assert listed() == [(worker, CONTEXT + 96 * MIB, 5, False)]
+        launcher.process.kill()
+        wait_until(lambda: launcher.process.poll() is not None)
+        assert listed() == [(worker, CONTEXT + 96 * MIB, 5, True)]
+        assert re.search(rf"{worker} +396.0 MiB +5 +gone", rig.unpin("gpu").stdout)
+
+
+def test_the_list_needs_nvml(rig):
+    del rig.environment["GPU_DOUBLE_FOLDER"]
+    assert_error(rig.unpin("gpu"), "Driver Not Loaded", "nvidia-smi")
+    if not shutil.which("nvidia-smi"):
+        assert_error(unpin("gpu"), "libnvidia-ml.so.1")
