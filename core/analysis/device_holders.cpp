@@ -22,14 +22,41 @@ bool has_grad_fn(const Snapshot& snapshot, NodeId node) {
   return false;
 }
 
+using Held = absl::flat_hash_set<uint32_t>;
+
+/// The values in `node` that lead to the buffers, if it is a container.
+Held entries_of(const Snapshot& snapshot, const Region& region, uint32_t node) {
+  Held entries;
+  for (const uint32_t index : region.out[node]) {
+    const Link& link = region.links[index];
+    const LabelKind kind = snapshot.label(link.edge).kind;
+    if (kind == LabelKind::Item || kind == LabelKind::Element || kind == LabelKind::Value)
+      entries.insert(link.to);
+    // A variable that a closure shares leads to a cell.
+    if (snapshot.shape(region.nodes[node]) == Shape::Cell &&
+        snapshot.shape(region.nodes[link.to]) != Shape::Cell)
+      return entries_of(snapshot, region, link.to);
+  }
+  return entries;
+}
+
 void count_repeats(Study& study, const Region& region, EdgeClassId id, DeviceHolder& holder) {
-  absl::flat_hash_set<uint32_t> held;
+  const Snapshot& snapshot = study.snapshot();
+  Held held;
   for (const Link& link : region.links) {
-    if (link.edge_class != id || !held.insert(link.to).second) continue;
-    const NodeId node = study.snapshot().shown(region.nodes[link.to]);
-    holder.with_grad_fn += uint64_t{has_grad_fn(study.snapshot(), node)};
+    if (link.edge_class == id) held.insert(link.to);
+  }
+  holder.are_entries = holder.label.ends_with("[*]");
+  if (holder.are_entries) {
+    holder.label.resize(holder.label.size() - 3);
+  } else if (held.size() == 1) {
+    Held entries = entries_of(snapshot, region, *held.begin());
+    holder.are_entries = !entries.empty();
+    if (holder.are_entries) held = std::move(entries);
   }
   holder.repeats = held.size();
+  holder.with_grad_fn = std::ranges::count_if(
+      held, [&](uint32_t node) { return has_grad_fn(snapshot, snapshot.shown(region.nodes[node])); });
 }
 
 bool are_alike(const Snapshot& snapshot, const DeviceHolder& holder) {
@@ -57,9 +84,7 @@ DeviceHolder describe(Study& study, HolderGroup group) {
       holder.repeats = std::ranges::count_if(scene.tree.cycles, &Cycle::is_outermost);
     } else {
       count_repeats(study, region, first, holder);
-      holder.are_entries = holder.label.ends_with("[*]");
     }
-    if (holder.are_entries) holder.label.resize(holder.label.size() - 3);
     for (const Culprit& other : std::span(group.culprits).subspan(1))
       holder.label += " and " + study.classes()[other.edges].label;
   }

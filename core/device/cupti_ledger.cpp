@@ -43,15 +43,17 @@ Error why_not_recording(const cupti::Header& header) {
   switch (header.status) {
     case Status::NotStarted:
     case Status::Recording: break;
+    case Status::NoDriver:
+      return {"The ledger was started, but found no working CUDA driver.",
+              "Check that `nvidia-smi` works."};
     case Status::NoCupti:
-      return {"The ledger found no CUPTI library.",
+      return {"The ledger found no CUPTI library that suits the driver.",
               "Install the wheel nvidia-cuda-cupti, or set UNPIN_CUPTI_LIBRARY to a libcupti.so."};
     case Status::OtherSubscriber:
       return {"Another tool had subscribed to CUPTI, which allows only one.",
               "Run the program without Nsight, cuda-gdb or a framework's profiler."};
     case Status::Refused:
-      return {fmt::format("CUPTI refused the ledger with error {}, as it does when no CUDA driver "
-                          "works.",
+      return {fmt::format("CUPTI refused the ledger with error {}.",
                           header.code),
               "Check that `nvidia-smi` works, and that the driver is no older than CUPTI."};
     case Status::Stopped:

@@ -19,6 +19,7 @@ inline constexpr int16_t kHost = -1, kUnknownDevice = -2;
 enum class Status : uint32_t {
   NotStarted,
   Recording,
+  NoDriver,
   NoCupti,
   OtherSubscriber,
   Refused,  // with CUPTI's error in `code`

@@ -53,7 +53,10 @@ void on_callback(void* agent, CUpti_CallbackDomain domain, CUpti_CallbackId id, 
   reinterpret_cast<decltype(&(function))>(::dlsym(library, #function))
 
 void start() {
-  void* cupti = open_cupti();
+  // CUPTI 13.2 overflows the stack in any call if it cannot reach a driver.
+  const int driver = driver_version();
+  if (driver == 0) return set_status(ledger, Status::NoDriver);
+  void* cupti = open_cupti(driver);
   if (cupti == nullptr) return set_status(ledger, Status::NoCupti);
   const auto subscribe = UNPIN_FIND(cupti, cuptiSubscribe);
   const auto unsubscribe = UNPIN_FIND(cupti, cuptiUnsubscribe);

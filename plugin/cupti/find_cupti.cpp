@@ -12,7 +12,7 @@
 namespace unpin::cupti {
 namespace {
 
-constexpr std::array kNames{"libcupti.so.13", "libcupti.so.12"};
+constexpr int kOldestCupti = 12, kNewestCupti = 13;
 
 /// The site-packages folders that the program has loaded a library from.
 std::vector<std::string> package_folders() {
@@ -51,14 +51,25 @@ std::vector<std::string> folders_to_try() {
 
 }  // namespace
 
-void* open_cupti() {
+int driver_version() {
+  void* driver = ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (driver == nullptr) return 0;
+  const auto get_version = reinterpret_cast<int (*)(int*)>(::dlsym(driver, "cuDriverGetVersion"));
+  int version = 0;
+  return get_version != nullptr && get_version(&version) == 0 ? version / 1000 : 0;
+}
+
+void* open_cupti(int driver_version) {
   if (const char* chosen = std::getenv("UNPIN_CUPTI_LIBRARY"); chosen != nullptr && *chosen != '\0')
     return ::dlopen(chosen, RTLD_LAZY);
-  for (const char* name : kNames) {
-    if (void* loaded = ::dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return loaded;
+  std::vector<std::string> names;
+  for (int version = std::min(driver_version, kNewestCupti); version >= kOldestCupti; --version)
+    names.push_back("libcupti.so." + std::to_string(version));
+  for (const std::string& name : names) {
+    if (void* loaded = ::dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return loaded;
   }
   for (const std::string& folder : folders_to_try()) {
-    for (const char* name : kNames) {
+    for (const std::string& name : names) {
       if (void* library = ::dlopen((folder + name).c_str(), RTLD_LAZY)) return library;
     }
   }

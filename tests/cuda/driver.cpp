@@ -140,6 +140,11 @@ CUresult cuInit(unsigned /*Flags*/) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int* driverVersion) {
+  *driverVersion = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSetCurrent(CUcontext ctx) {
   current_device = static_cast<int>(std::bit_cast<uint64_t>(ctx) - 1);
   return CUDA_SUCCESS;

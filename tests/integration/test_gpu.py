@@ -110,7 +110,7 @@ def test_with_no_source_but_the_heap_the_rest_is_unknown_and_not_zero(tmp_path):
 
 def test_a_file_from_before_says_that_it_has_no_sources():
     found = report("gpu", ROOT / "tests/data/version-1-tensors.unpin")
-    assert lines_of(found, "cuda:1")["pool/leaked"] == 4 * MIB
+    assert lines_of(found, "cuda:1")["tensors/leaked"] == 4 * MIB
     assert all("Take a new snapshot" in why for why in gaps_in(found).values())
     assert len(found["unknown"]) == 3
 

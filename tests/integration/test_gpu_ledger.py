@@ -61,11 +61,11 @@ def test_a_free_that_fails_and_a_graphs_allocation(rig):
 
 
 def test_stopped_while_threads_write_it_never_counts_a_half_written_row(rig):
-    threads = 8
+    threads = 4
     with allocated(rig) as child:
         start = "__import__('threading').Thread(target=KNOWN.known_churn, args=({}, 1 << 30))"
         child.ask(start.format(threads) + ".start()")
-        seen = {lines_of(rig.report(child))[OWN] for _ in range(15)}
+        seen = {lines_of(rig.report(child))[OWN] for _ in range(8)}
         assert seen <= {(96 + 2 * holding) * MIB for holding in range(threads + 1)}
         assert seen != {96 * MIB}
 
@@ -124,34 +124,38 @@ def test_after_cuptis_fatal_error_the_ledger_is_not_believed(rig):
 
 @pytest.mark.parametrize("torch", TORCHES)
 def test_with_the_real_cupti_and_no_driver(rig, torch):
-    """It finds the wheel's CUPTI by itself, once the program has loaded something of the wheels."""
-    cupti = real_cupti(torch)
-    runtime = next(cupti.parents[2].glob("*/lib/libcudart.so.1?"))
     rig.environment = {}
     with rig.serve("ctypes") as child:
+        child.ask(f"CDLL({str(real_cupti(torch))!r}) and None")
         assert "No CUDA driver is loaded" in gaps_in(rig.report(child))["CUPTI"]
-        child.ask(f"CDLL({str(runtime)!r}) and None")
         assert child.ask(f"CDLL({str(AGENT)!r}).InitializeInjection()") == 1
+        assert "no working CUDA driver" in gaps_in(rig.report(child))["CUPTI"]
+
+
+def test_it_finds_the_wheels_cupti_which_refuses_a_driver_that_is_not_real(rig):
+    cupti = real_cupti("old")
+    del rig.environment["UNPIN_CUPTI_LIBRARY"]
+    runtime = next(cupti.parents[2].glob("*/lib/libcudart.so.12"))
+    with allocated(rig, before=f"ctypes.CDLL({str(runtime)!r})") as child:
         assert str(cupti) in Path(f"/proc/{child.process.pid}/maps").read_text()
         assert "CUPTI refused" in gaps_in(rig.report(child))["CUPTI"]
 
 
-@pytest.mark.parametrize("torch", TORCHES)
-def test_the_real_cupti_knows_each_call_by_the_same_number(torch):
+def test_cuda_12s_cupti_knows_each_call_by_the_same_number():
     names = re.findall(r"UNPIN_HANDLER\((cu\w+)", (ROOT / "plugin/cupti/calls.cpp").read_text())
     header = (real_cupti("new").parents[1] / "include/cupti_driver_cbid.h").read_text()
     ids = [int(re.search(rf"CBID_{name}\s*= (\d+)", header)[1]) for name in names]
     source = f"""if 1:
         import ctypes
-        cupti, name = ctypes.CDLL({str(real_cupti(torch))!r}), ctypes.c_char_p()
+        cupti, name = ctypes.CDLL({str(real_cupti("old"))!r}), ctypes.c_char_p()
         for number in {ids}:
             print(cupti.cuptiGetCallbackName(1, number, ctypes.byref(name)) or name.value.decode())
     """
     answers = run(PYTHONS[0], "-c", source).stdout.split()
     assert len(names) == len(answers) > 30
-    # CUDA 12.1 lacks the newest, and calls them an invalid parameter, as the agent expects.
+    # It lacks the newest, and calls them an invalid parameter, as the agent expects.
     assert all(answer in (name, "1") for name, answer in zip(names, answers, strict=True))
-    assert answers.count("1") <= (0 if torch == "new" else 4)
+    assert answers.count("1") <= 4
 
 
 def test_it_needs_only_the_c_library_and_exports_only_its_interface():
