@@ -55,8 +55,9 @@ void count_repeats(Study& study, const Region& region, EdgeClassId id, DeviceHol
     if (holder.are_entries) held = std::move(entries);
   }
   holder.repeats = held.size();
-  holder.with_grad_fn = std::ranges::count_if(
-      held, [&](uint32_t node) { return has_grad_fn(snapshot, snapshot.shown(region.nodes[node])); });
+  holder.with_grad_fn = std::ranges::count_if(held, [&](uint32_t node) {
+    return has_grad_fn(snapshot, snapshot.shown(region.nodes[node]));
+  });
 }
 
 bool are_alike(const Snapshot& snapshot, const DeviceHolder& holder) {

@@ -22,7 +22,8 @@ struct Framework {
 
 constexpr Framework kTorch{"torch ", "PyTorch", "libc10_cuda"};
 constexpr Framework kJax{"jax ", "JAX", "/jax"};
-constexpr std::array kFrameworks{kTorch, kJax, Framework{"tensorflow ", "TensorFlow", "/tensorflow/"},
+constexpr std::array kFrameworks{kTorch, kJax,
+                                 Framework{"tensorflow ", "TensorFlow", "/tensorflow/"},
                                  Framework{"cupy ", "CuPy", "/cupy"}};
 
 bool is_from(const Framework& framework, const DriverBytes& allocations) {
@@ -137,7 +138,8 @@ class Breakdown {
         if (row.bytes != 0) apart_[row.kind].add(library_name(row), row.bytes);
       } else if (owner != unread.end()) {
         other_pool_bytes_ += row.bytes;
-        if (std::ranges::find(owners_, owner->name) == owners_.end()) owners_.push_back(owner->name);
+        if (std::ranges::find(owners_, owner->name) == owners_.end())
+          owners_.push_back(owner->name);
       } else {
         libraries_.add(library_name(row), row.bytes);
       }
@@ -178,12 +180,12 @@ class Breakdown {
     if (gpu_.ledger_gap) return std::nullopt;
     if (torch_bytes_ == reserved_bytes())
       return torch_bytes_ + other_pool_bytes_ + libraries_.total();
-    gaps_.push_back({"CUPTI",
-                     {fmt::format("The ledger has {} of the {} in PyTorch's pool on {}, so it has "
-                                  "missed some calls.",
-                                  format_bytes(torch_bytes_), format_bytes(reserved_bytes()),
-                                  account_.device),
-                      "Run the program without a profiler, which takes CUPTI over."}});
+    gaps_.push_back(
+        {"CUPTI",
+         {fmt::format("The ledger has {} of the {} in PyTorch's pool on {}, so it has "
+                      "missed some calls.",
+                      format_bytes(torch_bytes_), format_bytes(reserved_bytes()), account_.device),
+          "Run the program without a profiler, which takes CUPTI over."}});
     return std::nullopt;
   }
 
@@ -234,7 +236,8 @@ class Breakdown {
     add("pool", fmt::format("{}'s pool", fmt::join(owners_, "'s and ")), 2, whole, "CUPTI");
     add_tensors("pool", 3, loose_leaked_, loose_in_use_, "heap");
     add("pool/rest", "cached, or with no tensor", 3,
-        less(whole, loose_bytes(), "the tensors are more than their pool", "CUPTI"), "CUPTI − heap");
+        less(whole, loose_bytes(), "the tensors are more than their pool", "CUPTI"),
+        "CUPTI − heap");
   }
 
   const Study& study_;

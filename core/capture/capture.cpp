@@ -51,7 +51,8 @@ class TimedPause {
 };
 
 Result<> pause_between_collections(Target& target, const python::Interpreter& python,
-                                   Memory& memory, device::Probe& gpu, TimedPause& pause, Progress& progress) {
+                                   Memory& memory, device::Probe& gpu, TimedPause& pause,
+                                   Progress& progress) {
   int tries_for_allocator = 0;
   const auto deadline = Clock::now() + kLongestCollection;
   for (auto wait = 1ms;; wait = std::min(wait * 2, 16ms)) {
@@ -60,8 +61,10 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
     if (!mappings) return fail(mappings.error());
     memory.reset(std::move(*mappings));
     if (!python.is_collecting(memory)) {
-      // A thread can stay in the GPU's allocator for long, and the heap is worth reading without it.
-      if (!pause.is_ours() || ++tries_for_allocator > kMostTriesForAllocator || !gpu.is_mid_change())
+      // A thread can stay in the GPU's allocator for long, and the heap is worth reading without
+      // it.
+      if (!pause.is_ours() || ++tries_for_allocator > kMostTriesForAllocator ||
+          !gpu.is_mid_change())
         return {};
       pause.end();
       std::this_thread::sleep_for(wait);
@@ -112,6 +115,13 @@ void walk(Memory& memory, const python::Interpreter& python, std::span<const Reg
 
 }  // namespace
 
+Result<> check_readable(Target& target) {
+  return target.mappings().and_then([&](std::vector<Mapping> mappings) {
+    Memory memory(target, std::move(mappings));
+    return python::Interpreter::find(memory, target.pid()).map([](const python::Interpreter&) {});
+  });
+}
+
 Result<Snapshot> capture(Target& target, Progress& progress) {
   // Everything that can be refused or prepared is, before the target is stopped.
   Result<std::vector<Mapping>> mappings = target.mappings();
@@ -124,7 +134,8 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   if (const auto ranges = target.changeable_ranges(memory.mappings())) memory.prepare(*ranges);
 
   TimedPause pause;
-  if (const Result<> paused = pause_between_collections(target, *python, memory, gpu, pause, progress);
+  if (const Result<> paused =
+          pause_between_collections(target, *python, memory, gpu, pause, progress);
       !paused) {
     return fail(paused.error());
   }

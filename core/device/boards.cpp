@@ -40,7 +40,8 @@ Result<std::vector<const NvmlDevice*>> visible_devices(const Environment& enviro
     auto device = std::ranges::find_if(devices, [&](const NvmlDevice& each) {
       return name.starts_with("GPU-") && each.uuid.starts_with(name);
     });
-    if (const std::optional<uint64_t> index = parse_number(name); index && *index < devices.size()) {
+    if (const std::optional<uint64_t> index = parse_number(name);
+        index && *index < devices.size()) {
       if (!are_numbered_alike(environment, devices)) {
         return fail("This machine's GPUs differ, so CUDA's numbers for them need not be NVML's.",
                     "Start the program with CUDA_DEVICE_ORDER=PCI_BUS_ID.");

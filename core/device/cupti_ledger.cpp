@@ -14,9 +14,9 @@ namespace {
 using cupti::Kind;
 using cupti::Status;
 
-constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"", "plain", "stream-ordered", "virtual", "managed", "pinned", "registered", "imported",
-     "graph"});
+constexpr auto kKindNames =
+    std::to_array<std::string_view>({"", "plain", "stream-ordered", "virtual", "managed", "pinned",
+                                     "registered", "imported", "graph"});
 static_assert(kKindNames.size() == raw(Kind::Last) + 1);
 
 constexpr const char* kTurnOn =
@@ -53,8 +53,7 @@ Error why_not_recording(const cupti::Header& header) {
       return {"Another tool had subscribed to CUPTI, which allows only one.",
               "Run the program without Nsight, cuda-gdb or a framework's profiler."};
     case Status::Refused:
-      return {fmt::format("CUPTI refused the ledger with error {}.",
-                          header.code),
+      return {fmt::format("CUPTI refused the ledger with error {}.", header.code),
               "Check that `nvidia-smi` works, and that the driver is no older than CUPTI."};
     case Status::Stopped:
       return {fmt::format("CUPTI shut itself down with error {}, so the ledger is out of date.",
@@ -68,8 +67,9 @@ Error why_not_recording(const cupti::Header& header) {
                           format_count(cupti::kMostRows)),
               "Look earlier in the run."};
   }
-  return {"The ledger is loaded, but the CUDA driver has not started it.",
-          "Load it through CUDA_INJECTION64_PATH, and look again once the program has used the GPU."};
+  return {
+      "The ledger is loaded, but the CUDA driver has not started it.",
+      "Load it through CUDA_INJECTION64_PATH, and look again once the program has used the GPU."};
 }
 
 std::string device_name(int16_t device) {

@@ -86,7 +86,8 @@ struct Contents {
 
 void add_free_lists(Memory& memory, Address object, uint64_t size, Contents& contents) {
   for (uint64_t offset = 0; offset < size; offset += kWord) {
-    for (const Address value : tree_values(memory, object + offset).value_or(std::vector<Address>()))
+    for (const Address value :
+         tree_values(memory, object + offset).value_or(std::vector<Address>()))
       contents.pointers.push_back(memory.pointer(value));
   }
 }

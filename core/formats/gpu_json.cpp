@@ -1,7 +1,7 @@
 #include "formats/gpu_json.h"
 
 #include "formats/gpu_wording.h"
-#include "formats/tmp_writer.h"
+#include "formats/json_writer.h"
 
 namespace unpin {
 namespace {
@@ -42,14 +42,15 @@ Json pool_json(const PoolSummary& pool) {
 
 Json account_json(const DeviceAccount& account) {
   const auto holder_json = [&](const DeviceHolder& holder) {
-    return Json{{"label", holder.label},
-                {"kind", to_string(holder.kind)},
-                {"bytes", holder.bytes},
-                {"share", static_cast<double>(holder.bytes) / static_cast<double>(whole_of(account))},
-                {"buffers", holder.buffers.size()},
-                {"repeats", holder.repeats},
-                {"with_grad_fn", holder.with_grad_fn},
-                {"description", describe_holder(holder)}};
+    return Json{
+        {"label", holder.label},
+        {"kind", to_string(holder.kind)},
+        {"bytes", holder.bytes},
+        {"share", static_cast<double>(holder.bytes) / static_cast<double>(whole_of(account))},
+        {"buffers", holder.buffers.size()},
+        {"repeats", holder.repeats},
+        {"with_grad_fn", holder.with_grad_fn},
+        {"description", describe_holder(holder)}};
   };
   return {{"device", account.device},
           {"bytes", account.buffer_bytes},
@@ -74,25 +75,43 @@ Json process_json(const GpuProcess& process) {
           {"launcher_gone", or_null(process.launcher_is_gone)}};
 }
 
+Json report_json(const GpuReport& report) {
+  const std::optional<OutOfMemory>& error = report.out_of_memory;
+  return {
+      {"devices", array_of(report.devices, account_json)},
+      {"unknown", array_of(report.gaps, gap_json)},
+      {"out_of_memory", error ? Json{{"type", error->type}, {"message", error->message}} : Json()}};
+}
+
 }  // namespace
 
 std::string to_json(const Snapshot& snapshot, const GpuReport& report) {
-  const std::optional<OutOfMemory>& error = report.out_of_memory;
-  return Writer(snapshot).document(
-      {{"devices", array_of(report.devices, account_json)},
-       {"unknown", array_of(report.gaps, gap_json)},
-       {"out_of_memory", error ? Json{{"type", error->type}, {"message", error->message}} : Json()}},
-      snapshot.process.warnings);
+  return Writer(snapshot).document(report_json(report), snapshot.process.warnings);
 }
 
 std::string to_json(std::span<const ListedGpu> gpus) {
-  const auto gpu_json = [](const ListedGpu& gpu) {
+  const auto listed_json = [](const ListedGpu& gpu) {
     Json json = {{"index", gpu.index}};
     json.update(board_json(gpu.board));
     json["processes"] = array_of(gpu.processes, process_json);
     return json;
   };
-  return Json{{"schema", kSchema}, {"gpus", array_of(gpus, gpu_json)}}.dump(2) + "\n";
+  return document_without_process({{"gpus", array_of(gpus, listed_json)}});
+}
+
+Json gpu_json(const GpuMoment& moment) {
+  Json json = report_json(moment.gpu);
+  json["file"] = moment.file.empty() ? Json() : Json(moment.file);
+  return json;
+}
+
+Json gpu_json(std::span<const GpuChange> changes) {
+  return array_of(changes, [](const GpuChange& change) {
+    Json lines = array_of(change.lines, line_json);
+    for (size_t index = 0; index < lines.size(); ++index)
+      lines[index]["bytes_before"] = or_null(change.before[index]);
+    return Json{{"device", change.device}, {"lines", lines}};
+  });
 }
 
 }  // namespace unpin

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "formats/gpu_wording.h"
-#include "formats/tmp_page.h"
+#include "formats/growth_wording.h"
 
 namespace unpin {
 namespace {
@@ -19,15 +19,18 @@ void add_prose(Page& page, const std::string& text) {
   }
 }
 
-void add_lines(Page& page, std::span<const GpuLine> lines) {
+/// `changes` is empty, or has what to put after each line's amount.
+void add_lines(Page& page, std::span<const GpuLine> lines,
+               std::span<const std::string> changes = {}) {
   std::vector<std::string> labels = tree_strokes(lines);
   size_t width = 0;
   for (size_t index = 0; index < lines.size(); ++index)
     width = std::max(width, count_characters(labels[index] += lines[index].label));
   for (size_t index = 0; index < lines.size(); ++index) {
     const GpuLine& line = lines[index];
-    const std::string text =
-        fmt::format("{:>12}  {}", amount_of(line), padded(labels[index], width));
+    const std::string text = fmt::format(
+        "{:>12}{}  {}", amount_of(line),
+        changes.empty() ? "" : fmt::format("{:>13}", changes[index]), padded(labels[index], width));
     const bool is_leak = line.id.ends_with("/leaked") && line.bytes != 0;
     page.line(fmt::format("{}  {}", is_leak ? page.paint(kRed, text) : text,
                           page.paint(kDim, line.source)));
@@ -57,9 +60,9 @@ std::string launcher_word(const GpuProcess& process) {
 void add_processes(Page& page, std::span<const GpuProcess> processes) {
   constexpr size_t kLongestCommand = 60;
   constexpr std::string_view kRow = "{:>10}  {:>10}  {:>4}  {:<8}  {}";
-  page.line(processes.empty()
-                ? "  NVML lists no process on it."
-                : page.paint(kDim, fmt::format(kRow, "PID", "MEMORY", "RANK", "LAUNCHER", "COMMAND")));
+  page.line(processes.empty() ? "  NVML lists no process on it."
+                              : page.paint(kDim, fmt::format(kRow, "PID", "MEMORY", "RANK",
+                                                             "LAUNCHER", "COMMAND")));
   for (const GpuProcess& process : processes) {
     const std::string text =
         fmt::format(kRow, process.pid, process.bytes ? format_bytes(*process.bytes) : "unknown",
@@ -70,10 +73,7 @@ void add_processes(Page& page, std::span<const GpuProcess> processes) {
   }
 }
 
-}  // namespace
-
-std::string to_text(const Snapshot& snapshot, const GpuReport& report, Colour colour) {
-  Page page(snapshot, colour);
+void add_report(Page& page, const GpuReport& report) {
   page.heading();
   if (report.out_of_memory)
     page.line(page.paint(kRed, "Taken at " + describe_error(*report.out_of_memory)));
@@ -94,8 +94,46 @@ std::string to_text(const Snapshot& snapshot, const GpuReport& report, Colour co
   }
   for (const GpuGap& gap : report.gaps)
     add_prose(page, fmt::format("{}: {} {}", gap.source, gap.why.cause, gap.why.remedy));
+}
+
+}  // namespace
+
+std::string to_text(const Snapshot& snapshot, const GpuReport& report, Colour colour) {
+  Page page(snapshot, colour);
+  add_report(page, report);
   page.warnings(snapshot.process.warnings);
   return page.take();
+}
+
+std::string to_text(const GpuMoment& moment, Colour colour) {
+  constexpr size_t kMostFindings = 3;
+  Page page(*moment.snapshot, colour);
+  add_report(page, moment.gpu);
+  const std::vector<Finding>& findings = moment.leaks.findings;
+  for (size_t index = 0; index < std::min(kMostFindings, findings.size()); ++index)
+    page.finding(fmt::format("#{} ", index + 1), findings[index]);
+  if (!moment.file.empty()) {
+    page.line();
+    page.line(fmt::format("The snapshot is in {}, for `unpin leaks` and `unpin view`.",
+                          printable(moment.file)));
+  }
+  page.warnings(moment.leaks.warnings);
+  return page.take();
+}
+
+void write_gpu_changes(Page& page, std::span<const GpuChange> changes) {
+  for (const GpuChange& change : changes) {
+    std::vector<std::string> differences(change.lines.size());
+    for (size_t index = 0; index < differences.size(); ++index) {
+      const std::optional<uint64_t> now = change.lines[index].bytes, before = change.before[index];
+      if (!now || now == before) continue;
+      differences[index] =
+          before ? signed_bytes(static_cast<int64_t>(*now - *before)) : "was unknown";
+    }
+    page.line();
+    page.line(page.paint(kBold, change.device) + " at the last step, and since the warm-up");
+    add_lines(page, change.lines, differences);
+  }
 }
 
 std::string to_text(std::span<const ListedGpu> gpus, Colour colour) {

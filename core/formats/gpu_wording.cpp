@@ -8,9 +8,9 @@ namespace unpin {
 namespace {
 
 std::string describe_pool(const PoolSummary& pool) {
-  std::string text =
-      fmt::format("PyTorch has {} allocated and {} reserved, in {}", format_bytes(pool.allocated_bytes),
-                  format_bytes(pool.reserved_bytes), counted(pool.segments, "segment"));
+  std::string text = fmt::format(
+      "PyTorch has {} allocated and {} reserved, in {}", format_bytes(pool.allocated_bytes),
+      format_bytes(pool.reserved_bytes), counted(pool.segments, "segment"));
   if (pool.expandable_segments != 0)
     text += fmt::format(" ({} expandable)", format_count(pool.expandable_segments));
   if (pool.private_pools != 0) {
@@ -30,7 +30,8 @@ std::string effect_of_empty_cache(const PoolSummary& pool) {
                                        format_bytes(pool.empty_cache_frees));
   if (pool.cached_bytes == 0) return text + ": nothing is cached.";
   if (stuck == 0) return text + ".";
-  text += fmt::format("; {} of the cache is in segments that are still in use.", format_bytes(stuck));
+  text +=
+      fmt::format("; {} of the cache is in segments that are still in use.", format_bytes(stuck));
   const bool is_fragmented = stuck > pool.reserved_bytes / 4 && pool.fragmentation() > 0.5 &&
                              pool.expandable_segments == 0 && pool.private_bytes < stuck / 2;
   return is_fragmented ? text + " Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True." : text;
@@ -49,9 +50,8 @@ std::string effect_of_collection(const DeviceAccount& account) {
 }  // namespace
 
 std::string describe_board(const Board& board) {
-  const uint64_t free = board.total_bytes - std::min(board.total_bytes, board.used_bytes);
   return fmt::format("{} · {}, of which {} is free", board.name, format_bytes(board.total_bytes),
-                     format_bytes(free));
+                     format_bytes(board.free_bytes()));
 }
 
 std::string amount_of(const GpuLine& line) {
@@ -102,12 +102,14 @@ std::string describe_holder(const DeviceHolder& holder) {
     text = fmt::format("{} × {}", format_count(holder.repeats), text);
   }
   if (holder.repeats == 1)
-    return fmt::format("{}, {}{}", text, buffers, holder.with_grad_fn == 1 ? ", with a `grad_fn`" : "");
+    return fmt::format("{}, {}{}", text, buffers,
+                       holder.with_grad_fn == 1 ? ", with a `grad_fn`" : "");
   text += fmt::format(", {}{} each", holder.are_alike ? "" : "on average ",
                       format_bytes(holder.bytes / holder.repeats));
   if (holder.with_grad_fn == 0) return text;
-  return fmt::format("{}, {} with a `grad_fn`", text,
-                     holder.with_grad_fn == holder.repeats ? "all" : format_count(holder.with_grad_fn));
+  return fmt::format(
+      "{}, {} with a `grad_fn`", text,
+      holder.with_grad_fn == holder.repeats ? "all" : format_count(holder.with_grad_fn));
 }
 
 std::string describe_error(const OutOfMemory& error) {

@@ -65,6 +65,8 @@ struct Board {
   uint64_t total_bytes = 0;
   uint64_t used_bytes = 0;  // by every process
   std::optional<uint64_t> process_bytes;
+
+  uint64_t free_bytes() const { return used_bytes < total_bytes ? total_bytes - used_bytes : 0; }
 };
 
 /// The error that a snapshot was taken at.
@@ -86,6 +88,10 @@ struct GpuState {
   std::vector<PoolBlock> blocks;  // by segment, then by address; together they fill each segment
 
   std::optional<OutOfMemory> out_of_memory;
+
+  /// What PyTorch can still get on a device: the free memory and its own cache. Nothing unless both
+  /// are known.
+  std::optional<uint64_t> room_on(std::string_view device) const;
 
   /// Whether the blocks tile the segments, as analysis takes for granted.
   bool is_sound() const;

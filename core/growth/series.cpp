@@ -54,9 +54,11 @@ void Series::add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& 
   LeakReport report = find_leaks(study, {.all = true});
   advise(*snapshot, report.findings);
   Census census(*snapshot, study.ownership(), progress);
+  gpu_ = account_for_gpus(study, 0);
 
   const bool is_baseline = steps_.empty() || step.is_warmup;
   if (is_baseline) baseline_ = steps_.size();
+  if (is_baseline) gpu_at_baseline_ = gpu_;
   if (last_ != nullptr) compare_processes(snapshot->process);
   step.captured_at = snapshot->process.captured_at;
   step.objects = snapshot->node_count();
@@ -98,7 +100,8 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
     change.signature = peak.signature;
     step.changes.push_back(std::move(change));
   }
-  if (is_baseline) std::erase_if(peaks_, [&](const auto& peak) { return !tallies.contains(peak.first); });
+  if (is_baseline)
+    std::erase_if(peaks_, [&](const auto& peak) { return !tallies.contains(peak.first); });
   by_signature_.add(step.number, std::move(tallies), is_baseline);
 }
 
@@ -117,7 +120,8 @@ void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) 
       return known.label.find(name + "[") != std::string::npos;
     };
     if (std::ranges::none_of(of_buffers, names_it))
-      step.changes.push_back({.label = name, .entries = difference(place.tally.entries, before.entries)});
+      step.changes.push_back(
+          {.label = name, .entries = difference(place.tally.entries, before.entries)});
   }
   by_place_.add(step.number, census_->tallies(), is_baseline);
 }

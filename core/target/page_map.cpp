@@ -57,7 +57,8 @@ bool PageMap::scan(AddressRange range, std::vector<AddressRange>& touched) const
                         .any_of = kPresentOrSwapped};
     const int count = ::ioctl(file_.descriptor(), _IOWR('f', 16, ScanRequest), &request);
     if (count < 0 || request.stopped_at <= next) return false;
-    for (const ScanRegion& region : std::span(regions).first(count)) touched.push_back(region.range);
+    for (const ScanRegion& region : std::span(regions).first(count))
+      touched.push_back(region.range);
     next = request.stopped_at;
   }
   return true;

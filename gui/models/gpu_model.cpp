@@ -107,8 +107,8 @@ QVariant GpuModel::data(const QModelIndex& index, int role) const {
     return bold;
   }
   if (role != Qt::DisplayRole) return {};
-  const std::array<std::string, ColumnCount> cells{std::string(size_t{4} * row.depth, ' ') + row.what,
-                                                   row.bytes, "", row.source};
+  const std::array<std::string, ColumnCount> cells{
+      std::string(size_t{4} * row.depth, ' ') + row.what, row.bytes, "", row.source};
   return to_qt(cells[index.column()]);
 }
 

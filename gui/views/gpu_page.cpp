@@ -26,7 +26,8 @@ class ShareBar : public QStyledItemDelegate {
     painter->fillRect(bar, theme().tint(theme().dim, 0.15F));
     if (share.toDouble() == 0) return;
     bar.setWidth(std::max(1.0, bar.width() * share.toDouble()));
-    painter->fillRect(bar, index.data(GpuModel::kIsLeakRole).toBool() ? theme().cut : theme().accent);
+    painter->fillRect(bar,
+                      index.data(GpuModel::kIsLeakRole).toBool() ? theme().cut : theme().accent);
   }
 };
 
@@ -80,7 +81,8 @@ void GpuPage::show_remarks() {
   QStringList remarks;
   QStringList gaps;
   if (report == nullptr) {
-    remarks << (model_->is_loading() ? "Adding up…" : "Cancelled. Return to this tab to try again.");
+    remarks << (model_->is_loading() ? "Adding up…"
+                                     : "Cancelled. Return to this tab to try again.");
   } else {
     if (report->devices.empty()) remarks << to_qt(why_no_device(*report));
     for (const DeviceAccount& account : report->devices) {

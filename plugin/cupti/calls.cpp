@@ -129,7 +129,7 @@ void handle(const Call& call) {
 }
 
 #define UNPIN_HANDLER(function, when, action) \
-  Handler{CUPTI_DRIVER_TRACE_CBID_##function, handle<When::when, function##_params, action>}
+  Handler { CUPTI_DRIVER_TRACE_CBID_##function, handle<When::when, function##_params, action> }
 
 constexpr std::array kHandlers{
     UNPIN_HANDLER(cuMemAlloc_v2, OnSuccess, kPlain),

@@ -172,7 +172,8 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice /*dev*/, unsigned* /*flags*/, int* 
 
 CUresult cuDevicePrimaryCtxReset(CUdevice dev) {
   const CUpti_ResourceData data{.context = context_of(dev)};
-  cupti_double_report(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &data);
+  cupti_double_report(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                      &data);
   const std::scoped_lock lock(machine.mutex);
   for (const auto& [key, piece] : std::map(machine.live)) {
     if (piece.device == dev && piece.ends_with_context) give_back(key);

@@ -1,4 +1,5 @@
-// Functions that succeed and do nothing. No header is included, so their parameters can be left out.
+// Functions that succeed and do nothing. No header is included, so their parameters can be left
+// out.
 #define INERT(name) \
   extern "C" int name() { return 0; }
 

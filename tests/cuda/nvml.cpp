@@ -27,7 +27,9 @@ std::map<unsigned, uint64_t> bytes_by_process(nvmlDevice_t device) {
 
 }  // namespace
 
-nvmlReturn_t nvmlInit() { return folder() == nullptr ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS; }
+nvmlReturn_t nvmlInit() {
+  return folder() == nullptr ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS;
+}
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 const char* nvmlErrorString(nvmlReturn_t /*result*/) { return "Driver Not Loaded"; }
 

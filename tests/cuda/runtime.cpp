@@ -128,7 +128,8 @@ cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t stream, cudaStreamCaptureSt
   return cudaStreamIsCapturing(stream, status);
 }
 
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* captureStatus_out,
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
+                                     cudaStreamCaptureStatus* captureStatus_out,
                                      unsigned long long* id_out, cudaGraph_t* /*graph_out*/,
                                      const cudaGraphNode_t** /*dependencies_out*/,
                                      const cudaGraphEdgeData** /*edgeData_out*/,

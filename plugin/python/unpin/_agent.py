@@ -52,6 +52,10 @@ def start(folder: str, packages: str) -> None:
     write("started", "")
     if os.path.exists(os.path.join(folder, "socket")):
         MARKER.channel = Channel(folder)
+    if os.path.exists(os.path.join(folder, "on-oom")):
+        from . import _oom
+
+        _oom.install()
     with open(os.path.join(folder, "where"), "rb") as file:
         where = os.fsdecode(file.read())
     place = None

@@ -107,7 +107,7 @@ def out_of_memory(rig: Rig) -> str:
     """`unpin run --on-oom` on a full device."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "report.json")
-        options = ("--on-oom", "--cupti", "--json", "--output", output)
+        options = ("--on-oom", "--cupti", "--json", "--output", output, "--save", folder)
         done = rig.unpin("run", *options, "--", rig.python, HERE / "oom_program.py")
         if not output.exists():
             raise Mismatch(done.stderr.strip())

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "analysis/leaks.h"
+#include "base/file.h"
+#include "commands/verbs.h"
+#include "formats/text_page.h"
+
+// What most verbs begin and end with.
+namespace unpin {
+
+Result<Snapshot> open_source(const Request& request, Host& host);
+
+inline LeakOptions leak_options(const Request& request) {
+  return {.min_bytes = request.min_bytes.value_or(LeakOptions().min_bytes), .all = request.all};
+}
+
+/// Refuses an --output that cannot be written, before work that could not be done again.
+Result<> check_output(const Request& request);
+
+inline Colour colour_for(const Request& request, const Host& host) {
+  return Colour{request.output.empty() && host.shows_colour()};
+}
+
+/// To --output, or else to the host.
+inline Result<ExitStatus> deliver(const std::string& text, const Request& request, Host& host,
+                                  ExitStatus status = ExitStatus::Done) {
+  if (!request.output.empty())
+    return write_atomically(request.output, text).map([&] { return status; });
+  host.print(text);
+  return status;
+}
+
+template <typename Report>
+Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request,
+                           Host& host, ExitStatus status = ExitStatus::Done) {
+  return deliver(request.json ? to_json(snapshot, report)
+                              : to_text(snapshot, report, colour_for(request, host)),
+                 request, host, status);
+}
+
+}  // namespace unpin
