@@ -26,7 +26,9 @@ class Gpu : public Viewer {
 
   int row_of(const std::string& words) const {
     const Strings rows = column("gpu");
-    const auto has_them = [&](const std::string& row) { return row.find(words) != std::string::npos; };
+    const auto has_them = [&](const std::string& row) {
+      return row.find(words) != std::string::npos;
+    };
     return static_cast<int>(std::ranges::find_if(rows, has_them) - rows.begin());
   }
 

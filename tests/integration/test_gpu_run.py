@@ -16,7 +16,7 @@ def launch(folder, python, source, *options, on_gpu=False):
 
 def test_torchs_error_is_seen_before_a_handler_frees_the_evidence(tmp_path):
     assert checks.out_of_memory(rig_in(tmp_path, TORCHES["old"])) == (
-        "36 entries in `evaluate local outputs`, 102.4 MiB each, all with a `grad_fn`"
+        "36 entries in `evaluate() local outputs`, 102.4 MiB each, all with a `grad_fn`"
     )
 
 
@@ -93,7 +93,7 @@ def test_the_other_frameworks_errors_and_not_their_like(error, tmp_path):
     assert gpu["out_of_memory"]["type"] == error
     assert (tmp_path / gpu["file"]).parent == tmp_path / "saved"
     holder = gpu["devices"][0]["holders"][0]
-    assert holder["description"] == "6 entries in `evaluate local outputs`, 1.0 MiB each"
+    assert holder["description"] == "6 entries in `evaluate() local outputs`, 1.0 MiB each"
 
 
 def test_a_program_that_does_not_run_out_runs_as_before(tmp_path):

@@ -38,18 +38,20 @@ class Model {
 
   Model() { slots_.back().distance = 0; }
 
-  void add_segment(const std::vector<std::pair<State, uint64_t>>& parts, bool is_expandable = false) {
+  void add_segment(const std::vector<std::pair<State, uint64_t>>& parts,
+                   bool is_expandable = false) {
     Block* previous = nullptr;
     if (is_expandable) expandable_ = {0, 0, next_data_, 20 * kMiB};
     count(kSegments, uint64_t{!is_expandable});
     for (const auto& [state, size] : parts) {
-      Block& block = blocks.emplace_back(Block{.size = size,
-                                               .pool = &allocator_.free,
-                                               .data = next_data_,
-                                               .allocated = state == Allocated,
-                                               .mapped = state != Unmapped,
-                                               .previous = previous,
-                                               .expandable = is_expandable ? &expandable_ : nullptr});
+      Block& block =
+          blocks.emplace_back(Block{.size = size,
+                                    .pool = &allocator_.free,
+                                    .data = next_data_,
+                                    .allocated = state == Allocated,
+                                    .mapped = state != Unmapped,
+                                    .previous = previous,
+                                    .expandable = is_expandable ? &expandable_ : nullptr});
       if (previous != nullptr) previous->next = &block;
       previous = &block;
       next_data_ += size;
@@ -102,7 +104,8 @@ class Model {
   };
 
   void count(Counter counter, uint64_t amount) {
-    for (const size_t pool : {0, 2}) allocator_.stats.at(kExtra + counter * 12 + pool * 4) += amount;
+    for (const size_t pool : {0, 2})
+      allocator_.stats.at(kExtra + counter * 12 + pool * 4) += amount;
   }
 
   std::array<Slot, 20> slots_;
@@ -157,7 +160,8 @@ TYPED_TEST(AllocatorWalk, IsRightOrGivesNothingWhicheverWordIsDamaged) {
   for (int round = 0; round < 100; ++round) {
     auto& block = this->model.blocks[random() % this->model.blocks.size()];
     const auto whole = block;
-    reinterpret_cast<uint64_t*>(&block)[random() % (sizeof block / 8)] ^= uint64_t{1} << random() % 48;
+    reinterpret_cast<uint64_t*>(&block)[random() % (sizeof block / 8)] ^= uint64_t{1}
+                                                                          << random() % 48;
     const auto segments = this->model.read();
     block = whole;
     if (!segments) continue;

@@ -41,7 +41,8 @@ TEST(Boards, AreMatchedByUuidOrByBusOrderAndNeverGuessed) {
 }
 
 TEST(GpuProcess, LauncherIsGoneOnlyWhenAnotherHasAdoptedTheWorker) {
-  const std::filesystem::path root = ::testing::TempDir() + "unpin-job-" + std::to_string(::getpid());
+  const std::filesystem::path root =
+      ::testing::TempDir() + "unpin-job-" + std::to_string(::getpid());
   const auto add = [&](int pid, int parent, const std::string& name, const std::string& variables) {
     const std::filesystem::path folder = root / "proc" / std::to_string(pid);
     std::filesystem::create_directories(folder);
@@ -49,7 +50,9 @@ TEST(GpuProcess, LauncherIsGoneOnlyWhenAnotherHasAdoptedTheWorker) {
     std::ofstream(folder / "comm") << name << "\n";
     std::ofstream(folder / "environ") << variables;
   };
-  const auto is_gone = [&](int pid) { return device::describe_process(pid, root).launcher_is_gone; };
+  const auto is_gone = [&](int pid) {
+    return device::describe_process(pid, root).launcher_is_gone;
+  };
   const std::string worker = "NODE_RANK=9\0RANK=3\0LOCAL_RANK=1\0"s;
   add(1, 0, "torchrun", "");
   add(10, 1, "bash", worker);
@@ -93,7 +96,8 @@ GpuReport report_on(const Snapshot& snapshot) {
 
 auto in_mebibytes(std::span<const GpuLine> lines) {
   std::vector<std::pair<std::string, int64_t>> figures;
-  for (const GpuLine& line : lines) figures.emplace_back(line.label, line.bytes ? *line.bytes / kMiB : -1);
+  for (const GpuLine& line : lines)
+    figures.emplace_back(line.label, line.bytes ? *line.bytes / kMiB : -1);
   return figures;
 }
 
@@ -133,7 +137,8 @@ TEST(GpuChange, AnAbsentLineIsZeroUnlessItsSourceWasMissing) {
 
   without_nccl.driver.clear();
   without_nccl.ledger_gap = Error{"It is off.", "Turn it on."};
-  EXPECT_EQ(compare_gpus(report_on(with_jax(without_nccl)), with).at(0).before.back(), std::nullopt);
+  EXPECT_EQ(compare_gpus(report_on(with_jax(without_nccl)), with).at(0).before.back(),
+            std::nullopt);
 }
 
 TEST(GpuState, SurvivesTheFileWhichRefusesBlocksThatDoNotFit) {

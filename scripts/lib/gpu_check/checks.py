@@ -114,7 +114,7 @@ def out_of_memory(rig: Rig) -> str:
         report = json.loads(output.read_text())["gpu"]
     expect_all_known(report)
     holder = report["devices"][0]["holders"][0]
-    expect("the holder", holder["label"], "evaluate local outputs")
+    expect("the holder", holder["label"], "evaluate() local outputs")
     expect("those with a grad_fn", holder["with_grad_fn"], holder["repeats"])
     return str(holder["description"])
 

@@ -9,7 +9,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from checks import CHECKS
 from rig import HERE, Mismatch, Rig
@@ -70,7 +69,9 @@ def main() -> int:
             is_right, result = run(checks[name], rig, left)
             passed += is_right
             took = time.monotonic() - before
-            print(f"{'ok' if is_right else 'FAIL':4}  {name:13} {took:3.0f} s  {result}", flush=True)
+            print(
+                f"{'ok' if is_right else 'FAIL':4}  {name:13} {took:3.0f} s  {result}", flush=True
+            )
     print(f"{passed} of {len(names)} passed, in {time.monotonic() - started:.0f} s")
     return 0 if passed == len(names) else 1
 
