@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/delivery.h"
+#include "commands/gpu.h"
 #include "commands/step_verbs.h"
 #include "commands/view.h"
 #include "formats/dot.h"
@@ -218,6 +219,10 @@ std::span<const Verb> verbs() {
            "It reports after --steps, when the process ends, or at Ctrl-C.",
            growth().set(Pid).set(Warmup).set(Pace).set(Save).set(Watch), run_watch,
            "--pid PID [OPTIONS]"},
+      Verb{
+          "gpu", "Show where each byte of device memory is", "",
+          "With no SOURCE it lists the processes on each GPU. --limit is of each device's holders.",
+          Flags(Limit).set(NoSource), run_gpu},
   };
   return kVerbs;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "base/result.h"
 
 namespace unpin {
+
+/// The bin/ that this program is in, or that is beside this plugin's lib/.
+std::filesystem::path folder_of_programs();
 
 /// The path of `unpin-viewer`: beside this program or plugin, or else on the PATH.
 Result<std::string> find_viewer();

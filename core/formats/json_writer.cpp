@@ -47,10 +47,15 @@ Json accounting_json(const Accounting& sum) {
           {"lost_references", sum.lost_references}};
 }
 
+std::string document_without_process(const Json& body) {
+  Json json = {{"schema", kSchema}};
+  json.update(body);
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
 std::string Writer::document(const Json& body, const std::vector<std::string>& warnings) const {
   const ProcessInfo& process = snapshot_.process;
-  Json json = {{"schema", kSchema},
-               {"process",
+  Json json = {{"process",
                 {{"pid", process.pid},
                  {"python", process.python},
                  {"runtimes", process.runtimes},
@@ -61,7 +66,7 @@ std::string Writer::document(const Json& body, const std::vector<std::string>& w
                  {"paused_ms", static_cast<double>(process.paused_microseconds) / 1000}}},
                {"warnings", warnings}};
   json.update(body);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return document_without_process(json);
 }
 
 Json Writer::device(const DeviceBytes& total) const {

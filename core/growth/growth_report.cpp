@@ -134,7 +134,8 @@ class GrowthJudge {
       if (is_host(snapshot_, part.device)) {
         on_host += rate;
       } else if (const std::optional<uint64_t> size = device_capacity(snapshot_, device)) {
-        consider(device, *size - std::min(*size, series_.steps().back().bytes_on(device)), rate);
+        const uint64_t tensors = std::min(*size, series_.steps().back().bytes_on(device));
+        consider(device, snapshot_.gpu->room_on(device).value_or(*size - tensors), rate);
       }
     }
     consider("cpu", options_.host_room, on_host);

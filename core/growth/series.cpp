@@ -54,9 +54,11 @@ void Series::add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& 
   LeakReport report = find_leaks(study, {.all = true});
   advise(*snapshot, report.findings);
   Census census(*snapshot, study.ownership(), progress);
+  gpu_ = account_for_gpus(study, 0);
 
   const bool is_baseline = steps_.empty() || step.is_warmup;
   if (is_baseline) baseline_ = steps_.size();
+  if (is_baseline) gpu_at_baseline_ = gpu_;
   if (last_ != nullptr) compare_processes(snapshot->process);
   step.captured_at = snapshot->process.captured_at;
   step.objects = snapshot->node_count();

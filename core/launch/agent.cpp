@@ -47,7 +47,9 @@ Agent::Agent(std::string folder, std::string where)
     : folder_(std::move(folder)), where_(std::move(where)) {}
 
 Agent::Agent(Agent&& other) noexcept
-    : folder_(std::exchange(other.folder_, "")), where_(std::move(other.where_)) {}
+    : folder_(std::exchange(other.folder_, "")),
+      where_(std::move(other.where_)),
+      variables_(std::move(other.variables_)) {}
 
 Agent::~Agent() {
   std::error_code ignored;
@@ -88,6 +90,11 @@ void Agent::enter(Environment& environment) const {
     set_variable(environment, "UNPIN_PYTHONPATH", own);
   }
   set_variable(environment, "PYTHONPATH", path);
+  for (const auto& [name, value] : variables_) set_variable(environment, name, value);
+}
+
+void Agent::add_variable(std::string name, std::string value) {
+  variables_.emplace_back(std::move(name), std::move(value));
 }
 
 bool Agent::has_started() const { return ::access((folder_ + "/started").c_str(), F_OK) == 0; }
