@@ -65,7 +65,9 @@ StepsReport report_on(const Series& series, const Request& request, GrowthOption
                       Progress& progress) {
   options.leaks = leak_options(request);
   options.only = request.only;
-  return {judge_growth(series, options, progress), {}, {}, request.all};
+  StepsReport report{judge_growth(series, options, progress), {}, {}, request.all};
+  report.gpu_changes = series.gpu_changes();
+  return report;
 }
 
 Result<ExitStatus> deliver_steps(const Series& series, const StepsReport& report,

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "commands/debuggee.h"
 #include "commands/delivery.h"
+#include "commands/last_look.h"
 #include "commands/step_verbs.h"
 #include "formats/step_files.h"
 
@@ -23,6 +24,7 @@ Result<Debuggee*> debuggee_of(Host& host, std::string_view verb) {
 Result<> begin(const Request& request, std::span<const std::string> command, Debuggee& debuggee) {
   Result<Agent> agent = Agent::unpack(request.at);
   if (!agent) return fail(agent.error());
+  if (Result<> prepared = prepare_for_gpu(request, *agent); !prepared) return prepared;
   Result<Recorder> recorder = Recorder::open(
       request.warmup.value_or(1), request.save.empty() ? agent->folder() + "/steps" : request.save);
   if (!recorder) return fail(recorder.error());
@@ -89,6 +91,8 @@ Result<ExitStatus> run_in_debugger(const Request& request, Host& host) {
                             request.prove ? "prove" : "every"),
                 "Leave it out, or give the same command to build/bin/unpin.");
   }
+  if (request.on_oom)
+    return fail("--on-oom is for a shell.", "Give the same command to build/bin/unpin.");
   if (debuggee.live_process() != 0)
     return fail("LLDB has a process already.", "End it with `process kill`, or use `unpin step`.");
   return check_output(request)

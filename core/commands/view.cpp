@@ -21,7 +21,7 @@ class StopAtOnce final : public Progress {
 
 }  // namespace
 
-Result<std::string> find_viewer() {
+fs::path folder_of_programs() {
   std::error_code ignored;
   fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
   Dl_info self{};
@@ -29,6 +29,11 @@ Result<std::string> find_viewer() {
       std::string_view(self.dli_fname).ends_with(".so")) {
     folder = fs::weakly_canonical(self.dli_fname, ignored).parent_path().parent_path() / "bin";
   }
+  return folder;
+}
+
+Result<std::string> find_viewer() {
+  const fs::path folder = folder_of_programs();
   if (std::optional<std::string> viewer = find_program("unpin-viewer", {folder}))
     return std::move(*viewer);
   return fail(fmt::format("unpin-viewer is neither in {} nor on the PATH.", folder.string()),

@@ -16,6 +16,7 @@ Json array_of(const Items& items, Convert convert) {
 }
 
 Json accounting_json(const Accounting& sum);
+std::string document_without_process(const Json& body);
 
 /// The parts that JSON reports are made of.
 class Writer {

@@ -1,3 +1,4 @@
+#include "formats/gpu_json.h"
 #include "formats/json_writer.h"
 #include "formats/steps_report.h"
 
@@ -37,6 +38,10 @@ Json proof_json(const Proof& proof) {
           {"obstacle", or_null(proof.obstacle)}};
 }
 
+Json program_json(const ProgramEnd& end) {
+  return {{"status", end.status}, {"signal", end.signal}, {"ended_by_unpin", end.by_unpin}};
+}
+
 }  // namespace
 
 std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
@@ -44,13 +49,25 @@ std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
   Json body = writer.leaks(report);
   body["judged_steps"] = report.judged_steps;
   body["steps"] = array_of(report.steps, step_json);
-  if (report.program) {
-    body["program"] = {{"status", report.program->status},
-                       {"signal", report.program->signal},
-                       {"ended_by_unpin", report.program->by_unpin}};
-  }
+  body["gpu_changes"] = gpu_json(report.gpu_changes);
+  if (report.moment) body["gpu"] = gpu_json(*report.moment);
+  if (report.program) body["program"] = program_json(*report.program);
   if (report.proofs) body["proofs"] = array_of(*report.proofs, proof_json);
   return writer.document(body, report.warnings);
+}
+
+std::string to_json(const SteplessReport& report) {
+  const Json program = program_json(report.program);
+  if (!report.moment) {
+    const Json none = Json::array();
+    return document_without_process(
+        {{"warnings", none}, {"devices", none}, {"findings", none}, {"program", program}});
+  }
+  const Writer writer(*report.moment->snapshot);
+  Json body = writer.leaks(report.moment->leaks);
+  body["gpu"] = gpu_json(*report.moment);
+  body["program"] = program;
+  return writer.document(body, report.moment->leaks.warnings);
 }
 
 }  // namespace unpin

@@ -64,6 +64,10 @@ class GrowthJudge {
   Finding* finding_behind(const GrowingPlace& place) {
     for (Finding& finding : report_.findings) {
       if (finding.bytes == 0 || !grows(finding)) continue;
+      const auto is_at_place = [&](NodeId node) {
+        return std::ranges::binary_search(place.buffers, node);
+      };
+      if (std::ranges::any_of(finding.targets, is_at_place)) return &finding;
       const auto [entry, is_new] = holders_.try_emplace(finding.signature);
       if (is_new) entry->second = study_.region_of(finding.targets).nodes;
       const auto holds = [&, &nodes = entry->second](NodeId node) {
@@ -130,7 +134,8 @@ class GrowthJudge {
       if (is_host(snapshot_, part.device)) {
         on_host += rate;
       } else if (const std::optional<uint64_t> size = device_capacity(snapshot_, device)) {
-        consider(device, *size - std::min(*size, series_.steps().back().bytes_on(device)), rate);
+        const uint64_t tensors = std::min(*size, series_.steps().back().bytes_on(device));
+        consider(device, snapshot_.gpu->room_on(device).value_or(*size - tensors), rate);
       }
     }
     consider("cpu", options_.host_room, on_host);

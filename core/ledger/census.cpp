@@ -23,7 +23,8 @@ class Census {
     for (const Pool& pool : heap_.pools()) {
       progress.at("listing untracked objects");
       for (uint64_t index = 0; index < pool.blocks; ++index) {
-        if (!pool.is_known_free(index) && !is_accounted_for(walker_, pool[index])) look_for_python_object(pool[index]);
+        if (!pool.is_known_free(index) && !is_accounted_for(walker_, pool[index]))
+          look_for_python_object(pool[index]);
       }
     }
     constexpr uint64_t kLargestPooled = 512;

@@ -43,8 +43,12 @@ std::vector<AddressRange> anonymous_spans(const Memory& memory) {
 
 }  // namespace
 
-HeapMap::HeapMap(Memory& memory, const python::Layout& layout, std::vector<AddressRange> ignored, Progress& progress)
-    : memory_(memory), pool_size_(layout.pool_size), progress_(progress), ignored_(std::move(ignored)) {
+HeapMap::HeapMap(Memory& memory, const python::Layout& layout, std::vector<AddressRange> ignored,
+                 Progress& progress)
+    : memory_(memory),
+      pool_size_(layout.pool_size),
+      progress_(progress),
+      ignored_(std::move(ignored)) {
   std::ranges::sort(ignored_, {}, &AddressRange::start);
   find_libraries();
   for (AddressRange span : anonymous_spans(memory)) {

@@ -20,7 +20,7 @@ struct Block {
 struct Pool {
   Address first;
   uint32_t block_size;
-  uint32_t blocks;  // that have ever been used
+  uint32_t blocks;                  // that have ever been used
   std::vector<bool> free_blocks{};  // under mimalloc; obmalloc's are on a list in the pool
 
   bool is_known_free(uint64_t index) const { return !free_blocks.empty() && free_blocks[index]; }
@@ -37,7 +37,8 @@ struct Library {
 class HeapMap {
  public:
   /// Nothing in `ignored` is read, except for what an allocator keeps around it.
-  HeapMap(Memory& memory, const python::Layout& layout, std::vector<AddressRange> ignored, Progress& progress);
+  HeapMap(Memory& memory, const python::Layout& layout, std::vector<AddressRange> ignored,
+          Progress& progress);
 
   /// The blocks of glibc's malloc that are in use, ascending.
   const std::vector<Block>& chunks() const { return chunks_; }

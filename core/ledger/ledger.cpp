@@ -33,7 +33,8 @@ Wanted addresses_to_find(python::Walker& walker, const HeapMap& heap,
       wanted.emplace(draft.address[node], node);
       // C code often keeps a string for the sake of its characters, and points only at those.
       if (draft.shape(node) == Shape::Text)
-        wanted.emplace(walker.values().body(draft.address[node]) + walker.layout().string.ascii_data, node);
+        wanted.emplace(
+            walker.values().body(draft.address[node]) + walker.layout().string.ascii_data, node);
       if (draft.shape(node) == Shape::Bytes)
         wanted.emplace(walker.values().body(draft.address[node]) + python::abi::kBytesData, node);
     }

@@ -21,7 +21,8 @@ bool NonOwners::only_refers(NodeId instance) {
   constexpr uint64_t kFlags = 48;
   constexpr uint8_t kOwnsOrHasHolder = 0b101;
   return is_pybind11(instance) &&
-         (walker_.values().get<uint8_t>(walker_.draft().address[instance], kFlags) & kOwnsOrHasHolder) == 0;
+         (walker_.values().get<uint8_t>(walker_.draft().address[instance], kFlags) &
+          kOwnsOrHasHolder) == 0;
 }
 
 // Both libraries map each C++ object to its instance. pybind11's instance points at the object,
@@ -40,15 +41,16 @@ bool NonOwners::is_in_instance_table(NodeId target, Address pointer) {
 bool NonOwners::may_be_in_free_list(Address pointer) const {
   const python::Layout& layout = walker_.layout();
   if (layout.has_linked_free_lists) return false;
-  if (layout.minor == 9) return heap_.library_at(pointer) == heap_.library_at(walker_.python().runtime);
+  if (layout.minor == 9)
+    return heap_.library_at(pointer) == heap_.library_at(walker_.python().runtime);
   return std::ranges::any_of(interpreters_, [&](Address state) {
     return AddressRange{state, state + layout.interpreter.size}.contains(pointer);
   });
 }
 
-// Before 3.14, CPython keeps spare lists and dicts in arrays of 80, and leaves a pointer behind when it takes
-// one out. Nothing else in its state is a run of heap pointers that zeros fill up to that
-// length.
+// Before 3.14, CPython keeps spare lists and dicts in arrays of 80, and leaves a pointer behind
+// when it takes one out. Nothing else in its state is a run of heap pointers that zeros fill up to
+// that length.
 bool NonOwners::is_in_free_list(NodeId target, Address pointer) {
   constexpr uint64_t kArraySize = 80 * kWord, kShortestRun = 3 * kWord;
   const Shape shape = walker_.draft().shape(target);

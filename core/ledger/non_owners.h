@@ -11,7 +11,10 @@ namespace unpin::ledger {
 class NonOwners {
  public:
   NonOwners(python::Walker& walker, const HeapMap& heap)
-      : walker_(walker), memory_(walker.memory()), heap_(heap), interpreters_(walker.python().states(memory_)) {}
+      : walker_(walker),
+        memory_(walker.memory()),
+        heap_(heap),
+        interpreters_(walker.python().states(memory_)) {}
 
   /// Whether the pointer to `target` that is stored at `pointer` is one.
   bool includes(NodeId target, Address pointer) {

@@ -24,7 +24,8 @@ uint64_t prefix_of(const python::Type& type, const python::Layout& layout) {
 /// A dict's smallest table, with no owner: 8 slots, and from 3.11 string keys.
 bool is_spare_dict_table(Memory& memory, const python::Layout& layout, Block block) {
   constexpr uint64_t kSmallestKeys = 0x010303, kKeysMask = 0xFFFFFF, kSmallestSize = 8;
-  const uint64_t count = memory.word(block.start), size = memory.word(block.start + platform::kWord);
+  const uint64_t count = memory.word(block.start),
+                 size = memory.word(block.start + platform::kWord);
   const bool is_link = layout.has_linked_free_lists && memory.is_mapped(Address{count}, 1);
   if (count != 0 && !is_link) return false;
   constexpr uint64_t kTableBytes = 168;
@@ -49,10 +50,13 @@ Address python_object_in(python::Walker& walker, Block block) {
   const python::Layout& layout = walker.layout();
   const View bytes = walker.memory().view(block.start, std::min(block.size, 2 * kLongestPrefix));
   for (uint64_t offset = 0; offset <= kLongestPrefix; offset += kGrain) {
-    const python::Type* type = walker.types().known_at(bytes.pointer(offset + layout.longer_header + abi::kType));
-    if (type == nullptr || prefix_of(*type, layout) != offset || type->has(abi::kTypeFlag)) continue;
+    const python::Type* type =
+        walker.types().known_at(bytes.pointer(offset + layout.longer_header + abi::kType));
+    if (type == nullptr || prefix_of(*type, layout) != offset || type->has(abi::kTypeFlag))
+      continue;
     const bool is_string = type->has(abi::kStringFlag);
-    const uint64_t least = offset + layout.longer_header + (is_string ? kShortestString : type->basic_size);
+    const uint64_t least =
+        offset + layout.longer_header + (is_string ? kShortestString : type->basic_size);
     const bool is_fixed = !is_string && type->item_size == 0 && !type->has(abi::kInlineValuesFlag);
     // mimalloc's sizes are up to a quarter apart.
     const uint64_t slack = layout.is_free_threaded ? std::max(kSlack, least / 4) : kSlack;
@@ -72,7 +76,8 @@ bool is_on_a_free_list(python::Walker& walker, Block block) {
 bool shows_native_references(python::Walker& walker, const python::Type& type) {
   if (type.shows_native_references) return true;
   const python::Values& values = walker.values();
-  const Address of_class_statements = values.field(values.lookup(walker.globals_of("_frozen_importlib"), "ModuleSpec"), abi::kTpTraverse);
+  const Address of_class_statements = values.field(
+      values.lookup(walker.globals_of("_frozen_importlib"), "ModuleSpec"), abi::kTpTraverse);
   Address layer = type.address;
   for (int depth = 0; depth < 64 && values.field(layer, abi::kTpTraverse) == of_class_statements;
        ++depth)

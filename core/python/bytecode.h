@@ -44,8 +44,8 @@ inline bool is_jump(Op op) { return op >= Op::Jump; }
 struct Instruction {
   Op op = Op::Other;
   int16_t stack_effect = 0;  // only where there are no columns
-  uint32_t argument = 0;  // an index into names, locals or constants; for a jump, its target
-  uint32_t offset = 0;    // in code units
+  uint32_t argument = 0;     // an index into names, locals or constants; for a jump, its target
+  uint32_t offset = 0;       // in code units
   uint32_t line = 0;
   int32_t column = -1;  // where its expression starts; -1 when unknown
   int32_t end_column = -1;

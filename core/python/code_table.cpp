@@ -35,10 +35,10 @@ Code& CodeTable::find(Address address) {
   };
   Code& code = codes_.emplace_back();
   code.address = address;
-  code.scope =
-      builder_.draft().scopes.add({.name = text(layout.qualname != 0 ? layout.qualname : layout.name),
-                                   .file = text(layout.file),
-                                   .line = bytes.get<uint32_t>(layout.first_line)});
+  code.scope = builder_.draft().scopes.add(
+      {.name = text(layout.qualname != 0 ? layout.qualname : layout.name),
+       .file = text(layout.file),
+       .line = bytes.get<uint32_t>(layout.first_line)});
   const Pointers locals = names(layout.local_names), captured = names(layout.free_names);
   code.slot_names = SlotNames(locals, names(layout.cell_names), captured);
   const auto slots = static_cast<uint32_t>(code.slot_names.size());
@@ -87,12 +87,16 @@ const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t suspe
   Code& described = find(code);
   described.has_frame = true;
   std::vector<bool> needed(described.slot_names.size(), true);
-  if (suspended_at != kNone) needed = locals_still_needed(memory_, layout_, code, suspended_at, needed.size());
-  const View kinds = layout_.code.local_kinds == 0 ? View() : values_.bytes(values_.field(code, layout_.code.local_kinds));
+  if (suspended_at != kNone)
+    needed = locals_still_needed(memory_, layout_, code, suspended_at, needed.size());
+  const View kinds = layout_.code.local_kinds == 0
+                         ? View()
+                         : values_.bytes(values_.field(code, layout_.code.local_kinds));
   for (uint64_t slot = 0; slot < described.slot_names.size(); ++slot) {
     // Another function may still read a cell.
     constexpr uint8_t kCellOrFree = 0xC0;
-    const bool is_cell = slot >= described.first_own_cell || (kinds.get<uint8_t>(slot) & kCellOrFree) != 0;
+    const bool is_cell =
+        slot >= described.first_own_cell || (kinds.get<uint8_t>(slot) & kCellOrFree) != 0;
     const bool spent = !needed[slot] && !is_cell;
     entry->second.push_back(builder_.label(LabelKind::Local,
                                            values_.string(described.slot_names[slot]),

@@ -33,8 +33,8 @@ bool is_table_of_interned_strings(Walker& walker, Address dict) {
   constexpr uint64_t kSearched = 4096;
   if (walker.layout().minor < 14 || !walker.values().is_like_interned_strings(dict)) return false;
   for (const Address state : walker.python().states(walker.memory())) {
-    const Pointers last_fields(walker.memory(), state + walker.layout().interpreter.size - kSearched,
-                               kSearched / kWord);
+    const Pointers last_fields(
+        walker.memory(), state + walker.layout().interpreter.size - kSearched, kSearched / kWord);
     for (uint64_t index = 0; index < last_fields.size(); ++index) {
       if (last_fields[index] == dict) return true;
     }
@@ -55,7 +55,8 @@ void read_dict(Walker& walker, const Object& dict) {
   }
   walker.claim(keys);
   const DictEntries entries(walker.memory(), walker.layout(), keys);
-  if (entries.key(0) == entries.value(0) && is_table_of_interned_strings(walker, dict.address)) return;
+  if (entries.key(0) == entries.value(0) && is_table_of_interned_strings(walker, dict.address))
+    return;
   for (uint64_t index = 0; index < entries.size(); ++index) {
     if (entries.value(index) == Address::Null) continue;
     walker.link(entries.key(index), walker.labels().key);
@@ -123,8 +124,8 @@ void read_lru_cache(Walker& walker, const Object& cache) {
   link_part(table);
   walker.draft().flags[cache.node].set(NodeFlag::Bounded, cache.bytes.get<int64_t>(kMaxSize) >= 0);
   Address link = cache.bytes.pointer(kNext);
-  for (uint64_t left = walker.values().entries(table).size();
-       left > 0 && link != cache.address; --left, link = walker.values().field(link, kNext)) {
+  for (uint64_t left = walker.values().entries(table).size(); left > 0 && link != cache.address;
+       --left, link = walker.values().field(link, kNext)) {
     link_part(link);
   }
 }

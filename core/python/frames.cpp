@@ -132,9 +132,9 @@ void read_generator(Walker& walker, const Object& generator) {
   if (state < states.cleared) read_frame_contents(walker, generator.node, frame);
   // The generator, not its frame, keeps the code once it has finished.
   if (layout.generator.code != 0 || state >= states.cleared) {
-    const Address code = walker.memory().pointer(layout.generator.code != 0
-                                                     ? generator.body + layout.generator.code
-                                                     : frame + layout.frame.code);
+    const Address code =
+        walker.memory().pointer(layout.generator.code != 0 ? generator.body + layout.generator.code
+                                                           : frame + layout.frame.code);
     link_reference(walker, code, "gi_code");
     set_scope(walker, generator.node, untagged(code));
   }

@@ -37,7 +37,9 @@ Error unsupported_version(uint64_t pid, std::string_view version) {
 /// From 3.13 the runtime states some of its own layout, and patch releases do move these.
 Layout fit_to_target(Layout layout, Memory& memory, Address runtime) {
   if (layout.stated.interpreters == 0) return layout;
-  const auto stated = [&](uint64_t place) { return uint64_t{memory.get<uint32_t>(runtime + place)}; };
+  const auto stated = [&](uint64_t place) {
+    return uint64_t{memory.get<uint32_t>(runtime + place)};
+  };
   auto& state = layout.interpreter;
   layout.first_interpreter = stated(layout.stated.interpreters);
   state.size = stated(layout.stated.interpreter_size);
@@ -98,7 +100,8 @@ std::optional<std::string_view> contradiction_in_state(Memory& memory, const Int
     const auto follows_it = [&](Address thread) {
       return std::has_single_bit(memory.word(thread + layout.thread.own_counts + platform::kWord));
     };
-    if (!std::has_single_bit(size) || std::ranges::none_of(python.threads(memory, state), follows_it))
+    if (!std::has_single_bit(size) ||
+        std::ranges::none_of(python.threads(memory, state), follows_it))
       return "reference counts";
   }
   return std::nullopt;

@@ -37,10 +37,10 @@ inline constexpr uint64_t kTypeFlag = 1U << 31U;
 
 /// Where an instance of a class keeps the values of its attributes until it has a dict.
 enum class InstanceValues : uint8_t {
-  None,       // it always has a dict
-  BesideDict, // behind a pointer of their own, before the object
-  TaggedDict, // behind the pointer to the dict, with its low bit set
-  Inline,     // after the object
+  None,        // it always has a dict
+  BesideDict,  // behind a pointer of their own, before the object
+  TaggedDict,  // behind the pointer to the dict, with its low bit set
+  Inline,      // after the object
 };
 
 enum class LineTable : uint8_t { Increments, Ranges, Locations };

@@ -9,13 +9,13 @@ namespace unpin::python {
 /// What an opcode's argument is.
 enum class Argument : uint8_t {
   Plain,
-  Flagged,     // the low bit is not part of the index
-  Pair,        // two slots of four bits, for `op` and for `second`
-  Cell,        // counts from the first cell, not from the first local
-  Absolute,    // of a jump
-  Operator,    // of BINARY_OP
-  Immediate,   // a constant that is not in co_consts
-  Extension,   // the high bits of the next argument
+  Flagged,    // the low bit is not part of the index
+  Pair,       // two slots of four bits, for `op` and for `second`
+  Cell,       // counts from the first cell, not from the first local
+  Absolute,   // of a jump
+  Operator,   // of BINARY_OP
+  Immediate,  // a constant that is not in co_consts
+  Extension,  // the high bits of the next argument
   // The real opcode is kept on the side, by sys.monitoring or by the JIT.
   MonitoredLine,
   MonitoredInstruction,

@@ -37,7 +37,8 @@ void read_bytearray_around_bytes(Walker& walker, const Object& array) {
   if (walker.draft().has(bytes, NodeFlag::Root)) return;  // the empty one, which all share
   walker.builder().fold(array.node, edge);
   const bool is_counted = bytes < array.node;
-  if (!is_counted) add_payload(walker, array, array.bytes.pointer(kData), array.bytes.word(kAllocated));
+  if (!is_counted)
+    add_payload(walker, array, array.bytes.pointer(kData), array.bytes.word(kAllocated));
 }
 
 void read_string(Walker& walker, const Object& string) {
@@ -157,7 +158,8 @@ void learn_other_builtins(Walker& walker) {
   for (const std::string_view name :
        {"weakref.ReferenceType", "weakref.ProxyType", "weakref.CallableProxyType", "weakref",
         "weakproxy", "weakcallableproxy"}) {
-    walker.types().learn({name, Shape::WeakRef, read_weak_reference, {{24, "__callback__"}}, weak_size});
+    walker.types().learn(
+        {name, Shape::WeakRef, read_weak_reference, {{24, "__callback__"}}, weak_size});
   }
 }
 

@@ -37,7 +37,8 @@ Release Release::of(Memory& memory, const LoadedImage& image) {
   const auto [serial, micro, minor, major] = memory.get<std::array<uint8_t, 4>>(version);
   Release release{.major = major, .minor = minor, .micro = micro};
   constexpr unsigned kCandidate = 0xC;
-  if (serial / 16U < kCandidate) release.prerelease = fmt::format("{:x}{}", serial / 16, serial % 16);
+  if (serial / 16U < kCandidate)
+    release.prerelease = fmt::format("{:x}{}", serial / 16, serial % 16);
   release.is_free_threaded = image.find_symbol("_Py_MergeZeroLocalRefcount") != Address::Null;
   return release;
 }

@@ -71,11 +71,12 @@ uint64_t id_of_thread(Walker& walker, Address thread) {
 void add_frames(Walker& walker, Address thread, ClassId running_frame) {
   const Layout& layout = walker.layout();
   Memory& memory = walker.memory();
-  const Address stack = layout.thread.c_frame == 0 ? thread : memory.pointer(thread + layout.thread.c_frame);
+  const Address stack =
+      layout.thread.c_frame == 0 ? thread : memory.pointer(thread + layout.thread.c_frame);
   const Address innermost = memory.pointer(stack + layout.thread.current_frame);
   std::vector<Address> frames;
-  for (Address frame = innermost;
-       memory.view(frame, layout.frame.slots) && walker.running_frames().add(frame, frame == innermost);
+  for (Address frame = innermost; memory.view(frame, layout.frame.slots) &&
+                                  walker.running_frames().add(frame, frame == innermost);
        frame = memory.pointer(frame + layout.frame.previous)) {
     if (owner_of_frame(walker, frame) == FrameOwner::Thread) frames.push_back(frame);
   }

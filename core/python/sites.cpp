@@ -44,8 +44,10 @@ class SiteFinder {
         intern_(intern),
         code_(code),
         scope_(walker.draft().scopes[code.scope]),
-        names_(walker.values().tuple(walker.values().field(code.address, walker.layout().code.names))),
-        constants_(walker.values().tuple(walker.values().field(code.address, walker.layout().code.constants))),
+        names_(
+            walker.values().tuple(walker.values().field(code.address, walker.layout().code.names))),
+        constants_(walker.values().tuple(
+            walker.values().field(code.address, walker.layout().code.constants))),
         program_(decode_bytecode(walker.memory(), walker.layout(), code.address)) {}
 
   void run() {
@@ -242,8 +244,8 @@ class SiteFinder {
     for (size_t index = 0; index < program_.size(); ++index) {
       const Instruction& use = program_[index];
       // From 3.13 a cell is handed to a closure as a plain local.
-      const bool on_cell =
-          use.op == Op::LoadCell || use.op == Op::LoadFast || use.op == Op::LoadClosure || use.op == Op::StoreCell;
+      const bool on_cell = use.op == Op::LoadCell || use.op == Op::LoadFast ||
+                           use.op == Op::LoadClosure || use.op == Op::StoreCell;
       if (!on_cell || use.argument != slot) continue;
       if (uses++ == 0) site.line = use.line;
       identity_uses += size_t{use.op == Op::LoadCell && is_operand_of_is(index)};

@@ -28,7 +28,8 @@ class Lister {
     for (const Mapping& mapping : memory_.mappings()) {
       if (!mapping.writable || !mapping.file.empty()) continue;
       for (const AddressRange& pages : memory_.touched_pages(mapping.range)) {
-        for (start = aligned(std::max(start, pages.start)); start < pages.end; start = aligned(start)) {
+        for (start = aligned(std::max(start, pages.start)); start < pages.end;
+             start = aligned(start)) {
           const MimallocSegment segment = mimalloc_segment_at(memory_, start);
           for (const MimallocPage& page : segment.pages) add_page(page);
           start = start + std::max(segment.size, kSegmentAlignment);
@@ -88,7 +89,8 @@ void add_tracked_objects(Walker& walker, Progress& progress) {
   // The main interpreter is the last.
   for (const Address state : walker.python().states(walker.memory())) {
     const Address gc = state + layout.interpreter.gc;
-    walker.draft().process.collector_enabled = walker.memory().get<int32_t>(gc + layout.gc.enabled) != 0;
+    walker.draft().process.collector_enabled =
+        walker.memory().get<int32_t>(gc + layout.gc.enabled) != 0;
     if (!layout.is_free_threaded) lister.add_lists(gc);
   }
   if (!layout.is_free_threaded) return;

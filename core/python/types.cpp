@@ -27,8 +27,13 @@ struct Types::Plan {
   }
 };
 
-Types::Types(Memory& memory, const Interpreter& python, const Counts& counts, SnapshotBuilder& builder)
-    : memory_(memory), python_(python), counts_(counts), builder_(builder), values_(memory, *python.layout) {}
+Types::Types(Memory& memory, const Interpreter& python, const Counts& counts,
+             SnapshotBuilder& builder)
+    : memory_(memory),
+      python_(python),
+      counts_(counts),
+      builder_(builder),
+      values_(memory, *python.layout) {}
 
 void Types::learn(KnownType known) {
   const std::string name(known.name);
@@ -105,8 +110,8 @@ const KnownType* Types::known_as(Address type) {
   // A class statement can take a builtin's name, but makes a mutable heap type with no dot in it.
   const uint64_t flags = values_.word(type, abi::kTpFlags);
   // Without __slots__, it adds at most a dict and a list of weak references to its base.
-  const uint64_t added = values_.basic_size(type) -
-                         values_.basic_size(values_.field(type, abi::kTpBase));
+  const uint64_t added =
+      values_.basic_size(type) - values_.basic_size(values_.field(type, abi::kTpBase));
   const auto found = known_.find(name);
   if (found == known_.end()) return nullptr;
   const bool from_c = (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
@@ -144,8 +149,7 @@ void Types::plan_members(Address layer, Plan& plan) {
     if (!plan.claim(offset) || (kind != kObject && kind != kObjectOrError)) continue;
     const bool read_only = (member.get<uint32_t>(kFlags) & 1U) != 0;
     plan.type.fields.push_back(
-        {offset,
-         builder_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute, name)});
+        {offset, builder_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute, name)});
   }
 }
 
@@ -178,7 +182,8 @@ void Types::plan_reading(Type& type, Class& description) {
        offset += kWord) {
     if (!plan.claim(offset)) continue;
     type.guesses.push_back(
-        {offset, builder_.label(LabelKind::Fixed, fmt::format("<field +{}>", python_.layout->longer_header + offset),
+        {offset, builder_.label(LabelKind::Fixed,
+                                fmt::format("<field +{}>", python_.layout->longer_header + offset),
                                 LabelFlag::Inferred)});
   }
   if (!type.guesses.empty()) {

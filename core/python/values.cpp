@@ -32,7 +32,10 @@ DictEntries::DictEntries(Memory& memory, const Layout& layout, Address keys) : s
     constexpr uint64_t kSlots = 8, kCount = 32, kTable = 40;
     const View header = memory.view(keys, kTable);
     const uint64_t slots = header.word(kSlots);
-    const uint64_t index_size = slots <= 0xFF ? 1 : slots <= 0xFFFF ? 2 : slots <= 0xFFFFFFFF ? 4 : 8;
+    const uint64_t index_size = slots <= 0xFF         ? 1
+                                : slots <= 0xFFFF     ? 2
+                                : slots <= 0xFFFFFFFF ? 4
+                                                      : 8;
     if (slots < kLongest && header.word(kCount) <= slots)
       entries_ = memory.view(keys + kTable + slots * index_size, header.word(kCount) * stride_);
     return;
@@ -55,7 +58,8 @@ bool Values::has_type_flag(Address object, uint64_t flag) const {
 std::string Values::string(Address object, uint64_t limit) const {
   if (!has_type_flag(object, abi::kStringFlag)) return {};
   const StringState state(get<uint32_t>(object, kStringState), layout_);
-  Address data = body(object) + (state.ascii ? layout_.string.ascii_data : layout_.string.compact_data);
+  Address data =
+      body(object) + (state.ascii ? layout_.string.ascii_data : layout_.string.compact_data);
   if (!state.compact) data = field(object, layout_.string.compact_data);
   const uint64_t length = word(object, abi::kSize);
   const View characters = memory_.view(data, std::min(length, limit) * state.character_size);
@@ -90,7 +94,8 @@ Pointers Values::tuple(Address object) const {
 std::optional<uint32_t> Values::small_integer(Address object) const {
   constexpr uint64_t kDigits = 24, kTagZero = 1, kTagOnePositiveDigit = 8;
   // From 3.14 a bit of the tag marks the cached small integers.
-  const uint64_t size = word(object, abi::kSize) & ~uint64_t{layout_.has_tagged_integer_size ? 4U : 0U};
+  const uint64_t size =
+      word(object, abi::kSize) & ~uint64_t{layout_.has_tagged_integer_size ? 4U : 0U};
   if (size == (layout_.has_tagged_integer_size ? kTagZero : 0)) return 0;
   if (size != (layout_.has_tagged_integer_size ? kTagOnePositiveDigit : 1)) return std::nullopt;
   return get<uint32_t>(object, kDigits);

@@ -77,7 +77,8 @@ EdgeId Walker::link(Address target, LabelId label) {
   const NodeId node = node_at(target);
   if (node != NodeId::None) return builder_.add_edge(node, label);
   // An object that is being destroyed has a count of zero, and that is no damage.
-  const bool is_dying = layout().is_free_threaded ? counts_.owners(target) == 0 : memory_.word(target) == 0;
+  const bool is_dying =
+      layout().is_free_threaded ? counts_.owners(target) == 0 : memory_.word(target) == 0;
   if (!memory_.view(target, abi::kObjectHeader) || !is_dying) ++damaged_references_;
   return EdgeId::None;
 }
@@ -96,8 +97,7 @@ NodeId Walker::guess_node_at(Address address) {
   const Type* type = types_.at(values_.type_of(address));
   const bool has_gc_header =
       type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
-  return has_gc_header && counts_.is_tracked(address) ? NodeId::None
-                                                                      : discover(address);
+  return has_gc_header && counts_.is_tracked(address) ? NodeId::None : discover(address);
 }
 
 void Walker::link_if_object(Address target, LabelId label) {
@@ -114,7 +114,8 @@ void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
       labels.push_back(builder_.label(kind, values_.string(entries.key(index))));
     }
     // Before 3.11 a class gives up the names that its instances share, and leaves them to those.
-    if (layout().instance_values == InstanceValues::None) add_lead(values_.body(draft().address[builder_.open_node()]) + kDictKeys, platform::kWord);
+    if (layout().instance_values == InstanceValues::None)
+      add_lead(values_.body(draft().address[builder_.open_node()]) + kDictKeys, platform::kWord);
   }
   claim(values);
   uint64_t count = labels.size();
@@ -177,11 +178,10 @@ void Walker::read(NodeId node) {
   const Address body = type.address == Address::Null ? address : values_.body(address);
   View bytes = memory_.view(body, type.basic_size);
   // Short strings and static types are smaller than their class says, and may end a mapping.
-  if (!bytes)
-    bytes = memory_.view(body, platform::kPageSize - raw(body) % platform::kPageSize);
+  if (!bytes) bytes = memory_.view(body, platform::kPageSize - raw(body) % platform::kPageSize);
   const Object object{node, address, type, body, bytes};
-  draft().size[node] =
-      static_cast<uint32_t>(raw(body) - raw(address) + type.basic_size + (type.has(abi::kGcFlag) ? layout().gc_header : 0));
+  draft().size[node] = static_cast<uint32_t>(raw(body) - raw(address) + type.basic_size +
+                                             (type.has(abi::kGcFlag) ? layout().gc_header : 0));
 
   if (type.read) type.read(*this, object);
   link_attributes(object);

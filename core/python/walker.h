@@ -17,7 +17,7 @@ struct Object {
   Address address;
   const Type& type;
   Address body;  // what its offsets count from
-  View bytes;  // the fixed part of that
+  View bytes;    // the fixed part of that
 };
 
 /// Labels that nearly every heap uses many times.

@@ -27,7 +27,7 @@ installed_pythons() {
 # Like installed_pythons, but fetches one when there is none.
 pythons() {
   local found build=python
-  [[ $1 == *t ]] && build=python-freethreading
+  [[ $1 == *t ]] && build='python-freethreading'
   command -v python3 >/dev/null || need_packages python3
   found=$(installed_pythons "$1")
   if [[ -z $found ]]; then
@@ -91,3 +91,19 @@ environment() {
 # The tensor libraries are tested on 3.11 and 3.12. This is the one that needs no download.
 main_version() { if runs_as /usr/bin/python3 3.12; then echo 3.12; else echo 3.11; fi; }
 other_version() { if [[ $(main_version) == 3.12 ]]; then echo 3.11; else echo 3.12; fi; }
+
+# Prints a folder with the headers of CUDA, CUPTI and NVML.
+cuda_headers() {
+  local requirements=$ROOT/scripts/requirements/cuda-headers.txt folder wheels
+  folder=$CACHE/cuda-headers-$(cksum <"$requirements" | cut -d' ' -f1)
+  (
+    flock 9
+    [[ -d $folder ]] && exit
+    say "Installing CUDA's headers in $folder"
+    wheels=$(mktemp -d "$CACHE/cuda-wheels.XXXXXX")
+    trap 'rm -rf "$wheels"' EXIT
+    run_uv pip install -q --no-deps --python "$CACHE/uv/bin/python" --target "$wheels" -r "$requirements" &&
+      mv "$wheels/nvidia/cu13/include" "$folder"
+  ) 9>"$CACHE/cuda-headers.lock" || return
+  printf '%s\n' "$folder"
+}

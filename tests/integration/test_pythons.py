@@ -173,15 +173,27 @@ def embed(python, folder, *, is_static):
     """Builds a program that has this Python inside it, under another name."""
     code = "import sys, sysconfig; print(*map(sysconfig.get_config_var, sys.argv[1:]), sep='\\n')"
     names = ["INCLUDEPY", "LIBDIR", "LIBPL", "LDVERSION", "LIBS", "MODLIBS", "prefix"]
-    include, shared, static, version, *needs, home = run(python, "-c", code, *names).stdout.splitlines()
-    library = Path(f"{static}/libpython{version}.a" if is_static else f"{shared}/libpython{version}.so")
+    include, shared, static, version, *needs, home = run(
+        python, "-c", code, *names
+    ).stdout.splitlines()
+    library = Path(
+        f"{static}/libpython{version}.a" if is_static else f"{shared}/libpython{version}.so"
+    )
     if not library.exists():
         pytest.skip(f"there is no {library}")
     flags = [f"-Wl,-rpath,{shared}"]
     if is_static:
-        flags = ["-no-pie", "-rdynamic", "-s", *(w for w in " ".join(needs).split() if w.startswith("-l")), "-lm"]
+        flags = [
+            "-no-pie",
+            "-rdynamic",
+            "-s",
+            *(w for w in " ".join(needs).split() if w.startswith("-l")),
+            "-lm",
+        ]
     source = ROOT / "tests/extensions/host.c"
-    done = run("gcc", f"-I{include}", f'-DHOME=L"{home}"', source, library, *flags, "-o", folder / "host")
+    done = run(
+        "gcc", f"-I{include}", f'-DHOME=L"{home}"', source, library, *flags, "-o", folder / "host"
+    )
     assert done.returncode == 0, done.stderr
     return folder / "host"
 

@@ -111,7 +111,8 @@ void Autograd::read_wrapper(const Object& wrapper) {
 
 void Autograd::read_context(const Object& context) {
   Address base = context.type.address;
-  for (int depth = 0; depth < 64 && (walker_.values().word(base, abi::kTpFlags) & abi::kHeapTypeFlag) != 0;
+  for (int depth = 0;
+       depth < 64 && (walker_.values().word(base, abi::kTpFlags) & abi::kHeapTypeFlag) != 0;
        ++depth)
     base = walker_.values().field(base, abi::kTpBase);
   const uint64_t size = walker_.values().basic_size(base);

@@ -1,0 +1,145 @@
+"""`unpin run --on-oom` and `--cupti`, and the GPU in `diff` and `watch`."""
+
+import json
+import textwrap
+
+import pytest
+from simulated_gpu import CAPACITY, CONTEXT, checks, lines_of, rig_in, simulated
+from support import JAX, MIB, PYTHONS, TENSORFLOW, TORCHES, assert_error, report, unpin
+
+
+def launch(folder, python, source, *options, on_gpu=False):
+    (folder / "job.py").write_text(textwrap.dedent(source))
+    variables = {"TF_CPP_MIN_LOG_LEVEL": "3", **(simulated(folder) if on_gpu else {})}
+    return unpin("run", *options, "--", python, "job.py", cwd=folder, env=variables)
+
+
+def test_torchs_error_is_seen_before_a_handler_frees_the_evidence(tmp_path):
+    assert checks.out_of_memory(rig_in(tmp_path, TORCHES["old"])) == (
+        "36 entries in `evaluate() local outputs`, 102.4 MiB each, all with a `grad_fn`"
+    )
+
+
+def test_a_comprehensions_list_is_seen_on_python_3_11_too(tmp_path):
+    source = """
+        import torch
+        batches = [torch.empty(1 << 26, device="cuda") for _ in range(100)]
+    """
+    done = launch(tmp_path, TORCHES["new"], source, "--on-oom", on_gpu=True)
+    assert done.returncode == 2
+    assert "torch.OutOfMemoryError: CUDA out of memory" in done.stderr
+    assert "failed with status 1" in done.stderr
+    assert "Taken at torch.OutOfMemoryError: CUDA out of memory." in done.stdout
+    assert "3.5 GiB   88%  14 entries in" in done.stdout
+    (file,) = tmp_path.glob("oom-*.unpin")
+    assert file.name in done.stdout
+    saved = report("gpu", file)
+    assert saved["out_of_memory"]["type"] == "torch.OutOfMemoryError"
+    assert lines_of(saved)["torch/in_use"] == 14 * 256 * MIB
+
+
+HANDLED = """
+    def evaluate():
+        outputs = [make(size) for size in [1 << 20] * 5]
+        try:
+            unrelated()
+        except Exception:
+            outputs.append(make(1 << 20))
+        try:
+            run_out()
+        except Exception:
+            outputs.clear()
+    evaluate()
+"""
+
+FRAMEWORKS = {
+    "jax.errors.JaxRuntimeError": (
+        JAX,
+        """
+    import jax
+    def make(size): return jax.numpy.ones(size, "uint8").block_until_ready()
+    def unrelated(): raise jax.errors.JaxRuntimeError("INTERNAL: something else")
+    def run_out(): make(1 << 46)
+    """,
+    ),
+    "tensorflow.python.framework.errors_impl.ResourceExhaustedError": (
+        TENSORFLOW,
+        """
+    import tensorflow as tf
+    def make(size): return tf.ones(size, "uint8")
+    def unrelated(): raise tf.errors.ResourceExhaustedError(None, None, "Too many open files")
+    def run_out(): make(1 << 46)
+    """,
+    ),
+    # CuPy cannot reach its pool with no driver, so its error is raised as the pool raises it.
+    "cupy.cuda.memory.OutOfMemoryError": (
+        JAX,
+        """
+    import cupy, numpy
+    def make(size): return numpy.ones(size, "uint8")
+    def unrelated(): raise MemoryError
+    def run_out(): raise cupy.cuda.memory.OutOfMemoryError(1 << 40, 1 << 30)
+    """,
+    ),
+}
+
+
+@pytest.mark.parametrize("error", FRAMEWORKS)
+def test_the_other_frameworks_errors_and_not_their_like(error, tmp_path):
+    python, prelude = FRAMEWORKS[error]
+    done = launch(tmp_path, python, prelude + HANDLED, "--on-oom", "--json", "--save", "saved")
+    assert done.returncode == 0, done.stderr
+    gpu = json.loads(done.stdout)["gpu"]
+    assert gpu["out_of_memory"]["type"] == error
+    assert (tmp_path / gpu["file"]).parent == tmp_path / "saved"
+    holder = gpu["devices"][0]["holders"][0]
+    assert holder["description"] == "6 entries in `evaluate() local outputs`, 1.0 MiB each"
+
+
+def test_a_program_that_does_not_run_out_runs_as_before(tmp_path):
+    done = launch(tmp_path, PYTHONS[0], "import json; print('done')", "--on-oom")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith("done\nNo snapshot was taken")
+    assert list(tmp_path.glob("*.unpin")) == []
+    done = launch(tmp_path, PYTHONS[0], "raise SystemExit(3)", "--on-oom", "--json")
+    assert (done.returncode, json.loads(done.stdout)["program"]["status"]) == (2, 3)
+
+
+NATIVE_LEAK = """
+    import ctypes, os
+    known = ctypes.CDLL(os.environ["KNOWN_LIBRARY"])
+    def step():
+        assert known.known_churn(3, 1) == 0
+    for _ in range(3):
+        step()
+"""
+
+
+def test_steps_and_diff_compare_the_breakdown(tmp_path):
+    options = ("--cupti", "--at", "step", "--save", "saved")
+    done = launch(tmp_path, PYTHONS[0], NATIVE_LEAK, *options, on_gpu=True)
+    assert "18.0 MiB    +12.0 MiB      └ libknown.so" in done.stdout
+    (change,) = report("diff", tmp_path / "saved")["gpu_changes"]
+    lines = {line["id"]: (line["bytes_before"], line["bytes"]) for line in change["lines"]}
+    assert lines["libraries/libknown.so"] == (6 * MIB, 18 * MIB)
+    assert lines["remainder"] == (CONTEXT, CONTEXT)
+
+
+def test_cupti_alone_reports_at_the_end_or_says_why_there_is_no_ledger(tmp_path):
+    done = launch(tmp_path, PYTHONS[0], NATIVE_LEAK, "--cupti", "--json", on_gpu=True)
+    assert lines_of(json.loads(done.stdout)["gpu"])["driver"] == 18 * MIB
+    done = launch(tmp_path, PYTHONS[0], "print('done')", "--cupti")
+    assert done.returncode == 0
+    assert "No CUDA driver is loaded" in done.stdout
+    taken = {"CUDA_INJECTION64_PATH": "/opt/nsight.so"}
+    assert_error(unpin("run", "--cupti", "--", PYTHONS[0], "-c", "", env=taken), "nsight.so")
+
+
+def test_watch_waits_for_a_share_of_the_device(tmp_path):
+    rig = rig_in(tmp_path, PYTHONS[0])
+    with rig.serve("known_program") as child:
+        assert child.ask("KNOWN.known_allocate()") == 0
+        percent = 100 * (CONTEXT + 96 * MIB) // CAPACITY
+        options = ("--every", "0.01", "--steps", "1", "--save", tmp_path / "saved", "--json")
+        done = rig.unpin("watch", "--pid", child.process.pid, f"--when=device={percent}%", *options)
+    assert len(json.loads(done.stdout)["steps"]) == 2, done.stderr
