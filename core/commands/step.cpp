@@ -37,7 +37,7 @@ Result<> begin(const Request& request, std::span<const std::string> command, Deb
 }
 
 /// Takes `count` snapshots. Returns what to tell the user if the program stops short of that.
-Result<std::string> advance(uint64_t count, Host& host) {
+Result<std::string> advance(uint64_t count, Host& host) try {
   Stepping& stepping = *host.debuggee()->stepping();
   for (uint64_t taken = 0; taken < count;) {
     const Result<Debuggee::Stop> stop = host.debuggee()->run_to_next_step(host.progress());
@@ -58,6 +58,8 @@ Result<std::string> advance(uint64_t count, Host& host) {
     if (++taken < count) host.remark(describe_last_step(stepping.recorder.series().steps()));
   }
   return "";
+} catch (const Interrupted&) {
+  return "Interrupted before the next step. `unpin step` goes on.";
 }
 
 Result<ExitStatus> advance_and_report(uint64_t count, const Request& request, Host& host) {
@@ -71,7 +73,8 @@ Result<ExitStatus> advance_and_report(uint64_t count, const Request& request, Ho
     host.print(*news + "\n");
     return ExitStatus::Done;
   }
-  StepsReport report = stepping.recorder.report(request, stepping.ended_well, host.progress());
+  Progress to_the_end;
+  StepsReport report = stepping.recorder.report(request, stepping.ended_well, to_the_end);
   report.only_last_step = taken == 1 && !request.all;
   if (report.only_last_step && !request.json) {
     std::erase_if(report.findings, [](const Finding& finding) {

@@ -38,16 +38,20 @@ std::string evidence_for(const Growth& growth) {
     case Trend::Levelled: return "it grew at first, then levelled off";
     case Trend::Unsure: return "it grew, but chance would explain that: run more steps";
     case Trend::Sawtooth:
-      return fmt::format("a sawtooth: it peaked at {} in step {}, and is given back",
+      return fmt::format("a sawtooth: it rises and falls, and peaked at {} in step {}",
                          format_bytes(growth.peak_bytes), growth.peak_step);
-    case Trend::Filling: return "the container has a size limit, and is still filling";
-    case Trend::EndsWithCall: return "it grew during one call, which has since returned";
+    case Trend::Filling:
+      return "the container is still filling: see that its size limit fits in memory";
+    case Trend::EndsWithCall:
+      return "it grows during one call, as a KV cache does, and goes when that returns";
     case Trend::LowWater:
       return growth.steps_without_release > 2
                  ? fmt::format("its low-water mark keeps rising · no release seen in {}", steps)
                  : "its low-water mark keeps rising";
     case Trend::EveryStep: break;
   }
+  if (growth.bytes > 0 && !growth.adds_buffers)
+    return fmt::format("each step replaced it by a larger one · no release seen in {}", steps);
   return fmt::format("it grew at every step · no release seen in {}", steps);
 }
 

@@ -12,6 +12,8 @@ namespace unpin {
 namespace {
 
 constexpr int kLongestLoop = 48;
+constexpr auto kHarnessModules = std::to_array<std::string_view>(
+    {"unpin._", "_pytest.", "unittest.case", "unittest.result", "unittest.runner"});
 
 uint64_t combine(uint64_t first, uint64_t second) {
   const std::array parts{first, second};
@@ -33,8 +35,8 @@ class Census::Walk {
       : census_(census), snapshot_(snapshot), progress_(progress), seen_(snapshot.node_count()) {
     for (const Class& type : snapshot.classes.values()) {
       const std::string_view module = snapshot.strings[type.module];
-      is_harness_class_.push_back(module.starts_with("unpin._") || module == "_pytest.capture" ||
-                                  module == "_pytest.logging");
+      is_harness_class_.push_back(std::ranges::any_of(
+          kHarnessModules, [&](std::string_view start) { return module.starts_with(start); }));
       class_hashes_.add(combine(hash_name(snapshot.strings[type.module]),
                                 hash_name(snapshot.strings[type.name])));
     }
@@ -68,7 +70,7 @@ class Census::Walk {
   }
 
  private:
-  /// The step marker, the checks and the output that pytest captures are no part of the program.
+  /// The step marker, the checks and a test runner's records are no part of the program.
   bool is_harness(NodeId node) const {
     const ScopeId scope = snapshot_.scope(node);
     if (scope == ScopeId::None) return is_harness_class_[raw(snapshot_.class_of[node])];
@@ -105,6 +107,8 @@ class Census::Walk {
     Tally& tally = census_.places_[place].tally;
     ++tally.objects;
     tally.object_bytes += snapshot_.size[node];
+    if (snapshot_.shape(node) == Shape::Text || snapshot_.shape(node) == Shape::Bytes)
+      tally.text_bytes += snapshot_.size[node];
   }
 
   void settle(NodeId node, PlaceId parent, uint64_t step, EdgeId edge) {

@@ -51,15 +51,14 @@ class PlaceFinder {
     const Course size = course(&Tally::object_bytes);
     const bool fills = is_leak(entries.trend) && place.tally.entries != 0;
     const bool multiplies = is_leak(items.trend);
-    // A table's size says little, since it doubles now and then; a string has nothing else.
-    const Shape shape = snapshot_.shape(place.sample);
-    const bool swells = is_leak(size.trend) && (shape == Shape::Text || shape == Shape::Bytes);
+    const Course text = course(&Tally::text_bytes);
+    const bool swells = !fills && is_leak(text.trend);
     if (!multiplies && !fills && !swells) return;
 
     uint32_t& index = grower_of_[id];
     if (multiplies && place.parent != PlaceId::None) index = grower_of_[place.parent];
     if (index == kNone) {
-      const Course& reason = multiplies ? items : (swells ? size : entries);
+      const Course& reason = multiplies ? items : (swells ? text : entries);
       index = growers_.size();
       growers_.push_back({.head = id,
                           .container = multiplies || swells ? NodeId::None : place.sample,

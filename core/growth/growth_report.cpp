@@ -14,12 +14,9 @@ bool grows(const Finding& finding) { return is_leak(finding.growth->trend); }
 
 bool share_a_cut(const Finding& one, const Finding& other) {
   if (one.fixes.empty() || other.fixes.empty()) return one.signature == other.signature;
-  const auto holder = [](const FixEdge& edge) {
-    const std::string_view identity = edge.edges.identity;
-    return edge.edges.is_entries() ? identity.substr(0, identity.rfind('[')) : identity;
-  };
+  const auto key = [](const FixEdge& edge) { return key_of(edge); };
   return std::ranges::any_of(one.fixes.front().edges, [&](const FixEdge& edge) {
-    return std::ranges::count(other.fixes.front().edges, holder(edge), holder) != 0;
+    return std::ranges::count(other.fixes.front().edges, key(edge), key) != 0;
   });
 }
 
@@ -48,6 +45,11 @@ class GrowthJudge {
     for (Finding& finding : report_.findings) finding.growth = growth_of(series_, finding);
     for (const GrowingPlace& place : places_) add(place);
     for (Finding& finding : report_.findings) {
+      // The newest of a leak's buffers, which a variable holds too, is no news of its own.
+      if (!grows(finding) && std::ranges::any_of(report_.findings, [&](const Finding& leak) {
+            return grows(leak) && leak.bytes != 0 && share_a_cut(leak, finding);
+          }))
+        finding.growth->trend = Trend::Flat;
       give_verdict(snapshot_, options_, report_.judged_steps, finding);
       foresee(finding);
     }

@@ -4,7 +4,7 @@ namespace unpin {
 
 Tally& Tally::operator+=(const Tally& other) {
   for (const auto amount : {&Tally::bytes, &Tally::items, &Tally::entries, &Tally::objects,
-                            &Tally::object_bytes, &Tally::references})
+                            &Tally::object_bytes, &Tally::text_bytes, &Tally::references})
     this->*amount += other.*amount;
   return *this;
 }

@@ -32,6 +32,15 @@ void keep_largest(std::vector<Change>& changes) {
 
 uint64_t key_of(const Finding& finding) { return std::stoull(finding.signature, nullptr, 16); }
 
+uint64_t key_of(const FixEdge& edge) {
+  constexpr uint64_t kNoSignature = uint64_t{1} << 63U;
+  const std::string_view identity = edge.edges.identity;
+  // A mapping's keys and its entries are one holder.
+  const std::string_view holder =
+      edge.edges.is_entries() ? identity.substr(0, identity.rfind('[')) : identity;
+  return std::hash<std::string_view>()(holder) | kNoSignature;
+}
+
 std::string holder_of(const Finding& finding) {
   if (finding.kind == Kind::Refcount) return "a leaked reference count";
   if (finding.fixes.empty()) {
@@ -78,12 +87,16 @@ void Series::add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& 
 void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_baseline) {
   History::Tallies tallies;
   for (Finding& finding : findings) {
-    tallies[key_of(finding)] += {.bytes = finding.bytes,
-                                 .items = finding.targets.size(),
-                                 .entries = finding.instances,
-                                 .objects = finding.objects,
-                                 .object_bytes = finding.object_bytes,
-                                 .references = finding.lost_references};
+    const Tally tally{.bytes = finding.bytes,
+                      .items = finding.targets.size(),
+                      .entries = finding.instances,
+                      .objects = finding.objects,
+                      .object_bytes = finding.object_bytes,
+                      .references = finding.lost_references};
+    tallies[key_of(finding)] += tally;
+    if (!finding.fixes.empty()) {
+      for (const FixEdge& edge : finding.fixes.front().edges) tallies[key_of(edge)] += tally;
+    }
     Finding& peak = peaks_[key_of(finding)];
     if (!peak.signature.empty() && peak.bytes >= finding.bytes) continue;
     peak = {.signature = finding.signature,
@@ -113,7 +126,7 @@ void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) 
     const Tally before = tally_of(by_place_.latest(), place.key);
     const Shape shape = snapshot.shape(place.sample);
     if (before.items != place.tally.items || before.entries == place.tally.entries ||
-        shape == Shape::Native || shape == Shape::Tuple)
+        shape == Shape::Native || shape == Shape::Code || shape == Shape::Tuple)
       continue;
     const std::string name = census_->name_of(snapshot, id);
     const auto names_it = [&](const Change& known) {

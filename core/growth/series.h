@@ -87,6 +87,8 @@ class Series {
 
 /// A finding's key in `Series::by_signature`.
 uint64_t key_of(const Finding& finding);
+/// The key there of all the findings whose first fix has this edge, taken together.
+uint64_t key_of(const FixEdge& edge);
 
 /// The labels of a finding's first fix, or else what stands for them.
 std::string holder_of(const Finding& finding);

@@ -1,5 +1,7 @@
 #include "growth/verdict.h"
 
+#include <array>
+
 namespace unpin {
 namespace {
 
@@ -7,6 +9,7 @@ namespace {
 constexpr double kHorizon = 100;
 // Batches of random sizes ascend this many times in a row less than once in 700 runs.
 constexpr size_t kBeyondChance = 6;
+constexpr auto kGenerating = std::to_array<std::string_view>({"generate", "decode", "sample"});
 
 /// A search can give a buffer to the wrong native holder in one snapshot, and a first instance may
 /// be blamed on another edge than many are. The buffers' own ages fill such dips. They never
@@ -23,29 +26,58 @@ const FixEdge* first_edge(const Finding& finding) {
              : &finding.fixes.front().edges.front();
 }
 
-/// A KV cache: the frame of a library's call holds it, or each step replaces it by a longer one.
-bool ends_with_a_call(const Snapshot& snapshot, const Finding& finding) {
-  const auto is_in_frame = [&](const Trace& trace) {
-    return trace.from == Trace::From::Root && (snapshot.shape(trace.start) == Shape::Frame ||
-                                               snapshot.shape(trace.start) == Shape::Generator);
+/// A KV cache is a local that grows, just as a leak in a training loop is. Only the name of the
+/// call that it lives in tells them apart.
+bool is_local_to_generation(const Snapshot& snapshot, const Finding& finding) {
+  const auto generates = [&](NodeId node) {
+    if (!snapshot.has(node, NodeFlag::Root) ||
+        (snapshot.shape(node) != Shape::Frame && snapshot.shape(node) != Shape::Generator))
+      return false;
+    const std::string_view name = scope_name(snapshot, snapshot.scope(node));
+    return std::ranges::any_of(kGenerating, [&](std::string_view word) {
+      return name.substr(name.rfind('.') + 1).find(word) != std::string_view::npos;
+    });
   };
-  const FixEdge* edge = first_edge(finding);
-  if (edge == nullptr || finding.traces.empty() ||
-      !std::ranges::all_of(finding.traces, is_in_frame))
-    return false;
-  const bool is_librarys = !edge->evidence.in_user_code &&
-                           origin_of(snapshot, finding.traces.front().start) == Origin::Library;
-  return is_librarys || (finding.growth->bytes > 0 && !finding.growth->adds_buffers);
+  // A thread's running frames are neighbours, the outermost first.
+  const auto is_inside = [&](const Trace& trace) {
+    NodeId frame = trace.start;
+    while (!generates(frame) && snapshot.shape(frame) == Shape::Frame && raw(frame) != 0)
+      frame = NodeId{raw(frame) - 1};
+    return trace.from == Trace::From::Root && generates(frame);
+  };
+  return !finding.traces.empty() && std::ranges::all_of(finding.traces, is_inside);
 }
 
 /// A cache that is keyed by the leaked objects has a limit too, but nobody meant it for them.
-bool is_bounded(const Snapshot& snapshot, const Finding& finding) {
+bool is_filling(const Snapshot& snapshot, const Finding& finding) {
   const FixEdge* edge = first_edge(finding);
   if (edge != nullptr && edge->reason == Reason::CacheKey) return false;
-  if (edge != nullptr && edge->edges.bounded) return true;
-  const auto is_limited = [&](const Hop& hop) { return snapshot.has(hop.from, NodeFlag::Bounded); };
-  return (edge == nullptr || !edge->edges.is_entries()) && !finding.traces.empty() &&
-         std::ranges::any_of(finding.traces.front().path, is_limited);
+  if (edge != nullptr && edge->edges.bounded && finding.growth->entries > 0) return true;
+  return finding.bytes == 0 && !finding.traces.empty() && !finding.traces.front().path.empty() &&
+         snapshot.has(snapshot.unfolded(finding.traces.front().path.back().from),
+                      NodeFlag::Bounded);
+}
+
+/// Free lists in the interpreter keep counts on its own classes, which nothing would free anyway.
+bool counts_a_standard_class(const Snapshot& snapshot, const Finding& finding) {
+  return finding.kind == Kind::Refcount && !finding.targets.empty() &&
+         std::ranges::all_of(finding.targets, [&](NodeId node) {
+           return snapshot.shape(node) == Shape::Class &&
+                  origin_of(snapshot, node) == Origin::Standard;
+         });
+}
+
+/// A second holder that comes and goes, such as `best`, moves buffers to another finding and back.
+/// All that the first edge holds is then the steadier measure.
+uint64_t steadiest_key(const Series& series, const Finding& finding) {
+  const FixEdge* edge = first_edge(finding);
+  if (edge == nullptr) return key_of(finding);
+  const std::vector<Point> own = series.by_signature().points(key_of(finding), &Tally::bytes);
+  const std::vector<Point> all = series.by_signature().points(key_of(*edge), &Tally::bytes);
+  const bool has_most =
+      own.back().value > own.front().value && all.back().value > all.front().value &&
+      2 * (own.back().value - own.front().value) > all.back().value - all.front().value;
+  return has_most && is_leak(judge(all).trend) ? key_of(*edge) : key_of(finding);
 }
 
 bool is_log_of_numbers(const Snapshot& snapshot, const Finding& finding) {
@@ -57,8 +89,10 @@ bool is_log_of_numbers(const Snapshot& snapshot, const Finding& finding) {
 }  // namespace
 
 Growth growth_of(const Series& series, const Finding& finding) {
+  if (counts_a_standard_class(series.last(), finding)) return {};
+  const uint64_t key = steadiest_key(series, finding);
   const auto points = [&](uint64_t Tally::* amount) {
-    return series.by_signature().points(key_of(finding), amount);
+    return series.by_signature().points(key, amount);
   };
   std::vector<Point> bytes = points(&Tally::bytes);
   Course course = judge(bytes);
@@ -103,10 +137,10 @@ void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64
   const FixEdge* edge = first_edge(finding);
   const bool is_container = edge != nullptr && edge->reason == Reason::Entries;
   const bool is_reachable = finding.kind == Kind::Retained;
-  if (is_reachable && is_leak(growth.trend)) {
-    if (is_bounded(snapshot, finding)) growth.trend = Trend::Filling;
-    if (options.program_ended && ends_with_a_call(snapshot, finding))
-      growth.trend = Trend::EndsWithCall;
+  // A test that asks for no new objects means just that.
+  if (is_reachable && is_leak(growth.trend) && options.only == Only::Everything) {
+    if (is_filling(snapshot, finding)) growth.trend = Trend::Filling;
+    if (is_local_to_generation(snapshot, finding)) growth.trend = Trend::EndsWithCall;
   }
 
   const bool waits = finding.kind == Kind::Cycle && snapshot.process.collector_enabled;
@@ -120,11 +154,16 @@ void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64
   if (!is_reachable) return;
 
   if (is_leak(growth.trend)) {
-    const bool is_harmless = finding.is_minor && is_log_of_numbers(snapshot, finding);
+    // Libraries have many small caches that prune themselves.
+    const bool is_users = edge != nullptr && edge->evidence.in_user_code;
+    const bool is_harmless =
+        finding.is_minor && (!is_users || is_log_of_numbers(snapshot, finding));
     finding.verdict = is_harmless ? Verdict::Suspect : Verdict::Leak;
-  } else if (growth.trend == Trend::Unsure) {
+  } else if (growth.trend == Trend::EndsWithCall) {
+    finding.verdict = options.program_ended ? Verdict::Held : Verdict::Suspect;
+  } else if (growth.trend == Trend::Unsure || growth.trend == Trend::Filling) {
     finding.verdict = Verdict::Suspect;
-  } else if (growth.trend == Trend::EndsWithCall || (is_container && judged_steps > 1)) {
+  } else if (is_container && judged_steps > 1) {
     // The steps have answered what one snapshot could not.
     finding.verdict = Verdict::Held;
   }

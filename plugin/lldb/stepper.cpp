@@ -14,6 +14,7 @@
 #include <lldb/API/SBValue.h>
 
 #include <array>
+#include <csignal>
 #include <future>
 #include <map>
 
@@ -76,16 +77,41 @@ class Beacon {
   lldb::break_id_t id_ = LLDB_INVALID_BREAK_ID;
 };
 
-/// Only the command's own thread hears of Ctrl-C, so another one waits for the process.
+volatile std::sig_atomic_t was_interrupted = 0;
+
+/// While a process runs, LLDB hands Ctrl-C to the reader of its input, which cannot run during a
+/// command. So the key is taken from the signal.
+class CtrlC {
+ public:
+  CtrlC() {
+    was_interrupted = 0;
+    struct sigaction action{};
+    action.sa_handler = [](int) { was_interrupted = 1; };
+    action.sa_flags = SA_RESTART;
+    ::sigaction(SIGINT, &action, &previous_);
+  }
+  CtrlC(const CtrlC&) = delete;
+  CtrlC& operator=(const CtrlC&) = delete;
+  ~CtrlC() { ::sigaction(SIGINT, &previous_, nullptr); }
+
+ private:
+  struct sigaction previous_{};
+};
+
+/// Another thread waits for the process, so that this one can stop it.
 lldb::SBError resume(lldb::SBProcess& process, Progress& progress) {
+  const CtrlC ctrl_c;
   std::future<lldb::SBError> stopped =
       std::async(std::launch::async, [&] { return process.Continue(); });
   try {
-    while (stopped.wait_for(20ms) != std::future_status::ready)
+    while (stopped.wait_for(20ms) != std::future_status::ready) {
+      if (was_interrupted != 0) throw Interrupted();
       progress.at("running to the next step");
-  } catch (const Interrupted&) {
-    while (process.SendAsyncInterrupt(), stopped.wait_for(500ms) != std::future_status::ready) {
     }
+  } catch (const Interrupted&) {
+    do {
+      process.SendAsyncInterrupt();
+    } while (stopped.wait_for(2s) != std::future_status::ready);
     throw;
   }
   return stopped.get();

@@ -124,6 +124,44 @@ def test_names_that_are_made_at_each_step_are_one_leak(tmp_path):
     assert (leak["bytes"], leak["bytes_per_step"], leak["verdict"]) == (8 * MIB, 2 * MIB, "leak")
 
 
+def test_a_second_holder_that_comes_and_goes_changes_no_rate(tmp_path):
+    source = """
+        import functools
+        KEPT = []
+        class Metrics: pass
+        @functools.lru_cache(maxsize=1)
+        def metrics():
+            one = Metrics()
+            one.outputs = []
+            return one
+        TEXT = [""]
+        def step(number):
+            global best
+            KEPT.append(big())
+            best = KEPT[-1] if number in (1, 3) else None
+            metrics().outputs.append(big(2))
+            TEXT[0] += "x" * 1000
+    """
+    leaks = leaks_in(grow(tmp_path, source))
+    assert [leak["bytes_per_step"] for leak in leaks] == [2 * MIB, MIB, 0]
+    assert leaks[2]["object_bytes_per_step"] == 1000
+
+
+@pytest.mark.parametrize(("function", "verdict"), [("generate", "held"), ("evaluate", "leak")])
+def test_a_local_that_grows_is_a_leak_unless_it_is_a_generations(tmp_path, function, verdict):
+    source = f"""
+        def step(): return big(2)
+        def loop():
+            joined = bytearray()
+            for _ in range(4):
+                joined = joined + step()
+        def {function}(): loop()
+        {function}()
+    """
+    first = run_repro(tmp_path, source, "--at", "step")["findings"][0]
+    assert (first["verdict"], first["bytes_per_step"]) == (verdict, 2 * MIB)
+
+
 def test_the_kv_cache_of_a_generate_that_ends_is_not_a_leak(tmp_path):
     source = """
         import torch, transformers

@@ -1,8 +1,10 @@
 """Stepping a repro in a real LLDB."""
 
 import json
+import signal
+import subprocess
 
-from support import LEAKING_REPRO, MIB, PYTHONS, lldb, write_repro
+from support import LEAKING_REPRO, LLDB, MIB, PLUGIN, PYTHONS, lldb, wait_until, write_repro
 
 
 def test_steps_with_breakpoints_and_continue_between(tmp_path):
@@ -49,6 +51,24 @@ def test_steps_with_breakpoints_and_continue_between(tmp_path):
     answer = json.loads((tmp_path / "steps.json").read_text())
     assert [step["step"] for step in answer["steps"]] == [1, 2, 3, 6, 7]
     assert answer["findings"][0]["bytes_per_step"] == 2 * MIB
+
+
+def test_ctrl_c_stops_a_step_that_never_ends(tmp_path):
+    source = "def step(): pass\nstep()\nopen('stuck', 'w').close()\nwhile True: pass"
+    launch = f"unpin run --at step -- '{PYTHONS[0]}' '{write_repro(tmp_path, source)}'"
+    commands = [f"plugin load '{PLUGIN}'", launch, "unpin step", "unpin steps", "process kill"]
+    command = [
+        LLDB,
+        "--batch",
+        "--no-lldbinit",
+        *(word for each in commands for word in ("-o", each)),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as debugger:
+        wait_until((tmp_path / "stuck").exists)
+        debugger.send_signal(signal.SIGINT)
+        output = debugger.stdout.read()
+    assert "Interrupted before the next step" in output
+    assert "No step followed the warm-up" in output
 
 
 def test_step_launches_the_target_and_says_what_it_missed(tmp_path):

@@ -32,9 +32,12 @@ SUITE = """
 
     @twins
     @unpin.no_new_objects
-    def test_objects(twin, tmp_path):
+    def test_objects(twin, monkeypatch, recwarn):
+        monkeypatch.setenv("TWIN", twin)
         logging.warning("pytest keeps this")
         warnings.warn("and this")
+        assert str(recwarn.pop().message) == "and this"
+        warnings.warn("and this, which stays")
         CACHE[len(CACHE) if twin == "leaking" else 0] = Row()
 
     @twins

@@ -1,7 +1,7 @@
 """What `unpin run --at` matches, and the moment at which it looks."""
 
 import pytest
-from support import MIB, assert_error, labels, run_repro, unpin, write_repro
+from support import MIB, TORCHES, assert_error, labels, run_repro, unpin, write_repro
 
 DEFINITIONS = """
     import asyncio, functools, threading
@@ -142,6 +142,20 @@ def test_a_name_is_a_whole_name_and_the_programs_own_first(tmp_path, python, whe
 )
 def test_a_place_that_fits_none_or_many_lists_the_candidates(tmp_path, python, where, words):
     assert_error(steps_at(tmp_path, where, python), *words)
+
+
+def test_a_compiled_step_is_compiled_as_without_unpin(tmp_path):
+    source = """
+        import torch
+        KEPT = []
+        @torch.compile(backend="eager", fullgraph=True)
+        def step(x): return x.sin()
+        for _ in range(3):
+            KEPT.append(step(torch.ones(1 << 19)))
+        print(torch._dynamo.utils.counters["stats"]["unique_graphs"])
+    """
+    answer = run_repro(tmp_path, source, "--at", "step", "--warmup", 2, python=TORCHES["old"])
+    assert (answer["printed"], answer["findings"][0]["bytes"]) == ("1\n", 6 * MIB)
 
 
 def test_the_marker_keeps_nothing_alive(tmp_path, python):

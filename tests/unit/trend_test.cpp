@@ -75,6 +75,14 @@ TEST(Trend, ASawtoothWhoseFloorRisesIsALeak) {
   }
 }
 
+TEST(Trend, OneDipHidesNoLeak) {
+  for (uint64_t dip = 2; dip < 40; ++dip) {
+    const Course course =
+        course_of(40, [&](uint64_t step) { return step < dip ? step + 2 : step; });
+    EXPECT_TRUE(is_leak(course.trend)) << dip;
+  }
+}
+
 TEST(Trend, NoiseIsRarelyALeakAndHidesNone) {
   std::mt19937 random(1);
   int alarms = 0;

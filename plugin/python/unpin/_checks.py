@@ -52,10 +52,13 @@ class _Run:
 
     def _repeat(self, call: Callable[[], object] | None, file: str) -> None:
         __tracebackhide__ = True
-        # pytest keeps each warning and log record until the test ends, which is no leak of its.
-        with warnings.catch_warnings(record=True):
-            if call is not None:
-                call()
+        # pytest keeps each warning and log record until the test ends, with their arguments.
+        record = getattr(vars(warnings).get("_showwarnmsg_impl"), "__self__", None)
+        earlier = len(record) if isinstance(record, list) else 0
+        if call is not None:
+            call()
+        if isinstance(record, list):
+            del record[earlier:]
         for handler in logging.root.handlers:
             if type(handler).__module__ == "_pytest.logging":
                 vars(handler).get("records", []).clear()

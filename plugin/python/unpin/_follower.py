@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from _thread import get_ident
 
+from ._dynamo import hide_from_dynamo
 from ._marker import MARKER
 from ._where import CALL, Refusal, Span
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import FrameType
+    from types import CodeType, FrameType
 
     from ._at_function import Function
     from ._at_line import Line
 
 _CAN_SUSPEND = 0x20 | 0x80 | 0x200  # generator, coroutine, async generator
+_TAKES_ANYTHING = 0x04 | 0x08  # *args and **kwargs
+
+
+def is_wrapper(code: CodeType) -> bool:
+    """A decorator's closure, or the likes of Module.__call__. It is part of the call."""
+    passes_on = code.co_flags & _TAKES_ANYTHING == _TAKES_ANYTHING
+    return passes_on and (bool(code.co_freevars) or code.co_name.startswith("_"))
 
 
 class Follower:
@@ -25,19 +33,18 @@ class Follower:
     def __init__(self, place: Function | Line, refuse: Callable[[Refusal], None]) -> None:
         self._place = place
         self._refuse = refuse
+        self._is_hidden = False
         self._outermost: dict[int, int] = {}  # thread: its frame of the function
         self._waiting: dict[int, int] = {}  # thread: the frame whose statement made the call
         self._inside: set[int] = set()  # frames that are in the statement
 
     def role_of(self, frame: FrameType) -> Span | None:
+        self._is_hidden = self._is_hidden or hide_from_dynamo()
         try:
             return self._place.role_of(frame)
         except Refusal as refusal:
             self._refuse(refusal)
             raise SystemExit(2) from None
-
-    def is_awaited(self, frame: FrameType) -> bool:
-        return self._waiting.get(get_ident()) == id(frame)
 
     def enter(self, frame: FrameType) -> None:
         """The function has been called."""
@@ -49,7 +56,7 @@ class Follower:
             self._outermost.setdefault(get_ident(), id(frame))
 
     def line(self, frame: FrameType, jumps_back: bool = False) -> None:
-        if self.is_awaited(frame):
+        if self._waiting.get(get_ident()) == id(frame) and not is_wrapper(frame.f_code):
             del self._waiting[get_ident()]
             MARKER.mark()
         span = self.role_of(frame)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from ._follower import is_wrapper
 from ._where import CALL
 
 TYPE_CHECKING = False
@@ -21,7 +22,8 @@ class _Monitor:
         self._follower = follower
         self._api: Any = vars(sys)["monitoring"]
         events = self._api.events
-        self._every_line = events.LINE | events.JUMP | events.PY_RETURN | events.PY_YIELD
+        self._exits = events.PY_RETURN | events.PY_YIELD
+        self._every_line = self._exits | events.LINE | events.JUMP
         # Debuggers, coverage and profilers take the lowest ids.
         self._tool = next(tool for tool in (4, 3, 5, 2, 1, 0) if not self._api.get_tool(tool))
         self._api.use_tool_id(self._tool, "unpin")
@@ -79,7 +81,8 @@ class _Monitor:
 
     def _wait_for(self, caller: FrameType | None) -> None:
         if caller is not None:
-            self._listen(caller.f_code, self._every_line)
+            code = caller.f_code
+            self._listen(code, self._exits if is_wrapper(code) else self._every_line)
 
 
 class _Tracer:
