@@ -16,11 +16,13 @@ namespace {
 constexpr std::string_view kUsage =
     R"(Shows which reference keeps tensors alive, and what to change.
 
-Usage: unpin-viewer [F.unpin...] [OPTIONS]
+Usage: unpin-viewer [F.unpin... | FOLDER] [OPTIONS]
 
 A file called - is the standard input. `unpin view --pid PID` opens a running process.
+A folder that --save wrote, or several files named step-N.unpin, open as a series.
 
 Options:
+  --steps              Open the files as a series, whatever their names; the oldest first
   --screenshot F.png   Render the window to a file and exit; this needs no display
   --finding N          Select this finding first
   --tab NAME           Show this tab first: graph, tensors or search
@@ -40,7 +42,8 @@ struct Arguments {
   std::optional<ThemeChoice> theme;
   QSize size;
   bool detach = false;
-  std::string_view reply;  // to --help or --version
+  std::vector<std::string> steps;  // with --steps, in place of the sources
+  std::string_view reply;          // to --help or --version
 };
 
 tl::unexpected<Error> misuse(const QString& cause) {
@@ -51,8 +54,8 @@ Result<Arguments> parse(const QStringList& words) {
   QCommandLineParser parser;
   for (const char* name : {"screenshot", "finding", "tab", "theme", "size"})
     parser.addOption({name, "", "value"});
-  parser.addOptions({QCommandLineOption("detach"), QCommandLineOption("version"),
-                     QCommandLineOption(QStringList{"h", "help"})});
+  parser.addOptions({QCommandLineOption("detach"), QCommandLineOption("steps"),
+                     QCommandLineOption("version"), QCommandLineOption(QStringList{"h", "help"})});
   if (!parser.parse(words)) return misuse(parser.errorText());
   if (parser.isSet("help")) return Arguments{.reply = kUsage};
   if (parser.isSet("version")) return Arguments{.reply = "unpin-viewer " UNPIN_VERSION "\n"};
@@ -64,8 +67,12 @@ Result<Arguments> parse(const QStringList& words) {
                       .theme = theme_called(parser.value("theme")),
                       .size = {size.section('x', 0, 0).toInt(), size.section('x', 1).toInt()},
                       .detach = parser.isSet("detach")};
-  for (const QString& file : parser.positionalArguments())
-    arguments.sources.push_back({file.toStdString()});
+  for (const QString& file : parser.positionalArguments()) {
+    parser.isSet("steps") ? arguments.steps.push_back(file.toStdString())
+                          : arguments.sources.push_back({file.toStdString()});
+  }
+  if (parser.isSet("steps") && arguments.steps.empty())
+    return misuse("--steps needs .unpin files, or the folder that --save wrote.");
   const QSize bounded = arguments.size.expandedTo({640, 480}).boundedTo({8000, 8000});
   for (const auto& [name, is_good, wanted] : {
            std::tuple("screenshot", arguments.screenshot.endsWith(".png", Qt::CaseInsensitive),
@@ -136,7 +143,7 @@ int run(const Arguments& arguments) {
   QObject::connect(
       &session, &Session::selected, &window, [&] { go_to_start(session, window, arguments); },
       Qt::SingleShotConnection);
-  window.open(arguments.sources);
+  arguments.steps.empty() ? window.open(arguments.sources) : window.open_series(arguments.steps);
   window.show();
   if (detachment) detachment->release();
   return is_live ? QApplication::exec() : take_screenshot(session, window, arguments.screenshot);

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "formats/markdown_report.h"
 #include "formats/wording.h"
+#include "models/step_series.h"
 #include "models/strings.h"
 #include "views/findings_panel.h"
 #include "views/fix_panel.h"
@@ -101,7 +102,9 @@ MainWindow::MainWindow(Session& session, WindowOptions options)
     columns_->restoreState(QSettings().value("columns").toByteArray());
   }
   connect(&session, &Session::opened, this, &MainWindow::show_snapshot);
-  connect(&session, &Session::selected, this, [this] { tabs_->setCurrentWidget(graph_); });
+  connect(&session, &Session::selected, this, [this] {
+    if (!session_.is_changing_step()) tabs_->setCurrentWidget(graph_);
+  });
   connect(&session, &Session::failed, this, &MainWindow::show_failure);
   connect(&session, &Session::reported, this,
           [this](const QString& news) { statusBar()->showMessage(news, kNewsMilliseconds); });
@@ -187,6 +190,9 @@ void MainWindow::show_welcome() {
 
 void MainWindow::open(std::vector<Source> sources) {
   if (sources.empty()) return;
+  std::vector<std::string> paths(sources.size());
+  std::ranges::transform(sources, paths.begin(), &Source::file);
+  if (names_a_series(paths)) return open_series(paths);
   sources_ = std::move(sources);
   open_one(sources_.front());
 }
@@ -215,12 +221,15 @@ void MainWindow::show_snapshot() {
                                         counted(snapshot.node_count(), "object") + " · " +
                                         explained_share(session_.findings()->report.accounting)));
   warnings_->show_text(summary_of(session_.findings()->report.warnings));
+  if (session_.is_changing_step()) return search_->search_for(search_box_->text());
   for (QAction* action : snapshot_actions_) action->setEnabled(true);
   search_box_->setEnabled(true);
   search_box_->clear();
   statusBar()->clearMessage();
   list_sources();
-  remember(session_.source());
+  const StepSeries* series = session_.series();
+  if (series == nullptr) remember(session_.source());
+  if (series != nullptr && series->paths().size() == 1) remember({series->paths().front()});
   tabs_->setCurrentWidget(graph_);
   pages_->setCurrentWidget(columns_);
   findings_->setFocus();

@@ -29,8 +29,9 @@ class MainWindow : public QMainWindow {
 
   explicit MainWindow(Session& session, WindowOptions options = {});
 
-  /// Opens the first, and offers the others in the toolbar.
+  /// Opens the first, and offers the others in the toolbar, unless their names make a series.
   void open(std::vector<Source> sources);
+  void open_series(const std::vector<std::string>& paths);
   /// False if no tab has that name.
   bool show_tab(const QString& name);
   GraphPage& graph() const { return *graph_; }
@@ -49,6 +50,9 @@ class MainWindow : public QMainWindow {
   void show_welcome();
   void show_activity();
   void list_sources();
+
+  // steps_dock.cpp
+  void make_steps_dock(QMenu* menu);
 
   // menus.cpp
   QAction* add_action(QMenu* menu, const QString& caption, const QList<QKeySequence>& keys,

@@ -12,6 +12,7 @@
 #include "app/attach_dialog.h"
 #include "app/main_window.h"
 #include "formats/markdown_report.h"
+#include "models/step_series.h"
 #include "models/strings.h"
 
 namespace unpin::gui {
@@ -86,6 +87,7 @@ void MainWindow::make_file_menu() {
       menu, "&Attach to a Process…", {{"Ctrl+Shift+A"}}, [this] { choose_process(); }, false)
       ->setIconText("Attach…");
   add_action(menu, "Re&load", {{"F5"}}, [this] {
+    if (session_.series() != nullptr) return open_series(session_.series()->paths());
     if (session_.source().file != Source::kStandardInput) return open_one(session_.source());
     Q_EMIT session_.reported("For a newer snapshot, run `unpin view` again, or use File ▸ Attach.");
   });
@@ -145,6 +147,8 @@ void MainWindow::make_view_menu() {
     session_.return_to_findings();
     findings_->setFocus();
   });
+  menu->addSeparator();
+  make_steps_dock(menu);
   menu->addSeparator();
   GraphView& view = graph_->view();
   add_action(menu, "Zoom &In", {{"Ctrl++"}, {"Ctrl+="}}, [&view] { view.zoom_by(1.25); });

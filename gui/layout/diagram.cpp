@@ -69,9 +69,21 @@ class DiagramMaker {
     box = std::move(stacked);
   }
 
+  /// An edge to something immortal is in no Study, though its container may be what grows.
+  void name_cut_by_sample(Arrow& arrow) const {
+    for (size_t fix = 0; fix < finding_.fixes.size(); ++fix) {
+      for (const FixEdge& edge : finding_.fixes[fix].edges) {
+        if (edge.sample != arrow.edge) continue;
+        arrow.cuts.emplace(snapshot_, edge.edges);
+        arrow.fixes |= 1U << fix;
+      }
+    }
+  }
+
   void name_cut(Arrow& arrow) const {
     const EdgeClassId id = class_of_edge(study_, arrow.edge);
-    if (id == EdgeClassId::None || !study_.classes()[id].cuttable) return;
+    if (id == EdgeClassId::None) return name_cut_by_sample(arrow);
+    if (!study_.classes()[id].cuttable) return;
     const EdgeClass& own = study_.classes()[id];
     arrow.cuts.emplace(snapshot_, own);
     if (own.sibling != EdgeClassId::None)

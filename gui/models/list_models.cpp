@@ -6,6 +6,7 @@
 
 #include "analysis/describe.h"
 #include "base/text.h"
+#include "formats/growth_wording.h"
 #include "formats/wording.h"
 #include "models/strings.h"
 
@@ -28,6 +29,13 @@ std::string culprit_of(const Snapshot& snapshot, const Finding& finding) {
 
 QString verdict_word(Verdict verdict) { return to_qt(to_string(verdict)).toUpper(); }
 
+QStringList growth_lines(const Finding& finding) {
+  QStringList lines;
+  if (!finding.growth) return lines;
+  for (const std::string& line : describe_growth(finding)) lines << to_qt(line);
+  return lines;
+}
+
 FindingsModel::FindingsModel(Session& session, QObject* parent) : QAbstractListModel(parent) {
   connect(&session, &Session::listed, this, [this, &session] {
     beginResetModel();
@@ -49,11 +57,14 @@ QVariant FindingsModel::data(const QModelIndex& index, int role) const {
     case AmountRole: return to_qt(amount_of(snapshot, finding));
     case NatureRole: return to_qt(nature_of(snapshot, finding));
     case CulpritRole: return to_qt(culprit_of(snapshot, finding));
-    case Qt::DisplayRole:
-      return to_qt(fmt::format("#{} {} {}\n{}\n{}", index.row() + 1,
-                               verdict_word(finding.verdict).toStdString(),
-                               amount_of(snapshot, finding), nature_of(snapshot, finding),
-                               culprit_of(snapshot, finding)));
+    case GrowthRole: return growth_lines(finding);
+    case Qt::DisplayRole: {
+      const QStringList card{to_qt(
+          fmt::format("#{} {} {}\n{}\n{}", index.row() + 1,
+                      verdict_word(finding.verdict).toStdString(), amount_of(snapshot, finding),
+                      nature_of(snapshot, finding), culprit_of(snapshot, finding)))};
+      return (card + growth_lines(finding)).join('\n');
+    }
     case Qt::ToolTipRole: return plain_tooltip(data(index, Qt::DisplayRole).toString());
     default: return {};
   }

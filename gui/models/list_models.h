@@ -11,10 +11,13 @@ namespace unpin::gui {
 /// "LEAK", "SUSPECT" or "HELD".
 QString verdict_word(Verdict verdict);
 
+/// What the steps showed of a finding; no line without a series, or if it stood still.
+QStringList growth_lines(const Finding& finding);
+
 /// The session's listing.
 class FindingsModel : public QAbstractListModel {
  public:
-  enum Role { VerdictRole = Qt::UserRole, AmountRole, NatureRole, CulpritRole };
+  enum Role { VerdictRole = Qt::UserRole, AmountRole, NatureRole, CulpritRole, GrowthRole };
 
   explicit FindingsModel(Session& session, QObject* parent = nullptr);
 

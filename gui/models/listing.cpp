@@ -9,6 +9,7 @@
 #include "analysis/neighbours.h"
 #include "base/child_process.h"
 #include "formats/snapshot_file.h"
+#include "models/step_series.h"
 
 namespace unpin::gui {
 namespace {
@@ -60,6 +61,12 @@ Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& opt
   LeakReport report = find_leaks(analysis->study, options);
   advise(*analysis->snapshot, report.findings);
   return {std::move(analysis), std::move(report)};
+}
+
+Listing list_again(const Listing& findings, const LeakOptions& options) {
+  if (findings.series == nullptr) return list_findings(findings.analysis, options);
+  return findings.series->list(findings.step, findings.analysis->snapshot, options,
+                               findings.analysis->study.progress());
 }
 
 Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,

@@ -11,6 +11,8 @@
 // What the jobs make. It is not changed afterwards, but for the Study on its own lane.
 namespace unpin::gui {
 
+class StepSeries;
+
 /// A file, or a running process.
 struct Source {
   static constexpr std::string_view kStandardInput = "-";
@@ -35,15 +37,20 @@ struct Analysis {
 struct Listing {
   std::shared_ptr<Analysis> analysis;
   LeakReport report;
-  std::string subject;            // of the question; empty for the ranked findings
-  NodeId node = NodeId::None;     // the subject, if it is one object
-  uint64_t unlisted_objects = 0;  // of the subject, whose holders are not listed
+  std::string subject;                       // of the question; empty for the ranked findings
+  NodeId node = NodeId::None;                // the subject, if it is one object
+  uint64_t unlisted_objects = 0;             // of the subject, whose holders are not listed
+  std::shared_ptr<const StepSeries> series;  // of ranked findings, if they are of a step
+  size_t step = 0;                           // its index there
 };
 
 /// A process is captured by the `unpin` command, so the viewer never touches its memory.
 Result<Snapshot> read_source(const Source& source, Progress& progress);
 
 Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& options);
+
+/// The ranked findings of the same snapshot or step, with other options.
+Listing list_again(const Listing& findings, const LeakOptions& options);
 
 /// Groups `nodes` by what keeps them alive. It makes a wider Study if they need one.
 Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,

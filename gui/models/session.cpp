@@ -36,34 +36,48 @@ class Session::CutCommand final : public QUndoCommand {
   std::vector<EdgeName> after_;
 };
 
-Session::Session() { connect(&jobs_, &Jobs::failed, this, &Session::failed); }
+Session::Session() {
+  connect(&jobs_, &Jobs::failed, this, &Session::failed);
+  connect(&jobs_, &Jobs::abandoned, this, &Session::return_to_shown_step);
+  connect(this, &Session::failed, this, &Session::return_to_shown_step);
+}
 
 Session::~Session() = default;
 
 bool Session::is_opening() const { return jobs_.is_running(kOpen); }
 
 void Session::open(const Source& source) {
-  // Not on the Study's lane: the new Study is no one else's yet, and need not wait for the old.
   const auto work = [source] {
     return read_source(source, Jobs::progress()).map([](Snapshot&& snapshot) {
       const auto shared = std::make_shared<const Snapshot>(std::move(snapshot));
-      return share(list_findings(
-          std::make_shared<Analysis>(shared, std::span<const NodeId>(), Jobs::progress()), {}));
+      return list_findings(
+          std::make_shared<Analysis>(shared, std::span<const NodeId>(), Jobs::progress()), {});
     });
   };
-  jobs_.start(kOpen, Lane::Free, work, [this, source](const Result<Listed>& findings) {
-    if (!findings) return Q_EMIT failed(findings.error());
-    jobs_.drop_all();
-    source_ = source;
-    options_ = {};
-    findings_ = listing_ = *findings;
-    selection_ = chosen_fix_ = 0;
-    watched_.clear();
-    history_.clear();
-    set_cuts({});
-    Q_EMIT opened();
-    show(findings_, 0);
-  });
+  load(work, [this, source](const Listed& findings) { start_on(source, findings); });
+}
+
+void Session::load(std::function<Result<Listing>()> work, std::function<void(const Listed&)> done) {
+  // Not on the Study's lane: the new Study is no one else's yet, and need not wait for the old.
+  jobs_.start(
+      kOpen, Lane::Free, [work = std::move(work)] { return work().map(share); },
+      [this, done = std::move(done)](const Result<Listed>& findings) {
+        if (!findings) return Q_EMIT failed(findings.error());
+        jobs_.drop_all();
+        done(*findings);
+      });
+}
+
+void Session::start_on(const Source& source, const Listed& findings) {
+  source_ = source;
+  options_ = {};
+  findings_ = listing_ = findings;
+  selection_ = chosen_fix_ = 0;
+  watched_.clear();
+  history_.clear();
+  set_cuts({});
+  Q_EMIT opened();
+  show(findings_, 0);
 }
 
 void Session::save_as(const std::string& path) {
@@ -84,7 +98,7 @@ void Session::list_minor_findings(bool all) {
   const LeakOptions options{.all = all};
   jobs_.start(
       kList, Lane::Study,
-      [options, analysis = findings_->analysis] { return share(list_findings(analysis, options)); },
+      [options, findings = findings_] { return share(list_again(*findings, options)); },
       [this, options](Listed findings) {
         const size_t selection = listing_ == findings_ ? selection_ : selection_in_findings_;
         options_ = options;

@@ -4,6 +4,7 @@
 #include <QUndoStack>
 
 #include "analysis/prediction.h"
+#include "growth/series.h"
 #include "models/jobs.h"
 #include "models/listing.h"
 
@@ -31,6 +32,20 @@ class Session : public QObject {
   const Source& source() const { return source_; }
   const Snapshot& snapshot() const { return *findings_->analysis->snapshot; }
   void save_as(const std::string& path);
+
+  /// Opens every file before it returns, and shows the last step once all have been read.
+  void open_series(const std::vector<std::string>& paths);
+  /// Null unless the snapshot is a step.
+  const StepSeries* series() const { return is_open() ? findings_->series.get() : nullptr; }
+  /// The index of the chosen step, whose snapshot may still be on its way.
+  size_t step() const { return step_; }
+  /// The selected finding and the cuts carry over.
+  void go_to_step(size_t index);
+  /// Whether the signals now being sent are for another step of the same series.
+  bool is_changing_step() const { return is_changing_step_; }
+  bool is_before_last_step() const;
+  /// Selects the finding of one of the chosen step's changes, or else asks why its holder is alive.
+  void show_holder(const Change& change);
 
   const Listed& findings() const { return findings_; }
   /// What the list shows: the findings, or an answer.
@@ -64,6 +79,7 @@ class Session : public QObject {
 
  Q_SIGNALS:
   void opened();
+  void step_chosen();
   void listed();
   void selected();
   void fix_chosen();
@@ -75,9 +91,16 @@ class Session : public QObject {
  private:
   class CutCommand;
 
+  void load(std::function<Result<Listing>()> work, std::function<void(const Listed&)> done);
+  void start_on(const Source& source, const Listed& findings);
   void show(Listed listing, size_t selection);
   void set_cuts(std::vector<EdgeName> cuts);
   void update_prediction();
+
+  // session_steps.cpp
+  void show_step(const Listed& findings);
+  void return_to_shown_step();
+  std::optional<size_t> index_of_followed() const;
 
   Source source_;
   LeakOptions options_;
@@ -89,6 +112,10 @@ class Session : public QObject {
   std::vector<EdgeName> cuts_;
   std::vector<NodeId> watched_;
   std::optional<Prediction> prediction_;
+  size_t step_ = 0;
+  bool is_changing_step_ = false;
+  std::optional<Finding> followed_;      // as an earlier step had it
+  std::optional<Change> wanted_change_;  // to show once its step is in
   QUndoStack history_;
   Jobs jobs_;
 };

@@ -10,13 +10,15 @@
 namespace unpin::gui {
 namespace {
 
-/// Three lines: the verdict and the bytes, the kind and the instances, and the edge to cut.
+/// Three lines: the verdict and the bytes, the edge to cut, and the kind and the instances. In a
+/// series, the rate and the evidence take the place of the third.
 class FindingCard final : public QStyledItemDelegate {
  public:
   using QStyledItemDelegate::QStyledItemDelegate;
 
-  QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& /*index*/) const override {
-    return {0, 3 * line_height(option) + 2 * kPadding};
+  QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    const int more = static_cast<int>(remarks_of(index).size()) - 1;
+    return {0, (3 + more) * line_height(option) - 3 * more + 2 * kPadding};
   }
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option,
@@ -51,15 +53,23 @@ class FindingCard final : public QStyledItemDelegate {
     line.translate(0, line.height() + 1);
     write(line, text(FindingsModel::CulpritRole), ui_font(), theme().text, Qt::ElideMiddle);
     line.translate(0, line.height() - 2);
-    // The headline has the rest.
-    const QString nature = text(FindingsModel::NatureRole);
-    const bool fits = QFontMetrics(ui_font(0.95)).horizontalAdvance(nature) <= line.width();
-    write(line, fits ? nature : nature.section(" · ", 0, 0), ui_font(0.95), theme().dim);
+    for (const QString& remark : remarks_of(index)) {
+      // The headline has the rest.
+      const bool fits = QFontMetrics(ui_font(0.95)).horizontalAdvance(remark) <= line.width();
+      write(line, fits ? remark : remark.section(" · ", 0, 0), ui_font(0.95), theme().dim);
+      line.translate(0, line.height() - 3);
+    }
     painter->restore();
   }
 
  private:
   static constexpr int kPadding = 7;
+
+  static QStringList remarks_of(const QModelIndex& index) {
+    const QStringList growth = index.data(FindingsModel::GrowthRole).toStringList();
+    return growth.isEmpty() ? QStringList{index.data(FindingsModel::NatureRole).toString()}
+                            : growth;
+  }
 
   static int line_height(const QStyleOptionViewItem& option) {
     return option.fontMetrics.height() + 5;
@@ -68,7 +78,8 @@ class FindingCard final : public QStyledItemDelegate {
 
 QString reassurance(const LeakReport& report) {
   const auto is_harmless = [](const Finding& finding) {
-    return finding.verdict == Verdict::Held || finding.is_minor;
+    const bool grows = finding.growth && is_leak(finding.growth->trend);
+    return finding.verdict == Verdict::Held || (finding.is_minor && !grows);
   };
   const bool has_only_owners = !report.findings.empty() && !report.findings.front().is_minor &&
                                std::ranges::all_of(report.findings, is_harmless);
@@ -106,7 +117,6 @@ FindingsPanel::FindingsPanel(Session& session)
   list_->setAccessibleName("Findings");
   list_->setModel(new FindingsModel(session, this));
   list_->setItemDelegate(new FindingCard(this));
-  list_->setUniformItemSizes(true);
   list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   list_->setVerticalScrollMode(QAbstractItemView::ScrollPerPixel);
   setFocusProxy(list_);
@@ -136,8 +146,10 @@ void FindingsPanel::show_listing() {
   const bool is_answer = !listing.subject.empty();
   title_->setText(is_answer ? "WHY IS THIS ALIVE?" : "FINDINGS");
   subject_->setForegroundRole(is_answer ? QPalette::WindowText : kGoodRole);
-  subject_->show_text(is_answer ? to_qt(shorten(listing.subject, 160))
-                                : reassurance(listing.report));
+  // An early step may lack the leak that later ones have.
+  const QString verdict = session_.is_before_last_step() ? "" : reassurance(listing.report);
+  subject_->show_text(is_answer ? to_qt(shorten(listing.subject, 160)) : verdict);
+  list_->setUniformItemSizes(listing.series == nullptr);
   back_->setVisible(is_answer);
   folded_->show_text(what_is_folded(listing));
   list_minor_->setText(session_.lists_minor_findings() ? "Hide the Smaller" : "Show");

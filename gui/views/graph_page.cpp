@@ -10,6 +10,7 @@
 #include "formats/text_report.h"
 #include "formats/wording.h"
 #include "models/list_models.h"
+#include "models/step_series.h"
 #include "models/strings.h"
 #include "views/export.h"
 
@@ -76,9 +77,11 @@ class VerdictBadge final : public QWidget {
 };
 
 QString meaning_of(const Snapshot& snapshot, const Finding& finding) {
-  const bool is_root = !finding.targets.empty() && snapshot.has(finding.targets[0], NodeFlag::Root);
+  const bool is_root = !finding.targets.empty() && finding.fixes.empty() &&
+                       snapshot.has(finding.targets[0], NodeFlag::Root);
   if (is_root) return "a root: the interpreter itself keeps it";
-  const QString nature = to_qt(nature_of(snapshot, finding));
+  QString nature = to_qt(nature_of(snapshot, finding));
+  if (!growth_lines(finding).isEmpty()) return nature;
   if (finding.verdict == Verdict::Suspect)
     return nature + " · often a leak, but one snapshot cannot show growth";
   return finding.verdict == Verdict::Held ? nature + " · not known to leak" : nature;
@@ -90,10 +93,12 @@ GraphPage::GraphPage(Session& session)
     : session_(session),
       amount_(new Text("amount", ui_font(1.5, true))),
       nature_(new Text("nature", ui_font(1.02), kDimRole)),
+      growth_(new Text("growth", ui_font(1.02))),
       pages_(new QStackedWidget),
       view_(new GraphView),
       legend_(new Legend(*view_)),
       no_findings_(new Notice("no findings")),
+      given_back_(new Notice("given back")),
       layout_error_(new Notice("layout error")),
       traces_(new QPlainTextEdit) {
   setBackgroundRole(QPalette::Base);
@@ -103,6 +108,8 @@ GraphPage::GraphPage(Session& session)
                                          [this] { session_.list_minor_findings(true); });
   pages_->addWidget(view_);
   pages_->addWidget(no_findings_);
+  given_back_->add_button("peak", "Go to Its Peak", [this] { go_to_peak(); });
+  pages_->addWidget(given_back_);
   pages_->addWidget(fallback_ = make_fallback());
   QVBoxLayout* column = column_in(this);
   column->addWidget(header_ = make_header());
@@ -145,6 +152,7 @@ QWidget* GraphPage::make_header() {
   column->setContentsMargins(14, 12, 8, 4);
   column->addLayout(line);
   column->addWidget(nature_);
+  column->addWidget(growth_);
   return header;
 }
 
@@ -170,6 +178,7 @@ void GraphPage::show_selection() {
   if (finding == nullptr) return show_no_findings();
   amount_->setText(to_qt(amount_of(session_.snapshot(), *finding)));
   nature_->setText(meaning_of(session_.snapshot(), *finding));
+  growth_->show_text(growth_lines(*finding).join('\n'));
   // Of one object, every direct holder is part of the answer.
   if (session_.listing()->node != NodeId::None && !finding->traces.empty()) {
     const NodeId end = finding->traces.front().end();
@@ -187,19 +196,40 @@ void GraphPage::show_no_findings() {
                               ? "This snapshot has no tensor or other buffer."
                               : "Nothing keeps " + to_qt(format_bytes(LeakOptions().min_bytes)) +
                                     " or more alive. The Tensors tab lists every buffer.";
-  no_findings_->set("No leak found",
-                    buffers + "\nIf memory grows, take another snapshot when it has grown.");
+  if (session_.is_before_last_step()) {
+    no_findings_->set("No finding at this step", buffers + "\nThe last step has the verdict.");
+  } else {
+    no_findings_->set("No leak found",
+                      buffers + "\nIf memory grows, take another snapshot when it has grown.");
+  }
   list_minor_->setVisible(has_minor);
   legend_->hide();
   pages_->setCurrentWidget(no_findings_);
 }
 
+void GraphPage::show_given_back(const Finding& finding) {
+  session_.jobs().drop(kDraw);
+  given_back_->set("It holds nothing at this step",
+                   to_qt("Step " + format_count(finding.growth->peak_step) + " has its graph."));
+  legend_->hide();
+  pages_->setCurrentWidget(given_back_);
+}
+
+void GraphPage::go_to_peak() {
+  const std::vector<Step>& steps = session_.series()->steps();
+  session_.go_to_step(
+      std::ranges::find(steps, session_.finding()->growth->peak_step, &Step::number) -
+      steps.begin());
+}
+
 void GraphPage::draw(std::optional<NodeId> around) {
-  if (session_.finding() == nullptr) return;
+  const Finding* finding = session_.finding();
+  if (finding == nullptr) return;
+  if (finding->growth && finding->targets.empty()) return show_given_back(*finding);
   const std::chrono::seconds limit(
       QSettings().value("layout_seconds", kUsualLayoutSeconds).toInt());
-  const auto work = [listing = session_.listing(), finding = session_.finding(),
-                     unfolding = unfolding_, fonts = view_->fonts(), limit] {
+  const auto work = [listing = session_.listing(), finding, unfolding = unfolding_,
+                     fonts = view_->fonts(), limit] {
     Jobs::progress().at("drawing");
     Diagram diagram = make_diagram(listing->analysis->study, *finding, unfolding);
     return place(diagram, measure_diagram(diagram, fonts), limit, Jobs::progress())
@@ -323,6 +353,7 @@ Result<> GraphPage::export_to(const QString& path) const {
   QString advice = nature_->text();
   if (const Finding* finding = session_.finding()) {
     title = verdict_word(finding->verdict) + "  " + amount_->text();
+    if (!growth_->text().isEmpty()) advice += '\n' + growth_->text();
     if (!finding->fixes.empty())
       advice += "\nFix: " + to_qt(finding->fixes[session_.chosen_fix()].advice);
   }

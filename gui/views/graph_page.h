@@ -26,6 +26,8 @@ class GraphPage : public QWidget {
   QWidget* make_fallback();
   void show_selection();
   void show_no_findings();
+  void show_given_back(const Finding& finding);
+  void go_to_peak();
   void draw(std::optional<NodeId> around = {});
   void show_drawing(std::shared_ptr<const Drawing> drawing, std::optional<NodeId> around);
   void show_without_graph(const Error& error);
@@ -41,10 +43,12 @@ class GraphPage : public QWidget {
   QWidget* header_ = nullptr;
   Text* amount_;
   Text* nature_;
+  Text* growth_;
   QStackedWidget* pages_;
   GraphView* view_;
   QWidget* legend_;
   Notice* no_findings_;
+  Notice* given_back_;
   QPushButton* list_minor_ = nullptr;
   QWidget* fallback_ = nullptr;
   Notice* layout_error_;

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import struct
@@ -11,11 +12,31 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support import BUILD, LLDB, PLUGIN, ROOT, UNPIN, assert_error, report, run, unpin, wait_until
+from support import (
+    BUILD,
+    LLDB,
+    PLUGIN,
+    PYTHONS,
+    ROOT,
+    UNPIN,
+    assert_error,
+    report,
+    run,
+    unpin,
+    wait_until,
+)
 
 VIEWER = BUILD / "bin/unpin-viewer"
 SAMPLE = ROOT / "tests/data/version-1-tensors.unpin"
 NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "QT_QPA_PLATFORM": ""}
+LOOP = """\
+KEPT, SLOTS = [], []
+def step():
+    KEPT.append(bytearray(1 << 20))
+    SLOTS.extend([None] * 100)
+for _ in range(4):
+    step()
+"""
 
 
 @pytest.fixture
@@ -28,19 +49,36 @@ def desktop(tmp_path):
         server.terminate()
 
 
+@pytest.fixture
+def loop(tmp_path):
+    """The arguments of `unpin run` for four steps that leak."""
+    (tmp_path / "loop.py").write_text(LOOP)
+    return ["--at", "step", "--", PYTHONS[0], str(tmp_path / "loop.py")]
+
+
+def window_called(pid, title, desktop):
+    assert Path(f"/proc/{pid}").exists(), "the viewer has gone"
+    return run("xdotool", "search", "--all", "--pid", pid, "--name", title, env=desktop).stdout
+
+
 @contextmanager
 def window_of(pid, title, desktop):
     """Waits until the viewer shows a snapshot, and ends it afterwards."""
-
-    def search():
-        assert Path(f"/proc/{pid}").exists(), "the viewer has gone"
-        return run("xdotool", "search", "--all", "--pid", pid, "--name", title, env=desktop).stdout
-
     try:
-        wait_until(search)
+        wait_until(lambda: window_called(pid, title, desktop))
         yield
     finally:
         os.kill(pid, signal.SIGKILL)
+
+
+def go_back_to_the_first_step(pid, desktop):
+    window = window_called(pid, "step-", desktop).split()[0]
+
+    def step_back():
+        run("xdotool", "windowfocus", window, "key", "shift+F7", env=desktop)
+        return window_called(pid, "step-0001.unpin", desktop)
+
+    wait_until(step_back)
 
 
 def size_of(png):
@@ -78,6 +116,46 @@ def test_view_from_lldb_outlives_the_debugger(leaking, desktop):
     with window_of(pid, f"process {leaking.pid}", desktop):
         assert "#1 LEAK" in done.stdout
         assert leaking.ask("len(OPEN)") == 3
+
+
+def test_view_of_a_folder_opens_its_last_step_and_keeps_the_others(loop, desktop, tmp_path):
+    steps = tmp_path / "steps"
+    assert unpin("run", "--save", steps, *loop).returncode == 0
+    done = unpin("view", steps, "--json", env=desktop)
+    shutil.rmtree(steps)
+    pid = json.loads(done.stdout)["viewer_pid"]
+    with window_of(pid, "step-0004.unpin", desktop):
+        go_back_to_the_first_step(pid, desktop)
+
+
+def test_the_steps_taken_in_lldb_outlive_it(loop, desktop, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    commands = [f"plugin load '{PLUGIN}'", f"unpin run {shlex.join(loop)}", "unpin step 2"]
+    options = [word for command in [*commands, "unpin view"] for word in ("-o", command)]
+    done = run(LLDB, "--batch", "--no-lldbinit", *options, env={**desktop, "TMPDIR": str(scratch)})
+    pid = int(re.search(r"The viewer is open, as process (\d+)", done.stdout)[1])
+    with window_of(pid, "step-0003.unpin", desktop):
+        assert not list(scratch.rglob("*.unpin"))
+        go_back_to_the_first_step(pid, desktop)
+
+
+def test_a_series_may_have_more_steps_than_the_limit_on_open_files(tmp_path):
+    for step in range(1, 41):
+        (tmp_path / f"step-{step}.unpin").symlink_to(SAMPLE)
+    limited = ["sh", "-c", 'ulimit -Sn 32 && exec "$@"', "sh"]
+    done = run(*limited, VIEWER, tmp_path, "--screenshot", tmp_path / "shot.png")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert size_of(tmp_path / "shot.png") == (1400, 860)
+
+
+def test_a_bad_series_is_explained(tmp_path):
+    shot = ["--screenshot", tmp_path / "x.png"]
+    assert_error(run(VIEWER, "--steps", *shot), "--steps needs")
+    assert_error(run(VIEWER, tmp_path, *shot), "has no file named like", "--save")
+    assert_error(run(VIEWER, "--steps", SAMPLE, tmp_path / "none", *shot), "Cannot read", "none")
+    (tmp_path / "step-1.unpin").write_bytes(SAMPLE.read_bytes()[:-9] + b"123456789")
+    assert_error(run(VIEWER, tmp_path, *shot), "step-1.unpin is damaged")
 
 
 def test_no_display_is_explained():

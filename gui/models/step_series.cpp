@@ -1,0 +1,176 @@
+#include "models/step_series.h"
+
+#include <fmt/format.h>
+
+#include "advice/advice.h"
+#include "growth/verdict.h"
+
+namespace unpin::gui {
+namespace {
+
+/// Reports all the stages of one step as that step.
+class StepProgress final : public Progress {
+ public:
+  StepProgress(Progress& whole, size_t index, size_t count)
+      : whole_(whole),
+        stage_(fmt::format("reading step {} of {}", index + 1, count)),
+        fraction_(static_cast<double>(index) / static_cast<double>(count)) {}
+
+ private:
+  void show(std::string_view /*stage*/, double /*fraction*/) override {
+    whole_.at(stage_, fraction_);
+  }
+
+  Progress& whole_;
+  std::string stage_;
+  double fraction_;
+};
+
+/// A Study that also covers plain objects, which lead to no buffer.
+std::shared_ptr<Analysis> analysis_for(const std::shared_ptr<const Snapshot>& snapshot,
+                                       std::span<const Finding> findings, Progress& progress) {
+  std::vector<NodeId> nodes;
+  for (const Finding& finding : findings) {
+    if (!is_of_plain_objects(finding)) continue;
+    nodes.insert(nodes.end(), finding.targets.begin(), finding.targets.end());
+    // The way to an immortal entry is not found from the entry.
+    for (const Trace& trace : finding.traces) {
+      for (const Hop& hop : trace.path) nodes.push_back(snapshot->holder(hop.edge));
+    }
+  }
+  return std::make_shared<Analysis>(snapshot, nodes, progress);
+}
+
+/// The fixes of a past sawtooth are those of its peak, whose ids mean nothing in this snapshot.
+void forget_ids(Finding& finding) {
+  for (Fix& fix : finding.fixes) {
+    for (FixEdge& edge : fix.edges) {
+      edge.sample = EdgeId::None;
+      edge.edges = {
+          .label = edge.edges.label, .identity = edge.edges.identity, .kind = edge.edges.kind};
+    }
+  }
+}
+
+void count_as_folded(const Finding& finding, LeakReport::Folded& folded) {
+  folded.bytes += finding.bytes;
+  if (finding.bytes != 0) {
+    ++folded.findings;
+  } else {
+    (finding.kind == Kind::Refcount ? folded.lost_counts : folded.empty_cycles) +=
+        finding.instances;
+  }
+}
+
+}  // namespace
+
+bool is_of_plain_objects(const Finding& finding) {
+  return finding.kind == Kind::Retained && finding.bytes == 0 && finding.objects != 0;
+}
+
+bool is_same_finding(const Finding& one, const Finding& other) {
+  return one.signature == other.signature && is_of_plain_objects(one) == is_of_plain_objects(other);
+}
+
+Result<Listing> StepSeries::read(std::vector<std::string> paths, Files files, Progress& progress) {
+  const auto made = std::make_shared<StepSeries>();
+  for (size_t index = 0; index < files->size(); ++index) {
+    const HeldStep& file = (*files)[index];
+    StepProgress of_step(progress, index, files->size());
+    Result<Snapshot> snapshot = file.load(of_step);
+    if (!snapshot) return fail(snapshot.error());
+    made->last_ = std::make_shared<const Snapshot>(std::move(*snapshot));
+    made->series_.add(made->last_,
+                      {.number = file.step, .is_warmup = index == 0, .file = file.path}, of_step);
+    if (index == 0) made->baseline_ = made->series_;
+  }
+  made->paths_ = std::move(paths);
+  made->files_ = std::move(files);
+  made->judged_ = judge_growth(made->series_, {}, progress);
+  if (std::ranges::none_of(made->judged_.findings, is_of_plain_objects)) made->baseline_.reset();
+  return made->list(made->steps().size() - 1, {}, progress);
+}
+
+Result<Listing> StepSeries::list(size_t index, const LeakOptions& options,
+                                 Progress& progress) const {
+  if (index + 1 == steps().size()) return list(index, last_, options, progress);
+  return (*files_)[index].load(progress).map([&](Snapshot&& snapshot) {
+    return list(index, std::make_shared<const Snapshot>(std::move(snapshot)), options, progress);
+  });
+}
+
+Listing StepSeries::list(size_t index, const std::shared_ptr<const Snapshot>& snapshot,
+                         const LeakOptions& options, Progress& progress) const {
+  Listing listing = index + 1 == steps().size() ? list_last(options, progress)
+                                                : list_earlier(index, snapshot, options, progress);
+  listing.series = shared_from_this();
+  listing.step = index;
+  return listing;
+}
+
+Listing StepSeries::list_last(const LeakOptions& options, Progress& progress) const {
+  LeakReport report = options.all ? judge_growth(series_, {.leaks = options}, progress) : judged_;
+  for (Finding& finding : report.findings) {
+    if (finding.targets.empty()) forget_ids(finding);
+  }
+  return {analysis_for(last_, report.findings, progress), std::move(report)};
+}
+
+Listing StepSeries::list_earlier(size_t index, const std::shared_ptr<const Snapshot>& snapshot,
+                                 const LeakOptions& options, Progress& progress) const {
+  std::vector<Finding> plain = plain_growers(index, snapshot, progress);
+  Listing listing{analysis_for(snapshot, plain, progress)};
+  LeakReport& report = listing.report = find_leaks(listing.analysis->study, {.all = true});
+  std::ranges::move(plain, std::back_inserter(report.findings));
+  for (Finding& finding : report.findings) judge_by_the_end(*snapshot, finding);
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    if (!finding.is_minor || options.all || at_the_end(finding) != nullptr) return false;
+    count_as_folded(finding, report.folded);
+    return true;
+  });
+  // The order of the last step, so that the list stands still while the slider moves.
+  std::ranges::stable_sort(report.findings, {}, [&](const Finding& finding) {
+    const Finding* last = at_the_end(finding);
+    return std::tuple(finding.is_minor, finding.verdict,
+                      last == nullptr ? PTRDIFF_MAX : last - judged_.findings.data());
+  });
+  advise(*snapshot, report.findings);
+  report.warnings.insert(report.warnings.end(), series_.warnings().begin(),
+                         series_.warnings().end());
+  return listing;
+}
+
+/// Whatever grew since the baseline is a candidate; the whole series says which of them go on.
+std::vector<Finding> StepSeries::plain_growers(size_t index,
+                                               const std::shared_ptr<const Snapshot>& snapshot,
+                                               Progress& progress) const {
+  if (!baseline_ || index == 0) return {};
+  Series pair = *baseline_;
+  pair.add(snapshot, {.number = steps()[index].number}, progress);
+  std::vector<Finding> findings = judge_growth(pair, {}, progress).findings;
+  std::erase_if(findings, [&](const Finding& finding) {
+    return !is_of_plain_objects(finding) || at_the_end(finding) == nullptr;
+  });
+  return findings;
+}
+
+const Finding* StepSeries::at_the_end(const Finding& finding) const {
+  const auto found = std::ranges::find_if(
+      judged_.findings, [&](const Finding& last) { return is_same_finding(last, finding); });
+  return found == judged_.findings.end() ? nullptr : &*found;
+}
+
+void StepSeries::judge_by_the_end(const Snapshot& snapshot, Finding& finding) const {
+  if (const Finding* last = at_the_end(finding)) {
+    finding.verdict = last->verdict;
+    finding.is_minor = last->is_minor;
+    finding.growth = last->growth;
+    finding.growth->steps_until_full.reset();  // counted from the last step
+    return;
+  }
+  // Without the targets, which the series would take for nodes of its last snapshot.
+  finding.growth = growth_of(series_, {.signature = finding.signature});
+  give_verdict(snapshot, {}, judged_.judged_steps, finding);
+}
+
+}  // namespace unpin::gui
