@@ -60,7 +60,7 @@ QVariant ChangesModel::data(const QModelIndex& index, int role) const {
 
 QVariant ChangesModel::headerData(int section, Qt::Orientation orientation, int role) const {
   if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount) return {};
-  if (role == Qt::DisplayRole) return section == Amount ? "Added" : "Held by";
+  if (role == Qt::DisplayRole) return section == Amount ? "Added " : " Held by";
   if (role != Qt::TextAlignmentRole) return {};
   return (Qt::AlignVCenter | (section == Amount ? Qt::AlignRight : Qt::AlignLeft)).toInt();
 }

@@ -81,7 +81,7 @@ QString meaning_of(const Snapshot& snapshot, const Finding& finding) {
                        snapshot.has(finding.targets[0], NodeFlag::Root);
   if (is_root) return "a root: the interpreter itself keeps it";
   QString nature = to_qt(nature_of(snapshot, finding));
-  if (!growth_lines(finding).isEmpty()) return nature;
+  if (finding.growth) return nature;
   if (finding.verdict == Verdict::Suspect)
     return nature + " · often a leak, but one snapshot cannot show growth";
   return finding.verdict == Verdict::Held ? nature + " · not known to leak" : nature;

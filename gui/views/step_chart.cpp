@@ -27,10 +27,10 @@ StepChart::StepChart(Session& session) : session_(session), slider_(new QSlider(
   setObjectName("chart");
   setAccessibleName("Memory over the steps");
   setFont(ui_font(0.92));
-  setMinimumHeight(4 * fontMetrics().height() + slider_->sizeHint().width());
   setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Expanding);
   setFocusProxy(slider_);
   slider_->setOrientation(Qt::Horizontal);
+  setMinimumHeight(6 * fontMetrics().height() + slider_->sizeHint().height() + kChartGap);
   slider_->setObjectName("step");
   slider_->setAccessibleName("Step");
   connect(slider_, &QSlider::valueChanged, this, [this](int index) { session_.go_to_step(index); });

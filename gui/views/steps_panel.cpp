@@ -32,7 +32,8 @@ StepsPanel::StepsPanel(Session& session)
   changes_ = row_table("changes", model);
   changes_->setFrameShape(QFrame::StyledPanel);
   changes_->setMinimumHeight(chart_->minimumHeight());
-  size_columns(*changes_, {14});
+  changes_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  size_columns(*changes_, {13});
   column_in(changes_->viewport(), 10)->addWidget(no_changes_, 0, Qt::AlignTop);
 
   auto* top = new QHBoxLayout;
@@ -79,7 +80,7 @@ void StepsPanel::show_step() {
   totals_->setText(totals);
   totals_->setToolTip(plain_tooltip(totals));
   no_changes_->setText(step.is_warmup ? "This is the baseline: growth is counted from here."
-                                      : "No holder gained or lost anything in this step.");
+                                      : "No holder's bytes and no container's size changed.");
   no_changes_->setVisible(step.changes.empty());
 }
 
