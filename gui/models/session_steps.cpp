@@ -20,7 +20,7 @@ std::optional<size_t> first_finding(const Listing& listing, Fits fits) {
 std::optional<size_t> finding_behind(const Listing& listing, const Change& change) {
   return first_finding(listing, [&](const Finding& finding) {
     if (change.signature.empty()) return holder_of(finding).starts_with(change.label + "[");
-    return finding.signature == change.signature && !is_of_plain_objects(finding);
+    return finding.signature == change.signature && !is_from_census(finding);
   });
 }
 
@@ -125,7 +125,9 @@ void Session::show_holder(const Change& change) {
       [findings = findings_, options] { return list_again(*findings, options); },
       [this, change, options](Listing all) {
         const std::optional<size_t> index = finding_behind(all, change);
-        if (!index) return Q_EMIT reported(to_qt(change.label + " holds nothing at this step."));
+        const char* news = change.bytes > 0 ? " is counted in the finding of what grows around it."
+                                            : " holds nothing at this step.";
+        if (!index) return Q_EMIT reported(to_qt(change.label + news));
         options_ = options;
         findings_ = std::make_shared<const Listing>(std::move(all));
         show(findings_, *index);

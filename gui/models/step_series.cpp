@@ -31,7 +31,7 @@ std::shared_ptr<Analysis> analysis_for(const std::shared_ptr<const Snapshot>& sn
                                        std::span<const Finding> findings, Progress& progress) {
   std::vector<NodeId> nodes;
   for (const Finding& finding : findings) {
-    if (!is_of_plain_objects(finding)) continue;
+    if (!is_from_census(finding)) continue;
     nodes.insert(nodes.end(), finding.targets.begin(), finding.targets.end());
     // The way to an immortal entry is not found from the entry.
     for (const Trace& trace : finding.traces) {
@@ -64,12 +64,13 @@ void count_as_folded(const Finding& finding, LeakReport::Folded& folded) {
 
 }  // namespace
 
-bool is_of_plain_objects(const Finding& finding) {
-  return finding.kind == Kind::Retained && finding.bytes == 0 && finding.objects != 0;
+bool is_from_census(const Finding& finding) {
+  // A history is kept by signature, and so only of the findings that one snapshot has.
+  return finding.growth && finding.growth->history.empty();
 }
 
 bool is_same_finding(const Finding& one, const Finding& other) {
-  return one.signature == other.signature && is_of_plain_objects(one) == is_of_plain_objects(other);
+  return one.signature == other.signature && is_from_census(one) == is_from_census(other);
 }
 
 Result<Listing> StepSeries::read(std::vector<std::string> paths, Files files, Progress& progress) {
@@ -87,7 +88,7 @@ Result<Listing> StepSeries::read(std::vector<std::string> paths, Files files, Pr
   made->paths_ = std::move(paths);
   made->files_ = std::move(files);
   made->judged_ = judge_growth(made->series_, {}, progress);
-  if (std::ranges::none_of(made->judged_.findings, is_of_plain_objects)) made->baseline_.reset();
+  if (std::ranges::none_of(made->judged_.findings, is_from_census)) made->baseline_.reset();
   return made->list(made->steps().size() - 1, {}, progress);
 }
 
@@ -149,7 +150,7 @@ std::vector<Finding> StepSeries::plain_growers(size_t index,
   pair.add(snapshot, {.number = steps()[index].number}, progress);
   std::vector<Finding> findings = judge_growth(pair, {}, progress).findings;
   std::erase_if(findings, [&](const Finding& finding) {
-    return !is_of_plain_objects(finding) || at_the_end(finding) == nullptr;
+    return !is_from_census(finding) || at_the_end(finding) == nullptr;
   });
   return findings;
 }

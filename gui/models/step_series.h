@@ -45,8 +45,8 @@ class StepSeries : public std::enable_shared_from_this<StepSeries> {
   GrowthReport judged_;
 };
 
-/// Whether it is of objects that hold no buffer, which only a series can find.
-bool is_of_plain_objects(const Finding& finding);
+/// Whether it is of plain objects that grow, which no single snapshot has as a finding.
+bool is_from_census(const Finding& finding);
 
 /// Whether two steps' findings are of one holder.
 bool is_same_finding(const Finding& one, const Finding& other);
