@@ -17,16 +17,25 @@ inline LeakOptions leak_options(const Request& request) {
 /// Refuses an --output that cannot be written, before work that could not be done again.
 Result<> check_output(const Request& request);
 
-template <typename Report>
-Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request,
-                           Host& host, ExitStatus status = ExitStatus::Done) {
-  const Colour colour{request.output.empty() && host.shows_colour()};
-  const std::string text =
-      request.json ? to_json(snapshot, report) : to_text(snapshot, report, colour);
+inline Colour colour_for(const Request& request, const Host& host) {
+  return Colour{request.output.empty() && host.shows_colour()};
+}
+
+/// To --output, or else to the host.
+inline Result<ExitStatus> deliver(const std::string& text, const Request& request, Host& host,
+                                  ExitStatus status = ExitStatus::Done) {
   if (!request.output.empty())
     return write_atomically(request.output, text).map([&] { return status; });
   host.print(text);
   return status;
+}
+
+template <typename Report>
+Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request,
+                           Host& host, ExitStatus status = ExitStatus::Done) {
+  return deliver(request.json ? to_json(snapshot, report)
+                              : to_text(snapshot, report, colour_for(request, host)),
+                 request, host, status);
 }
 
 }  // namespace unpin

@@ -78,6 +78,8 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
   }
   if (takes.has(Takes::Launch)) {
     app.add_flag("--prove", request.prove, "After the last step, cut the edges and measure");
+    app.add_flag("--cupti", request.cupti, "Keep a ledger of what is allocated from CUDA's driver");
+    app.add_flag("--on-oom", request.on_oom, "Take a snapshot at the first out-of-memory error");
     app.positionals_at_end();
   }
   if (takes.has(Takes::Only)) {

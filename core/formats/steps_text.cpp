@@ -163,6 +163,7 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour 
   } else {
     page.heading();
     write_table(page, report.steps);
+    if (report.judged_steps != 0) write_gpu_changes(page, report.gpu_changes);
   }
   write_findings(page, snapshot, report);
   if (report.proofs) write_proofs(page, *report.proofs);
@@ -178,7 +179,13 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour 
   }
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.warnings(report.warnings);
-  return page.take();
+  return page.take() + (report.moment ? "\n" + to_text(*report.moment, colour) : "");
+}
+
+std::string to_text(const SteplessReport& report, Colour colour) {
+  return report.moment ? to_text(*report.moment, colour)
+                       : "No snapshot was taken: the program raised no out-of-memory error of "
+                         "PyTorch, TensorFlow, JAX or CuPy.\n";
 }
 
 }  // namespace unpin

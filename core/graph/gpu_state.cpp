@@ -1,6 +1,19 @@
 #include "graph/gpu_state.h"
 
+#include <algorithm>
+
 namespace unpin {
+
+std::optional<uint64_t> GpuState::room_on(std::string_view device) const {
+  const auto board = std::ranges::find(boards, device, &Board::device);
+  if (board == boards.end()) return std::nullopt;
+  std::optional<uint64_t> room;
+  for (const PoolBlock& block : blocks) {
+    if (cuda_device(segments[block.segment].device) != device) continue;
+    room = room.value_or(board->free_bytes()) + (block.is_free() ? block.bytes : 0);
+  }
+  return room;
+}
 
 bool GpuState::is_sound() const {
   constexpr uint64_t kLargest = uint64_t{1} << 48U;

@@ -32,9 +32,8 @@ struct PoolBlock {
 };
 
 enum class SegmentFlag : uint32_t {
-  Small = 1,
-  Private = 2,  // to a CUDA graph or a MemPool
-  Kept = 4,     // its graph or MemPool is alive, so empty_cache() leaves it
+  Private = 1,  // to a CUDA graph or a MemPool
+  Kept = 2,     // its graph or MemPool is alive, so empty_cache() leaves it
 };
 
 /// One allocation from the driver, or one mapped stretch of an expandable segment.
@@ -43,7 +42,7 @@ struct PoolSegment {
   uint64_t bytes = 0;
   uint64_t stream = 0;
   uint64_t page_bytes = 0;  // the unit in which it grows and shrinks; 0 unless it is expandable
-  uint64_t pool = 0;        // tells private pools apart
+  uint64_t pool = 0;        // the two numbers of a private pool's id, the first in the high half
   uint32_t device = 0;
   Flags<SegmentFlag> flags;
 };
@@ -66,6 +65,8 @@ struct Board {
   uint64_t total_bytes = 0;
   uint64_t used_bytes = 0;  // by every process
   std::optional<uint64_t> process_bytes;
+
+  uint64_t free_bytes() const { return used_bytes < total_bytes ? total_bytes - used_bytes : 0; }
 };
 
 /// The error that a snapshot was taken at.
@@ -83,10 +84,14 @@ struct GpuState {
   std::vector<DriverBytes> driver;
 
   std::optional<Error> pool_gap;
-  std::vector<PoolSegment> segments;
+  std::vector<PoolSegment> segments;  // by address
   std::vector<PoolBlock> blocks;  // by segment, then by address; together they fill each segment
 
   std::optional<OutOfMemory> out_of_memory;
+
+  /// What PyTorch can still get on a device: the free memory and its own cache. Nothing unless both
+  /// are known.
+  std::optional<uint64_t> room_on(std::string_view device) const;
 
   /// Whether the blocks tile the segments, as analysis takes for granted.
   bool is_sound() const;

@@ -18,8 +18,9 @@ void set_variable(Environment& environment, const std::string& name, const std::
 /// A private folder with the Python package, which the launched interpreter need not have. Python
 /// runs its sitecustomize.py before the program. It is removed with this object.
 ///
-/// The agent reads `where`, and connects to `socket` if there is one. It writes `started`; `error`,
-/// with a cause and a remedy, when it refuses WHERE; and `unreached`, with a remedy, at exit.
+/// The agent reads `where`, looks for `on-oom`, and connects to `socket` if there is one. It writes
+/// `started`; `error`, with a cause and a remedy, when it refuses WHERE; and `unreached`, with a
+/// remedy, at exit.
 class Agent {
  public:
   /// `where` is empty for a program that calls unpin.step().
@@ -33,6 +34,9 @@ class Agent {
   /// Makes Python load the agent, which then undoes this for the program's children.
   void enter(Environment& environment) const;
 
+  /// A variable for `enter` to set. The program's children keep it.
+  void add_variable(std::string name, std::string value);
+
   bool has_started() const;
   std::optional<Error> refusal() const;
   /// Why the program made no step.
@@ -43,6 +47,7 @@ class Agent {
 
   std::string folder_;
   std::string where_;
+  std::vector<std::pair<std::string, std::string>> variables_;
 };
 
 /// Refuses the interpreter options under which Python would not load the agent.
