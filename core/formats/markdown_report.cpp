@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "formats/growth_wording.h"
 #include "formats/text_report.h"
 #include "formats/wording.h"
 
@@ -57,11 +58,14 @@ std::string versions_of(const ProcessInfo& process) {
 
 std::string to_markdown(const Snapshot& snapshot, const Finding& finding) {
   const std::string traces = traces_to_text(snapshot, finding);
-  std::string text =
-      fmt::format("### {0}: {1}\n\n{2}\n\n{3}text\n{4}{3}\n",
-                  absl::AsciiStrToUpper(std::string(to_string(finding.verdict))),
-                  escaped(amount_of(snapshot, finding)), escaped(nature_of(snapshot, finding)),
-                  fence_for(traces, 3), traces);
+  std::string nature = nature_of(snapshot, finding);
+  if (finding.growth) {
+    for (const std::string& line : describe_growth(finding)) nature += " · " + line;
+  }
+  std::string text = fmt::format("### {0}: {1}\n\n{2}\n\n{3}text\n{4}{3}\n",
+                                 absl::AsciiStrToUpper(std::string(to_string(finding.verdict))),
+                                 escaped(amount_of(snapshot, finding)), escaped(nature),
+                                 fence_for(traces, 3), traces);
   for (size_t index = 0; index < finding.fixes.size(); ++index)
     text += fix_to_markdown(index + 1, finding.fixes[index]);
   return text +

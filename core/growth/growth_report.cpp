@@ -12,12 +12,23 @@ namespace {
 
 bool grows(const Finding& finding) { return is_leak(finding.growth->trend); }
 
+bool share_an_edge(const Fix& one, const Fix& other) {
+  const auto key = [](const FixEdge& edge) { return key_of(edge); };
+  return std::ranges::any_of(one.edges, [&](const FixEdge& edge) {
+    return std::ranges::count(other.edges, key(edge), key) != 0;
+  });
+}
+
 bool share_a_cut(const Finding& one, const Finding& other) {
   if (one.fixes.empty() || other.fixes.empty()) return one.signature == other.signature;
-  const auto key = [](const FixEdge& edge) { return key_of(edge); };
-  return std::ranges::any_of(one.fixes.front().edges, [&](const FixEdge& edge) {
-    return std::ranges::count(other.fixes.front().edges, key(edge), key) != 0;
-  });
+  return share_an_edge(one.fixes.front(), other.fixes.front());
+}
+
+/// The newest of a leak's buffers, which a variable holds too, is no news of its own.
+bool is_tail_of(const Finding& leak, const Finding& other) {
+  return grows(leak) && leak.bytes != 0 && !grows(other) && !other.fixes.empty() &&
+         std::ranges::any_of(
+             leak.fixes, [&](const Fix& fix) { return share_an_edge(fix, other.fixes.front()); });
 }
 
 std::vector<NodeId> nodes_of(const std::vector<GrowingPlace>& places) {
@@ -45,10 +56,8 @@ class GrowthJudge {
     for (Finding& finding : report_.findings) finding.growth = growth_of(series_, finding);
     for (const GrowingPlace& place : places_) add(place);
     for (Finding& finding : report_.findings) {
-      // The newest of a leak's buffers, which a variable holds too, is no news of its own.
-      if (!grows(finding) && std::ranges::any_of(report_.findings, [&](const Finding& leak) {
-            return grows(leak) && leak.bytes != 0 && share_a_cut(leak, finding);
-          }))
+      if (std::ranges::any_of(report_.findings,
+                              [&](const Finding& leak) { return is_tail_of(leak, finding); }))
         finding.growth->trend = Trend::Flat;
       give_verdict(snapshot_, options_, report_.judged_steps, finding);
       foresee(finding);

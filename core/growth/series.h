@@ -55,7 +55,8 @@ class Series {
   const History& by_signature() const { return by_signature_; }
   const History& by_place() const { return by_place_; }
   const Census& census() const { return *census_; }
-  /// Each finding as it was at its peak, without its nodes.
+  /// Each finding as it was at its peak, without its nodes. The ids in its fixes are of that
+  /// snapshot, and must not be looked up.
   const std::map<uint64_t, Finding>& peaks() const { return peaks_; }
   /// The bytes of `buffers`, which are the last snapshot's, that each judged step had already.
   std::vector<Point> bytes_by_age(std::span<const NodeId> buffers) const;

@@ -11,13 +11,18 @@ constexpr double kHorizon = 100;
 constexpr size_t kBeyondChance = 6;
 constexpr auto kGenerating = std::to_array<std::string_view>({"generate", "decode", "sample"});
 
-/// A search can give a buffer to the wrong native holder in one snapshot, and a first instance may
-/// be blamed on another edge than many are. The buffers' own ages fill such dips. They never
-/// replace the signature's figures, since a reused address makes a buffer look older than it is.
-std::vector<Point> with_dips_filled(std::vector<Point> points, std::span<const Point> by_age) {
-  for (size_t index = 0; index < points.size(); ++index)
-    points[index].value = std::max(points[index].value, by_age[index].value);
-  return points;
+/// A search can give a buffer to the wrong native holder in one snapshot, and the first instances
+/// may be blamed on another edge than many are. The buffers' own ages fill such dips. They count
+/// only if they make the growth even, since a reused address makes a buffer look older than it is.
+std::optional<std::vector<Point>> mended(std::vector<Point> own, std::span<const Point> by_age) {
+  const size_t last = own.size() - 1;
+  if (last < 2) return std::nullopt;
+  // The newest link of a chain is in another finding, so the others joined a step after birth.
+  const bool lags =
+      by_age[last].value == by_age[last - 1].value && own[last].value > own[last - 1].value;
+  for (size_t index = lags ? 1 : 0; index <= last; ++index)
+    own[index].value = std::max(own[index].value, by_age[lags ? index - 1 : index].value);
+  return rises_evenly(own) ? std::optional(own) : std::nullopt;
 }
 
 const FixEdge* first_edge(const Finding& finding) {
@@ -103,11 +108,9 @@ Growth growth_of(const Series& series, const Finding& finding) {
   }
   Growth growth{.adds_buffers = adds_buffers};
   if (course.trend != Trend::EveryStep && !finding.targets.empty()) {
-    std::vector<Point> filled = with_dips_filled(bytes, series.bytes_by_age(finding.targets));
-    if (const Course mended = judge(filled);
-        mended.trend == Trend::EveryStep && rises_evenly(filled)) {
-      course = mended;
-      bytes = std::move(filled);
+    if (auto filled = mended(bytes, series.bytes_by_age(finding.targets))) {
+      bytes = std::move(*filled);
+      course = judge(bytes);
       growth.adds_buffers = true;
     }
   }

@@ -124,6 +124,23 @@ def test_names_that_are_made_at_each_step_are_one_leak(tmp_path):
     assert (leak["bytes"], leak["bytes_per_step"], leak["verdict"]) == (8 * MIB, 2 * MIB, "leak")
 
 
+def test_a_chain_is_a_leak_before_it_is_long(tmp_path):
+    source = """
+        class Link:
+            def __init__(self, previous): self.previous, self.data = previous, big()
+        CHAIN = None
+        def step(number):
+            global CHAIN
+            CHAIN = Link(CHAIN)
+    """
+    [leak] = [f for f in grow(tmp_path, source)["findings"] if f["trend"] != "flat"]
+    assert (labels(leak), leak["verdict"], leak["bytes_per_step"]) == (
+        ["Link.previous"],
+        "leak",
+        MIB,
+    )
+
+
 def test_a_second_holder_that_comes_and_goes_changes_no_rate(tmp_path):
     source = """
         import functools

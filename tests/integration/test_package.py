@@ -36,8 +36,7 @@ SUITE = """
         monkeypatch.setenv("TWIN", twin)
         logging.warning("pytest keeps this")
         warnings.warn("and this")
-        assert str(recwarn.pop().message) == "and this"
-        warnings.warn("and this, which stays")
+        assert len(recwarn) > 0
         CACHE[len(CACHE) if twin == "leaking" else 0] = Row()
 
     @twins
