@@ -19,12 +19,12 @@ using testing::kMiB;
 
 constexpr uint64_t kBase = uint64_t{0x7000} << 32U;
 
+enum State : uint8_t { Free, Allocated, Unmapped };
+
 /// `kExtra` words stand for the fields that later releases put before the sizes and the counters.
 template <size_t kExtra>
 class Model {
  public:
-  enum State : uint8_t { Free, Allocated, Unmapped };
-
   struct Block {
     std::array<uint64_t, 6 + kExtra> head{};
     uint64_t size = 0, requested = 0;
@@ -118,7 +118,6 @@ template <typename AnyModel>
 class AllocatorWalk : public ::testing::Test {
  protected:
   AllocatorWalk() {
-    using enum AnyModel::State;
     model.add_segment({{Allocated, 3 * kMiB}, {Free, 5 * kMiB}, {Allocated, 12 * kMiB}});
     model.add_segment({{Free, 40 * kMiB}});
     model.add_segment(

@@ -43,7 +43,7 @@ class Watcher:
         # Each framework goes on to import more after it has made the class.
         for module, (name, words) in list(self._waiting.items()):
             error = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-            if error is not None and self._waiting.pop(module, None):
+            if error is not None and self._waiting.pop(module, None) is not None:
                 self._patch(error, words)
                 if module == "torch.cuda" and sys.version_info < (3, 12):
                     self._observe_allocator()
