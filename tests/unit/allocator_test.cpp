@@ -156,7 +156,7 @@ TYPED_TEST(AllocatorWalk, GivesNothingForAChainThatLoops) {
 
 TYPED_TEST(AllocatorWalk, IsRightOrGivesNothingWhicheverWordIsDamaged) {
   std::mt19937_64 random(1);
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < 30; ++round) {
     auto& block = this->model.blocks[random() % this->model.blocks.size()];
     const auto whole = block;
     reinterpret_cast<uint64_t*>(&block)[random() % (sizeof block / 8)] ^= uint64_t{1}

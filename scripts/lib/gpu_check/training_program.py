@@ -8,15 +8,16 @@ import torch
 
 LAYERS = [layer for _ in range(8) for layer in (torch.nn.Linear(1024, 1024), torch.nn.ReLU())]
 MODEL = torch.nn.Sequential(*LAYERS).cuda()
-OPTIMIZER = torch.optim.SGD(MODEL.parameters(), lr=1e-4, momentum=0.9)
 BATCH = torch.randn(2048, 1024, device="cuda")
 STEPS = [0]
 
 
 def step() -> None:
-    OPTIMIZER.zero_grad()
+    MODEL.zero_grad()
     MODEL(BATCH).square().mean().backward()
-    OPTIMIZER.step()
+    with torch.no_grad():
+        for weight in MODEL.parameters():
+            weight.add_(weight.grad, alpha=-1e-4)
     STEPS[0] += 1
 
 
