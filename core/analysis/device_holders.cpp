@@ -68,15 +68,21 @@ bool are_alike(const Snapshot& snapshot, const DeviceHolder& holder) {
          });
 }
 
+/// For buffers on whose way no edge can be cut.
+std::string name_without_edges(const Study& study, const HolderGroup& group) {
+  if (group.life == Life::Lost) return "a leaked reference count";
+  const Scene& scene = study.whole();
+  const std::string way =
+      expression_for(study.snapshot(), scene, scene.region.index_of(group.targets.front()));
+  return group.targets.size() == 1 ? way : way + " and the like";
+}
+
 DeviceHolder describe(Study& study, HolderGroup group) {
   const Snapshot& snapshot = study.snapshot();
   DeviceHolder holder{.kind = kind_of(group.life), .bytes = buffer_bytes(snapshot, group.targets)};
   const Region region = study.region_of(group.targets);
   if (group.culprits.empty()) {
-    holder.label = group.life == Life::Lost ? "a leaked reference count"
-                   : group.native_holder == ClassId::None
-                       ? "native code"
-                       : std::string(snapshot.strings[snapshot.classes[group.native_holder].name]);
+    holder.label = name_without_edges(study, group);
   } else {
     const EdgeClassId first = group.culprits.front().edges;
     holder.label = study.classes()[first].label;

@@ -79,8 +79,8 @@ void LastLook::on_error(std::string_view details) {
     return;
   }
   file_ = file;
-  host_.remark(fmt::format("Out of memory. Saved {0}; `unpin gpu {0}` shows what holds it.",
-                           printable(file)));
+  host_.print_error(fmt::format(
+      "The program ran out of memory.\n`unpin gpu {}` shows what held it.", printable(file)));
 }
 
 void LastLook::on_end_without_steps() {

@@ -16,7 +16,7 @@ def launch(folder, python, source, *options, on_gpu=False):
 
 def test_torchs_error_is_seen_before_a_handler_frees_the_evidence(tmp_path):
     assert checks.out_of_memory(rig_in(tmp_path, TORCHES["old"])) == (
-        "36 entries in `evaluate() local outputs`, 102.4 MiB each, all with a `grad_fn`"
+        "18 entries in `evaluate() local outputs`, 204.8 MiB each, all with a `grad_fn`"
     )
 
 

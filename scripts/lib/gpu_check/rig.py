@@ -97,6 +97,7 @@ class Rig:
     def serve(self, module: str, ledger: bool = True, **variables: str) -> Iterator[Child]:
         """Imports a module of this folder, and then evaluates questions in it."""
         with self.start("-c", SERVER, HERE, module, ledger=ledger, **variables) as child:
+            child.ask("None")  # the import has ended
             yield child
 
     def unpin(self, *arguments: object) -> subprocess.CompletedProcess[str]:
