@@ -79,7 +79,7 @@ void Series::add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& 
   add_findings(std::move(report.findings), step, is_baseline);
   add_census(*snapshot, step, is_baseline);
   keep_largest(step.changes);
-  note_births(*snapshot);
+  note_births(*snapshot, step);
   steps_.push_back(std::move(step));
   last_ = std::move(snapshot);
 }
@@ -139,12 +139,15 @@ void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) 
   by_place_.add(step.number, census_->tallies(), is_baseline);
 }
 
-void Series::note_births(const Snapshot& snapshot) {
+void Series::note_births(const Snapshot& snapshot, Step& step) {
   absl::flat_hash_map<BufferKey, size_t> born(snapshot.buffers.size());
   for (const Buffer& buffer : snapshot.buffers) {
     const BufferKey key{snapshot.address[buffer.node], buffer.data, buffer.bytes};
     const auto known = born_.find(key);
     born.emplace(key, known == born_.end() ? steps_.size() : known->second);
+  }
+  for (const auto& [key, birth] : born_) {
+    if (!born.contains(key)) step.freed_bytes += std::get<uint64_t>(key);
   }
   born_ = std::move(born);
 }

@@ -33,6 +33,7 @@ struct Step {
   bool is_warmup = false;
   uint64_t captured_at = 0;
   uint64_t objects = 0;
+  uint64_t freed_bytes = 0;  // at least, since the snapshot before
   std::vector<Device> devices;
   std::vector<Change> changes;  // the largest few
   std::string file;             // where it is saved, if it is
@@ -70,7 +71,7 @@ class Series {
 
   void add_findings(std::vector<Finding> findings, Step& step, bool is_baseline);
   void add_census(const Snapshot& snapshot, Step& step, bool is_baseline);
-  void note_births(const Snapshot& snapshot);
+  void note_births(const Snapshot& snapshot, Step& step);
   void compare_processes(const ProcessInfo& next);
 
   std::vector<Step> steps_;

@@ -25,6 +25,14 @@ std::optional<std::vector<Point>> mended(std::vector<Point> own, std::span<const
   return rises_evenly(own) ? std::optional(own) : std::nullopt;
 }
 
+/// Buffers that only pass to another holder are not given back.
+bool ever_frees(std::span<const Point> bytes, std::span<const Step> steps) {
+  for (size_t index = 1; index < bytes.size(); ++index) {
+    if (bytes[index].value < bytes[index - 1].value && steps[index].freed_bytes != 0) return true;
+  }
+  return false;
+}
+
 const FixEdge* first_edge(const Finding& finding) {
   return finding.fixes.empty() || finding.fixes.front().edges.empty()
              ? nullptr
@@ -114,6 +122,8 @@ Growth growth_of(const Series& series, const Finding& finding) {
       growth.adds_buffers = true;
     }
   }
+  if (course.trend == Trend::Sawtooth && !ever_frees(bytes, series.judged_steps()))
+    course.trend = Trend::Flat;
   growth.bytes = course.per_step;
   growth.peak_bytes = course.peak.value;
   growth.peak_step = course.peak.step;
