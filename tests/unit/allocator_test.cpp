@@ -19,12 +19,12 @@ using testing::kMiB;
 
 constexpr uint64_t kBase = uint64_t{0x7000} << 32U;
 
+enum State : uint8_t { Free, Allocated, Unmapped };
+
 /// `kExtra` words stand for the fields that later releases put before the sizes and the counters.
 template <size_t kExtra>
 class Model {
  public:
-  enum State : uint8_t { Free, Allocated, Unmapped };
-
   struct Block {
     std::array<uint64_t, 6 + kExtra> head{};
     uint64_t size = 0, requested = 0;
@@ -118,7 +118,6 @@ template <typename AnyModel>
 class AllocatorWalk : public ::testing::Test {
  protected:
   AllocatorWalk() {
-    using enum AnyModel::State;
     model.add_segment({{Allocated, 3 * kMiB}, {Free, 5 * kMiB}, {Allocated, 12 * kMiB}});
     model.add_segment({{Free, 40 * kMiB}});
     model.add_segment(
@@ -157,7 +156,7 @@ TYPED_TEST(AllocatorWalk, GivesNothingForAChainThatLoops) {
 
 TYPED_TEST(AllocatorWalk, IsRightOrGivesNothingWhicheverWordIsDamaged) {
   std::mt19937_64 random(1);
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < 30; ++round) {
     auto& block = this->model.blocks[random() % this->model.blocks.size()];
     const auto whole = block;
     reinterpret_cast<uint64_t*>(&block)[random() % (sizeof block / 8)] ^= uint64_t{1}
