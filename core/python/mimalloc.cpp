@@ -10,11 +10,12 @@ constexpr uint64_t kSlicesInSegment = kSegmentAlignment / kSliceSize;
 
 // mi_segment_t, which ends in an mi_page_t for each slice.
 constexpr uint64_t kSegmentSize = 32, kPagesInUse = 208, kSliceCount = 224, kInfoSlices = 232;
-constexpr uint64_t kEntryCount = 248, kEntries = 264, kEntrySize = 96;
+constexpr uint64_t kEntryCount = 248, kEntries = 264;
 
 // mi_page_t
 constexpr uint64_t kSlices = 0, kFlags = 8, kCapacity = 10, kFree = 16, kUsed = 24, kBlockSize = 28;
 constexpr uint64_t kLocalFree = 32, kFreedByOthers = 40;
+constexpr uint64_t kShortEntry = 80, kLongEntry = 96;
 
 void mark_free(Memory& memory, MimallocPage& page, Address block) {
   for (; block >= page.first; block = memory.pointer(block)) {
@@ -51,9 +52,13 @@ MimallocSegment mimalloc_segment_at(Memory& memory, Address start) {
       header.word(kSegmentSize) != slices * kSliceSize ||
       !memory.is_mapped(start, slices * kSliceSize))
     return {};
+  // Entries are shorter in a build with the GIL, under PYTHONMALLOC=mimalloc. What follows a short
+  // one is the next one's length, where the first long one has an unused link.
+  const uint64_t entry_size =
+      memory.get<uint32_t>(start + kEntries + kShortEntry) != 0 ? kShortEntry : kLongEntry;
   MimallocSegment segment{slices * kSliceSize, {}};
   for (uint64_t index = 1; index < entries;) {
-    const View entry = memory.view(start + kEntries + index * kEntrySize, kEntrySize);
+    const View entry = memory.view(start + kEntries + index * entry_size, entry_size);
     const uint64_t length = std::max(entry.get<uint32_t>(kSlices), 1U);
     const Address first = start + index * kSliceSize;
     index = std::min(index + length, slices);

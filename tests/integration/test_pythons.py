@@ -4,7 +4,19 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import MATRIX, MIB, PRELUDE, PYTHONS, ROOT, Program, Script, labels, leaks_in, run
+from support import (
+    MATRIX,
+    MIB,
+    PRELUDE,
+    PYTHONS,
+    ROOT,
+    Program,
+    Script,
+    labels,
+    leaks_in,
+    names_a_native_holder,
+    run,
+)
 
 # Each leak has its own size in MiB, and each marked line is the one to change.
 SHAPES = """
@@ -137,6 +149,16 @@ def test_lines_are_found_in_code_that_the_jit_has_compiled(newer, tmp_path, monk
         finding = script.report()["findings"][0]
         assert labels(finding) == ["Log.rows[*]"]
         assert finding["fixes"][0]["sites"][0]["line"] == script.line_of("# HERE")
+
+
+@names_a_native_holder
+@pytest.mark.parametrize("newer", [MATRIX["3.13"], MATRIX["3.15"]])
+def test_a_leaked_count_is_found_under_mimalloc(newer, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONMALLOC", "mimalloc")
+    source = "[ctypes.pythonapi.Py_IncRef(ctypes.py_object(big())) for _ in range(3)]"
+    with Script(tmp_path, source, newer) as script:
+        (lost,) = script.report()["findings"]
+    assert (lost["kind"], lost["bytes"]) == ("refcount", 3 * MIB)
 
 
 def test_the_opcode_table_is_the_interpreters_own(every_python):
