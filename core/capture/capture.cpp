@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/text.h"
 #include "ledger/ledger.h"
 #include "python/naming.h"
 #include "python/origins.h"
@@ -56,7 +57,7 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
     Result<std::vector<Mapping>> mappings = target.mappings();
     if (!mappings) return fail(mappings.error());
     memory.reset(std::move(*mappings));
-    if (!python.is_collecting(memory)) return {};
+    if (!python.is_collecting(memory) || target.dumped_at()) return {};
     if (!pause.is_ours()) {
       return fail(
           "The process is stopped in the middle of a garbage collection, when its heap is not "
@@ -75,7 +76,25 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
   }
 }
 
-void walk(Memory& memory, const python::Interpreter& python, std::span<const Registers> threads,
+/// What the target lacks explains a failure better than what was made of the rest.
+Error blame_gaps(const Target& target, Error otherwise) {
+  const std::vector<Error> gaps = target.gaps();
+  if (gaps.empty()) return otherwise;
+  return {"No Python interpreter could be read. " + gaps.front().cause, gaps.front().remedy};
+}
+
+ledger::Moment describe_moment(Target& target, bool is_in_a_collection, ProcessInfo& process) {
+  const std::vector<Error> gaps = target.gaps();
+  for (const Error& gap : gaps) process.warnings.push_back(printable(gap.cause + " " + gap.remedy));
+  if (is_in_a_collection) {
+    process.warnings.emplace_back(
+        "The core was taken in the middle of a garbage collection. Some dead objects may be "
+        "missing or half cleared, and those shown may have been about to be freed.");
+  }
+  return {target.registers(), is_in_a_collection, !gaps.empty()};
+}
+
+void walk(Memory& memory, const python::Interpreter& python, const ledger::Moment& moment,
           SnapshotBuilder& builder, Progress& progress) {
   python::Walker walker(memory, python, builder);
   python::learn_containers(walker);
@@ -89,7 +108,7 @@ void walk(Memory& memory, const python::Interpreter& python, std::span<const Reg
   if (memory.failure()) return;
   // What the ledger adds is found by its looks, and a look-alike is no sign of damage.
   walker.warn_of_unread();
-  ledger::balance(runtimes.bench(), runtimes.sought_classes(), std::move(frame_chunks), threads,
+  ledger::balance(runtimes.bench(), runtimes.sought_classes(), std::move(frame_chunks), moment,
                   progress);
   if (memory.failure()) return;
 
@@ -108,7 +127,7 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   if (!mappings) return fail(mappings.error());
   Memory memory(target, std::move(*mappings));
   const Result<python::Interpreter> python = python::Interpreter::find(memory, target.pid());
-  if (!python) return fail(python.error());
+  if (!python) return fail(blame_gaps(target, python.error()));
   progress.at("copying memory");
   if (const auto ranges = target.changeable_ranges(memory.mappings())) memory.prepare(*ranges);
 
@@ -128,14 +147,16 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
     pause.end();
     builder.expect_nodes(total_size(*ranges) / kTypicalObjectSize);
   }
-  walk(memory, *python, target.registers(), builder, progress);
+  ProcessInfo& process = builder.draft().process;
+  walk(memory, *python, describe_moment(target, python->is_collecting(memory), process), builder,
+       progress);
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
 
-  ProcessInfo& process = builder.draft().process;
   process.pid = target.pid();
   process.python = python->version;
-  process.captured_at = std::chrono::system_clock::now().time_since_epoch() / 1s;
+  process.captured_at =
+ target.dumped_at().value_or(std::chrono::system_clock::now().time_since_epoch() / 1s);
   process.paused_microseconds = pause.microseconds();
   return std::move(builder).finish();
 }

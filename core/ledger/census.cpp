@@ -12,12 +12,12 @@ using platform::kWord;
 
 class Census {
  public:
-  Census(Workbench& bench, const HeapMap& heap, std::span<const SoughtClass> sought)
+  Census(Workbench& bench, const HeapMap& heap, std::span<const SoughtClass> sought, bool lists_are_broken)
       : walker_(bench.walker),
         memory_(walker_.memory()),
         rtti_(bench.rtti),
         heap_(heap),
-        sought_(sought) {}
+        sought_(sought), lists_are_broken_(lists_are_broken) {}
 
   void run(Progress& progress) {
     for (const Pool& pool : heap_.pools()) {
@@ -60,12 +60,12 @@ class Census {
     const bool is_tracked =
         walker_.types().known_at(memory_.pointer(object + abi::kType))->has(abi::kGcFlag) &&
         memory_.word(object - abi::kGcHeader) != 0;
-    if (owners == 0 || owners > kMostOwners || is_tracked) return;
+    if (owners == 0 || owners > kMostOwners || (is_tracked && !lists_are_broken_)) return;
     if (is_table_of_interned_strings(object)) {
       walker_.claim(object);
       walker_.claim(memory_.pointer(object + python::kDictKeys));
-    } else {
-      walker_.node_at(object);
+    } else if (const NodeId node = walker_.node_at(object); node != NodeId::None) {
+      walker_.draft().flags[node].set(NodeFlag::Tracked, is_tracked);
     }
   }
 
@@ -106,14 +106,15 @@ class Census {
   native::Rtti& rtti_;
   const HeapMap& heap_;
   std::span<const SoughtClass> sought_;
+  bool lists_are_broken_;
   absl::flat_hash_map<Address, Kind> kinds_;
 };
 
 }  // namespace
 
 void add_unreached_objects(Workbench& bench, const HeapMap& heap,
-                           std::span<const SoughtClass> sought, Progress& progress) {
-  Census(bench, heap, sought).run(progress);
+                           std::span<const SoughtClass> sought, bool lists_are_broken, Progress& progress) {
+  Census(bench, heap, sought, lists_are_broken).run(progress);
 }
 
 }  // namespace unpin::ledger

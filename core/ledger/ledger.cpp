@@ -137,10 +137,19 @@ void discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted&
   }
 }
 
+/// Why finding no pointer to an object does not show that there is none.
+std::optional<std::string_view> doubt_about(const Moment& moment, const HeapMap& heap) {
+  if (moment.has_gaps) return "Some of the process is missing";
+  if (moment.is_in_a_collection) return "The collector was at work";
+  if (moment.threads.empty()) return "The threads' registers could not be read";
+  if (!heap.is_complete()) return "Some native memory was too large to search";
+  return std::nullopt;
+}
+
 }  // namespace
 
 void balance(Workbench& bench, std::span<const SoughtClass> sought,
-             std::vector<AddressRange> frame_chunks, std::span<const Registers> threads,
+             std::vector<AddressRange> frame_chunks, const Moment& moment,
              Progress& progress) {
   python::Walker& walker = bench.walker;
   Snapshot& draft = walker.draft();
@@ -150,16 +159,16 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
   for (const auto& [lent, lender] : bench.loans)
     ignored.push_back({lent.data, lent.data + lent.bytes});
   const HeapMap heap(walker.memory(), std::move(ignored), progress);
-  add_unreached_objects(bench, heap, sought, progress);
+  add_unreached_objects(bench, heap, sought, moment.is_in_a_collection || moment.has_gaps, progress);
   walker.read_all(progress);
   if (walker.memory().failure()) return;
   python::weaken_borrowed_pointers(walker.builder());
 
   Column<NodeId, uint32_t> missing = unexplained_owners(draft);
   Wanted wanted = addresses_to_find(walker, heap, missing);
-  PointerSearch search(walker, heap, threads, wanted, progress);
-  const bool is_whole = !threads.empty() && heap.is_complete();
-  if (is_whole) discount_stale_slots(walker, search, wanted, missing);
+  PointerSearch search(walker, heap, moment.threads, wanted, progress);
+  const std::optional<std::string_view> doubt = doubt_about(moment, heap);
+  if (!doubt) discount_stale_slots(walker, search, wanted, missing);
   const std::vector<bool> rooted = reached_from_roots(draft);
   rank_hits(draft, rooted, search);
   NativeHolders holders(bench, heap, search, rooted);
@@ -170,11 +179,16 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
   }
   std::move(holders).finish();
 
-  if (!is_whole) {
-    walker.warn(std::string(threads.empty() ? "The threads' registers could not be read"
-                                            : "Some native memory was too large to search") +
-                ", so leaked reference counts are not reported.");
+  if (doubt) {
+    walker.warn(std::string(*doubt) + ", so leaked reference counts are not reported.");
     return;
+  }
+  // Even a bare interpreter has hundreds of blocks from malloc.
+  constexpr size_t kFewestChunks = 64;
+  if (heap.chunks().size() < kFewestChunks) {
+    walker.warn(
+        "The process does not use glibc's malloc, so native holders have no names, and leaked "
+        "reference counts may be missed.");
   }
   for (const auto& [address, node] : wanted) {
     // Under an unknown allocator, what looks like an object may be the remains of one.

@@ -6,11 +6,18 @@
 
 namespace unpin::ledger {
 
+/// The moment at which the target was read.
+struct Moment {
+  std::vector<Registers> threads;
+  bool is_in_a_collection = false;
+  bool has_gaps = false;
+};
+
 /// Holds every count against the edges that the walk found. A reference that no edge explains is
 /// traced to a native holder, or else its node is marked as lost. `frame_chunks` is where the
 /// running frames are. Run it after the walk and before edges are named.
 void balance(Workbench& bench, std::span<const SoughtClass> sought,
-             std::vector<AddressRange> frame_chunks, std::span<const Registers> threads,
+             std::vector<AddressRange> frame_chunks, const Moment& moment,
              Progress& progress);
 
 }  // namespace unpin::ledger

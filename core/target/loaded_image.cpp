@@ -21,7 +21,7 @@ std::optional<LoadedImage> LoadedImage::at(Memory& memory, Address start) {
   const auto header = memory.get<Elf64_Ehdr>(start);
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
   LoadedImage image(memory);
-  image.machine_ = header.e_machine;
+  image.header_ = header;
   image.supported_ =
       header.e_machine == platform::kElfMachine && header.e_ident[EI_CLASS] == platform::kElfClass;
   if (image.supported_) image.read_dynamic_section(start, header);
@@ -52,15 +52,15 @@ void LoadedImage::read_dynamic_section(Address start, const Elf64_Ehdr& header) 
   }
 }
 
-std::string LoadedImage::processor() const {
-  switch (machine_) {
+std::string processor_of(const Elf64_Ehdr& header) {
+  switch (header.e_machine) {
     case EM_386: return "32-bit x86";
-    case EM_X86_64: return supported_ ? "x86-64" : "x32";
+    case EM_X86_64: return header.e_ident[EI_CLASS] == ELFCLASS64 ? "x86-64" : "x32";
     case EM_AARCH64: return "AArch64";
     case EM_ARM: return "32-bit Arm";
     case EM_PPC64: return "POWER";
     case EM_RISCV: return "RISC-V";
-    default: return fmt::format("ELF machine {}", machine_);
+    default: return fmt::format("ELF machine {}", header.e_machine);
   }
 }
 

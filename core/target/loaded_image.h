@@ -8,6 +8,9 @@
 
 namespace unpin {
 
+/// The name of the processor that an ELF file is for.
+std::string processor_of(const Elf64_Ehdr& header);
+
 /// An executable or library as the target has it mapped. Symbols come from the loader's own table
 /// in memory, so a stripped, replaced, deleted or remote file makes no difference.
 class LoadedImage {
@@ -17,7 +20,7 @@ class LoadedImage {
 
   /// False for another processor or word size; such an image has no symbols here.
   bool is_supported() const { return supported_; }
-  std::string processor() const;
+  std::string processor() const { return processor_of(header_); }
 
   /// From its header to the end of its zero-filled data.
   AddressRange range() const { return range_; }
@@ -31,7 +34,7 @@ class LoadedImage {
   Address match(uint32_t index, std::string_view name) const;
 
   Memory* memory_;
-  uint16_t machine_ = 0;
+  Elf64_Ehdr header_{};
   bool supported_ = false;
   AddressRange range_{};
   uint64_t bias_ = 0;

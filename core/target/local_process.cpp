@@ -89,6 +89,13 @@ Result<std::unique_ptr<Pause>> LocalProcess::pause(Progress& progress) {
   return pause_with_ptrace(pid_, progress, registers_);
 }
 
+// The first reaches even a deleted file, but takes CAP_SYS_ADMIN. The second is for a container.
+std::vector<std::string> LocalProcess::paths_to(const Mapping& mapping) const {
+  const auto [start, end] = mapping.range;
+  return {proc_path(pid_, fmt::format("map_files/{:x}-{:x}", raw(start), raw(end))),
+          proc_path(pid_, "root") + mapping.file, mapping.file};
+}
+
 std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
   std::vector<AddressRange> touched;
   const File pagemap = File::open_for_reading(proc_path(pid_, "pagemap"));

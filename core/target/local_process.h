@@ -23,6 +23,7 @@ class LocalProcess final : public Target {
   Result<size_t> read(Address address, std::span<std::byte> into) override;
   Result<std::unique_ptr<Pause>> pause(Progress& progress) override;
   std::vector<Registers> registers() override { return registers_; }
+  std::vector<std::string> paths_to(const Mapping& mapping) const override;
   std::vector<AddressRange> touched_pages(AddressRange range) override;
   std::optional<std::vector<AddressRange>> changeable_ranges(
       std::span<const Mapping> mappings) override;

@@ -171,6 +171,11 @@ std::vector<AddressRange> Memory::touched_pages(AddressRange range) {
   return touched;
 }
 
+std::vector<std::string> Memory::paths_to_file_at(Address address) const {
+  const Mapping* mapping = holding(mappings_, address);
+  return mapping == nullptr ? std::vector<std::string>() : target_.paths_to(*mapping);
+}
+
 View Memory::load(Address address, uint64_t size) {
   if (size == 0 || !is_mapped(address, size)) return {};
   for (Address page = page_of(address); page < address + size; page = page + kPageSize) {

@@ -66,6 +66,9 @@ class Memory {
   std::vector<AddressRange> touched_pages(AddressRange range);
   const std::vector<Mapping>& mappings() const { return mappings_; }
 
+  /// Where on this machine the file that is mapped at `address` may be.
+  std::vector<std::string> paths_to_file_at(Address address) const;
+
   /// Faults in our side of `ranges` while the target still runs, which shortens the pause.
   void prepare(std::span<const AddressRange> ranges);
 

@@ -32,6 +32,7 @@ struct Mapping {
   AddressRange range;
   bool writable = false;
   std::string file;  // empty for anonymous memory
+  uint64_t offset = 0;  // in the file
 };
 
 /// What a stopped thread holds outside memory.
@@ -56,6 +57,15 @@ class Target {
 
   /// Whether it runs on this machine now, so that the kernel and the GPU's driver know of it.
   virtual bool is_local() const { return false; }
+
+  /// For a core file, which never changes: when it was written, in Unix time.
+  virtual std::optional<uint64_t> dumped_at() const { return std::nullopt; }
+
+  /// What is known to be missing from it.
+  virtual std::vector<Error> gaps() const { return {}; }
+
+  /// Where on this machine the file behind `mapping` may be, the likeliest first.
+  virtual std::vector<std::string> paths_to(const Mapping& mapping) const { return {mapping.file}; }
 
   /// In address order.
   virtual Result<std::vector<Mapping>> mappings() = 0;

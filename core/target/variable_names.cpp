@@ -1,45 +1,34 @@
 #include "target/variable_names.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 
 namespace unpin {
 namespace {
 
-File open_regular(const std::string& path) {
-  std::error_code error;
-  return File::open_for_reading(std::filesystem::is_regular_file(path, error) ? path : "");
+// The header has the offset of the file's last table, so another build's differs.
+RecordFile open_same_build(const std::vector<std::string>& paths, const Elf64_Ehdr& header) {
+  for (const std::string& path : paths) {
+    RecordFile file(path);
+    const auto on_disk = file.record<Elf64_Ehdr>(0);
+    if (file.is_open() && std::memcmp(&header, &on_disk, sizeof header) == 0) return file;
+  }
+  return {};
 }
 
 }  // namespace
 
-template <typename Record>
-std::vector<Record> VariableNames::read(uint64_t offset, uint64_t count) const {
-  constexpr uint64_t kMostBytes = uint64_t{256} << 20U;
-  std::vector<Record> records(count <= kMostBytes / sizeof(Record) ? count : 0);
-  const ssize_t got = ::pread(file_.descriptor(), records.data(), records.size() * sizeof(Record),
-                              static_cast<off_t>(offset));
-  records.resize(std::max<ssize_t>(got, 0) / sizeof(Record));
-  return records;
-}
-
-VariableNames::VariableNames(Memory& memory, const std::string& path, Address image)
-    : file_(open_regular(path)) {
-  // The header has the offset of the file's last table, so another build's differs.
+VariableNames::VariableNames(Memory& memory, Address image) {
   const auto header = memory.get<Elf64_Ehdr>(image);
-  const auto on_disk = read<Elf64_Ehdr>(0, 1);
-  if (on_disk.empty() || std::memcmp(&header, on_disk.data(), sizeof header) != 0) return;
+  file_ = open_same_build(memory.paths_to_file_at(image), header);
   const uint64_t bias = header.e_type == ET_EXEC ? 0 : raw(image);
-  const auto sections = read<Elf64_Shdr>(header.e_shoff, header.e_shnum);
+  const auto sections = file_.records<Elf64_Shdr>(header.e_shoff, header.e_shnum);
   auto table = std::ranges::find(sections, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
   if (table == sections.end())
     table = std::ranges::find(sections, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
   if (table == sections.end() || table->sh_link >= sections.size()) return;
   names_offset_ = sections[table->sh_link].sh_offset;
   for (const Elf64_Sym& symbol :
-       read<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym))) {
+       file_.records<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym))) {
     if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx >= sections.size() ||
         (sections[symbol.st_shndx].sh_flags & SHF_WRITE) == 0)
       continue;
@@ -54,8 +43,8 @@ std::string VariableNames::at(Address address) const {
   const auto next = std::ranges::upper_bound(
       variables_, address, {}, [](const Variable& variable) { return variable.range.start; });
   if (next == variables_.begin() || !std::prev(next)->range.contains(address)) return {};
-  const std::vector<char> name = read<char>(names_offset_ + std::prev(next)->name, kLongestName);
-  return {name.begin(), std::ranges::find(name, '\0')};
+  const std::string name = file_.text(names_offset_ + std::prev(next)->name, kLongestName);
+  return name.substr(0, name.find('\0'));
 }
 
 }  // namespace unpin

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
 #include "target/memory.h"
+#include "target/record_file.h"
 
 namespace unpin {
 
@@ -12,7 +12,7 @@ namespace unpin {
 /// There are none if the file is stripped, out of reach, or not the one that the target loaded.
 class VariableNames {
  public:
-  VariableNames(Memory& memory, const std::string& path, Address image);
+  VariableNames(Memory& memory, Address image);
 
   /// Mangled; empty if no variable is at `address`.
   std::string at(Address address) const;
@@ -23,10 +23,7 @@ class VariableNames {
     uint32_t name;
   };
 
-  template <typename Record>
-  std::vector<Record> read(uint64_t offset, uint64_t count) const;
-
-  File file_;
+  RecordFile file_;
   uint64_t names_offset_ = 0;
   std::vector<Variable> variables_;
 };
