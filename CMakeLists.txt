@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(unpin VERSION 0.1.0 LANGUAGES CXX)
 
 option(UNPIN_TESTS "Build the tests" OFF)
+option(UNPIN_FUZZERS "Build the fuzzers with the tests; needs Clang" OFF)
 option(UNPIN_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

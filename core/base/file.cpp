@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <random>
 
 #include "base/text.h"
@@ -27,8 +28,26 @@ tl::unexpected<Error> cannot_write(const std::string& path, int code) {
 // Follows a symbolic link, so that the file is replaced and not the link.
 fs::path resolve(const std::string& path) {
   std::error_code error;
-  const fs::path resolved = fs::weakly_canonical(path, error);
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
   return error ? fs::path(path) : resolved;
+}
+
+/// Names the file only once it is whole, so that being killed leaves no part of one. Nothing where
+/// the file system cannot do that.
+std::optional<bool> write_then_name(const fs::path& path, std::string_view contents, mode_t mode) {
+  const File file(::open(path.parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
+  if (!file.is_open()) return std::nullopt;
+  if (!file.write(contents) || ::fsync(file.descriptor()) != 0) return false;
+  const std::string unnamed = fmt::format("/proc/self/fd/{}", file.descriptor());
+  if (::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    return std::nullopt;
+  return true;
+}
+
+bool write_new_file(const fs::path& path, std::string_view contents, mode_t mode) {
+  if (const std::optional<bool> written = write_then_name(path, contents, mode)) return *written;
+  const File file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  return file.is_open() && file.write(contents) && ::fsync(file.descriptor()) == 0;
 }
 
 }  // namespace
@@ -85,12 +104,8 @@ Result<> write_atomically(const std::string& path, std::string_view contents, mo
   const fs::path destination = resolve(path);
   const fs::path partial =
       destination.parent_path() / fmt::format(".unpin-{:08x}.partial", std::random_device()());
-  const File file(::open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  if (!file.is_open()) return cannot_write(path, errno);
-  if (file.write(contents) && ::fsync(file.descriptor()) == 0 &&
-      ::rename(partial.c_str(), destination.c_str()) == 0) {
+  if (write_new_file(partial, contents, mode) && ::rename(partial.c_str(), destination.c_str()) == 0)
     return {};
-  }
   const int code = errno;
   ::unlink(partial.c_str());
   return cannot_write(path, code);

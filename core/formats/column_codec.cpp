@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <new>
 #include <vector>
 
@@ -51,14 +52,17 @@ std::optional<uint64_t> unpacked_size(std::string_view packed) {
   return size;
 }
 
-bool unpack_column(std::string_view packed, size_t stored_size, Filter filter,
-                   std::span<std::byte> records, size_t record_size) {
+bool unpack_column(std::string_view packed, size_t stored_size, Filter filter, size_t record_size,
+ const MakeRoom& make_room) {
   const bool is_delta = filter == Filter::DeltaPlanes;
   if (is_delta && (stored_size != record_size || record_size > sizeof(uint64_t))) return false;
-  const size_t count = records.size() / record_size;
-  std::vector<std::byte> planes(count * stored_size);
-  if (ZSTD_decompress(planes.data(), planes.size(), packed.data(), packed.size()) != planes.size())
-    return false;
+  const std::optional<uint64_t> size = unpacked_size(packed);
+  if (!size) return false;
+  // Pages that zstd does not get as far as cost nothing.
+  const auto planes = std::make_unique_for_overwrite<std::byte[]>(*size);
+  if (ZSTD_decompress(planes.get(), *size, packed.data(), packed.size()) != *size) return false;
+  const size_t count = *size / stored_size;
+  const std::span<std::byte> records = make_room(count);
   const size_t shared_size = std::min(stored_size, record_size);
   uint64_t value = 0;
   for (size_t index = 0; index < count; ++index) {

@@ -1,6 +1,7 @@
 #include "formats/snapshot_file.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <array>
@@ -21,6 +22,10 @@ namespace {
 constexpr std::string_view kMagic = "\x89UNPIN\r\n";
 constexpr uint32_t kVersion = 2;
 constexpr uint32_t kLargestRecord = 256;
+constexpr uint32_t kMostSections = 1024;
+// A heap of 100 million objects unpacks to about 5 GiB.
+constexpr uint64_t kMostBytes = uint64_t{32} << 30U;
+constexpr uint64_t kLargestJson = uint64_t{64} << 20U;
 constexpr std::string_view kRetake = "Copy it again, or take a new one with `unpin snapshot`.";
 
 struct FileHeader {
@@ -128,6 +133,10 @@ bool decode_process(const std::vector<char>& text, ProcessInfo& process) {
 }
 
 Result<FileHeader> read_header(std::string_view file, std::string_view name) {
+  if (file.starts_with("\177ELF") || file.starts_with("MDMP")) {
+    return fail(fmt::format("{} is not an unpin snapshot.", name),
+                "If it is a core file, put --core before it.");
+  }
   if (file.empty() || !kMagic.starts_with(file.substr(0, kMagic.size()))) {
     return fail(
         fmt::format("{} is {}not an unpin snapshot.", name, file.empty() ? "empty, and " : ""),
@@ -138,6 +147,11 @@ Result<FileHeader> read_header(std::string_view file, std::string_view name) {
     return fail(fmt::format("{} has format version {}, and this unpin reads up to {}.", name,
                             header.version, kVersion),
                 "Open it with a newer unpin. If there is none, the file is damaged.");
+  }
+  if (header.file_size > kMostBytes || header.sections > kMostSections) {
+    return fail(fmt::format("{} is damaged: it claims more than {} or {}.", name,
+                            format_bytes(kMostBytes), counted(kMostSections, "section")),
+                std::string(kRetake));
   }
   return header;
 }
@@ -163,10 +177,39 @@ bool read_section(const Section& section, std::vector<Record>& records) {
       unpacked_size(section.packed) != header.records * header.record_size) {
     return false;
   }
-  records.resize(header.records);
-  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(records));
-  std::ranges::fill(bytes, std::byte{});
-  return unpack_column(section.packed, header.record_size, header.filter, bytes, sizeof(Record));
+  return unpack_column(section.packed, header.record_size, header.filter, sizeof(Record),
+                       [&](size_t count) {
+                         records.resize(count);
+                         const auto bytes = std::as_writable_bytes(std::span(records));
+                         std::ranges::fill(bytes, std::byte{});
+                         return bytes;
+                       });
+}
+
+/// Refuses, from the headers alone, what would not fit in memory once unpacked.
+Result<> check_size(const std::map<std::string, Section>& sections, std::string_view name) {
+  uint64_t total = 0;
+  const auto add = [&]<typename Record>(const std::string& section, const std::vector<Record>&,
+                                        Filter /*ours*/) {
+    if (!sections.contains(section)) return;
+    const SectionHeader& header = sections.at(section).header;
+    total += std::min<uint64_t>(header.records, kNone) *
+             std::clamp<uint64_t>(header.record_size, sizeof(Record), kLargestRecord);
+  };
+  const Snapshot columns;
+  const GpuState gpu_columns;
+  for_each_column(columns, add);
+  for_each_gpu_column(gpu_columns, add);
+  if (total > kMostBytes) {
+    return fail(fmt::format("{} would unpack to {}, and the limit is {}.", name,
+                            format_bytes(total), format_bytes(kMostBytes)),
+                "No real snapshot is that large. " + std::string(kRetake));
+  }
+  const auto installed = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  if (total <= installed / 2) return {};
+  return fail(fmt::format("{} would unpack to {}, and this machine has {} of memory.", name,
+                          format_bytes(total), format_bytes(installed)),
+              "Open it on a larger machine.");
 }
 
 }  // namespace
@@ -219,6 +262,7 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
     return damaged("its checksum is wrong");
   const auto sections = split_sections(checked.substr(sizeof(FileHeader)), header->sections);
   if (!sections) return damaged("its sections do not fit it");
+  if (const Result<> fits = check_size(*sections, name); !fits) return fail(fits.error());
 
   Snapshot snapshot;
   std::string unreadable;
@@ -227,15 +271,18 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
     if (!sections->contains(section) || !read_section(sections->at(section), records))
       unreadable = section;
   };
-  std::vector<char> process;
-  read("process", process, Filter::Planes);
-  if (!decode_process(process, snapshot.process)) unreadable = "process";
+  const auto read_json = [&](const std::string& section) {
+    std::vector<char> text;
+    const auto found = sections->find(section);
+    if (found != sections->end() && unpacked_size(found->second.packed) <= kLargestJson)
+      read(section, text, Filter::Planes);
+    return text;
+  };
+  if (!decode_process(read_json("process"), snapshot.process)) unreadable = "process";
   for_each_column(snapshot, read);
   if (sections->contains("gpu")) {
     GpuState gpu;
-    std::vector<char> text;
-    read("gpu", text, Filter::Planes);
-    if (!decode_gpu_section(text, gpu)) unreadable = "gpu";
+    if (!decode_gpu_section(read_json("gpu"), gpu)) unreadable = "gpu";
     for_each_gpu_column(gpu, read);
     snapshot.gpu = std::make_shared<const GpuState>(std::move(gpu));
   }

@@ -39,8 +39,8 @@ class RecordFile {
   /// Zero unless it is whole.
   template <typename Record>
   Record record(uint64_t offset) const {
-    const std::vector<Record> found = records<Record>(offset, 1);
-    return found.empty() ? Record{} : found.front();
+    Record found{};
+    return read(offset, std::as_writable_bytes(std::span(&found, 1))) == sizeof found ? found : Record{};
   }
 
   std::string text(uint64_t offset, uint64_t size) const {

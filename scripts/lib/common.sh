@@ -68,3 +68,11 @@ need_lldb() {
     need_packages lldb liblldb-dev
   fi
 }
+
+# Builds the given targets with ASan and UBSan, in build-sanitize.
+build_with_sanitizers() {
+  need_packages clang-19 libclang-rt-19-dev
+  say "Building with sanitizers"
+  cmake --preset sanitize >/dev/null
+  cmake --build --preset sanitize --parallel "$(nproc)" --target "$@" >&2
+}

@@ -108,12 +108,51 @@ TEST(SnapshotFile, RecordsMayGrowOrShrink) {
   const std::string packed = pack_column(std::as_bytes(std::span(stored)), 2, Filter::Planes);
   std::vector<uint32_t> longer(2);
   std::vector<uint8_t> shorter(2);
-  ASSERT_TRUE(
-      unpack_column(packed, 2, Filter::Planes, std::as_writable_bytes(std::span(longer)), 4));
-  ASSERT_TRUE(
-      unpack_column(packed, 2, Filter::Planes, std::as_writable_bytes(std::span(shorter)), 1));
+  const auto room_in = [](auto& records) {
+    return [&](size_t) { return std::as_writable_bytes(std::span(records)); };
+  };
+  ASSERT_TRUE(unpack_column(packed, 2, Filter::Planes, 4, room_in(longer)));
+  ASSERT_TRUE(unpack_column(packed, 2, Filter::Planes, 1, room_in(shorter)));
   EXPECT_THAT(longer, ElementsAre(0x0201, 0x0403));
   EXPECT_THAT(shorter, ElementsAre(1, 3));
+}
+
+/// A file whose edges claim to be `records` of `record_size` bytes, in a frame that only says so.
+std::string with_claim(uint32_t record_size, uint64_t records) {
+  std::string file = encoded(varied_snapshot());
+  const uint64_t size = record_size * records;
+  std::string frame("\x28\xb5\x2f\xfd\xc0\x38", 6);
+  frame.resize(size / 30000 + 16, '\xff');
+  std::memcpy(&frame[6], &size, sizeof size);
+  std::string section = "edge.target";
+  section.resize(40);
+  const uint64_t packed = frame.size();
+  std::memcpy(&section[16], &record_size, sizeof record_size);
+  std::memcpy(&section[24], &records, sizeof records);
+  std::memcpy(&section[32], &packed, sizeof packed);
+  file.insert(file.size() - 8, section + frame);
+  ++file[12];
+  reseal(file);
+  return file;
+}
+
+TEST(SnapshotFile, WhatIsPastALimitIsRefusedBeforeItIsUnpacked) {
+  EXPECT_THAT(decoded(with_claim(16, 3U << 30U)).error().cause,
+              HasSubstr("would unpack to 48.0 GiB, and the limit is 32.0 GiB"));
+  std::string file = encoded(varied_snapshot());
+  file[14] = 1;
+  EXPECT_THAT(decoded(file).error().cause, HasSubstr("1,024 sections"));
+}
+
+TEST(SnapshotFile, AFrameThatLiesAboutItsSizeGetsNoRoom) {
+  const std::string file = with_claim(4, 1U << 20U);
+  EXPECT_THAT(decoded(file).error().cause, HasSubstr("'edge.target' cannot be read"));
+  const std::string frame = file.substr(file.rfind("edge.target") + 40);
+  ASSERT_EQ(unpacked_size(frame), 4U << 20U);
+  EXPECT_FALSE(unpack_column(frame, 4, Filter::Planes, 4, [](size_t) {
+    ADD_FAILURE();
+    return std::span<std::byte>();
+  }));
 }
 
 TEST(SnapshotFile, AnIdOutOfRangeIsRefusedDespiteAGoodChecksum) {

@@ -1,0 +1,13 @@
+add_library(fuzz_targets STATIC snapshot.cpp dump.cpp heap.cpp reports.cpp)
+target_include_directories(fuzz_targets PUBLIC ..)
+target_link_libraries(fuzz_targets PUBLIC unpin::capture unpin::dump unpin::formats)
+target_compile_options(fuzz_targets PRIVATE -O0)
+
+if(UNPIN_FUZZERS)
+  foreach(target snapshot dump heap)
+    add_executable(fuzz_${target} main.cpp)
+    target_compile_definitions(fuzz_${target} PRIVATE UNPIN_FUZZ_TARGET=${target})
+    target_link_libraries(fuzz_${target} PRIVATE fuzz_targets)
+    target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+endif()

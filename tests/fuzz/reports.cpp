@@ -1,0 +1,36 @@
+#include "advice/advice.h"
+#include "base/text.h"
+#include "formats/dot.h"
+#include "formats/json_report.h"
+#include "formats/markdown_report.h"
+#include "formats/text_report.h"
+#include "fuzz/targets.h"
+
+namespace unpin::fuzz {
+
+void report_on(const Snapshot& snapshot) {
+  const auto print = [&](const auto& report) {
+    to_json(snapshot, report);
+    to_text(snapshot, report, Colour::On);
+  };
+  Progress progress;
+  Study study(snapshot, progress);
+  LeakReport leaks = find_leaks(study, {.min_bytes = 1});
+  advise(snapshot, leaks.findings);
+  print(leaks);
+  print(list_buffers(study, 0, 50));
+  to_dot(snapshot, leaks.findings);
+  if (!leaks.findings.empty()) to_markdown(snapshot, leaks.findings.front());
+  // These start again from the whole heap, and a large one would take most of the time.
+  constexpr uint32_t kSmallHeap = 2000;
+  if (snapshot.buffers.empty() || snapshot.node_count() > kSmallHeap) return;
+  const std::string subject = format_address(snapshot.address[snapshot.buffers.front().node]);
+  if (Result<WhyReport> holders = why(snapshot, subject, {}, 5, progress)) {
+    advise(snapshot, holders->findings);
+    print(*holders);
+  }
+  const std::vector<std::string> edges{"captures batch"};
+  if (const Result<WhatIfReport> freed = what_if(snapshot, edges, progress)) print(*freed);
+}
+
+}  // namespace unpin::fuzz
