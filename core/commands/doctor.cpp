@@ -1,0 +1,38 @@
+#include "commands/doctor.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "commands/delivery.h"
+#include "commands/installation.h"
+#include "commands/view.h"
+#include "doctor/checks.h"
+
+namespace unpin {
+
+Result<ExitStatus> run_doctor(const Request& request, Host& host) {
+  using namespace doctor;
+  if (!request.operands.empty()) {
+    return fail(fmt::format("'{}' is one argument too many.", request.operands.front()),
+                "Name a process with --pid PID.");
+  }
+  const std::filesystem::path lib = std::filesystem::path(programs_folder()).parent_path() / "lib";
+  std::vector<Check> checks{
+      {"ptrace", check_tracing(TracingRights::ours())},
+      {"lldb", check_lldb(lib / "libunpin_lldb.so", host.progress())},
+      {"graphviz", check_graphviz(host.progress())},
+      {"viewer", find_viewer().map([](const std::string& path) { return path + " is there."; })},
+      {"display", check_display()},
+      {"cupti", check_cupti(lib / "libunpin_cupti.so")},
+      {"nvml", check_nvml()}};
+  if (request.pid || host.has_selected_process())
+    std::ranges::move(check_process(open_source(request, host)), std::back_inserter(checks));
+  const std::string text = request.json ? to_json(checks) : to_text(checks);
+  if (!request.output.empty())
+    return write_atomically(request.output, text).map([] { return ExitStatus::Done; });
+  host.print(text);
+  return ExitStatus::Done;
+}
+
+}  // namespace unpin
