@@ -4,7 +4,7 @@ add_subdirectory(fuzz)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE unpin::commands fuzz_targets GTest::gmock GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE unpin::commands fuzzed_snapshot fuzzed_dump GTest::gmock GTest::gtest_main)
 # Optimising the tests' own code would take longer than running it.
 target_compile_options(unit_tests PRIVATE -O0)
 add_test(NAME unit_tests COMMAND unit_tests)

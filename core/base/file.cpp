@@ -104,7 +104,8 @@ Result<> write_atomically(const std::string& path, std::string_view contents, mo
   const fs::path destination = resolve(path);
   const fs::path partial =
       destination.parent_path() / fmt::format(".unpin-{:08x}.partial", std::random_device()());
-  if (write_new_file(partial, contents, mode) && ::rename(partial.c_str(), destination.c_str()) == 0)
+  if (write_new_file(partial, contents, mode) &&
+      ::rename(partial.c_str(), destination.c_str()) == 0)
     return {};
   const int code = errno;
   ::unlink(partial.c_str());

@@ -149,6 +149,11 @@ std::optional<uint64_t> parse_bytes(std::string_view text) {
 }
 
 std::optional<uint64_t> parse_number(std::string_view text) {
+  // What is pasted often brings a space with it, and Python can print 1_000_000.
+  std::string digits(text);
+  absl::StripAsciiWhitespace(&digits);
+  if (!digits.starts_with('_') && !digits.ends_with('_')) std::erase(digits, '_');
+  text = digits;
   const bool hex = text.starts_with("0x") || text.starts_with("0X");
   if (hex) text.remove_prefix(2);
   uint64_t value = 0;

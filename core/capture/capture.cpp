@@ -52,7 +52,8 @@ class TimedPause {
 };
 
 Result<> pause_between_collections(Target& target, const python::Interpreter& python,
-                                   Memory& memory, device::Probe& gpu, TimedPause& pause, Progress& progress) {
+                                   Memory& memory, device::Probe& gpu, TimedPause& pause,
+                                   Progress& progress) {
   int tries_for_allocator = 0;
   const auto deadline = Clock::now() + kLongestCollection;
   for (auto wait = 1ms;; wait = std::min(wait * 2, 16ms)) {
@@ -60,10 +61,12 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
     Result<std::vector<Mapping>> mappings = target.mappings();
     if (!mappings) return fail(mappings.error());
     memory.reset(std::move(*mappings));
-    if (target.dumped_at()) return {};
+    if (target.dump()) return {};
     if (!python.is_collecting(memory)) {
-      // A thread can stay in the GPU's allocator for long, and the heap is worth reading without it.
-      if (!pause.is_ours() || ++tries_for_allocator > kMostTriesForAllocator || !gpu.is_mid_change())
+      // A thread can stay in the GPU's allocator for long, and the heap is worth reading without
+      // it.
+      if (!pause.is_ours() || ++tries_for_allocator > kMostTriesForAllocator ||
+          !gpu.is_mid_change())
         return {};
       pause.end();
       std::this_thread::sleep_for(wait);
@@ -151,7 +154,8 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   if (const auto ranges = target.changeable_ranges(memory.mappings())) memory.prepare(*ranges);
 
   TimedPause pause;
-  if (const Result<> paused = pause_between_collections(target, *python, memory, gpu, pause, progress);
+  if (const Result<> paused =
+          pause_between_collections(target, *python, memory, gpu, pause, progress);
       !paused) {
     return fail(paused.error());
   }
@@ -176,8 +180,8 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
 
   process.pid = target.pid();
   process.python = python->version;
-  process.captured_at =
- target.dumped_at().value_or(std::chrono::system_clock::now().time_since_epoch() / 1s);
+  process.captured_at = std::chrono::system_clock::now().time_since_epoch() / 1s;
+  if (const std::optional<DumpFile> dump = target.dump()) process.captured_at = dump->written_at;
   process.paused_microseconds = pause.microseconds();
   return std::move(builder).finish();
 }

@@ -3,17 +3,18 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <filesystem>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "commands/delivery.h"
 #include "commands/options.h"
 
 namespace unpin {
 namespace {
 
 constexpr std::string_view kSources =
-    "SOURCE is --pid PID or a .unpin file. In LLDB it defaults to the selected process.";
+    "SOURCE is --pid PID, --core FILE or a .unpin file. In LLDB it defaults to the selected "
+    "process.";
 
 constexpr size_t kHelpWidth = 100;
 
@@ -32,7 +33,6 @@ class Parser {
   explicit Parser(const Verb& verb)
       : verb_(verb), app_(std::string(verb.summary) + ".", fmt::format("unpin {}", verb.name)) {
     add_options(verb, app_, request_);
-    if (verb.usage.empty()) app_.add_option("--core", core_)->group("");
     app_.add_option("operands", request_.operands)->group("");
   }
 
@@ -74,24 +74,24 @@ class Parser {
   }
 
   Result<> take_source(const Host& host) {
-    if (!core_.empty()) {
-      return fail("This version of unpin does not read core files.",
-                  "Use --pid on the running process, or a .unpin file.");
-    }
+    const bool has_core = !request_.core.empty();
+    if (request_.pid && has_core) return misuse("Both --pid and --core were given as SOURCE.");
+    const bool has_process = request_.pid || has_core || host.has_selected_process();
     std::vector<std::string>& operands = request_.operands;
     const bool starts_with_file =
-        !operands.empty() && (verb_.operand.empty() || operands.front().ends_with(".unpin") ||
-                              !(request_.pid || host.has_selected_process()));
+        !operands.empty() &&
+        (verb_.operand.empty() || operands.front().ends_with(".unpin") || !has_process);
     if (starts_with_file) {
       request_.file = expand_home(operands.front());
       operands.erase(operands.begin());
-      if (request_.pid)
-        return misuse(
-            fmt::format("Both --pid and the file '{}' were given as SOURCE.", request_.file));
+      if (request_.pid || has_core) {
+        return misuse(fmt::format("Both {} and the file '{}' were given as SOURCE.",
+                                  has_core ? "--core" : "--pid", request_.file));
+      }
       if (request_.file.empty()) return misuse("The name of the snapshot is empty.");
-    } else if (!request_.pid && !host.has_selected_process()) {
+    } else if (!has_process) {
       return fail("There is nothing to read.",
-                  "Give --pid PID or a .unpin file; in LLDB, attach to a process.");
+                  "Give --pid PID, --core FILE or a .unpin file; in LLDB, attach to a process.");
     }
     if (!verb_.operand.empty() && operands.empty())
       return misuse(fmt::format("`{}` needs SOURCE and {}", verb_.name, verb_.operand) +
@@ -101,18 +101,12 @@ class Parser {
     if (operands.size() > most)
       return misuse(fmt::format("'{}' is one argument too many.", operands[most]));
 
-    std::error_code missing;
-    if (std::filesystem::equivalent(request_.file, request_.output, missing)) {
-      return fail(fmt::format("The output would replace the snapshot {}.", request_.file),
-                  "Give --output another name.");
-    }
-    return {};
+    return check_output_spares(request_, request_.file);
   }
 
   const Verb& verb_;
   CLI::App app_;
   Request request_;
-  std::string core_;
 };
 
 Result<ExitStatus> dispatch(std::span<const std::string> arguments, Host& host) {

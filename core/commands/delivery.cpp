@@ -13,9 +13,22 @@ namespace unpin {
 
 Result<Snapshot> open_source(const Request& request, Host& host) {
   if (!request.file.empty()) return load_snapshot(request.file, host.progress());
-  const Result<std::unique_ptr<Target>> target = host.open_process(request.pid);
+  const Result<std::unique_ptr<Target>> target = request.core.empty()
+                                                     ? host.open_process(request.pid)
+                                                     : open_dump(request.core, request.binaries);
   if (!target) return fail(target.error());
+  if (const std::optional<DumpFile> dump = (*target)->dump()) {
+    if (const Result<> spared = check_output_spares(request, dump->path); !spared)
+      return fail(spared.error());
+  }
   return capture(**target, host.progress());
+}
+
+Result<> check_output_spares(const Request& request, const std::string& source) {
+  std::error_code missing;
+  if (!std::filesystem::equivalent(source, request.output, missing)) return {};
+  return fail(fmt::format("The output would replace {}, which is being read.", source),
+              "Give --output another name.");
 }
 
 Result<> check_output(const Request& request) {

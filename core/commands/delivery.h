@@ -17,6 +17,9 @@ inline LeakOptions leak_options(const Request& request) {
 /// Refuses an --output that cannot be written, before work that could not be done again.
 Result<> check_output(const Request& request);
 
+/// Refuses an --output that is the file being read.
+Result<> check_output_spares(const Request& request, const std::string& source);
+
 template <typename Report>
 Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request,
                            Host& host, ExitStatus status = ExitStatus::Done) {

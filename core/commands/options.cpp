@@ -86,12 +86,27 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
   }
 }
 
+void add_core_options(CLI::App& app, Request& request) {
+  add_text(app, "--core", "FILE", request.core, "The core file or minidump to read");
+  const auto store = [&request](const std::string& path) {
+    request.binaries.files.push_back(expand_home(path));
+  };
+  app.add_option_function<std::string>("--exe", store,
+                                       "A copy of the core's program or of a library")
+      ->type_name("FILE")
+      ->trigger_on_parse()
+      ->needs("--core");
+  add_text(app, "--sysroot", "DIR", request.binaries.sysroot, "The root of the core's machine");
+  app.get_option("--sysroot")->needs("--core");
+}
+
 }  // namespace
 
 void add_options(const Verb& verb, CLI::App& app, Request& request) {
   add_step_options(verb.takes, app, request);
   if (verb.usage.empty() || verb.takes.has(Takes::Pid))
     add_number(app, "-p,--pid", "PID", request.pid, "The Python process to read");
+  if (verb.usage.empty()) add_core_options(app, request);
   app.add_option("-o,--output", request.output, "Write to this file")->type_name("FILE");
   app.add_flag("--json", request.json, "Report in JSON");
   if (verb.takes.has(Takes::Threshold)) {

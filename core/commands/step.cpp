@@ -150,7 +150,8 @@ Result<std::vector<std::string>> series_to_view(const Request& request, Host& ho
     });
   }
   Debuggee* debuggee = host.debuggee();
-  if (!paths.empty() || request.pid || !request.output.empty() || debuggee == nullptr)
+  if (!paths.empty() || request.pid || !request.core.empty() || !request.output.empty() ||
+      debuggee == nullptr)
     return std::vector<std::string>();
   const std::unique_ptr<Stepping>& stepping = debuggee->stepping();
   const uint64_t process = debuggee->live_process();

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/delivery.h"
+#include "commands/doctor.h"
 #include "commands/step_verbs.h"
 #include "commands/view.h"
 #include "formats/dot.h"
@@ -218,6 +219,9 @@ std::span<const Verb> verbs() {
            "It reports after --steps, when the process ends, or at Ctrl-C.",
            growth().set(Pid).set(Warmup).set(Pace).set(Save).set(Watch), run_watch,
            "--pid PID [OPTIONS]"},
+      Verb{"doctor", "Check what works on this machine, and give the remedy for what does not", "",
+           "With --pid, or in LLDB with a process, it captures that process once as well.",
+           Flags(Pid), run_doctor, "[OPTIONS]"},
   };
   return kVerbs;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "commands/host.h"
+#include "dump/dumped_process.h"
 #include "growth/only.h"
 
 namespace unpin {
@@ -17,6 +18,8 @@ enum class ExitStatus : uint8_t { Done = 0, LeakFound = 1, Error = 2 };
 struct Request {
   std::optional<uint64_t> pid;
   std::string file;
+  std::string core;
+  BinarySearch binaries;
   std::vector<std::string> operands;
   std::string output;
   std::string format;

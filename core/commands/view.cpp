@@ -1,12 +1,12 @@
 #include "commands/view.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <filesystem>
 
 #include "base/child_process.h"
 #include "base/text.h"
+#include "commands/installation.h"
 #include "formats/snapshot_file.h"
 
 namespace unpin {
@@ -22,16 +22,10 @@ class StopAtOnce final : public Progress {
 }  // namespace
 
 Result<std::string> find_viewer() {
-  std::error_code ignored;
-  fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  Dl_info self{};
-  if (::dladdr(reinterpret_cast<void*>(&find_viewer), &self) != 0 &&
-      std::string_view(self.dli_fname).ends_with(".so")) {
-    folder = fs::weakly_canonical(self.dli_fname, ignored).parent_path().parent_path() / "bin";
-  }
+  const std::string folder = programs_folder();
   if (std::optional<std::string> viewer = find_program("unpin-viewer", {folder}))
     return std::move(*viewer);
-  return fail(fmt::format("unpin-viewer is neither in {} nor on the PATH.", folder.string()),
+  return fail(fmt::format("unpin-viewer is neither in {} nor on the PATH.", folder),
               "Build it with scripts/build, which installs Qt 6; or draw with `unpin export`.");
 }
 

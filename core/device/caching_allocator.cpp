@@ -22,9 +22,10 @@ constexpr std::string_view kNativeBackEnd = "NativeCachingAllocator";
 constexpr uint64_t kLargestInstance = uint64_t{16} << 10U, kMostDevices = 128;
 
 Error unknown_layout() {
-  return {"The blocks of PyTorch's allocator do not add up to its own counters, so this release "
-          "lays it out in a way that unpin does not know.",
-          "Use torch.cuda.memory_summary() in the program, and please report the version."};
+  return {
+      "The blocks of PyTorch's allocator do not add up to its own counters, so this release "
+      "lays it out in a way that unpin does not know.",
+      "Use torch.cuda.memory_summary() in the program, and please report the version."};
 }
 
 }  // namespace
@@ -56,7 +57,8 @@ Result<std::vector<Address>> CachingAllocator::device_allocators() {
                             printable(native::without_namespaces(name))),
                 "Take `backend` out of PYTORCH_CUDA_ALLOC_CONF, or drop the custom allocator.");
   }
-  // It has tables of the blocks that are handed out, and then a vector with one part for each device.
+  // It has tables of the blocks that are handed out, and then a vector with one part for each
+  // device.
   uint64_t tables = 0;
   uint64_t slots = 0;
   for (Address field = allocator; field < allocator + kLargestInstance; field = field + kWord) {
@@ -122,7 +124,8 @@ void CachingAllocator::name_blocks(std::vector<PoolBlock>& blocks) {
   constexpr uint64_t kIpcStateSize = 176;
   for (const Address state : ipc_state_) {
     for (Address field = state; field < state + kIpcStateSize; field = field + kWord) {
-      const native::Vector sent = native::vector_at(memory_, field, kWord).value_or(native::Vector());
+      const native::Vector sent =
+          native::vector_at(memory_, field, kWord).value_or(native::Vector());
       for (uint64_t index = 0; index < std::min<uint64_t>(sent.size, blocks.size()); ++index) {
         const Address item = memory_.pointer(sent[index]);
         if (!name(memory_.pointer(item + 3 * kWord), BlockFlag::AwaitsIpc))

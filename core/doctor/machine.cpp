@@ -91,17 +91,17 @@ Result<std::string> check_lldb(const std::string& plugin, Progress& progress) {
     return fail(fmt::format("The plugin {} is not built.", plugin),
                 "Install liblldb-dev, and run scripts/build.");
   }
-  const ChildProcess trial{
-      .command = {*lldb, "--batch", "--no-lldbinit", "-o", "version", "-o",
-                  fmt::format("plugin load {:?}", plugin), "-o", "unpin help"},
-      .stage = "starting LLDB",
-      .time_limit = std::chrono::seconds(60)};
+  const ChildProcess trial{.command = {*lldb, "--batch", "--no-lldbinit", "-o", "version", "-o",
+                                       fmt::format("plugin load {:?}", plugin), "-o", "unpin help"},
+                           .stage = "starting LLDB",
+                           .time_limit = std::chrono::seconds(60)};
   const Result<ChildProcess::Ending> ending = trial.run(progress);
   if (!ending) return fail(fmt::format("Cannot run {}: {}.", *lldb, ending.error().cause), install);
   if (!ending->succeeded || ending->output.find("Usage: unpin") == std::string::npos) {
     const std::string remedy =
         variable("PYTHONHOME").empty() ? install : "Unset PYTHONHOME, which breaks LLDB's Python.";
-    return fail(ending->as_error("\n", {fmt::format("{} did not load the plugin.", *lldb), remedy}));
+    return fail(
+        ending->as_error("\n", {fmt::format("{} did not load the plugin.", *lldb), remedy}));
   }
   std::string version = *lldb;
   for (const auto line : absl::StrSplit(ending->output, '\n')) {

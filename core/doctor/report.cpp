@@ -13,7 +13,8 @@ std::string to_text(const std::vector<Check>& checks) {
   for (const auto& [name, outcome] : checks) {
     std::string margin = fmt::format("{:<4}{}", outcome ? "ok" : "NO", name);
     for (const std::string& sentence :
-         outcome ? std::vector{*outcome} : std::vector{outcome.error().cause, outcome.error().remedy}) {
+         outcome ? std::vector{*outcome}
+                 : std::vector{outcome.error().cause, outcome.error().remedy}) {
       for (const std::string& line : wrap(printable(sentence), kWidth))
         text += fmt::format("{:<17}{}\n", std::exchange(margin, ""), line);
     }

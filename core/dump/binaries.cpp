@@ -118,8 +118,8 @@ class Finder {
   Binaries finish() && {
     const auto add = [&](const std::vector<std::string>& names, std::string_view what) {
       if (names.empty()) return;
-      binaries_.gaps.push_back({fmt::format("Some libraries {}: {}.", what, some_of(names)),
-                                std::string(kRemedy)});
+      binaries_.gaps.push_back(
+          {fmt::format("Some libraries {}: {}.", what, some_of(names)), std::string(kRemedy)});
     };
     add(changed_, "are another build here than the process had, so their types were not read");
     add(absent_, "of the process were not found, so their types were not read");

@@ -14,7 +14,8 @@ namespace {
 
 using platform::kPageSize;
 
-constexpr std::string_view kMakeOne = "Give a core from the kernel or gcore, or a minidump of LLDB.";
+constexpr std::string_view kMakeOne =
+    "Give a core from the kernel or gcore, or a minidump of LLDB.";
 constexpr auto kStartOf = [](const auto& item) { return item.range.start; };
 constexpr auto kEndOf = [](const auto& item) { return item.range.end; };
 
@@ -75,8 +76,9 @@ Result<> read_by_kind(Dump& dump) {
     return fail(fmt::format("{} is compressed.", dump.name),
                 "Unpack it first; for systemd's cores, run `coredumpctl dump --output FILE`.");
   }
-  return fail(fmt::format("{} is {}not a core file.", dump.name, magic.empty() ? "empty, and " : ""),
-              std::string(kMakeOne));
+  return fail(
+      fmt::format("{} is {}not a core file.", dump.name, magic.empty() ? "empty, and " : ""),
+      std::string(kMakeOne));
 }
 
 }  // namespace

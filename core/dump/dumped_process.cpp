@@ -29,9 +29,10 @@ std::optional<Error> missing_memory(const Dump& dump) {
                    : fmt::format("{} of the process's {} of data, and whatever was there",
                                  format_bytes(missing), format_bytes(writable));
   if (is_cut) {
-    return Error{fmt::format("{} is cut short, at {} of {}: it lacks {}.", dump.name,
-                             format_bytes(dump.file.size()), format_bytes(dump.intended_size), lack),
-                 "Take a new one, with room on the disk and `ulimit -c unlimited`."};
+    return Error{
+        fmt::format("{} is cut short, at {} of {}: it lacks {}.", dump.name,
+                    format_bytes(dump.file.size()), format_bytes(dump.intended_size), lack),
+        "Take a new one, with room on the disk and `ulimit -c unlimited`."};
   }
   if (missing == 0) return std::nullopt;
   return Error{fmt::format("{} lacks {}.", dump.name, lack),
@@ -53,7 +54,9 @@ class DumpedProcess final : public Target {
   uint64_t pid() const override { return dump_.pid; }
   Result<std::vector<Mapping>> mappings() override { return dump_.mappings; }
   std::vector<Registers> registers() override { return dump_.threads; }
-  std::optional<uint64_t> dumped_at() const override { return dump_.file.modified_at(); }
+  std::optional<DumpFile> dump() const override {
+    return DumpFile{dump_.name, dump_.file.modified_at()};
+  }
 
   std::vector<Error> gaps() const override {
     std::vector<Error> all = binaries_.gaps;
@@ -126,7 +129,8 @@ class DumpedProcess final : public Target {
     // A process may have more libraries than we may have open files.
     if (std::exchange(open_path_, path->second) != path->second) open_ = RecordFile(open_path_);
     into = into.first(std::min<uint64_t>(into.size(), raw(mapping->range.end) - raw(address)));
-    const size_t got = open_.read(mapping->offset + (raw(address) - raw(mapping->range.start)), into);
+    const size_t got =
+        open_.read(mapping->offset + (raw(address) - raw(mapping->range.start)), into);
     // A file's last page is mapped whole.
     const size_t padded = std::min<size_t>(
         into.size(), got + (kPageSize - (raw(address) + got) % kPageSize) % kPageSize);

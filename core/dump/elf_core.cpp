@@ -114,8 +114,8 @@ Result<> read_elf_core(Dump& dump) {
 
   // Anonymous memory with no contents was never written to.
   for (const Elf64_Phdr& segment : *segments) {
-    const auto mapping = std::ranges::lower_bound(
-        dump.mappings, Address{segment.p_vaddr}, {}, [](const Mapping& m) { return m.range.start; });
+    const auto mapping = std::ranges::lower_bound(dump.mappings, Address{segment.p_vaddr}, {},
+                                                  [](const Mapping& m) { return m.range.start; });
     if (segment.p_type == PT_LOAD && segment.p_filesz == 0 && mapping != dump.mappings.end() &&
         mapping->file.empty())
       unlisted.push_back(Address{segment.p_vaddr});

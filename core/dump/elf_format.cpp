@@ -30,10 +30,11 @@ std::optional<FirstPage> FirstPage::of(std::string bytes) {
     const auto segment = record_at<Elf64_Phdr>(bytes, header.e_phoff + index * sizeof(Elf64_Phdr));
     if (segment.p_type == PT_LOAD) page.loaded_.push_back(segment);
     if (segment.p_type != PT_NOTE || segment.p_offset >= bytes.size()) continue;
-    for_each_note(
-        std::string_view(bytes).substr(segment.p_offset, segment.p_filesz), [&](const Note& note) {
-          if (note.owner == "GNU" && note.type == NT_GNU_BUILD_ID) page.build_id_ = note.contents;
-        });
+    for_each_note(std::string_view(bytes).substr(segment.p_offset, segment.p_filesz),
+                  [&](const Note& note) {
+                    if (note.owner == "GNU" && note.type == NT_GNU_BUILD_ID)
+                      page.build_id_ = note.contents;
+                  });
   }
   page.bytes_ = std::move(bytes);
   return page;

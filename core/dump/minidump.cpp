@@ -109,7 +109,8 @@ Result<> read_minidump(Dump& dump) {
   dump.take_entry_point(text_of(kAuxiliaryVector));
   dump.mappings = parse_maps(text_of(kMaps));
   read_threads(dump, streams[kThreads]);
-  for (const auto& [start, contents] : read_list<MemoryEntry>(dump, streams[kMemory], kMostMappings))
+  for (const auto& [start, contents] :
+       read_list<MemoryEntry>(dump, streams[kMemory], kMostMappings))
     dump.extents.push_back({{start, start + contents.size}, contents.offset});
   read_large_memory(dump, streams[kLargeMemory]);
 

@@ -53,7 +53,7 @@ std::optional<uint64_t> unpacked_size(std::string_view packed) {
 }
 
 bool unpack_column(std::string_view packed, size_t stored_size, Filter filter, size_t record_size,
- const MakeRoom& make_room) {
+                   const MakeRoom& make_room) {
   const bool is_delta = filter == Filter::DeltaPlanes;
   if (is_delta && (stored_size != record_size || record_size > sizeof(uint64_t))) return false;
   const std::optional<uint64_t> size = unpacked_size(packed);

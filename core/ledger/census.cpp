@@ -12,12 +12,14 @@ using platform::kWord;
 
 class Census {
  public:
-  Census(Workbench& bench, const HeapMap& heap, std::span<const SoughtClass> sought, bool lists_are_broken)
+  Census(Workbench& bench, const HeapMap& heap, std::span<const SoughtClass> sought,
+         bool lists_are_broken)
       : walker_(bench.walker),
         memory_(walker_.memory()),
         rtti_(bench.rtti),
         heap_(heap),
-        sought_(sought), lists_are_broken_(lists_are_broken) {}
+        sought_(sought),
+        lists_are_broken_(lists_are_broken) {}
 
   void run(Progress& progress) {
     for (const Pool& pool : heap_.pools()) {
@@ -113,7 +115,8 @@ class Census {
 }  // namespace
 
 void add_unreached_objects(Workbench& bench, const HeapMap& heap,
-                           std::span<const SoughtClass> sought, bool lists_are_broken, Progress& progress) {
+                           std::span<const SoughtClass> sought, bool lists_are_broken,
+                           Progress& progress) {
   Census(bench, heap, sought, lists_are_broken).run(progress);
 }
 

@@ -11,6 +11,7 @@ namespace unpin::ledger {
 /// collector does not track, and instances of the sought classes. Where `lists_are_broken`, the
 /// tracked ones that its lists did not lead to as well.
 void add_unreached_objects(Workbench& bench, const HeapMap& heap,
-                           std::span<const SoughtClass> sought, bool lists_are_broken, Progress& progress);
+                           std::span<const SoughtClass> sought, bool lists_are_broken,
+                           Progress& progress);
 
 }  // namespace unpin::ledger

@@ -149,8 +149,7 @@ std::optional<std::string_view> doubt_about(const Moment& moment, const HeapMap&
 }  // namespace
 
 void balance(Workbench& bench, std::span<const SoughtClass> sought,
-             std::vector<AddressRange> frame_chunks, const Moment& moment,
-             Progress& progress) {
+             std::vector<AddressRange> frame_chunks, const Moment& moment, Progress& progress) {
   python::Walker& walker = bench.walker;
   Snapshot& draft = walker.draft();
   std::vector<AddressRange> ignored = std::move(frame_chunks);
@@ -159,7 +158,8 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
   for (const auto& [lent, lender] : bench.loans)
     ignored.push_back({lent.data, lent.data + lent.bytes});
   const HeapMap heap(walker.memory(), std::move(ignored), progress);
-  add_unreached_objects(bench, heap, sought, moment.is_in_a_collection || moment.has_gaps, progress);
+  add_unreached_objects(bench, heap, sought, moment.is_in_a_collection || moment.has_gaps,
+                        progress);
   walker.read_all(progress);
   if (walker.memory().failure()) return;
   python::weaken_borrowed_pointers(walker.builder());

@@ -17,7 +17,6 @@ struct Moment {
 /// traced to a native holder, or else its node is marked as lost. `frame_chunks` is where the
 /// running frames are. Run it after the walk and before edges are named.
 void balance(Workbench& bench, std::span<const SoughtClass> sought,
-             std::vector<AddressRange> frame_chunks, const Moment& moment,
-             Progress& progress);
+             std::vector<AddressRange> frame_chunks, const Moment& moment, Progress& progress);
 
 }  // namespace unpin::ledger

@@ -63,8 +63,7 @@ void NativeHolders::link(Holder holder, NodeId target, uint32_t place) {
 std::string NativeHolders::name_of_variable(uint64_t library, Address pointer) {
   const Library& own = heap_.libraries()[library];
   const std::string symbol =
-      variables_.try_emplace(library, walker_.memory(), own.range.start)
-          .first->second.at(pointer);
+      variables_.try_emplace(library, walker_.memory(), own.range.start).first->second.at(pointer);
   if (symbol.empty()) return std::string(file_name(own.path));
   return fmt::format(
       "{} in {}",

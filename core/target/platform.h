@@ -14,9 +14,9 @@ inline constexpr uint16_t kElfMachine = EM_X86_64;
 inline constexpr uint8_t kElfClass = ELFCLASS64;
 inline constexpr uint64_t kWord = 8;
 inline constexpr unsigned kAddressBits = 47;
-inline constexpr uint64_t kStackPointerIndex = 19;  // among the words of NT_PRSTATUS
+inline constexpr uint64_t kStackPointerIndex = 19;          // among the words of NT_PRSTATUS
 inline constexpr uint64_t kMinidumpStackPointerIndex = 19;  // among those of a CONTEXT
-inline constexpr uint64_t kRedZone = 128;           // in use below the stack pointer
+inline constexpr uint64_t kRedZone = 128;                   // in use below the stack pointer
 inline constexpr unsigned kPageBits = 12;
 inline constexpr uint64_t kPageSize = uint64_t{1} << kPageBits;
 

@@ -40,7 +40,8 @@ class RecordFile {
   template <typename Record>
   Record record(uint64_t offset) const {
     Record found{};
-    return read(offset, std::as_writable_bytes(std::span(&found, 1))) == sizeof found ? found : Record{};
+    return read(offset, std::as_writable_bytes(std::span(&found, 1))) == sizeof found ? found
+                                                                                      : Record{};
   }
 
   std::string text(uint64_t offset, uint64_t size) const {

@@ -31,7 +31,7 @@ inline uint64_t total_size(std::span<const AddressRange> ranges) {
 struct Mapping {
   AddressRange range;
   bool writable = false;
-  std::string file;  // empty for anonymous memory
+  std::string file;     // empty for anonymous memory
   uint64_t offset = 0;  // in the file
 };
 
@@ -40,6 +40,12 @@ struct Registers {
   uint64_t thread = 0;
   Address stack_pointer{};
   std::vector<Address> values;
+};
+
+/// A core file or a minidump.
+struct DumpFile {
+  std::string path;
+  uint64_t written_at = 0;  // in Unix time
 };
 
 /// Keeps a target still; it runs on when this is destroyed.
@@ -58,8 +64,8 @@ class Target {
   /// Whether it runs on this machine now, so that the kernel and the GPU's driver know of it.
   virtual bool is_local() const { return false; }
 
-  /// For a core file, which never changes: when it was written, in Unix time.
-  virtual std::optional<uint64_t> dumped_at() const { return std::nullopt; }
+  /// For a process that is only a record of one, and never changes.
+  virtual std::optional<DumpFile> dump() const { return std::nullopt; }
 
   /// What is known to be missing from it.
   virtual std::vector<Error> gaps() const { return {}; }

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/source_text.h"
 #include "base/text.h"
 
 namespace unpin::gui {
@@ -79,12 +80,14 @@ Result<SourceText> read_source_text(const QString& path, uint32_t line, uint64_t
   QFile file(path);
   if (!about.isFile() || about.size() > kLargestFile)
     return fail(fmt::format("{} is not a source file, or is too large to show.", name), locate);
-  if (!file.open(QIODevice::ReadOnly | QIODevice::Text))
+  if (!file.open(QIODevice::ReadOnly))
     return fail(fmt::format("Cannot read {}: {}.", name, file.errorString().toStdString()), locate);
 
   SourceText text{.has_changed = captured_at != 0 && about.lastModified().toSecsSinceEpoch() >
                                                          static_cast<qint64>(captured_at)};
-  QByteArray contents = file.read(kLargestFile).replace('\t', "    ");
+  QByteArray contents =
+      QByteArray::fromStdString(decode_python_source(file.read(kLargestFile).toStdString()))
+          .replace('\t', "    ");
   if (contents.endsWith('\n')) contents.chop(1);
   for (const QByteArray& bytes : contents.split('\n'))
     text.lines << QString::fromStdString(shorten(printable(bytes.toStdString()), kLongestLine));

@@ -7,7 +7,7 @@ if(NOT LLDB_INCLUDE_DIR)
 endif()
 
 # liblldb is not linked: the debugger that loads the plugin brings its own, whatever its version.
-add_library(unpin_lldb MODULE plugin.cpp debugged_process.cpp stepper.cpp)
+add_library(unpin_lldb MODULE plugin.cpp debugged_process.cpp loaded_core.cpp stepper.cpp)
 target_include_directories(unpin_lldb SYSTEM PRIVATE ${LLDB_INCLUDE_DIR})
 target_link_libraries(unpin_lldb PRIVATE unpin::commands)
 target_link_options(unpin_lldb PRIVATE LINKER:--exclude-libs,ALL)

@@ -12,6 +12,7 @@
 #include <array>
 
 #include "base/file.h"
+#include "loaded_core.h"
 #include "target/local_process.h"
 #include "target/proc_files.h"
 
@@ -97,10 +98,7 @@ Result<std::unique_ptr<Target>> open_debugged_process(lldb::SBProcess process) {
   if (!is_stopped(process))
     return fail("The process is running.", "Stop it with `process interrupt`, then try again.");
   const std::string_view plugin = process.GetPluginName() == nullptr ? "" : process.GetPluginName();
-  if (plugin == "elf-core" || plugin == "minidump") {
-    return fail("This version of unpin does not read core files.",
-                "Attach to the running process, or give a .unpin file.");
-  }
+  if (plugin == "elf-core" || plugin == "minidump") return open_loaded_core(process);
   std::unique_ptr<Target> debugged = std::make_unique<ThroughDebugger>(process);
   Result<std::unique_ptr<Target>> local =
       LocalProcess::open(debugged->pid(), LocalProcess::StoppedBy::Debugger, debugged->registers());

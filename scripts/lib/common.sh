@@ -69,6 +69,24 @@ need_lldb() {
   fi
 }
 
+# Prints an LLDB of another version than the given one. Debian's cannot be installed side by side.
+other_lldb() {
+  local version=21
+  "$1" --version | grep -q "version $version\." && version=18
+  local folder=$CACHE/lldb/$version
+  if [[ ! -x $folder/bin/lldb ]] && command -v micromamba >/dev/null; then
+    say "Installing LLDB $version in $folder"
+    micromamba create -q -y -r "$CACHE/mamba" -p "$folder" -c conda-forge "lldb=$version" >&2
+  fi
+  if [[ -x $folder/bin/lldb ]]; then
+    printf '%s\n' "$folder/bin/lldb"
+  elif [[ -n ${CI:-} ]]; then
+    die "a second LLDB is needed: install micromamba, or set UNPIN_OTHER_LLDBS"
+  else
+    say "Skipping the tests of a second LLDB: install micromamba, or set UNPIN_OTHER_LLDBS"
+  fi
+}
+
 # Builds the given targets with ASan and UBSan, in build-sanitize.
 build_with_sanitizers() {
   need_packages clang-19 libclang-rt-19-dev

@@ -52,8 +52,7 @@ bool dump(std::string_view input) {
   if (!file.write(input)) std::abort();
   const std::string path = "/proc/self/fd/" + std::to_string(file.descriptor());
   // Any folder without binaries will do: the paths in the input must lead nowhere.
-  const Result<std::unique_ptr<Target>> target =
-      open_dump(path, {.sysroot = "/proc/self/fdinfo"});
+  const Result<std::unique_ptr<Target>> target = open_dump(path, {.sysroot = "/proc/self/fdinfo"});
   if (!target) {
     MappedFile library(path, input);
     if (input.starts_with(ELFMAG)) read_images(library);

@@ -58,7 +58,7 @@ class Damaged final : public Target {
   }
 
   uint64_t pid() const override { return whole_->pid(); }
-  std::optional<uint64_t> dumped_at() const override { return whole_->dumped_at(); }
+  std::optional<DumpFile> dump() const override { return whole_->dump(); }
   Result<std::vector<Mapping>> mappings() override { return whole_->mappings(); }
   std::vector<Registers> registers() override { return whole_->registers(); }
   std::vector<AddressRange> touched_pages(AddressRange range) override {
@@ -88,8 +88,9 @@ class Damaged final : public Target {
   Address address_of(Place place) {
     const auto offset = [](uint8_t word) { return (word < 128 ? word % 16 : word - 128) * kWord; };
     const Address field = object_at(place) + offset(place.word) - 4 * kWord;
-    const Address address =
-        place.word_behind % 2 == 0 ? field : Address{word_at(field)} + offset(place.word_behind / 2);
+    const Address address = place.word_behind % 2 == 0
+                                ? field
+                                : Address{word_at(field)} + offset(place.word_behind / 2);
     return address - raw(address) % kWord;
   }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -62,6 +63,22 @@ def run(*command, env=None, **options):
 
 def unpin(*arguments, **options):
     return run(UNPIN, *arguments, **options)
+
+
+def started_with(folder, *command):
+    """A program that runs `command`, with its own arguments added."""
+    path = folder / "launcher"
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def unshare(*namespaces):
+    """The start of a command that runs in namespaces of its own."""
+    command = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"]), *namespaces]
+    if run(*command, "true").returncode != 0:
+        pytest.skip("this machine does not allow new namespaces")
+    return command
 
 
 def report(*arguments):

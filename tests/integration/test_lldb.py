@@ -19,13 +19,13 @@ from support import (
 )
 
 
-def lldb(*commands, pid=None, folder, env=None):
+def lldb(*commands, pid=None, folder, env=None, program=LLDB):
     """Runs every command, even after an error, and returns all that was printed."""
     script = folder / "commands.lldb"
     script.write_text("\n".join([f"plugin load '{PLUGIN}'", *commands, "version"]) + "\n")
     attach = ["-p", pid] if pid else []
     source = f"command source --stop-on-error false '{script}'"
-    done = run(LLDB, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
+    done = run(program, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
     assert done.returncode >= 0
     assert "cannot be preloaded" not in done.stderr
     assert "lldb version" in done.stdout, "LLDB did not survive"

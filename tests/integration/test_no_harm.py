@@ -1,5 +1,6 @@
 """Whatever happens during a capture, the target goes on as it was."""
 
+import json
 import os
 import pty
 import select
@@ -8,7 +9,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from support import IN_A_COLLECTION, MIB, TIMEOUT, UNPIN, Script, faulty_reads, unpin, wait_until
+from support import IN_A_COLLECTION, MIB, ROOT, TIMEOUT, TORCHES, UNPIN, Script, faulty_reads, run, unpin, wait_until
 
 
 @contextmanager
@@ -137,6 +138,16 @@ def test_a_busy_target_gives_no_false_leak_and_keeps_working(python, tmp_path):
         rounds = script.ask("next(ROUNDS)")
         wait_until(lambda: script.ask("next(ROUNDS)") > rounds + 100)
         assert script.ask("ERRORS") == []
+
+
+def test_captures_and_kills_at_random_moments_of_a_training_loop():
+    """The short form of scripts/soak."""
+    python = TORCHES["old"]
+    done = run(python, ROOT / "tests/soak/soak.py", UNPIN, python, "--captures=6", "--seed=7")
+    assert done.returncode == 0, done.stdout + done.stderr
+    tally = json.loads(done.stdout.splitlines()[-1])
+    assert (tally["captures"], tally["kills"], tally["false_leaks"]) == (6, 2, 0)
+    assert (tally["same_results"] > 0, tally["other_results"]) == (True, 0)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import resource
 import stat
 import struct
 
-from support import MIB, ROOT, Script, assert_error, labels, report, run, unpin
+from support import MIB, ROOT, UNPIN, Script, assert_error, faulty_reads, labels, report, run, unpin, unshare
 
 SAMPLE = ROOT / "tests/data/version-1.unpin"
 
@@ -95,3 +95,19 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(leaking, tmp_path):
     )
     assert_error(done, "Cannot write", "space")
     assert [(file.name, file.read_text()) for file in folder.iterdir()] == [("x.unpin", "before")]
+
+
+def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path):
+    commands = """
+    mount -t tmpfs -o size=16k tmpfs "$1" && cd "$1" && echo before > x.unpin || exit
+    "$2" snapshot "$3" -o x.unpin; echo "status $?"; ls -A; cat x.unpin
+    """
+    done = run(*unshare("--mount"), "sh", "-c", commands, "sh", tmp_path, UNPIN, SAMPLE)
+    assert done.stdout.splitlines() == ["status 2", "x.unpin", "before"]
+    assert "No space left" in done.stderr
+
+
+def test_being_killed_while_writing_leaves_no_file(tmp_path):
+    done = unpin("snapshot", SAMPLE, "-o", tmp_path / "x.unpin", env=faulty_reads("die"))
+    assert done.returncode == -9
+    assert list(tmp_path.iterdir()) == []

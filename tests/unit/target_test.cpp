@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "capture/capture.h"
+#include "doctor/checks.h"
 #include "target/memory.h"
 #include "target/proc_files.h"
 
@@ -113,6 +114,15 @@ TEST(Refusal, NamesTheCauseAndItsRemedy) {
   EXPECT_THAT(explain_refusal({.pid = 7, .same_user = false}).remedy, HasSubstr("CAP_SYS_PTRACE"));
   EXPECT_THAT(explain_refusal({.pid = 7, .tracer = 9}).cause,
               HasSubstr("process 9 is already tracing"));
+}
+
+TEST(Doctor, JudgesEachLevelOfYama) {
+  using doctor::check_tracing;
+  EXPECT_THAT(*check_tracing({}), HasSubstr("Your own"));
+  EXPECT_THAT(check_tracing({.yama_scope = 1}).error().remedy, HasSubstr("ptrace_scope=0"));
+  EXPECT_THAT(check_tracing({.yama_scope = 2}).error().cause, HasSubstr("no process"));
+  EXPECT_TRUE(check_tracing({.yama_scope = 2, .has_capability = true}));
+  EXPECT_FALSE(check_tracing({.yama_scope = 3, .has_capability = true}));
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "base/source_text.h"
+
 namespace unpin {
 namespace {
 
@@ -47,6 +49,19 @@ TEST(Numbers, AreWholeDecimalOrHexadecimal) {
   EXPECT_EQ(parse_number("0x1F"), 31);
   for (const char* text : {"", "0x", "-1", "12a", "1.5", "99999999999999999999"})
     EXPECT_FALSE(parse_number(text)) << text;
+}
+
+TEST(PythonSource, IsDecodedAsItsCodingLineSays) {
+  for (const std::string line : {"# -*- coding: latin-1 -*-\n", "#!/bin/python\n#coding=cp1252\n",
+                                 "\n# vim: set fileencoding=iso_8859_15 :\n"})
+    EXPECT_EQ(decode_python_source(line + "l\xe4nge\n"), line + "länge\n");
+  for (const std::string line : {"# coding: unheard-of\n", "# coding: ascii\n", "# coding:",
+                                 "pass\n# coding: latin-1\n", "\n\n# coding: latin-1\n"})
+    EXPECT_EQ(decode_python_source(line + " länge"), line + " länge");
+}
+
+TEST(PythonSource, HasTheLinesThatTheInterpreterCounts) {
+  EXPECT_EQ(decode_python_source("\xef\xbb\xbfone\r\ntwo\rthree\n"), "one\ntwo\nthree\n");
 }
 
 }  // namespace

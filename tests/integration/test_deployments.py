@@ -1,0 +1,190 @@
+"""Processes as they are in production and in notebooks."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from dumps import gcore
+from support import (
+    MIB,
+    PYTHONS,
+    TORCHES,
+    TWO_LEAKS,
+    UNPIN,
+    Script,
+    labels,
+    leaks_in,
+    names_a_native_holder,
+    report,
+    run,
+    started_with,
+    unshare,
+)
+
+EXPECTED = [("cycle", 4, ["retry captures retry"]), ("retained", 3, ["__main__.BY_ID[*]"])]
+
+# Only the library's file has the name of the variable that holds this buffer.
+IN_A_VARIABLE = """
+    def keep(library):
+        payload = big(2)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(payload))
+        ctypes.CDLL(library).keep(ctypes.py_object(payload))
+"""
+
+
+def summary(answer):
+    return [(f["kind"], f["bytes"] // MIB, sorted(labels(f))[:1]) for f in answer["findings"]]
+
+
+def library(path, variable):
+    source = path.with_suffix(".c")
+    source.write_text(f"static void* {variable}; void keep(void* it) {{ {variable} = it; }}")
+    assert run("gcc", "-shared", "-fPIC", source, "-o", path).returncode == 0
+    return path
+
+
+@names_a_native_holder
+def test_a_process_in_its_own_mount_and_pid_namespaces(tmp_path):
+    (tmp_path / "opt").mkdir()
+    library(tmp_path / "opt/libkeep.so", "of_the_host_and_longer")
+    source = f"""
+    assert os.system("mount -t tmpfs tmpfs '{tmp_path}/opt'") == 0
+    assert os.system("cp '{library(tmp_path / "libkeep.so", "of_the_image")}' '{tmp_path}/opt'") == 0
+    keep("{tmp_path}/opt/libkeep.so")
+    """
+    contained = started_with(tmp_path, *unshare("--mount", "--pid", "--kill-child"), PYTHONS[0])
+    with Script(tmp_path, TWO_LEAKS + IN_A_VARIABLE + source, contained) as script:
+        assert script.ask("os.getpid()") == 1
+        script.pid = int(script.ask("os.readlink('/proc/self')"))
+        live = script.report()
+        # Without these capabilities, the file is reached through the process's root.
+        if os.geteuid() == 0:
+            plain = ["setpriv", "--bounding-set=-sys_admin,-checkpoint_restore"]
+            assert "of_the_image" in run(*plain, UNPIN, "leaks", "--pid", script.pid).stdout
+        core = gcore(script, tmp_path)
+        dumped = report("leaks", "--core", core, "--sysroot", f"/proc/{script.pid}/root")
+        assert "libkeep.so" in report("leaks", "--core", core)["warnings"][0]
+        core.unlink()
+    expected = [*EXPECTED, ("retained", 2, ["of_the_image in libkeep.so[<native>]"])]
+    assert (summary(live), live["warnings"]) == (expected, [])
+    assert (summary(dumped), dumped["warnings"]) == (expected, [])
+
+
+@pytest.mark.parametrize("fate", ["replaced", "deleted"])
+@names_a_native_holder
+def test_an_interpreter_and_a_library_that_changed_on_disk(fate, tmp_path):
+    python = shutil.copy("/usr/bin/python3", tmp_path / "python")
+    loaded = library(tmp_path / "libkeep.so", "before")
+    with Script(tmp_path, f"{TWO_LEAKS}{IN_A_VARIABLE}    keep('{loaded}')", python) as script:
+        for path in (python, loaded):
+            path.unlink()
+            if fate == "replaced":
+                library(path, "after")
+        found = script.report()
+    *ours, (kind, size, (label,)) = summary(found)
+    assert (ours, kind, size, found["warnings"]) == (EXPECTED, "retained", 2, [])
+    # Only root can open a deleted file again.
+    assert label.startswith("before in libkeep.so" if os.geteuid() == 0 else "libkeep.so")
+
+
+@pytest.mark.parametrize("objects_from", ["pymalloc", "malloc"])
+@pytest.mark.parametrize("malloc", ["libc.so.6", "libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+def test_other_allocators(malloc, objects_from, tmp_path):
+    source = """
+    import io
+    STREAM = io.BytesIO(bytes(big(2)))  # held where no Python field shows it
+    for _ in range(200): [{"freed": big()} for _ in range(3)]
+    """
+    settings = [f"LD_PRELOAD={malloc}", f"PYTHONMALLOC={objects_from}"]
+    python = started_with(tmp_path, "env", *settings, "/usr/bin/python3")
+    with Script(tmp_path, TWO_LEAKS + source, python) as script:
+        assert malloc in Path(f"/proc/{script.pid}/maps").read_text()
+        found = script.report()
+    assert summary(found)[:2] == EXPECTED
+    assert [row[:2] for row in summary(found)[2:]] == [("retained", 2)]
+    assert found["devices"][0]["bytes"] // MIB == 9
+    assert ["glibc's malloc" in each for each in found["warnings"]] == [True] * ("libc." not in malloc)
+
+
+def test_200_threads_that_come_and_go(tmp_path):
+    source = """
+    import itertools, random, threading, time
+    STARTED = itertools.count()
+    def relay():
+        batch = bytearray(1 << 16)
+        time.sleep(random.random() / 4)
+        next(STARTED)
+        threading.Thread(target=relay, daemon=True).start()
+    for _ in range(200):
+        threading.Thread(target=relay, daemon=True).start()
+    """
+    with Script(tmp_path, TWO_LEAKS + source) as script:
+        before = script.ask("next(STARTED)")
+        while script.ask("next(STARTED)") < before + 1500:
+            found = script.report("leaks", "--min-bytes", "64K")
+            assert [labels(finding) for finding in leaks_in(found)] == [["retry captures retry"]]
+            assert int(script.status("Threads")) > 150
+        assert script.status("TracerPid") == "0"
+
+
+def test_forked_dataloader_workers(tmp_path):
+    source = """
+    import torch
+    class Samples(torch.utils.data.Dataset):
+        def __init__(self):
+            self.seen = []
+        def __len__(self):
+            return 100
+        def __getitem__(self, index):
+            ctypes.CDLL(None).prctl(0x59616D61, TESTS, 0, 0, 0)
+            self.seen.append(torch.ones(1 << 18))
+            return index, os.getpid()
+    TESTS, WEIGHTS = os.getppid(), torch.ones(1 << 19)
+    BATCHES = iter(torch.utils.data.DataLoader(
+        Samples(), batch_size=4, num_workers=2, multiprocessing_context="fork"))
+    WORKERS = [next(BATCHES)[1][0].item() for _ in range(2)]
+    """
+    with Script(tmp_path, source, TORCHES["old"]) as script:
+        worker = script.ask("WORKERS")[1]
+        in_worker, in_parent = report("leaks", "--pid", worker), script.report()
+        assert script.ask("sum(len(indices) for indices, _ in BATCHES)") == 92
+    assert leaks_in(in_worker) == leaks_in(in_parent) == []
+    first = in_worker["findings"][0]
+    assert (first["verdict"], labels(first)) == ("suspect", ["Samples.seen[*]"])
+    assert first["bytes"] >= 4 * MIB
+    assert [labels(finding) for finding in in_parent["findings"]] == [["__main__.WEIGHTS"]]
+
+
+NOTEBOOK = """
+    from jupyter_client.manager import KernelManager
+    os.environ["IPYTHONDIR"] = os.environ["JUPYTER_RUNTIME_DIR"] = os.path.dirname(__file__)
+    os.chdir(os.path.dirname(__file__))
+    manager = KernelManager(transport="ipc", ip="kernel", kernel_name="python3")
+    manager.start_kernel()
+    client = manager.client()
+    client.start_channels()
+    client.wait_for_ready(timeout=300)
+    def cell(code):
+        reply = client.execute_interactive(code, output_hook=lambda _: None, stop_on_error=False)
+        return reply["content"]["status"]
+    cell(f"import ctypes, torch; ctypes.CDLL(None).prctl(0x59616D61, {os.getppid()}, 0, 0, 0);")
+    cell("def check(batch): raise ValueError")
+    cell("torch.ones(2 << 20)")
+    cell("_")
+    assert cell("check(_)") == "error"
+"""
+
+
+def test_an_ipython_kernel(tmp_path):
+    with Script(tmp_path, NOTEBOOK, TORCHES["old"]) as script:
+        kernel = script.ask("manager.provisioner.pid")
+        try:
+            found = report("leaks", "--pid", kernel)
+            print(run(UNPIN, "leaks", "--pid", kernel).stdout)
+            print(run(UNPIN, "why", "--pid", kernel, "Tensor").stdout)
+        finally:
+            os.kill(kernel, signal.SIGKILL)
+    (finding,) = found["findings"]
+    assert 0
