@@ -28,6 +28,8 @@ struct Dump {
   std::vector<Mapping> mappings;
   std::vector<Extent> extents;
   std::vector<Registers> threads;
+  /// Below a thread's live stack, to the start of the page; nothing there matters. Ascending.
+  std::vector<AddressRange> stack_margins;
   uint64_t intended_size = 0;  // more than the file has, if it was cut short
   bool lists_files = true;
   /// A core leaves out only what is as in its file. A minidump may leave out anything.

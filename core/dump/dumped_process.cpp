@@ -24,6 +24,8 @@ std::optional<Error> missing_memory(const Dump& dump) {
     writable += mapping.range.size();
     missing += dump.bytes_missing_from(mapping.range);
   }
+  for (const AddressRange& margin : dump.stack_margins)
+    missing -= std::min(missing, dump.bytes_missing_from(margin));
   const std::string lack =
       missing == 0 ? "the notes at its end"
                    : fmt::format("{} of the process's {} of data, and whatever was there",
@@ -75,6 +77,7 @@ class DumpedProcess final : public Target {
     while (done < into.size()) {
       size_t got = dump_.read(address + done, into.subspan(done));
       if (got == 0) got = read_from_binary(address + done, into.subspan(done));
+      if (got == 0) got = read_stack_margin(address + done, into.subspan(done));
       if (got == 0) break;
       done += got;
     }
@@ -116,6 +119,15 @@ class DumpedProcess final : public Target {
     while (range.size() >= kPageSize && is_zero(range.end - kPageSize))
       range.end = range.end - kPageSize;
     if (range.size() != 0) add_pages(pages, range);
+  }
+
+  size_t read_stack_margin(Address address, std::span<std::byte> into) const {
+    const auto margin =
+        std::ranges::upper_bound(dump_.stack_margins, address, {}, &AddressRange::end);
+    if (margin == dump_.stack_margins.end() || !margin->contains(address)) return 0;
+    const size_t size = std::min<uint64_t>(into.size(), raw(margin->end) - raw(address));
+    std::ranges::fill(into.first(size), std::byte{});
+    return size;
   }
 
   size_t read_from_binary(Address address, std::span<std::byte> into) {

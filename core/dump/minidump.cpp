@@ -77,6 +77,20 @@ void read_threads(Dump& dump, Location list) {
   }
 }
 
+/// LLDB saves only the live part of a stack.
+void drop_dead_stacks(Dump& dump) {
+  for (const Registers& thread : dump.threads) {
+    const Address live = thread.stack_pointer - platform::kRedZone;
+    const auto stack = std::ranges::upper_bound(
+        dump.mappings, live, {}, [](const Mapping& mapping) { return mapping.range.end; });
+    if (stack == dump.mappings.end() || !stack->range.contains(live) || !stack->file.empty())
+      continue;
+    stack->range.start = live - raw(live) % platform::kPageSize;
+    dump.stack_margins.push_back({stack->range.start, live});
+  }
+  std::ranges::sort(dump.stack_margins, {}, &AddressRange::end);
+}
+
 /// {count, offset of the first's contents}, then the entries; the contents follow each other.
 void read_large_memory(Dump& dump, Location list) {
   if (list.size == 0) return;
@@ -109,6 +123,7 @@ Result<> read_minidump(Dump& dump) {
   dump.take_entry_point(text_of(kAuxiliaryVector));
   dump.mappings = parse_maps(text_of(kMaps));
   read_threads(dump, streams[kThreads]);
+  drop_dead_stacks(dump);
   for (const auto& [start, contents] :
        read_list<MemoryEntry>(dump, streams[kMemory], kMostMappings))
     dump.extents.push_back({{start, start + contents.size}, contents.offset});

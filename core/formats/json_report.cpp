@@ -61,7 +61,7 @@ std::string to_json(const Snapshot& snapshot, const WhatIfReport& report) {
 
 std::string written_to_json(const Snapshot& snapshot, const std::string& path,
                             uint64_t file_bytes) {
-  return Writer(snapshot).document({{"output", path}, {"file_bytes", file_bytes}},
+  return Writer(snapshot).document({{"output", printable(path)}, {"file_bytes", file_bytes}},
                                    snapshot.process.warnings);
 }
 

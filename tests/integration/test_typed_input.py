@@ -93,8 +93,10 @@ def test_a_file_name_that_is_not_utf8(leaking, tmp_path):
 
 def test_addresses_as_python_and_debuggers_print_them(leaking):
     address = leaking.ask("id(OPEN[0])")
+    holders = leaking.report("why", address)["holders"]
+    assert len(holders) == 3
     for spelling in (f"0x{address:016x}", f"0X{address:X}", f" {address}\n", f"{address:_}"):
-        assert leaking.report("why", spelling)["findings"][0]["bytes"] == MIB, spelling
+        assert leaking.report("why", spelling)["holders"] == holders, spelling
 
 
 def test_a_size_that_could_mean_two_things_is_refused(leaking):
