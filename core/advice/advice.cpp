@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "advice/notebook.h"
 #include "advice/rules.h"
 
 namespace unpin {
@@ -44,12 +45,16 @@ std::string advice_for(const Snapshot& snapshot, const Finding& finding, const F
     if (std::string cause = advice::root_cause(snapshot, finding); !cause.empty())
       sentences.push_back(std::move(cause));
   }
-  if (fix.edges.size() > 1) {
+  const std::string notebook = advice::notebook_history(fix);
+  if (!notebook.empty()) {
+    sentences.push_back(notebook);
+  } else if (fix.edges.size() > 1) {
     sentences.push_back(fix.edges.size() == 2
                             ? "It takes both changes."
                             : fmt::format("It takes all {} changes.", fix.edges.size()));
   }
   for (const FixEdge& edge : fix.edges) {
+    if (!notebook.empty() && advice::is_notebook_history(edge)) continue;
     std::string sentence = rule_for(edge.reason)({snapshot, finding, fix, edge,
                                                   snapshot.unfolded(snapshot.holder(edge.sample)),
                                                   snapshot.shown(snapshot.target[edge.sample])});

@@ -11,7 +11,8 @@ namespace {
 
 using Rest = HolderGroup::Rest;
 
-constexpr size_t kMostCulprits = 12;
+// A notebook that shows a tensor twice, and then fails on it, has about 15 holders of it.
+constexpr size_t kMostCulprits = 32;
 // Groups that share a large part of the graph each pay for it; this bounds the sum.
 constexpr uint64_t kBaseBudget = 20'000'000, kBudgetPerLink = 40;
 
@@ -83,7 +84,7 @@ class Grouper {
       return;
     }
     const Region region = study_.region_of(group.targets);
-    budget_ -= std::min<uint64_t>(budget_, region.links.size() * group.culprits.size());
+    spend(region.links.size());
     const Scene scene = study_.scene_without(region, cut_of(group.culprits));
     HolderGroup freed{group.culprits, {}, group.life};
     HolderGroup held = freed;
@@ -92,6 +93,7 @@ class Grouper {
           .targets.push_back(target);
     }
     if (!freed.targets.empty()) {
+      spend(region.links.size() * (group.culprits.size() - 1));
       drop_needless_culprits(region, freed);
       finish(std::move(freed));
     }
@@ -100,6 +102,8 @@ class Grouper {
       split(held, scene, blame);
     }
   }
+
+  void spend(uint64_t links) { budget_ -= std::min(budget_, links); }
 
   // The last one was needed, or the round before would have been the end.
   void drop_needless_culprits(const Region& region, HolderGroup& group) {

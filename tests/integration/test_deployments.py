@@ -21,6 +21,7 @@ from support import (
     run,
     started_with,
     unshare,
+    wait_until,
 )
 
 EXPECTED = [("cycle", 4, ["retry captures retry"]), ("retained", 3, ["__main__.BY_ID[*]"])]
@@ -110,19 +111,20 @@ def test_other_allocators(malloc, objects_from, tmp_path):
 
 def test_200_threads_that_come_and_go(tmp_path):
     source = """
-    import itertools, random, threading, time
-    STARTED = itertools.count()
+    import random, threading, time
+    ENDED = []
     def relay():
         batch = bytearray(1 << 16)
         time.sleep(random.random() / 4)
-        next(STARTED)
+        ENDED.append(None)
         threading.Thread(target=relay, daemon=True).start()
     for _ in range(200):
         threading.Thread(target=relay, daemon=True).start()
     """
     with Script(tmp_path, TWO_LEAKS + source) as script:
-        before = script.ask("next(STARTED)")
-        while script.ask("next(STARTED)") < before + 1500:
+        for _ in range(5):
+            script.ask("ENDED.clear()")
+            wait_until(lambda: script.ask("len(ENDED)") > 20)
             found = script.report("leaks", "--min-bytes", "64K")
             assert [labels(finding) for finding in leaks_in(found)] == [["retry captures retry"]]
             assert int(script.status("Threads")) > 150
@@ -169,22 +171,25 @@ NOTEBOOK = """
     def cell(code):
         reply = client.execute_interactive(code, output_hook=lambda _: None, stop_on_error=False)
         return reply["content"]["status"]
-    cell(f"import ctypes, torch; ctypes.CDLL(None).prctl(0x59616D61, {os.getppid()}, 0, 0, 0);")
+    cell(f"import ctypes, gc, torch, weakref; ctypes.CDLL(None).prctl(0x59616D61, {os.getppid()}, 0, 0, 0);")
     cell("def check(batch): raise ValueError")
     cell("torch.ones(2 << 20)")
     cell("_")
+    cell("WATCHED = weakref.ref(_)")
     assert cell("check(_)") == "error"
 """
 
 
-def test_an_ipython_kernel(tmp_path):
+def test_an_ipython_kernel_and_the_advice_for_it(tmp_path):
     with Script(tmp_path, NOTEBOOK, TORCHES["old"]) as script:
         kernel = script.ask("manager.provisioner.pid")
         try:
-            found = report("leaks", "--pid", kernel)
-            print(run(UNPIN, "leaks", "--pid", kernel).stdout)
-            print(run(UNPIN, "why", "--pid", kernel, "Tensor").stdout)
+            (finding,) = report("leaks", "--pid", kernel)["findings"]
+            assert script.ask("[cell('%xdel _3'), cell('1/0')]") == ["ok", "error"]
+            assert script.ask("cell('gc.collect(); assert WATCHED() is None')") == "ok"
         finally:
             os.kill(kernel, signal.SIGKILL)
-    (finding,) = found["findings"]
-    assert 0
+    fix = finding["fixes"][0]
+    assert (finding["bytes"], fix["frees_bytes"]) == (8 * MIB, 8 * MIB)
+    assert {"__main__.Out[*]", "__main__._", "__main__.__", "sys.last_traceback"} < set(labels(finding))
+    assert "%xdel" in fix["advice"] and "1/0" in fix["advice"]
