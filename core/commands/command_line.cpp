@@ -89,7 +89,7 @@ class Parser {
                                   has_core ? "--core" : "--pid", request_.file));
       }
       if (request_.file.empty()) return misuse("The name of the snapshot is empty.");
-    } else if (!has_process) {
+    } else if (!has_process && !verb_.takes.has(Takes::NoSource)) {
       return fail("There is nothing to read.",
                   "Give --pid PID, --core FILE or a .unpin file; in LLDB, attach to a process.");
     }

@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "commands/delivery.h"
-#include "commands/installation.h"
 #include "commands/view.h"
 #include "doctor/checks.h"
 
@@ -17,7 +16,7 @@ Result<ExitStatus> run_doctor(const Request& request, Host& host) {
     return fail(fmt::format("'{}' is one argument too many.", request.operands.front()),
                 "Name a process with --pid PID.");
   }
-  const std::filesystem::path lib = std::filesystem::path(programs_folder()).parent_path() / "lib";
+  const std::filesystem::path lib = folder_of_programs().parent_path() / "lib";
   std::vector<Check> checks{
       {"ptrace", check_tracing(TracingRights::ours())},
       {"lldb", check_lldb(lib / "libunpin_lldb.so", host.progress())},
@@ -28,11 +27,7 @@ Result<ExitStatus> run_doctor(const Request& request, Host& host) {
       {"nvml", check_nvml()}};
   if (request.pid || host.has_selected_process())
     std::ranges::move(check_process(open_source(request, host)), std::back_inserter(checks));
-  const std::string text = request.json ? to_json(checks) : to_text(checks);
-  if (!request.output.empty())
-    return write_atomically(request.output, text).map([] { return ExitStatus::Done; });
-  host.print(text);
-  return ExitStatus::Done;
+  return deliver(request.json ? to_json(checks) : to_text(checks), request, host);
 }
 
 }  // namespace unpin

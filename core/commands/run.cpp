@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "capture/capture.h"
 #include "commands/delivery.h"
+#include "commands/last_look.h"
 #include "commands/prove.h"
 #include "commands/recorder.h"
 #include "commands/step_verbs.h"
@@ -60,7 +61,10 @@ class Run {
       finish();
     } else if (finished_at_) {
       return;
+    } else if (message.starts_with("oom ")) {
+      gpu_.on_error(message.substr(4));
     } else if (message == "end") {
+      if (passes_ == 0) gpu_.on_end_without_steps();
       if (request_.prove && !proofs_ && !recorder_.is_empty()) prove_at_exit();
       is_exiting_ = true;
     } else if (message == "step" && !is_timed()) {
@@ -149,6 +153,22 @@ class Run {
     return error;
   }
 
+  Result<ExitStatus> conclude_without_steps(const ProgramEnd& end) {
+    if (!agent_.has_started()) {
+      return fail("The command started no Python that unpin could follow.",
+                  "Give `-- python repro.py`, without -I, -E or -S.");
+    }
+    const SteplessReport report{gpu_.report(), end};
+    if (gpu_.error() && !report.moment) return fail(*gpu_.error());
+    const bool has_leak = request_.check && report.moment && report.moment->leaks.has_leak();
+    const Result<ExitStatus> delivered =
+        deliver(request_.json ? to_json(report) : to_text(report, colour_for(request_, host_)),
+                request_, host_, has_leak ? ExitStatus::LeakFound : ExitStatus::Done);
+    if (gpu_.error()) return fail(*gpu_.error());
+    if (delivered && end.failed()) return fail(failure_of(end, "Its own messages are above."));
+    return delivered;
+  }
+
   Result<ExitStatus> conclude(int status) {
     // After a cut, the program may well fail on what is missing.
     const bool was_cut =
@@ -158,12 +178,15 @@ class Run {
     ProgramEnd end{.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                    .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0};
     end.by_unpin = finished_at_ && (sent_ != 0 || was_cut || !end.failed());
+    if (recorder_.is_empty() && gpu_.stands_alone() && !agent_.refusal() && !error_)
+      return conclude_without_steps(end);
     if (recorder_.is_empty() || agent_.refusal()) return fail(explain_no_snapshot(end));
 
     StepsReport report = report_
                              ? std::move(*report_)
                              : recorder_.report(request_, !finished_at_ && !end.failed(), quiet_);
     report.program = end;
+    report.moment = gpu_.report();
     report.proofs = std::move(proofs_);
     if (request_.prove && !report.proofs)
       report.warnings.emplace_back("Nothing was proved: the program ended without warning.");
@@ -181,6 +204,7 @@ class Run {
     const Result<ExitStatus> delivered = deliver_steps(recorder_.series(), report, request_, host_);
     if (const std::optional<Error> error = error_ ? error_ : recorder_.save_error())
       return fail(*error);
+    if (gpu_.error()) return fail(*gpu_.error());
     if (delivered && end.failed())
       return fail(failure_of(end, "The report covers the steps that it made before that."));
     return delivered;
@@ -193,6 +217,7 @@ class Run {
   Recorder& recorder_;
   Program& program_;
   Progress quiet_;
+  LastLook gpu_{request_, host_, [this] { return look(); }};
   uint64_t passes_ = 0;
   Clock::time_point last_look_ = Clock::now();
   std::optional<Clock::time_point> finished_at_;
@@ -217,6 +242,7 @@ Result<ExitStatus> run_program(const Request& request, Host& host) {
                             .and_then([&] { return check_python_options(request.operands); })
                             .and_then([&] { return Agent::unpack(request.at); });
   if (!agent) return fail(agent.error());
+  if (const Result<> ready = prepare_for_gpu(request, *agent); !ready) return fail(ready.error());
   Result<Channel> channel = Channel::listen_in(agent->folder());
   if (!channel) return fail(channel.error());
   Result<Recorder> recorder = Recorder::open(request.warmup.value_or(1), request.save);

@@ -39,6 +39,8 @@ struct Request {
   std::optional<std::chrono::milliseconds> every;
   Only only = Only::Everything;
   bool prove = false;
+  bool cupti = false;
+  bool on_oom = false;
 };
 
 /// The options that only some verbs take.
@@ -55,7 +57,8 @@ enum class Takes : uint32_t {
   Pace = 512,
   Launch = 1024,
   Watch = 2048,
-  Series = 4096,  // more files may follow SOURCE
+  Series = 4096,    // more files may follow SOURCE
+  NoSource = 8192,  // it may be left out
 };
 
 struct Verb {

@@ -14,9 +14,9 @@ namespace {
 using cupti::Kind;
 using cupti::Status;
 
-constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"", "plain", "stream-ordered", "virtual", "managed", "pinned", "registered", "imported",
-     "graph"});
+constexpr auto kKindNames =
+    std::to_array<std::string_view>({"", "plain", "stream-ordered", "virtual", "managed", "pinned",
+                                     "registered", "imported", "graph"});
 static_assert(kKindNames.size() == raw(Kind::Last) + 1);
 
 constexpr const char* kTurnOn =
@@ -43,16 +43,17 @@ Error why_not_recording(const cupti::Header& header) {
   switch (header.status) {
     case Status::NotStarted:
     case Status::Recording: break;
+    case Status::NoDriver:
+      return {"The ledger was started, but found no working CUDA driver.",
+              "Check that `nvidia-smi` works."};
     case Status::NoCupti:
-      return {"The ledger found no CUPTI library.",
+      return {"The ledger found no CUPTI library that suits the driver.",
               "Install the wheel nvidia-cuda-cupti, or set UNPIN_CUPTI_LIBRARY to a libcupti.so."};
     case Status::OtherSubscriber:
       return {"Another tool had subscribed to CUPTI, which allows only one.",
               "Run the program without Nsight, cuda-gdb or a framework's profiler."};
     case Status::Refused:
-      return {fmt::format("CUPTI refused the ledger with error {}, as it does when no CUDA driver "
-                          "works.",
-                          header.code),
+      return {fmt::format("CUPTI refused the ledger with error {}.", header.code),
               "Check that `nvidia-smi` works, and that the driver is no older than CUPTI."};
     case Status::Stopped:
       return {fmt::format("CUPTI shut itself down with error {}, so the ledger is out of date.",
@@ -66,8 +67,9 @@ Error why_not_recording(const cupti::Header& header) {
                           format_count(cupti::kMostRows)),
               "Look earlier in the run."};
   }
-  return {"The ledger is loaded, but the CUDA driver has not started it.",
-          "Load it through CUDA_INJECTION64_PATH, and look again once the program has used the GPU."};
+  return {
+      "The ledger is loaded, but the CUDA driver has not started it.",
+      "Load it through CUDA_INJECTION64_PATH, and look again once the program has used the GPU."};
 }
 
 std::string device_name(int16_t device) {

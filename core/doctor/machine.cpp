@@ -136,7 +136,13 @@ Result<std::string> check_cupti(const std::string& agent) {
     return fail(fmt::format("The ledger {} is not built.", agent),
                 "Run scripts/build, which installs CUDA's headers.");
   }
-  void* library = cupti::open_cupti();
+  ::dlopen("libcuda.so.1", RTLD_LAZY);  // its version limits that of CUPTI
+  const int driver = cupti::driver_version();
+  if (driver == 0) {
+    return fail("NVIDIA's CUDA driver is not on this machine.",
+                "Only `unpin gpu` needs it. Install it, or start the container with `--gpus all`.");
+  }
+  void* library = cupti::open_cupti(driver);
   const link_map* loaded = nullptr;
   if (library == nullptr || ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0) {
     return fail("CUPTI is neither on the loader's path nor in a CUDA toolkit.",

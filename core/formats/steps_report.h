@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/text_page.h"
+#include "formats/gpu_text.h"
 #include "growth/cut_plan.h"
 #include "growth/growth_report.h"
 
@@ -24,7 +24,18 @@ struct StepsReport : GrowthReport {
   std::optional<std::vector<Proof>> proofs;  // with --prove
   bool shows_all = false;                    // no finding is cut down to a line
   bool only_last_step = false;               // of the table, as after `unpin step`
+  std::vector<GpuChange> gpu_changes;        // from the baseline to the last step
+  std::optional<GpuMoment> moment;           // with --on-oom
 };
+
+/// What `run` prints for --on-oom or --cupti when there is no step.
+struct SteplessReport {
+  std::optional<GpuMoment> moment;
+  ProgramEnd program;
+};
+
+std::string to_text(const SteplessReport& report, Colour colour);
+std::string to_json(const SteplessReport& report);
 
 std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour colour);
 std::string to_json(const Snapshot& snapshot, const StepsReport& report);

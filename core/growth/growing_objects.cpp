@@ -2,12 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
-
 namespace unpin {
 namespace {
 
 constexpr size_t kMostPlaces = 200, kMostSamples = 64;
+
+std::vector<EdgeId> entries_of(const Snapshot& snapshot, NodeId container) {
+  std::vector<EdgeId> entries;
+  for (const EdgeId edge : snapshot.edges(container)) {
+    if (snapshot.holds(edge) && is_entry(snapshot.label(edge).kind)) entries.push_back(edge);
+  }
+  return entries;
+}
 
 class PlaceFinder {
  public:
@@ -20,6 +26,11 @@ class PlaceFinder {
   std::vector<GrowingPlace> run() && {
     for (const PlaceId id : census_.places().ids()) {
       if (history_.has_changed(census_.places()[id].key)) weigh(id);
+    }
+    for (const Buffer& buffer : snapshot_.buffers) {
+      const PlaceId place = census_.place_of(buffer.node);
+      if (place != PlaceId::None && grower_of_[place] != kNone)
+        growers_[grower_of_[place]].buffers.push_back(buffer.node);
     }
     std::ranges::stable_sort(growers_, std::greater(), [](const GrowingPlace& place) {
       return place.growth.bytes + place.growth.object_bytes + place.growth.entries;
@@ -38,10 +49,12 @@ class PlaceFinder {
     const Course items = course(&Tally::items);
     const Course entries = course(&Tally::entries);
     const Course size = course(&Tally::object_bytes);
+    const bool fills = is_leak(entries.trend) && place.tally.entries != 0;
     const bool multiplies = is_leak(items.trend);
     // A table's size says little, since it doubles now and then; a string has nothing else.
-    const bool swells = size.trend == Trend::EveryStep && place.tally.entries == 0;
-    if (!multiplies && !is_leak(entries.trend) && !swells) return;
+    const Shape shape = snapshot_.shape(place.sample);
+    const bool swells = is_leak(size.trend) && (shape == Shape::Text || shape == Shape::Bytes);
+    if (!multiplies && !fills && !swells) return;
 
     uint32_t& index = grower_of_[id];
     if (multiplies && place.parent != PlaceId::None) index = grower_of_[place.parent];
@@ -63,6 +76,7 @@ class PlaceFinder {
 
   void find_samples() {
     absl::flat_hash_map<PlaceId, GrowingPlace*> by_head;
+    absl::flat_hash_map<PlaceId, size_t> fullest;
     for (GrowingPlace& grower : growers_) by_head[grower.head] = &grower;
     for (const NodeId node : snapshot_.nodes()) {
       const auto entry = by_head.find(census_.place_of(node));
@@ -70,28 +84,32 @@ class PlaceFinder {
       GrowingPlace& grower = *entry->second;
       if (grower.container == NodeId::None) {
         if (grower.samples.size() < kMostSamples) grower.samples.push_back(node);
-      } else if (snapshot_.edges(node).size() > snapshot_.edges(grower.container).size()) {
+      } else if (const size_t count = entries_of(snapshot_, node).size();
+                 count > fullest[grower.head]) {
+        fullest[grower.head] = count;
         grower.container = node;
       }
     }
     for (GrowingPlace& grower : growers_) {
-      if (grower.container != NodeId::None) grower.samples = newest_entries(grower.container);
+      if (grower.container != NodeId::None) sample_entries(grower);
     }
   }
 
-  std::vector<NodeId> newest_entries(NodeId container) const {
-    std::vector<NodeId> entries;
-    const IdRange<EdgeId> edges = snapshot_.edges(container);
-    for (uint32_t count = edges.size(); count-- > 0 && entries.size() < kMostSamples;) {
-      const EdgeId edge{edges.begin().value + count};
-      const NodeId target = snapshot_.target[edge];
-      if (snapshot_.holds(edge) && is_entry(snapshot_.label(edge).kind) &&
-          !snapshot_.has(target, NodeFlag::Root))
-        entries.push_back(target);
+  /// A container may have old entries of other kinds beside those that keep coming.
+  void sample_entries(GrowingPlace& grower) const {
+    std::vector<EdgeId> entries = entries_of(snapshot_, grower.container);
+    const auto stands_still = [&](EdgeId edge) {
+      const PlaceId place = census_.place_of(snapshot_.target[edge]);
+      return place == PlaceId::None || grower_of_[place] != grower_of_[grower.head];
+    };
+    if (!std::ranges::all_of(entries, stands_still)) std::erase_if(entries, stands_still);
+    grower.entry = entries.back();
+    for (const EdgeId edge : std::span(entries).last(std::min(entries.size(), kMostSamples))) {
+      if (!snapshot_.has(snapshot_.target[edge], NodeFlag::Root))
+        grower.samples.push_back(snapshot_.target[edge]);
     }
-    std::ranges::sort(entries);
-    entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
-    return entries;
+    std::ranges::sort(grower.samples);
+    grower.samples.erase(std::ranges::unique(grower.samples).begin(), grower.samples.end());
   }
 
   const Snapshot& snapshot_;
@@ -112,20 +130,16 @@ std::optional<HolderGroup> largest_group(Study& study, std::vector<NodeId> nodes
   }));
 }
 
-EdgeId last_entry_of(const Snapshot& snapshot, NodeId container) {
-  EdgeId last = EdgeId::None;
-  for (const EdgeId edge : snapshot.edges(container)) {
-    const LabelKind kind = snapshot.label(edge).kind;
-    if (snapshot.holds(edge) && is_entry(kind) && kind != LabelKind::Key) last = edge;
-  }
-  return last;
+/// A weak container grows because something else keeps its entries, and that is the finding.
+bool is_weak(const Snapshot& snapshot, const GrowingPlace& place) {
+  return snapshot.has(place.container, NodeFlag::Folded) &&
+         class_name(snapshot, snapshot.unfolded(place.container)).starts_with("Weak");
 }
 
 /// What fills a container may be shared or immortal, and then no cut frees it: the fault is still
 /// the container's.
-Finding blame_container(Study& study, NodeId container, Trace trace) {
+Finding blame_container(Study& study, NodeId container, EdgeId edge, Trace trace) {
   const Snapshot& snapshot = study.snapshot();
-  const EdgeId edge = last_entry_of(snapshot, container);
   const NodeId entry = snapshot.target[edge];
   FixEdge cut{.reason = Reason::Entries, .sample = edge};
   std::tie(cut.edges, cut.evidence) = study.entries_of(container);
@@ -143,7 +157,7 @@ std::vector<GrowingPlace> find_growing_places(const Series& series) {
   return PlaceFinder(series).run();
 }
 
-Finding diagnose(Study& study, const GrowingPlace& place) {
+std::optional<Finding> diagnose(Study& study, const GrowingPlace& place) {
   const auto trace = [&](NodeId node) {
     return trace_to(study, study.whole(), study.whole().region.index_of(node), {});
   };
@@ -153,7 +167,8 @@ Finding diagnose(Study& study, const GrowingPlace& place) {
                          group->culprits.front().reason <= Reason::ValueHoldsKey;
   Finding finding;
   if (place.container != NodeId::None && !has_shape) {
-    finding = blame_container(study, place.container, trace(place.container));
+    if (is_weak(study.snapshot(), place)) return std::nullopt;
+    finding = blame_container(study, place.container, place.entry, trace(place.container));
   } else if (group) {
     finding = diagnose(study, *group, study.region_of(group->targets));
   } else {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/gpu_change.h"
 #include "analysis/leaks.h"
 #include "growth/census.h"
 
@@ -58,6 +59,8 @@ class Series {
   const std::map<uint64_t, Finding>& peaks() const { return peaks_; }
   /// The bytes of `buffers`, which are the last snapshot's, that each judged step had already.
   std::vector<Point> bytes_by_age(std::span<const NodeId> buffers) const;
+  /// From the baseline to the last step.
+  std::vector<GpuChange> gpu_changes() const { return compare_gpus(gpu_at_baseline_, gpu_); }
   /// What makes the snapshots hard to compare.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -77,6 +80,8 @@ class Series {
   History by_place_;
   std::map<uint64_t, Finding> peaks_;
   absl::flat_hash_map<BufferKey, size_t> born_;  // the index of each buffer's first step
+  GpuReport gpu_at_baseline_;
+  GpuReport gpu_;
   std::vector<std::string> warnings_;
 };
 

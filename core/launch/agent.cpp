@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Source {
-  std::string_view path;
+  std::string_view name;
   std::string_view text;
 };
 
@@ -47,7 +47,9 @@ Agent::Agent(std::string folder, std::string where)
     : folder_(std::move(folder)), where_(std::move(where)) {}
 
 Agent::Agent(Agent&& other) noexcept
-    : folder_(std::exchange(other.folder_, "")), where_(std::move(other.where_)) {}
+    : folder_(std::exchange(other.folder_, "")),
+      where_(std::move(other.where_)),
+      variables_(std::move(other.variables_)) {}
 
 Agent::~Agent() {
   std::error_code ignored;
@@ -67,9 +69,10 @@ Result<Agent> Agent::unpack(const std::string& where) {
   Agent agent(folder, where);
   fs::create_directories(folder + "/site-packages/unpin", error);
   for (const Source& source : kSources) {
-    const std::string_view home = source.path.starts_with("unpin/") ? "site-packages/" : "";
-    const Result<> written =
-        write_atomically(fmt::format("{}/{}{}", folder, home, source.path), source.text);
+    const std::string path = source.name == "_sitecustomize.py"
+                                 ? folder + "/sitecustomize.py"
+                                 : fmt::format("{}/site-packages/unpin/{}", folder, source.name);
+    const Result<> written = write_atomically(path, source.text);
     if (!written) return fail(written.error());
   }
   // So that unpin.leaks() works in the program too. Under LLDB this process is not unpin.
@@ -87,6 +90,11 @@ void Agent::enter(Environment& environment) const {
     set_variable(environment, "UNPIN_PYTHONPATH", own);
   }
   set_variable(environment, "PYTHONPATH", path);
+  for (const auto& [name, value] : variables_) set_variable(environment, name, value);
+}
+
+void Agent::add_variable(std::string name, std::string value) {
+  variables_.emplace_back(std::move(name), std::move(value));
 }
 
 bool Agent::has_started() const { return ::access((folder_ + "/started").c_str(), F_OK) == 0; }

@@ -101,9 +101,9 @@ void Book::retain(uint64_t handle, uint64_t address) {
 std::vector<Book::Hold> Book::release(By by, uint64_t key, uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   std::vector<Hold> holds;
-  for (auto place = table(by).lower_bound(key);
-       place != table(by).end() && place->first - key < bytes &&
-       (by == By::Mapping || holds.empty());) {
+  for (auto place = table(by).lower_bound(key); place != table(by).end() &&
+                                                place->first - key < bytes &&
+                                                (by == By::Mapping || holds.empty());) {
     holds.push_back({by, place->first, place->second});
     place = erase(by, place);
   }

@@ -140,6 +140,11 @@ CUresult cuInit(unsigned /*Flags*/) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int* driverVersion) {
+  *driverVersion = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSetCurrent(CUcontext ctx) {
   current_device = static_cast<int>(std::bit_cast<uint64_t>(ctx) - 1);
   return CUDA_SUCCESS;
@@ -167,7 +172,8 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice /*dev*/, unsigned* /*flags*/, int* 
 
 CUresult cuDevicePrimaryCtxReset(CUdevice dev) {
   const CUpti_ResourceData data{.context = context_of(dev)};
-  cupti_double_report(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &data);
+  cupti_double_report(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                      &data);
   const std::scoped_lock lock(machine.mutex);
   for (const auto& [key, piece] : std::map(machine.live)) {
     if (piece.device == dev && piece.ends_with_context) give_back(key);

@@ -1,4 +1,5 @@
-// Functions that succeed and do nothing. No header is included, so their parameters can be left out.
+// Functions that succeed and do nothing. No header is included, so their parameters can be left
+// out.
 #define INERT(name) \
   extern "C" int name() { return 0; }
 
@@ -33,6 +34,10 @@ INERT(cublasSetStream_v2)
 INERT(cublasSetWorkspace_v2)
 INERT(cublasSetMathMode)
 INERT(cublasSgemm_v2)
+INERT(cublasGemmEx)
+INERT(cublasSgemmEx)
+INERT(cublasSgemv_v2)
+INERT(cublasGetMathMode)
 INERT(cublasDestroy_v2)
 
 // What nvcc makes of `kernel<<<...>>>()`.

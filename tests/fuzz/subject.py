@@ -76,7 +76,9 @@ atexit.register(id, buffer())
 Session()
 recursive(buffer())
 ctypes.pythonapi.Py_IncRef(ctypes.py_object([buffer()]))
-threading.Thread(target=lambda batch: threading.Event().wait(), args=[buffer()], daemon=True).start()
+threading.Thread(
+    target=lambda batch: threading.Event().wait(), args=[buffer()], daemon=True
+).start()
 
 with contextlib.suppress(ImportError):
     import numpy

@@ -19,11 +19,11 @@ from support import (
     Script,
     assert_error,
     labels,
+    lldb,
     names_a_native_holder,
     report,
     unpin,
 )
-from test_lldb import lldb
 
 SYSTEM_PYTHON = Path("/usr/bin/python3").resolve()
 LOST = "[ctypes.pythonapi.Py_IncRef(ctypes.py_object(big(2))) for _ in range(3)]\n"

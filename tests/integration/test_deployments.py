@@ -106,7 +106,9 @@ def test_other_allocators(malloc, objects_from, tmp_path):
     assert summary(found)[:2] == EXPECTED
     assert [row[:2] for row in summary(found)[2:]] == [("retained", 2)]
     assert found["devices"][0]["bytes"] // MIB == 9
-    assert ["glibc's malloc" in each for each in found["warnings"]] == [True] * ("libc." not in malloc)
+    assert ["glibc's malloc" in each for each in found["warnings"]] == [True] * (
+        "libc." not in malloc
+    )
 
 
 def test_200_threads_that_come_and_go(tmp_path):
@@ -191,5 +193,7 @@ def test_an_ipython_kernel_and_the_advice_for_it(tmp_path):
             os.kill(kernel, signal.SIGKILL)
     fix = finding["fixes"][0]
     assert (finding["bytes"], fix["frees_bytes"]) == (8 * MIB, 8 * MIB)
-    assert {"__main__.Out[*]", "__main__._", "__main__.__", "sys.last_traceback"} < set(labels(finding))
+    assert {"__main__.Out[*]", "__main__._", "__main__.__", "sys.last_traceback"} < set(
+        labels(finding)
+    )
     assert "%xdel" in fix["advice"] and "1/0" in fix["advice"]

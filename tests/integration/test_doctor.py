@@ -2,8 +2,7 @@ import json
 import os
 import socket
 
-from support import BUILD, PLUGIN, assert_error, faulty_reads, unpin
-from test_lldb import lldb
+from support import BUILD, PLUGIN, assert_error, faulty_reads, lldb, unpin
 
 DOUBLES = BUILD / "tests/cuda"
 NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": ""}

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 from dumps import gcore, minidump
-from support import LLDB, PYTHONS, faulty_reads, report, run
-from test_lldb import lldb
+from support import LLDB, PYTHONS, faulty_reads, lldb, report, run
 
 OTHER_LLDBS = os.environ.get("UNPIN_OTHER_LLDBS", "").splitlines()
 

@@ -9,7 +9,19 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from support import IN_A_COLLECTION, MIB, ROOT, TIMEOUT, TORCHES, UNPIN, Script, faulty_reads, run, unpin, wait_until
+from support import (
+    IN_A_COLLECTION,
+    MIB,
+    ROOT,
+    TIMEOUT,
+    TORCHES,
+    UNPIN,
+    Script,
+    faulty_reads,
+    run,
+    unpin,
+    wait_until,
+)
 
 
 @contextmanager

@@ -2,7 +2,19 @@ import resource
 import stat
 import struct
 
-from support import MIB, ROOT, UNPIN, Script, assert_error, faulty_reads, labels, report, run, unpin, unshare
+from support import (
+    MIB,
+    ROOT,
+    UNPIN,
+    Script,
+    assert_error,
+    faulty_reads,
+    labels,
+    report,
+    run,
+    unpin,
+    unshare,
+)
 
 SAMPLE = ROOT / "tests/data/version-1.unpin"
 

@@ -14,11 +14,11 @@ from support import (
     Program,
     assert_error,
     labels,
+    lldb,
     report,
     started_with,
     unpin,
 )
-from test_lldb import lldb
 
 SOURCE = textwrap.dedent("""
     class Größe:

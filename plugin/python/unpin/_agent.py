@@ -42,16 +42,20 @@ def start(folder: str, packages: str) -> None:
     def end() -> None:
         if os.getpid() != pid:
             return
+        obstacle = _hooks.obstacle()
+        _hooks.remove()
         if place is not None and MARKER.count == 0 and not MARKER.is_finished:
-            write("unreached", _hooks.obstacle() or place.hint())
-        if place is not None:
-            _hooks.remove()
+            write("unreached", obstacle or place.hint())
         MARKER.tell("end")
 
     pid = os.getpid()
     write("started", "")
     if os.path.exists(os.path.join(folder, "socket")):
         MARKER.channel = Channel(folder)
+    if os.path.exists(os.path.join(folder, "on-oom")):
+        from . import _oom
+
+        _oom.install()
     with open(os.path.join(folder, "where"), "rb") as file:
         where = os.fsdecode(file.read())
     place = None

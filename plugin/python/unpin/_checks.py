@@ -46,9 +46,9 @@ class _Run:
             finally:
                 if was_enabled:
                     gc.enable()
-            done = run("diff", *files, "--only", self.only, "--min-bytes", "0", "--check")
-        if done.returncode != 0:
-            raise LeakError(f"{self.complaint}\n\n{done.stdout.rstrip()}")
+            leaks, text = run("diff", *files, "--only", self.only, "--min-bytes", "0", "--check")
+        if leaks:
+            raise LeakError(f"{self.complaint}\n\n{text}")
 
     def _repeat(self, call: Callable[[], object] | None, file: str) -> None:
         __tracebackhide__ = True
@@ -98,7 +98,7 @@ class Check:
     def __call__(self, test: Test, /) -> Test: ...
 
     @overload
-    def __call__(self, *, warmup: int = ..., repeats: int = ...) -> Callable[[Test], Test]: ...
+    def __call__(self, /, *, warmup: int = ..., repeats: int = ...) -> Callable[[Test], Test]: ...
 
     def __call__(self, test: Any = None, /, *, warmup: int = 1, repeats: int | None = None) -> Any:
         repeats = self.repeats if repeats is None else repeats

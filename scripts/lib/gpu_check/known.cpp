@@ -55,8 +55,8 @@ int churn(size_t rounds) {
 
 }  // namespace
 
-/// Leaves, in MiB: 26 plain (16 through the runtime, 8 through the driver and 2 pitched), 4 managed,
-/// 6 stream-ordered, 64 virtual, 3 pinned and 1 registered.
+/// Leaves, in MiB: 26 plain (16 through the runtime, 8 through the driver and 2 pitched), 4
+/// managed, 6 stream-ordered, 64 virtual, 3 pinned and 1 registered.
 extern "C" int known_allocate() {
   alignas(4096) static char registered[kMiB];
   void* pointer = nullptr;
