@@ -50,9 +50,10 @@ def library(path, variable):
 def test_a_process_in_its_own_mount_and_pid_namespaces(tmp_path):
     (tmp_path / "opt").mkdir()
     library(tmp_path / "opt/libkeep.so", "of_the_host_and_longer")
+    of_the_image = library(tmp_path / "libkeep.so", "of_the_image")
     source = f"""
     assert os.system("mount -t tmpfs tmpfs '{tmp_path}/opt'") == 0
-    assert os.system("cp '{library(tmp_path / "libkeep.so", "of_the_image")}' '{tmp_path}/opt'") == 0
+    assert os.system("cp '{of_the_image}' '{tmp_path}/opt'") == 0
     keep("{tmp_path}/opt/libkeep.so")
     """
     contained = started_with(tmp_path, *unshare("--mount", "--pid", "--kill-child"), PYTHONS[0])
@@ -173,8 +174,8 @@ NOTEBOOK = """
     def cell(code):
         reply = client.execute_interactive(code, output_hook=lambda _: None, stop_on_error=False)
         return reply["content"]["status"]
-    cell(f"import ctypes, gc, torch, weakref; ctypes.CDLL(None).prctl(0x59616D61, {os.getppid()}, 0, 0, 0);")
-    cell("def check(batch): raise ValueError")
+    cell(f"import ctypes; ctypes.CDLL(None).prctl(0x59616D61, {os.getppid()}, 0, 0, 0);")
+    cell("import gc, torch, weakref\\ndef check(batch): raise ValueError")
     cell("torch.ones(2 << 20)")
     cell("_")
     cell("WATCHED = weakref.ref(_)")

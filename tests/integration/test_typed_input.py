@@ -74,9 +74,9 @@ def test_a_tilde_and_a_space_in_every_path(leaking, tmp_path):
     home.mkdir()
     core = gcore(leaking, home).rename(home / "mon cœur")
     (home / "mon python").symlink_to(os.readlink(f"/proc/{leaking.pid}/exe"))
-    (home / "racine").symlink_to("/")
+    (home / "été").symlink_to("/")
     lldb(
-        "unpin snapshot --core '~/mon cœur' --exe '~/mon python' --sysroot=~/racine -o '~/é 1.unpin'",
+        "unpin snapshot --core '~/mon cœur' --exe '~/mon python' --sysroot=~/été -o '~/é 1.unpin'",
         r"unpin leaks ~/é\ 1.unpin --json --min-bytes '3 MiB' --output=~/à.json",
         folder=tmp_path,
         env={"HOME": str(home), **C_LOCALE},
