@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "analysis/notebook_results.h"
+
 namespace unpin::advice {
 namespace {
 
 bool keeps_the_error(const FixEdge& edge) {
   const std::string_view label = edge.edges.label;
-  return label.starts_with("sys.last_") || label.ends_with("TB.tb");
+  return label.starts_with("sys.last_") || label.ends_with("TB.tb") ||
+         label.starts_with("ExecutionResult.error");
 }
 
 bool is_in_the_shell(const FixEdge& edge) {
@@ -18,8 +21,7 @@ bool is_in_the_shell(const FixEdge& edge) {
 bool keeps_a_result(const FixEdge& edge) {
   constexpr std::string_view kUnderscore = "__main__._";
   const std::string_view label = edge.edges.label;
-  return is_in_the_shell(edge) || label.find("DisplayHook._") != label.npos ||
-         label == "__main__.Out[*]" || label == "__main__._oh[*]" ||
+  return keeps_notebook_results(label) ||
          (label.starts_with(kUnderscore) &&
           label.find_first_not_of("_0123456789", kUnderscore.size()) == label.npos);
 }

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "analysis/cycle_break.h"
+#include "analysis/notebook_results.h"
 
 namespace unpin {
 namespace {
@@ -232,6 +233,9 @@ std::optional<Culprit> Blame::judge_live(uint32_t pattern, bool small_view, bool
   for (const uint32_t step : steps) {
     const Reason reason = patterns_[step].step->reason;
     if (reason == Reason::SpentLocal || reason == Reason::Traceback || reason == Reason::KeepsGraph)
+      return patterns_[step].step;
+    // These are no object's own data, and the shell above them cannot be dropped.
+    if (keeps_notebook_results(study_.classes()[patterns_[step].step->edges].label))
       return patterns_[step].step;
   }
   if (small_view) return Culprit{patterns_[steps.back()].step->edges, Reason::SmallView};

@@ -11,7 +11,7 @@ namespace {
 
 using Rest = HolderGroup::Rest;
 
-// A notebook that shows a tensor twice, and then fails on it, has about 15 holders of it.
+// A notebook that shows a tensor twice, and then fails on it, already has 11 holders of it.
 constexpr size_t kMostCulprits = 32;
 // Groups that share a large part of the graph each pay for it; this bounds the sum.
 constexpr uint64_t kBaseBudget = 20'000'000, kBudgetPerLink = 40;

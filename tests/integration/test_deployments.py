@@ -194,7 +194,7 @@ def test_an_ipython_kernel_and_the_advice_for_it(tmp_path):
             os.kill(kernel, signal.SIGKILL)
     fix = finding["fixes"][0]
     assert (finding["bytes"], fix["frees_bytes"]) == (8 * MIB, 8 * MIB)
-    assert {"__main__.Out[*]", "__main__._", "__main__.__", "sys.last_traceback"} < set(
+    assert {"__main__._oh[*]", "__main__._", "__main__.__", "sys.last_traceback"} < set(
         labels(finding)
     )
     assert "%xdel" in fix["advice"] and "1/0" in fix["advice"]
