@@ -34,7 +34,8 @@ std::optional<Error> missing_memory(const Dump& dump) {
     return Error{
         fmt::format("{} is cut short, at {} of {}: it lacks {}.", dump.name,
                     format_bytes(dump.file.size()), format_bytes(dump.intended_size), lack),
-        "Take a new one, with room on the disk and `ulimit -c unlimited`."};
+        dump.lists_files ? "Take a new one, with room on the disk and `ulimit -c unlimited`."
+                         : "Take a new one, or name with --exe the binaries that are not found."};
   }
   if (missing == 0) return std::nullopt;
   return Error{fmt::format("{} lacks {}.", dump.name, lack),

@@ -5,6 +5,7 @@
 #include <climits>
 #include <set>
 
+#include "base/child_process.h"
 #include "base/text.h"
 #include "dump/binaries.h"
 #include "target/platform.h"
@@ -64,7 +65,10 @@ void rebuild_file_list(Dump& dump, const BinarySearch& search) {
   };
   for (const std::string& path : search.files) learn(path, path);
   for (const std::string& path : search.hints) learn(path, path);
-  for (const std::string& path : paths_in_memory(dump)) learn(path, under_sysroot(search, path));
+  std::set<std::string> paths = paths_in_memory(dump);
+  // A deep cut takes the interpreter's path too, and a wrong guess matches nothing.
+  paths.insert({"/usr/bin/python3", find_program("python3").value_or("")});
+  for (const std::string& path : paths) learn(path, under_sysroot(search, path));
 
   std::vector<Mapping> files;
   size_t images = 0;
