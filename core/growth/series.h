@@ -33,6 +33,7 @@ struct Step {
   bool is_warmup = false;
   uint64_t captured_at = 0;
   uint64_t objects = 0;
+  uint64_t freed_bytes = 0;  // at least, since the snapshot before
   std::vector<Device> devices;
   std::vector<Change> changes;  // the largest few
   std::string file;             // where it is saved, if it is
@@ -55,7 +56,8 @@ class Series {
   const History& by_signature() const { return by_signature_; }
   const History& by_place() const { return by_place_; }
   const Census& census() const { return *census_; }
-  /// Each finding as it was at its peak, without its nodes.
+  /// Each finding as it was at its peak, without its nodes. The ids in its fixes are of that
+  /// snapshot, and must not be looked up.
   const std::map<uint64_t, Finding>& peaks() const { return peaks_; }
   /// The bytes of `buffers`, which are the last snapshot's, that each judged step had already.
   std::vector<Point> bytes_by_age(std::span<const NodeId> buffers) const;
@@ -69,7 +71,7 @@ class Series {
 
   void add_findings(std::vector<Finding> findings, Step& step, bool is_baseline);
   void add_census(const Snapshot& snapshot, Step& step, bool is_baseline);
-  void note_births(const Snapshot& snapshot);
+  void note_births(const Snapshot& snapshot, Step& step);
   void compare_processes(const ProcessInfo& next);
 
   std::vector<Step> steps_;
@@ -87,6 +89,8 @@ class Series {
 
 /// A finding's key in `Series::by_signature`.
 uint64_t key_of(const Finding& finding);
+/// The key there of all the findings whose first fix has this edge, taken together.
+uint64_t key_of(const FixEdge& edge);
 
 /// The labels of a finding's first fix, or else what stands for them.
 std::string holder_of(const Finding& finding);
