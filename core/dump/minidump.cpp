@@ -92,12 +92,19 @@ void drop_dead_stacks(Dump& dump) {
 }
 
 /// {count, offset of the first's contents}, then the entries; the contents follow each other.
-void read_large_memory(Dump& dump, Location list) {
+void read_large_memory(Dump& dump, Location list, std::string_view maps) {
   if (list.size == 0) return;
   const uint64_t count = std::min(dump.file.record<uint64_t>(list.offset), kMostMappings);
   auto offset = dump.file.record<uint64_t>(list.offset + kWord);
-  for (const auto& [start, size] :
-       dump.file.records<LargeMemoryEntry>(list.offset + 2 * kWord, count)) {
+  const auto entries = dump.file.records<LargeMemoryEntry>(list.offset + 2 * kWord, count);
+  uint64_t end = offset;
+  for (const LargeMemoryEntry& entry : entries) end += entry.size;
+  // LLDB 22 lists a page of [vvar] that it could not read, and writes nothing for it.
+  const std::string_view before_vvar = maps.substr(0, maps.find("[vvar]"));
+  const std::string_view vvar = before_vvar.substr(before_vvar.rfind('\n') + 1);
+  for (const auto& [start, size] : entries) {
+    if (end - size == dump.file.size() && vvar.starts_with(fmt::format("{:x}-", raw(start))))
+      continue;
     dump.extents.push_back({{start, start + size}, offset});
     offset += size;
   }
@@ -121,13 +128,14 @@ Result<> read_minidump(Dump& dump) {
   dump.omits_only_unchanged = false;
   dump.pid = record_at<uint32_t>(text_of(kMiscellany), kWord);
   dump.take_entry_point(text_of(kAuxiliaryVector));
-  dump.mappings = parse_maps(text_of(kMaps));
+  const std::string maps = text_of(kMaps);
+  dump.mappings = parse_maps(maps);
   read_threads(dump, streams[kThreads]);
   drop_dead_stacks(dump);
   for (const auto& [start, contents] :
        read_list<MemoryEntry>(dump, streams[kMemory], kMostMappings))
     dump.extents.push_back({{start, start + contents.size}, contents.offset});
-  read_large_memory(dump, streams[kLargeMemory]);
+  read_large_memory(dump, streams[kLargeMemory], maps);
 
   if (dump.mappings.size() > kMostMappings)
     return dump.damaged(fmt::format("it has over {} mappings", format_count(kMostMappings)));
