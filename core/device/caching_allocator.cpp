@@ -38,7 +38,7 @@ CachingAllocator::CachingAllocator(Memory& memory) : memory_(memory) {
   // These are not exported. Without the library's file, their blocks merely have no name.
   const std::optional<LoadedLibrary> torch = find_library(memory, "libtorch_cuda.so");
   if (!torch) return;
-  const VariableNames variables(memory, torch->path, torch->image.range().start);
+  const VariableNames variables(memory, torch->image.range().start);
   for (const auto& [name, address] : variables.all()) {
     if (name.starts_with("_ZZ") && name.ends_with("handle_stream_to_workspaceEvE8instance"))
       workspace_maps_.push_back(address);

@@ -12,12 +12,14 @@ using platform::kWord;
 
 class Census {
  public:
-  Census(Workbench& bench, const HeapMap& heap, std::span<const SoughtClass> sought)
+  Census(Workbench& bench, const HeapMap& heap, std::span<const SoughtClass> sought,
+         bool lists_are_broken)
       : walker_(bench.walker),
         memory_(walker_.memory()),
         rtti_(bench.rtti),
         heap_(heap),
-        sought_(sought) {}
+        sought_(sought),
+        lists_are_broken_(lists_are_broken) {}
 
   void run(Progress& progress) {
     for (const Pool& pool : heap_.pools()) {
@@ -61,12 +63,12 @@ class Census {
     const bool is_tracked =
         walker_.types().known_at(walker_.values().type_of(object))->has(abi::kGcFlag) &&
         walker_.counts().is_tracked(object);
-    if (owners == 0 || owners > kMostOwners || is_tracked) return;
+    if (owners == 0 || owners > kMostOwners || (is_tracked && !lists_are_broken_)) return;
     if (walker_.values().is_like_interned_strings(object)) {
       walker_.claim(object);
       walker_.claim(walker_.values().field(object, python::kDictKeys));
-    } else {
-      walker_.node_at(object);
+    } else if (const NodeId node = walker_.node_at(object); node != NodeId::None) {
+      walker_.draft().flags[node].set(NodeFlag::Tracked, is_tracked);
     }
   }
 
@@ -96,14 +98,16 @@ class Census {
   native::Rtti& rtti_;
   const HeapMap& heap_;
   std::span<const SoughtClass> sought_;
+  bool lists_are_broken_;
   absl::flat_hash_map<Address, Kind> kinds_;
 };
 
 }  // namespace
 
 void add_unreached_objects(Workbench& bench, const HeapMap& heap,
-                           std::span<const SoughtClass> sought, Progress& progress) {
-  Census(bench, heap, sought).run(progress);
+                           std::span<const SoughtClass> sought, bool lists_are_broken,
+                           Progress& progress) {
+  Census(bench, heap, sought, lists_are_broken).run(progress);
 }
 
 }  // namespace unpin::ledger

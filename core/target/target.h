@@ -31,7 +31,8 @@ inline uint64_t total_size(std::span<const AddressRange> ranges) {
 struct Mapping {
   AddressRange range;
   bool writable = false;
-  std::string file;  // empty for anonymous memory
+  std::string file;     // empty for anonymous memory
+  uint64_t offset = 0;  // in the file
 };
 
 /// What a stopped thread holds outside memory.
@@ -39,6 +40,12 @@ struct Registers {
   uint64_t thread = 0;
   Address stack_pointer{};
   std::vector<Address> values;
+};
+
+/// A core file or a minidump.
+struct DumpFile {
+  std::string path;
+  uint64_t written_at = 0;  // in Unix time
 };
 
 /// Keeps a target still; it runs on when this is destroyed.
@@ -56,6 +63,15 @@ class Target {
 
   /// Whether it runs on this machine now, so that the kernel and the GPU's driver know of it.
   virtual bool is_local() const { return false; }
+
+  /// For a process that is only a record of one, and never changes.
+  virtual std::optional<DumpFile> dump() const { return std::nullopt; }
+
+  /// What is known to be missing from it.
+  virtual std::vector<Error> gaps() const { return {}; }
+
+  /// Where on this machine the file behind `mapping` may be, the likeliest first.
+  virtual std::vector<std::string> paths_to(const Mapping& mapping) const { return {mapping.file}; }
 
   /// In address order.
   virtual Result<std::vector<Mapping>> mappings() = 0;

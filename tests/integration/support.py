@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -75,6 +76,22 @@ def unpin(*arguments, **options):
     return run(UNPIN, *arguments, **options)
 
 
+def started_with(folder, *command):
+    """A program that runs `command`, with its own arguments added."""
+    path = folder / "launcher"
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def unshare(*namespaces):
+    """The start of a command that runs in namespaces of its own."""
+    command = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"]), *namespaces]
+    if run(*command, "true").returncode != 0:
+        pytest.skip("this machine does not allow new namespaces")
+    return command
+
+
 def report(*arguments):
     done = unpin(*arguments, "--json")
     assert (done.returncode, done.stderr) == (0, "")
@@ -89,13 +106,13 @@ def assert_error(done, *words):
         assert word in done.stderr
 
 
-def lldb(*commands, pid=None, folder, env=None):
+def lldb(*commands, pid=None, folder, env=None, program=LLDB):
     """Runs every command, even after an error, and returns all that was printed."""
     script = folder / "commands.lldb"
     script.write_text("\n".join([f"plugin load '{PLUGIN}'", *commands, "version"]) + "\n")
     attach = ["-p", pid] if pid else []
     source = f"command source --stop-on-error false '{script}'"
-    done = run(LLDB, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
+    done = run(program, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
     assert done.returncode >= 0
     assert "cannot be preloaded" not in done.stderr
     assert "lldb version" in done.stdout, "LLDB did not survive"
