@@ -82,18 +82,19 @@ double drift_of(Points points) {
   return outgrows_noise && std::ranges::min(slopes(lows)) > rate / 4 ? rate : 0;
 }
 
-/// Nearly every step adds, it is still climbing, and no fall gives back half of what was gained.
+/// Nearly every step adds, it is still climbing, and no real fall undoes half of the gain.
 bool only_dips(Points points) {
   constexpr size_t kLeastPoints = 6;
   const std::vector<double> all = slopes(points);
   const auto rises =
       static_cast<size_t>(std::ranges::count_if(all, [](double each) { return each > 0; }));
+  const double rate = slope(points.front(), points.back());
   uint64_t peak = 0;
   for (const Point& point : points) {
     peak = std::max(peak, point.value);
-    if (2 * point.value < points.front().value + peak) return false;
+    const bool is_slight = static_cast<double>(peak - point.value) <= 2 * rate;
+    if (!is_slight && 2 * point.value < points.front().value + peak) return false;
   }
-  const double rate = slope(points.front(), points.back());
   return points.size() >= kLeastPoints && 4 * rises >= 3 * all.size() &&
          slope(points[points.size() / 2], points.back()) > rate / 4;
 }
