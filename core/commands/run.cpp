@@ -161,7 +161,7 @@ class Run {
     const SteplessReport report{gpu_.report(), end};
     if (gpu_.error() && !report.moment) return fail(*gpu_.error());
     const bool has_leak = request_.check && report.moment && report.moment->leaks.has_leak();
-    const Result<ExitStatus> delivered =
+    Result<ExitStatus> delivered =
         deliver(request_.json ? to_json(report) : to_text(report, colour_for(request_, host_)),
                 request_, host_, has_leak ? ExitStatus::LeakFound : ExitStatus::Done);
     if (gpu_.error()) return fail(*gpu_.error());
@@ -201,7 +201,7 @@ class Run {
                       "that calls it.",
                       printable(request_.at)));
     }
-    const Result<ExitStatus> delivered = deliver_steps(recorder_.series(), report, request_, host_);
+    Result<ExitStatus> delivered = deliver_steps(recorder_.series(), report, request_, host_);
     if (const std::optional<Error> error = error_ ? error_ : recorder_.save_error())
       return fail(*error);
     if (gpu_.error()) return fail(*gpu_.error());

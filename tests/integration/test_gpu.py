@@ -115,6 +115,16 @@ def test_a_file_from_before_says_that_it_has_no_sources():
     assert len(found["unknown"]) == 3
 
 
+def test_the_released_gpu_sections_still_open():
+    found = report("gpu", ROOT / "tests/data/version-2-gpu.unpin")
+    lines = lines_of(found)
+    assert (lines["remainder"], lines["libraries/libnccl.so.2"]) == (300 * MIB, 8 * MIB)
+    assert lines["torch/no_tensor/cuBLAS workspaces"] == 8 * MIB
+    assert lines["torch/cached/stream 0x1000"] == 28 * MIB
+    assert found["devices"][0]["pool"]["empty_cache_frees_bytes"] == 20 * MIB
+    assert found["out_of_memory"]["type"] == "torch.OutOfMemoryError"
+
+
 def test_a_process_without_a_gpu(leaking):
     done = unpin("gpu", "--pid", leaking.pid)
     assert "No tensor is on a GPU" in done.stdout

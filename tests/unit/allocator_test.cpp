@@ -97,7 +97,7 @@ class Model {
 
   struct Allocator {
     std::recursive_mutex mutex;
-    std::array<uint64_t, kExtra + 6 * 12> stats{};
+    std::array<uint64_t, kExtra + size_t{6} * 12> stats{};
     std::set<Block*> free;
     Table active;
     std::array<uint64_t, 512> rest{};
