@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/delivery.h"
+#include "commands/doctor.h"
 #include "commands/gpu.h"
 #include "commands/step_verbs.h"
 #include "commands/view.h"
@@ -223,6 +224,9 @@ std::span<const Verb> verbs() {
           "gpu", "Show where each byte of device memory is", "",
           "With no SOURCE it lists the processes on each GPU. --limit is of each device's holders.",
           Flags(Limit).set(NoSource), run_gpu},
+      Verb{"doctor", "Check what works on this machine, and give the remedy for what does not", "",
+           "With --pid, or in LLDB with a process, it captures that process once as well.",
+           Flags(Pid), run_doctor, "[OPTIONS]"},
   };
   return kVerbs;
 }

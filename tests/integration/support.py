@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -25,8 +26,19 @@ def setting(name):
     return os.environ[name]
 
 
+def interpreters(name):
+    """From lines of a version and a path. One with no path is skipped, by name."""
+    found = {}
+    for line in setting(name).splitlines():
+        version, _, path = line.partition(" ")
+        missing = pytest.mark.skipif(not path, reason=f"Python {version} is not installed")
+        found[version] = pytest.param(path, id=version, marks=missing)
+    return found
+
+
 PYTHONS = setting("UNPIN_PYTHONS").splitlines()
-UNSUPPORTED_PYTHONS = setting("UNPIN_UNSUPPORTED_PYTHONS").splitlines()
+MATRIX = interpreters("UNPIN_PYTHON_MATRIX")
+UNSUPPORTED_PYTHONS = interpreters("UNPIN_UNSUPPORTED_PYTHONS")
 TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
 LLDB = setting("UNPIN_LLDB")
@@ -64,6 +76,22 @@ def unpin(*arguments, **options):
     return run(UNPIN, *arguments, **options)
 
 
+def started_with(folder, *command):
+    """A program that runs `command`, with its own arguments added."""
+    path = folder / "launcher"
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def unshare(*namespaces):
+    """The start of a command that runs in namespaces of its own."""
+    command = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"]), *namespaces]
+    if run(*command, "true").returncode != 0:
+        pytest.skip("this machine does not allow new namespaces")
+    return command
+
+
 def report(*arguments):
     done = unpin(*arguments, "--json")
     assert (done.returncode, done.stderr) == (0, "")
@@ -78,13 +106,13 @@ def assert_error(done, *words):
         assert word in done.stderr
 
 
-def lldb(*commands, pid=None, folder, env=None):
+def lldb(*commands, pid=None, folder, env=None, program=LLDB):
     """Runs every command, even after an error, and returns all that was printed."""
     script = folder / "commands.lldb"
     script.write_text("\n".join([f"plugin load '{PLUGIN}'", *commands, "version"]) + "\n")
     attach = ["-p", pid] if pid else []
     source = f"command source --stop-on-error false '{script}'"
-    done = run(LLDB, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
+    done = run(program, "--batch", "--no-lldbinit", *attach, "-o", source, env=env)
     assert done.returncode >= 0
     assert "cannot be preloaded" not in done.stderr
     assert "lldb version" in done.stdout, "LLDB did not survive"
@@ -169,6 +197,14 @@ class Script(Program):
     def ask(self, expression):
         print(expression, file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())
+
+    @property
+    def version(self):
+        return tuple(self.ask("sys.version_info[:2]"))
+
+    @property
+    def is_free_threaded(self):
+        return "t" in self.ask("sys.abiflags")
 
     def line_of(self, marker):
         lines = self.path.read_text().splitlines()

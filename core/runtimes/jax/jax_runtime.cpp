@@ -54,7 +54,7 @@ class JaxRuntime final : public Runtime {
     // It orders the entries of every function's cache in one list, and would seem to own them.
     walker_.types().learn(
         {"jaxlib._jax.PjitFunctionCache", Shape::Object, [this](Walker&, const Object& cache) {
-           walker_.add_lead(cache.address, cache.type.basic_size, Lead::Trust::MayBorrow);
+           walker_.add_lead(cache.body, cache.type.basic_size, Lead::Trust::MayBorrow);
          }});
   }
 
@@ -86,7 +86,7 @@ class JaxRuntime final : public Runtime {
       } else if (const numpy::Dtype* dtype = shape ? nullptr : dtypes_.at(value)) {
         tensor.dtype = walker_.builder().string(dtype->name);
         tensor.element_bytes = dtype->bytes;
-        shape = native::dimensions_in(memory_, array.address + field.offset + kWord);
+        shape = native::dimensions_in(memory_, array.body + field.offset + kWord);
       }
     }
     // A deleted array has no shards.

@@ -1,0 +1,20 @@
+add_library(fuzz_reports STATIC reports.cpp)
+target_include_directories(fuzz_reports PUBLIC ..)
+target_link_libraries(fuzz_reports PUBLIC unpin::formats)
+
+# The library of each target is for the unit tests too, which keep what the fuzzers have found.
+function(fuzz_target name)
+  add_library(fuzzed_${name} STATIC ${name}.cpp)
+  target_link_libraries(fuzzed_${name} PUBLIC fuzz_reports ${ARGN})
+  if(UNPIN_FUZZERS)
+    add_executable(fuzz_${name} main.cpp)
+    target_compile_definitions(fuzz_${name} PRIVATE UNPIN_FUZZ_TARGET=${name})
+    target_link_libraries(fuzz_${name} PRIVATE fuzzed_${name})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  endif()
+endfunction()
+
+add_compile_options(-O0)
+fuzz_target(snapshot)
+fuzz_target(dump unpin::capture unpin::dump)
+fuzz_target(heap unpin::capture unpin::dump)
