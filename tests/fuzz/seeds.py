@@ -50,9 +50,9 @@ def shrunk(core):
 
 
 def dump(python, lldb, folder):
-    with subprocess.Popen(
-        [python, "-W", "ignore", HERE / "subject.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as subject:
+    # A thread's own arena would be 64 MiB of zeros to read for every input.
+    command = ["env", "MALLOC_ARENA_MAX=1", python, "-W", "ignore", HERE / "subject.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as subject:
         assert subject.stdout.readline() == b"READY\n"
         pid, save = str(subject.pid), f"process save-core --style=stack '{folder}/dump/minidump'"
         for command in ["gcore", "-o", folder / "core", pid], [lldb, "-b", "-p", pid, "-o", save]:
