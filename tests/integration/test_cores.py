@@ -63,8 +63,8 @@ def cut(core, size, folder):
     return folder / "cut"
 
 
-def test_the_kernels_core_of_each_interpreter(python, tmp_path):
-    with Script(tmp_path, TWO_LEAKS, python) as script:
+def test_the_kernels_core_of_each_interpreter(every_python, tmp_path):
+    with Script(tmp_path, TWO_LEAKS, every_python) as script:
         live = script.report()
         assert_same(report("leaks", "--core", kernel_core(script, tmp_path)), live)
 
