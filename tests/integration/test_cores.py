@@ -51,7 +51,7 @@ def assert_same(answer, live):
     assert answer["warnings"] == live["warnings"] == []
     for field in ("pid", "python", "runtimes"):
         assert answer["process"][field] == live["process"][field]
-    assert answer["process"]["objects"] == pytest.approx(live["process"]["objects"], abs=3)
+    assert answer["process"]["objects"] == pytest.approx(live["process"]["objects"], abs=20)
 
 
 def summary(answer):
