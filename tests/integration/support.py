@@ -273,3 +273,21 @@ LEAKING_REPRO = """
     for _ in range(4):
         step()
 """
+
+# Starts a real IPython kernel. `cell()` runs code in it, and `shown` has what it displayed.
+KERNEL = """
+    from jupyter_client.manager import KernelManager
+    os.environ["IPYTHONDIR"] = os.environ["JUPYTER_RUNTIME_DIR"] = os.path.dirname(__file__)
+    os.chdir(os.path.dirname(__file__))
+    manager = KernelManager(transport="ipc", ip="kernel", kernel_name="python3")
+    manager.start_kernel()
+    client = manager.client()
+    client.start_channels()
+    client.wait_for_ready(timeout=300)
+    shown = {}
+    def cell(code):
+        keep = lambda message: shown.update(message["content"].get("data", {}))
+        reply = client.execute_interactive(code, output_hook=keep, stop_on_error=False)
+        return reply["content"]["status"]
+    cell(f"import ctypes; ctypes.CDLL(None).prctl(0x59616D61, {os.getppid()}, 0, 0, 0);")
+"""

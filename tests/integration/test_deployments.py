@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from dumps import gcore
 from support import (
+    KERNEL,
     MIB,
     PYTHONS,
     TORCHES,
@@ -163,18 +164,6 @@ def test_forked_dataloader_workers(tmp_path):
 
 
 NOTEBOOK = """
-    from jupyter_client.manager import KernelManager
-    os.environ["IPYTHONDIR"] = os.environ["JUPYTER_RUNTIME_DIR"] = os.path.dirname(__file__)
-    os.chdir(os.path.dirname(__file__))
-    manager = KernelManager(transport="ipc", ip="kernel", kernel_name="python3")
-    manager.start_kernel()
-    client = manager.client()
-    client.start_channels()
-    client.wait_for_ready(timeout=300)
-    def cell(code):
-        reply = client.execute_interactive(code, output_hook=lambda _: None, stop_on_error=False)
-        return reply["content"]["status"]
-    cell(f"import ctypes; ctypes.CDLL(None).prctl(0x59616D61, {os.getppid()}, 0, 0, 0);")
     cell("import gc, torch, weakref\\ndef check(batch): raise ValueError")
     cell("torch.ones(2 << 20)")
     cell("_")
@@ -184,7 +173,7 @@ NOTEBOOK = """
 
 
 def test_an_ipython_kernel_and_the_advice_for_it(tmp_path):
-    with Script(tmp_path, NOTEBOOK, TORCHES["old"]) as script:
+    with Script(tmp_path, KERNEL + NOTEBOOK, TORCHES["old"]) as script:
         kernel = script.ask("manager.provisioner.pid")
         try:
             (finding,) = report("leaks", "--pid", kernel)["findings"]

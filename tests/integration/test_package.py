@@ -4,7 +4,19 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from support import BUILD, ROOT, UNPIN, Program, assert_error, run, unpin, write_repro
+from support import (
+    BUILD,
+    KERNEL,
+    ROOT,
+    TORCHES,
+    UNPIN,
+    Program,
+    Script,
+    assert_error,
+    run,
+    unpin,
+    write_repro,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +109,18 @@ def test_leaks_prints_in_a_script_and_keeps_nothing(tmp_path, python):
     done = run(python, write_repro(tmp_path, source))
     assert "Fix 1 frees 4.0 MiB: Node.me" in done.stdout
     assert done.stdout.endswith("True cycle True\nFalse\n")
+
+
+def test_a_notebook_shows_the_text_and_the_graph(tmp_path):
+    with Script(tmp_path, KERNEL, TORCHES["old"]) as script:
+        try:
+            script.ask("cell('KEPT = [bytearray(2 << 20)]; import unpin; unpin.leaks()')")
+            shown = script.ask("shown")
+        finally:
+            script.ask("manager.shutdown_kernel(now=True)")
+    assert "Fix 1 frees 2.0 MiB: __main__.KEPT" in shown["text/plain"]
+    assert "<svg" in shown["text/html"]
+    assert "KEPT" in shown["text/html"].partition("<svg")[2]
 
 
 def test_a_missing_program_is_named(tmp_path):

@@ -14,6 +14,7 @@ from support import (
     UNPIN,
     assert_error,
     labels,
+    leaks_in,
     report,
     run,
     run_repro,
@@ -141,6 +142,14 @@ def test_every_spaces_the_snapshots_in_time(tmp_path, at):
     )
     if at:
         assert answer["findings"][0]["bytes_per_step"] == int(0.1 * MIB)
+
+
+def test_each_python_is_stepped_and_proved(tmp_path, every_python):
+    for where in ("step", "repro.py:8"):
+        options = ("--at", where, "--steps", 2, "--prove")
+        answer = run_repro(tmp_path, LEAKING_REPRO, *options, python=every_python)
+        assert [leak["bytes_per_step"] for leak in leaks_in(answer)] == [2 * MIB]
+        assert answer["proofs"][0]["freed_bytes"] == 6 * MIB
 
 
 def test_workers_are_not_followed(tmp_path, python):
