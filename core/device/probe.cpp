@@ -12,8 +12,8 @@ Result<std::unique_ptr<Nvml>> open_nvml_for(Target& target, Memory& memory) {
                 "Check that `nvidia-smi` works, and look again once the program has used the GPU.");
   }
   if (!target.is_local()) {
-    return fail("NVML knows only the processes that run on this machine.",
-                "Run unpin on the machine that has the GPU.");
+    return fail("NVML knows only the processes that run on this machine now.",
+                "Run unpin on the live process, on the machine that has the GPU.");
   }
   return Nvml::open();
 }

@@ -8,8 +8,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from simulated_gpu import AGENT, CONTEXT, checks, gaps_in, lines_of, rig_in
-from support import MIB, PYTHONS, ROOT, TORCHES, assert_error, run, unpin, wait_until
+from dumps import kernel_core
+from simulated_gpu import AGENT, CONTEXT, checks, gaps_in, lines_of, rig_in, simulated
+from support import (
+    MIB,
+    PYTHONS,
+    ROOT,
+    TORCHES,
+    Script,
+    assert_error,
+    report,
+    run,
+    unpin,
+    wait_until,
+)
 
 OWN = "libraries/libknown.so"
 HEADER, LIBRARIES, ROW = 24, 256 * 256, 32
@@ -66,8 +78,9 @@ def test_stopped_while_threads_write_it_never_counts_a_half_written_row(rig):
         start = "__import__('threading').Thread(target=KNOWN.known_churn, args=({}, 1 << 30))"
         child.ask(start.format(threads) + ".start()")
         seen = {lines_of(rig.report(child))[OWN] for _ in range(8)}
+        # Most of a thread's time passes with nothing allocated.
+        wait_until(lambda: seen.add(lines_of(rig.report(child))[OWN]) or seen != {96 * MIB})
         assert seen <= {(96 + 2 * holding) * MIB for holding in range(threads + 1)}
-        assert seen != {96 * MIB}
 
     # The first row is cudaMalloc's 16 MiB. This is a writer stopped between two of its stores.
     with allocated(rig) as child:
@@ -77,13 +90,26 @@ def test_stopped_while_threads_write_it_never_counts_a_half_written_row(rig):
         assert "damaged" in gaps_in(rig.report(child))["CUPTI"]
 
 
+def test_it_is_read_from_a_core_file(tmp_path):
+    source = f"""
+        os.environ.update({simulated(tmp_path)!r}, CUDA_INJECTION64_PATH={str(AGENT)!r})
+        assert ctypes.CDLL(os.environ["KNOWN_LIBRARY"]).known_allocate() == 0
+    """
+    with Script(tmp_path, source) as script:
+        core = kernel_core(script, tmp_path)
+    found = report("gpu", "--core", core)
+    core.unlink()
+    assert (lines_of(found)["total"], lines_of(found)[OWN]) == (None, 96 * MIB)
+    assert "only the processes that run" in gaps_in(found)["NVML"]
+
+
 def test_its_memory_is_bounded(rig):
     with allocated(rig) as child:
         register = "KNOWN.cuMemHostRegister_v2(ctypes.c_void_p(4096 * n), ctypes.c_size_t(1), 0)"
         assert child.ask(f"sum({register} for n in range(1, 270_000))") == 0
-        report = rig.report(child)
-        assert "262,144" in gaps_in(report)["CUPTI"]
-        assert lines_of(report)["driver"] is None
+        found = rig.report(child)
+        assert "262,144" in gaps_in(found)["CUPTI"]
+        assert lines_of(found)["driver"] is None
 
 
 def test_a_forked_child_runs_on_and_does_not_pass_for_its_parent(rig):
@@ -107,9 +133,9 @@ def test_a_forked_child_runs_on_and_does_not_pass_for_its_parent(rig):
 )
 def test_without_a_ledger_the_program_runs_and_the_report_says_why(rig, options, why):
     with allocated(rig, **options) as child:
-        report = rig.report(child)
-        assert why in gaps_in(report)["CUPTI"]
-        lines = lines_of(report)
+        found = rig.report(child)
+        assert why in gaps_in(found)["CUPTI"]
+        lines = lines_of(found)
         assert lines == dict.fromkeys(["remainder", "driver", "libraries"]) | {
             "total": CONTEXT + 96 * MIB
         }
@@ -176,9 +202,9 @@ def test_cudas_numbers_are_matched_to_nvmls(rig):
 def test_a_process_that_nvml_does_not_list_is_unknown(rig, tmp_path):
     with allocated(rig) as child:
         (tmp_path / f"gpu/{child.process.pid}").rename(tmp_path / "gpu/4194303")
-        report = rig.report(child)
-        assert "--pid=host" in gaps_in(report)["NVML"]
-        assert (lines_of(report)["total"], lines_of(report)["driver"]) == (None, 96 * MIB)
+        found = rig.report(child)
+        assert "--pid=host" in gaps_in(found)["NVML"]
+        assert (lines_of(found)["total"], lines_of(found)["driver"]) == (None, 96 * MIB)
         assert "not in this container" in rig.unpin("gpu").stdout
 
 
