@@ -49,7 +49,7 @@ struct Finding {
   bool is_minor = false;         // under the size threshold
   std::vector<NodeId> targets;
   std::vector<Fix> fixes;
-  std::vector<Trace> traces;  // of one instance; one for each holder
+  std::vector<Trace> traces;     // of one instance; one for each holder
   std::optional<Growth> growth;  // when there are steps
 };
 
