@@ -72,10 +72,10 @@ double drift_of(Points points) {
     const size_t start = index * points.size() / kParts;
     return points.subspan(start, (index + 1) * points.size() / kParts - start);
   };
-  std::vector<Point> lows;
+  std::vector<Point> lows(kParts);
   for (size_t index = 0; index < kParts; ++index)
-    lows.push_back(
-        {part(index).front().step, std::ranges::min(part(index), {}, &Point::value).value});
+    lows[index] = {part(index).front().step,
+                   std::ranges::min(part(index), {}, &Point::value).value};
   const double rate = slope(lows.front(), lows.back());
   const bool outgrows_noise =
       lows.back().value > std::ranges::max(part(0), {}, &Point::value).value;

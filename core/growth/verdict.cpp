@@ -99,6 +99,24 @@ bool is_log_of_numbers(const Snapshot& snapshot, const Finding& finding) {
          });
 }
 
+Verdict verdict_on_reachable(const Snapshot& snapshot, const GrowthOptions& options,
+                             uint64_t judged_steps, const Finding& finding) {
+  const Trend trend = finding.growth->trend;
+  const FixEdge* edge = first_edge(finding);
+  if (is_leak(trend)) {
+    // Libraries have many small caches that prune themselves.
+    const bool is_users = edge != nullptr && edge->evidence.in_user_code;
+    const bool is_harmless =
+        finding.is_minor && (!is_users || is_log_of_numbers(snapshot, finding));
+    return is_harmless ? Verdict::Suspect : Verdict::Leak;
+  }
+  if (trend == Trend::EndsWithCall) return options.program_ended ? Verdict::Held : Verdict::Suspect;
+  if (trend == Trend::Unsure || trend == Trend::Filling) return Verdict::Suspect;
+  // For a container, the steps have answered what one snapshot could not.
+  const bool is_container = edge != nullptr && edge->reason == Reason::Entries;
+  return is_container && judged_steps > 1 ? Verdict::Held : finding.verdict;
+}
+
 }  // namespace
 
 Growth growth_of(const Series& series, const Finding& finding) {
@@ -147,8 +165,6 @@ Growth growth_of(const Series& series, const Finding& finding) {
 void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64_t judged_steps,
                   Finding& finding) {
   Growth& growth = *finding.growth;
-  const FixEdge* edge = first_edge(finding);
-  const bool is_container = edge != nullptr && edge->reason == Reason::Entries;
   const bool is_reachable = finding.kind == Kind::Retained;
   // A test that asks for no new objects means just that.
   if (is_reachable && is_leak(growth.trend) && options.only == Only::Everything) {
@@ -164,22 +180,8 @@ void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64
   const bool was_plain = is_reachable && finding.bytes == 0;
   if (was_plain || is_leak(growth.trend) || growth.trend == Trend::Sawtooth)
     finding.is_minor = weight < static_cast<double>(options.leaks.min_bytes);
-  if (!is_reachable) return;
-
-  if (is_leak(growth.trend)) {
-    // Libraries have many small caches that prune themselves.
-    const bool is_users = edge != nullptr && edge->evidence.in_user_code;
-    const bool is_harmless =
-        finding.is_minor && (!is_users || is_log_of_numbers(snapshot, finding));
-    finding.verdict = is_harmless ? Verdict::Suspect : Verdict::Leak;
-  } else if (growth.trend == Trend::EndsWithCall) {
-    finding.verdict = options.program_ended ? Verdict::Held : Verdict::Suspect;
-  } else if (growth.trend == Trend::Unsure || growth.trend == Trend::Filling) {
-    finding.verdict = Verdict::Suspect;
-  } else if (is_container && judged_steps > 1) {
-    // The steps have answered what one snapshot could not.
-    finding.verdict = Verdict::Held;
-  }
+  if (is_reachable)
+    finding.verdict = verdict_on_reachable(snapshot, options, judged_steps, finding);
 }
 
 }  // namespace unpin

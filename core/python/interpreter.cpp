@@ -80,7 +80,11 @@ std::optional<std::string_view> contradiction_in_state(Memory& memory, const Int
   };
   const auto is_dict_or_null = [&](uint64_t field) {
     const Address dict = memory.pointer(state + field);
-    return dict == Address::Null || Values(memory, layout).has_type_flag(dict, abi::kDictFlag);
+    // A core that is cut short lists memory that it does not have.
+    const bool is_missing =
+        memory.is_mapped(dict, platform::kWord) && !memory.view(dict, platform::kWord);
+    return dict == Address::Null || is_missing ||
+           Values(memory, layout).has_type_flag(dict, abi::kDictFlag);
   };
   if (memory.pointer(state + layout.interpreter.runtime) != python.runtime ||
       !is_dict_or_null(layout.interpreter.sysdict) || !is_dict_or_null(layout.interpreter.modules))

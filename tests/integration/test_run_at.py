@@ -1,7 +1,13 @@
 """What `unpin run --at` matches, and the moment at which it looks."""
 
 import pytest
-from support import MIB, TORCHES, assert_error, labels, run_repro, unpin, write_repro
+from support import MIB, PYTHONS, TORCHES, assert_error, labels, run_repro, unpin, write_repro
+
+
+@pytest.fixture(params=[PYTHONS[0], PYTHONS[-1]], ids=["settrace", "monitoring"])
+def python(request):
+    return request.param
+
 
 DEFINITIONS = """
     import asyncio, functools, threading
