@@ -17,7 +17,11 @@ void add_value(CLI::App& app, const std::string& flag, const std::string& placeh
     const auto parsed = parse(text);
     if (!parsed)
       throw CLI::ValidationError(fmt::format("{} takes {}, not '{}'", flag, wanted, text));
-    value = *parsed;
+    if constexpr (std::is_assignable_v<Value&, decltype(parsed)>) {
+      value = parsed;
+    } else {
+      value = *parsed;
+    }
   };
   app.add_option_function<std::string>(flag, store, help)->type_name(placeholder);
 }

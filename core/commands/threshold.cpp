@@ -31,7 +31,7 @@ Result<Threshold> Threshold::parse(const std::string& text) {
   } else if (absl::SimpleAtod(amount.substr(0, amount.size() - 1), &percent) && percent <= 100) {
     threshold.share_ = percent / 100;
   }
-  if (name == names.end() || !(threshold.bytes_ || threshold.share_ > 0)) {
+  if (name == names.end() || (!threshold.bytes_ && threshold.share_ <= 0)) {
     return fail(fmt::format("--when takes a kind of memory and an amount, not '{}'.", text),
                 "Give resident=8G, cgroup=90% or device=70G. In a shell, > needs quotes.");
   }

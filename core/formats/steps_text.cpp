@@ -37,7 +37,7 @@ std::vector<std::string> devices_in(std::span<const Step> steps) {
   return names;
 }
 
-void write_table(Page& page, std::span<const Step> steps) {
+std::vector<Row> rows_of(std::span<const Step> steps) {
   const std::vector<std::string> devices = devices_in(steps);
   std::vector<Row> rows{{"STEP"}};
   for (const std::string& device : devices) rows[0].insert(rows[0].end(), {device, ""});
@@ -60,6 +60,10 @@ void write_table(Page& page, std::span<const Step> steps) {
     row.push_back(format_count(step.objects));
     row.push_back(step.is_warmup ? "warm-up" : largest_changes(step, kChangesInRow));
   }
+  return rows;
+}
+
+void write_table(Page& page, const std::vector<Row>& rows) {
   std::vector<size_t> widths(rows[0].size() - 1);
   for (const Row& row : rows) {
     for (size_t column = 0; column < widths.size(); ++column)
@@ -162,7 +166,7 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour 
     if (report.judged_steps == 0) return page.take();
   } else {
     page.heading();
-    write_table(page, report.steps);
+    write_table(page, rows_of(report.steps));
     if (report.judged_steps != 0) write_gpu_changes(page, report.gpu_changes);
   }
   write_findings(page, snapshot, report);

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from typing import Any
 
-PAIRS = 9
+PAIRS = 7
 TIMED_STEPS = 1500
 SNAPSHOTS = 200
 MIB = 1 << 20
@@ -35,7 +35,7 @@ def main() -> None:
         )
     memory = train(SNAPSHOTS, "--at", "step")["memory"]
     for name, sizes in zip(("the program", "unpin"), zip(*memory, strict=True), strict=True):
-        print(f"MiB in {name}, at every 20th snapshot:", *(round(size / MIB) for size in sizes))
+        print(f"MiB in {name}, at every 20th snapshot:", *(round(size / MIB, 1) for size in sizes))
 
 
 if __name__ == "__main__":

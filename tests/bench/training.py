@@ -1,6 +1,6 @@
 """A small healthy training loop, so that Python's share of a step is large.
 
-It prints the seconds that its steps took after the tenth, and its own and its parent's resident
+It prints the seconds that its steps took after the tenth, and its own and its parent's anonymous
 memory at every twentieth.
 """
 
@@ -23,8 +23,8 @@ def step():
 
 
 def resident(pid):
-    with open(f"/proc/{pid}/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    with open(f"/proc/{pid}/status") as file:
+        return next(int(line.split()[1]) << 10 for line in file if line.startswith("RssAnon"))
 
 
 def main(steps):
