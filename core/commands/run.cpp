@@ -41,11 +41,11 @@ class Run {
     while (!program_.ending()) {
       if (const std::optional<std::string> message = channel_.receive(kPoll)) {
         handle(*message);
-        channel_.answer(finished_at_ ? "finish" : "go");
+        channel_.answer(answer());
       } else if (finished_at_) {
         hurry();
       } else if (is_timed() && channel_.peer() != 0 && is_due()) {
-        take_step();
+        take_step(1);
         if (finished_at_) finished_at_ = Clock::now() - kGrace;  // no step will come to end it
       }
     }
@@ -55,6 +55,13 @@ class Run {
  private:
   bool is_timed() const { return request_.every && request_.at.empty(); }
   bool is_due() const { return Clock::now() >= last_look_ + request_.every.value_or(0ms); }
+
+  std::string answer() const {
+    if (finished_at_) return "finish";
+    if (recorder_.is_empty() || is_due()) return "go";
+    const std::chrono::duration<double> rest = last_look_ + *request_.every - Clock::now();
+    return fmt::format("rest {}", rest.count());
+  }
 
   void handle(const std::string& message) {
     if (message == "error") {
@@ -67,8 +74,8 @@ class Run {
       if (passes_ == 0) gpu_.on_end_without_steps();
       if (request_.prove && !proofs_ && !recorder_.is_empty()) prove_at_exit();
       is_exiting_ = true;
-    } else if (message == "step" && !is_timed()) {
-      take_step();
+    } else if (message.starts_with("step ") && !is_timed()) {
+      take_step(parse_number(message.substr(5)).value_or(1));
     }
   }
 
@@ -78,9 +85,9 @@ class Run {
     });
   }
 
-  void take_step() {
+  void take_step(uint64_t passes) {
     if (is_timed() && is_exiting_) return;
-    ++passes_;
+    passes_ += passes;
     const bool is_wanted = recorder_.wants(passes_) && (recorder_.is_empty() || is_due());
     if (is_wanted) {
       Result<Snapshot> snapshot = look();
@@ -195,7 +202,7 @@ class Run {
                                             recorder_.measured(),
                                             counted(*request_.steps, "step")));
     }
-    if (passes_ == 1 && !request_.at.empty()) {
+    if (passes_ == 1 && !request_.at.empty() && !request_.every) {
       report.warnings.push_back(
           fmt::format("'{}' was passed once. If it is compiled, as by jax.jit, give --at the line "
                       "that calls it.",

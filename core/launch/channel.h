@@ -9,10 +9,9 @@
 namespace unpin {
 
 /// unpin's end of the socket to the agent. The agent sends a line and stands still until it is
-/// answered: `step`, `error`, `end` as Python exits, and `cut PROBLEM` in answer to `cut PLAN`. The
-/// other answers are `go`, and `finish`, which ends the program where its next step would begin.
-/// With --on-oom it also sends `oom now TYPE MESSAGE`; or `oom preview`, if it may yet recover, and
-/// then `oom previewed TYPE MESSAGE`.
+/// answered: `step N` for the steps since it last told, `error`, `oom ...`, `end` as Python exits,
+/// and `cut PROBLEM` in answer to `cut PLAN`. The other answers are `go`; `rest SECONDS`, in which
+/// it tells of no step; and `finish`, which ends the program where its next step would begin.
 class Channel {
  public:
   static Result<Channel> listen_in(const std::string& folder);

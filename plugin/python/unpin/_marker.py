@@ -5,6 +5,7 @@ from __future__ import annotations
 import _socket
 import _thread
 import os
+import time
 
 # No priority is of this kind, so the call does nothing. LLDB breaks on it (plugin/lldb).
 _BEACON = 0x756E70
@@ -51,6 +52,8 @@ class Marker:
         self.is_explicit = True  # steps are calls of unpin.step(), not passes of --at
         self.is_finished = False
         self.count = 0
+        self._told = 0
+        self._rests_until = 0.0
         self._lock = _thread.RLock()
         os.register_at_fork(after_in_child=self._leave)
 
@@ -58,7 +61,9 @@ class Marker:
         with self._lock:
             self.count += 1
             if self.channel is not None:
-                self.tell("step")
+                if time.monotonic() >= self._rests_until:
+                    steps, self._told = self.count - self._told, self.count
+                    self.tell(f"step {steps}")
                 return
             try:  # noqa: SIM105
                 os.getpriority(_BEACON, self.count)
@@ -70,6 +75,8 @@ class Marker:
             try:
                 while self.channel is not None:
                     order, _, details = self.channel.ask(message).partition(" ")
+                    if order == "rest":
+                        self._rests_until = time.monotonic() + float(details)
                     if order != "cut":
                         self.is_finished = order == "finish"
                         return
