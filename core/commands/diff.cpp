@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "commands/delivery.h"
 #include "commands/recorder.h"
 #include "commands/step_verbs.h"
@@ -13,11 +11,8 @@ Result<ExitStatus> run_diff(const Request& request, Host& host) {
   Result<std::vector<StepFile>> files = series_of(request.operands);
   if (!files) return fail(files.error());
   for (const StepFile& file : *files) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(file.path, request.output, missing)) {
-      return fail(fmt::format("The output would replace the snapshot {}.", file.path),
-                  "Give --output another name.");
-    }
+    if (const Result<> spared = check_output_spares(request, file.path); !spared)
+      return fail(spared.error());
   }
   if (request.pid || (files->size() == 1 && host.has_selected_process()))
     files->push_back({files->empty() ? 1 : files->back().step + 1});

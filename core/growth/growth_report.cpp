@@ -209,8 +209,7 @@ class GrowthJudge {
   void fold() {
     std::erase_if(report_.findings, [&](const Finding& finding) {
       if (!is_wanted(finding)) return true;
-      // Small garbage is only waiting for the collector, which is on.
-      const bool waits = finding.kind == Kind::Cycle && snapshot_.process.collector_enabled;
+      const bool waits = awaits_collector(snapshot_, finding);
       if (!finding.is_minor || options_.leaks.all || (grows(finding) && !waits)) return false;
       LeakReport::Folded& folded = report_.folded;
       folded.bytes += finding.bytes;

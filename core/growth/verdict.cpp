@@ -172,7 +172,7 @@ void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64
     if (is_local_to_generation(snapshot, finding)) growth.trend = Trend::EndsWithCall;
   }
 
-  const bool waits = finding.kind == Kind::Cycle && snapshot.process.collector_enabled;
+  const bool waits = awaits_collector(snapshot, finding);
   const double ahead = is_leak(growth.trend) && !waits ? kHorizon : 0;
   const double weight =
       std::max(static_cast<double>(growth.peak_bytes) + ahead * growth.bytes,
