@@ -5,8 +5,10 @@
 
 #include <filesystem>
 
+#include "advice/advice.h"
 #include "base/text.h"
 #include "capture/capture.h"
+#include "formats/json_report.h"
 #include "formats/snapshot_file.h"
 
 namespace unpin {
@@ -22,6 +24,23 @@ Result<Snapshot> open_source(const Request& request, Host& host) {
       return fail(spared.error());
   }
   return capture(**target, host.progress());
+}
+
+LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host) {
+  Study study(snapshot, host.progress());
+  LeakReport report = find_leaks(study, leak_options(request));
+  advise(snapshot, report.findings);
+  return report;
+}
+
+ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes,
+                   std::string_view contents) {
+  std::string text =
+      fmt::format("Wrote {}: {}, {}.\n", printable(request.output), contents, format_bytes(bytes));
+  for (const std::string& warning : snapshot.process.warnings)
+    text += fmt::format("Warning: {}\n", warning);
+  host.print(request.json ? written_to_json(snapshot, request.output, bytes) : text);
+  return ExitStatus::Done;
 }
 
 Result<> check_output_spares(const Request& request, const std::string& source) {

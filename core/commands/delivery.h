@@ -14,6 +14,17 @@ inline LeakOptions leak_options(const Request& request) {
   return {.min_bytes = request.min_bytes.value_or(LeakOptions().min_bytes), .all = request.all};
 }
 
+inline uint64_t limit_of(const Request& request, uint64_t usual) {
+  return request.limit.value_or(request.all ? UINT64_MAX : usual);
+}
+
+/// The findings, with their advice.
+LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host);
+
+/// Tells the user that --output was written.
+ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes,
+                   std::string_view contents);
+
 /// Refuses an --output that cannot be written, before work that could not be done again.
 Result<> check_output(const Request& request);
 

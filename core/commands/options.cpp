@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "commands/export.h"
 
 namespace unpin {
 namespace {
@@ -125,9 +126,9 @@ void add_options(const Verb& verb, CLI::App& app, Request& request) {
   if (verb.takes.has(Takes::Limit))
     add_number(app, "--limit", "N", request.limit, "Show at most this many");
   if (verb.takes.has(Takes::Picture)) {
-    app.add_option("--format", request.format, "dot, svg, png or pdf; else by the output's name")
+    app.add_option("--format", request.format, export_formats() + "; else by the output's name")
         ->type_name("FORMAT");
-    add_number(app, "--finding", "N", request.finding, "Draw only this finding");
+    add_number(app, "--finding", "N", request.finding, "Export only this finding");
   }
 }
 

@@ -1,21 +1,18 @@
 #include "commands/verbs.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <array>
-#include <filesystem>
 
 #include "advice/advice.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/delivery.h"
 #include "commands/doctor.h"
+#include "commands/export.h"
 #include "commands/gpu.h"
 #include "commands/step_verbs.h"
 #include "commands/view.h"
-#include "formats/dot.h"
-#include "formats/graphviz.h"
 #include "formats/json_report.h"
 #include "formats/snapshot_file.h"
 #include "formats/text_report.h"
@@ -23,28 +20,7 @@
 namespace unpin {
 namespace {
 
-constexpr uint64_t kBuffersInText = 50, kGroupsInWhy = 5, kFindingsInPicture = 6;
-
-uint64_t limit_of(const Request& request, uint64_t usual) {
-  return request.limit.value_or(request.all ? UINT64_MAX : usual);
-}
-
-LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host) {
-  Study study(snapshot, host.progress());
-  LeakReport report = find_leaks(study, leak_options(request));
-  advise(snapshot, report.findings);
-  return report;
-}
-
-ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes,
-                   std::string_view contents) {
-  std::string text =
-      fmt::format("Wrote {}: {}, {}.\n", printable(request.output), contents, format_bytes(bytes));
-  for (const std::string& warning : snapshot.process.warnings)
-    text += fmt::format("Warning: {}\n", warning);
-  host.print(request.json ? written_to_json(snapshot, request.output, bytes) : text);
-  return ExitStatus::Done;
-}
+constexpr uint64_t kBuffersInText = 50, kGroupsInWhy = 5;
 
 Result<ExitStatus> run_leaks(const Request& request, Host& host) {
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
@@ -90,53 +66,6 @@ Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
     return save_snapshot(snapshot, request.output, host.progress()).map([&](uint64_t bytes) {
       return confirm(snapshot, request, host, bytes, counted(snapshot.node_count(), "object"));
     });
-  });
-}
-
-Result<std::string> picture_format(const Request& request) {
-  constexpr auto kFormats = std::to_array<std::string_view>({"dot", "svg", "png", "pdf"});
-  const std::string extension = std::filesystem::path(request.output).extension();
-  std::string format =
-      request.format.empty() && !extension.empty() ? extension.substr(1) : request.format;
-  absl::AsciiStrToLower(&format);
-  if (format == "gv" || (format.empty() && request.output.empty())) format = "dot";
-  if (std::ranges::find(kFormats, format) == kFormats.end()) {
-    return fail(format.empty() ? "The name of the output does not tell its format."
-                               : fmt::format("unpin cannot export '{}'.", format),
-                "Give --format dot, svg, png or pdf.");
-  }
-  if (request.output.empty() && (format == "png" || format == "pdf" || request.json)) {
-    return fail("This export needs a file to write.", fmt::format("Add --output FILE.{}.", format));
-  }
-  if (format == "dot") return format;
-  return find_graphviz().map([&](const std::string&) { return format; });
-}
-
-Result<ExitStatus> run_export(const Request& request, Host& host) {
-  const Result<std::string> format = picture_format(request);
-  if (!format) return fail(format.error());
-  const Result<Snapshot> snapshot = open_source(request, host);
-  if (!snapshot) return fail(snapshot.error());
-  const LeakReport report = diagnose(*snapshot, request, host);
-  const uint64_t total = report.findings.size();
-  const uint64_t first = request.finding.value_or(1);
-  if (request.finding && (first == 0 || first > total)) {
-    return fail(fmt::format("There is no finding {}; the report has {}.", first, total),
-                "`unpin leaks` lists them.");
-  }
-  const uint64_t count =
-      request.finding ? 1 : std::min(total, limit_of(request, kFindingsInPicture));
-  Result<std::string> picture =
-      to_dot(*snapshot, std::span(report.findings).subspan(first - 1, count), first);
-  if (*format != "dot") picture = render_with_graphviz(*picture, *format, host.progress());
-  if (!picture) return fail(picture.error());
-  if (request.output.empty()) {
-    host.print(*picture);
-    return ExitStatus::Done;
-  }
-  return write_atomically(request.output, *picture).map([&] {
-    return confirm(*snapshot, request, host, picture->size(),
-                   fmt::format("{} of {}", count, counted(total, "finding")));
   });
 }
 
@@ -196,7 +125,7 @@ std::span<const Verb> verbs() {
            run_what_if},
       Verb{
           "snapshot", "Save a file that can be analysed later, anywhere", "", "", {}, run_snapshot},
-      Verb{"export", "Draw the findings as dot, svg, png or pdf", "", "",
+      Verb{"export", "Write the findings as a picture, a page, or a file for other tools", "", "",
            Flags(Threshold).set(Limit).set(Picture), run_export},
       Verb{"view", "Open the viewer, and return to the prompt", "",
            "With --output FILE.unpin the snapshot is saved as well. Several files, a folder of "
