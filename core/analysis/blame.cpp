@@ -23,7 +23,15 @@ Blame::Blame(Study& study, const Scene& scene)
   const HolderTree& tree = scene.tree;
   std::vector<uint32_t> last_step(scene.region.size(),
                                   kNone);  // the node that its latest step led to
+  // Most sources take one kind of step only.
+  std::vector<uint32_t> first_counted(scene.region.size(), kNone);
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> counted;
+  const auto is_new = [&](uint32_t pattern, uint32_t source) {
+    if (first_counted[source] != kNone)
+      return first_counted[source] != pattern && counted.emplace(pattern, source).second;
+    first_counted[source] = pattern;
+    return true;
+  };
   for (const uint32_t node : tree.order) {
     const uint32_t parent = tree.parent[node];
     last_step[node] = node;
@@ -40,7 +48,7 @@ Blame::Blame(Study& study, const Scene& scene)
     pattern_of_[node] = extend(pattern_of_[parent], *step);
     Pattern& pattern = patterns_[pattern_of_[node]];
     ++pattern.nodes;
-    pattern.sources += uint32_t{counted.emplace(pattern_of_[node], last_step[parent]).second};
+    pattern.sources += uint32_t{is_new(pattern_of_[node], last_step[parent])};
   }
 }
 

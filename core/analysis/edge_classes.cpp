@@ -279,7 +279,11 @@ EdgeClassId EdgeClasses::intern(EdgeClass edge_class) {
 void EdgeClasses::annotate(Region& part) const {
   auto position = whole_.links.begin();
   for (Link& link : part.links) {
-    position = std::ranges::lower_bound(position, whole_.links.end(), link.edge, {}, &Link::edge);
+    // A large part has most of the whole's links, so the next one is near.
+    ptrdiff_t reach = 1;
+    while (reach < whole_.links.end() - position && position[reach].edge < link.edge) reach *= 2;
+    const auto end = position + std::min(reach, whole_.links.end() - position);
+    position = std::ranges::lower_bound(position, end, link.edge, {}, &Link::edge);
     link.edge_class = position->edge_class;
   }
 }

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "analysis/lost_counts.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -54,10 +55,14 @@ class LeakFinder {
     report_.warnings = snapshot_.process.warnings;
     const std::vector<NodeId> buffers = buffer_nodes(snapshot_);
     summarise_devices(buffers);
-    for (const HolderGroup& group : group_by_holders(study_, buffers)) add(group);
-    add_empty_cycles();
-    add_lost_counts();
-    report_.accounting = account_for(study_);
+    const auto add_findings = [&] {
+      for (const HolderGroup& group : group_by_holders(study_, buffers)) add(group);
+      add_empty_cycles();
+      add_lost_counts();
+    };
+    side_by_side(
+        study_.progress(), add_findings,
+        [&](Progress&) { report_.accounting = account_for(study_); }, "counting references");
     rank();
     return std::move(report_);
   }

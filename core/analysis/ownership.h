@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/region.h"
+#include "base/huge_pages.h"
 #include "graph/snapshot.h"
 
 namespace unpin {
@@ -20,10 +21,10 @@ class Ownership {
 
   /// Empty for an anchor.
   std::span<const Reference> references_to(NodeId node) const {
-    return std::span(references_)
-        .subspan(starts_[raw(node)], starts_[raw(node) + 1] - starts_[raw(node)]);
+    return {references_.data<Reference>() + starts_[raw(node)],
+            starts_[raw(node) + 1] - starts_[raw(node)]};
   }
-  Rooting rooting(NodeId node) const;
+  Rooting rooting(NodeId node) const { return rooting_[node]; }
   uint32_t unexplained_owners(NodeId node) const {
     const uint32_t owners = snapshot_.owners[node];
     return owners - static_cast<uint32_t>(std::min<size_t>(owners, references_to(node).size()));
@@ -31,16 +32,25 @@ class Ownership {
 
   /// The nodes that no root reaches by plain strong edges: the dead, the lost, and values of weak
   /// keys.
-  std::vector<NodeId> possibly_dead() const;
+  const std::vector<NodeId>& possibly_dead() const { return possibly_dead_; }
 
   Region region_of(std::span<const NodeId> targets);
 
  private:
+  bool counts(EdgeId edge) const {
+    return snapshot_.holds(edge) && rooting_[snapshot_.target[edge]] != Rooting::Anchor;
+  }
+  void list_references();
+  void find_possibly_dead();
   NodeId living_key(EdgeId edge) const;
+  std::vector<NodeId> with_holders(std::span<const NodeId> targets);
+  std::vector<Link> links_among(std::span<const NodeId> nodes) const;
 
   const Snapshot& snapshot_;
   std::vector<uint32_t> starts_;
-  std::vector<Reference> references_;
+  ZeroPages references_{1};
+  Column<NodeId, Rooting> rooting_;
+  std::vector<NodeId> possibly_dead_;
   Column<NodeId, uint32_t> index_in_region_;  // scratch, all kNone between calls
 };
 

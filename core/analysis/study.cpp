@@ -7,7 +7,6 @@ namespace {
 
 Region relevant_region(const Snapshot& snapshot, Ownership& ownership, std::span<const NodeId> also,
                        Progress& progress) {
-  progress.at("finding dead objects");
   std::vector<NodeId> targets = ownership.possibly_dead();
   for (const Buffer& buffer : snapshot.buffers) targets.push_back(buffer.node);
   targets.insert(targets.end(), also.begin(), also.end());

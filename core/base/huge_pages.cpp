@@ -3,13 +3,38 @@
 #include <sys/mman.h>
 
 #include <memory>
+#include <new>
+#include <utility>
 
 namespace unpin {
 
 void prefer_huge_pages(void* start, size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20U;
   if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
     ::madvise(start, bytes, MADV_HUGEPAGE);
+}
+
+bool fault_in(void* start, size_t bytes) {
+  return ::madvise(start, bytes, MADV_POPULATE_WRITE) == 0;
+}
+
+ZeroPages::ZeroPages(size_t bytes)
+    : start_(::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)),
+      bytes_(bytes) {
+  if (start_ == MAP_FAILED) throw std::bad_alloc();
+}
+
+ZeroPages::ZeroPages(ZeroPages&& other) noexcept
+    : start_(std::exchange(other.start_, nullptr)), bytes_(other.bytes_) {}
+
+ZeroPages& ZeroPages::operator=(ZeroPages&& other) noexcept {
+  std::swap(start_, other.start_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+ZeroPages::~ZeroPages() {
+  if (start_ != nullptr) ::munmap(start_, bytes_);
 }
 
 }  // namespace unpin

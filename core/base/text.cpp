@@ -52,9 +52,9 @@ size_t offset_of_character(std::string_view text, size_t index) {
 }  // namespace
 
 std::string printable(std::string_view text) {
-  std::string result;
-  result.reserve(text.size());
-  while (!text.empty()) {
+  const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~'; };
+  std::string result(text.begin(), std::ranges::find_if_not(text, is_plain));
+  for (text.remove_prefix(result.size()); !text.empty();) {
     const auto [code_point, length] = decode_first(text);
     if (length == 0) {
       result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kLongestCollection = 15s;
-constexpr int kMostTriesForAllocator = 8;
+constexpr int kMostTriesForAllocator = 8, kMostTriesWithoutPayloads = 2;
 constexpr uint64_t kTypicalObjectSize = 96;
 
 /// A pause that adds up how long the target has stood still.
@@ -122,27 +122,20 @@ void walk(Memory& memory, const python::Interpreter& python, const ledger::Momen
   if (memory.failure()) return;
   // What the ledger adds is found by its looks, and a look-alike is no sign of damage.
   walker.warn_of_unread();
+  const auto name = [&] {
+    progress.at("naming references");
+    python::assign_origins(walker);
+    python::name_edges(walker);
+    python::record_sites(walker, progress);
+  };
   ledger::balance(runtimes.bench(), runtimes.sought_classes(), std::move(frame_chunks), moment,
-                  progress);
-  if (memory.failure()) return;
-
-  progress.at("naming references");
-  python::assign_origins(walker);
-  python::name_edges(walker);
-  runtimes.finish();
-  python::record_sites(walker, progress);
+                  name, progress);
+  if (!memory.failure()) runtimes.finish();
 }
 
-}  // namespace
-
-Result<> check_readable(Target& target) {
-  return target.mappings().and_then([&](std::vector<Mapping> mappings) {
-    Memory memory(target, std::move(mappings));
-    return python::Interpreter::find(memory, target.pid()).map([](const python::Interpreter&) {});
-  });
-}
-
-Result<Snapshot> capture(Target& target, Progress& progress) {
+/// If this adds to `needed`, the snapshot is void: those blocks should not have been left out.
+Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<AddressRange>& needed,
+                             Progress& progress) {
   // Everything that can be refused or prepared is, before the target is stopped.
   Result<std::vector<Mapping>> mappings = target.mappings();
   if (!mappings) return fail(mappings.error());
@@ -151,9 +144,9 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   if (!python) return fail(blame_gaps(target, python.error()));
   device::Probe gpu(target, memory);
   progress.at("copying memory");
-  if (const auto ranges = target.changeable_ranges(memory.mappings())) memory.prepare(*ranges);
+  const CopyPlanner planner(target, memory.mappings(), needed);
+  memory.prepare(planner.expected());
 
-  TimedPause pause;
   if (const Result<> paused =
           pause_between_collections(target, *python, memory, gpu, pause, progress);
       !paused) {
@@ -166,15 +159,18 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   gpu.ask_driver();
   // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
   SnapshotBuilder builder;
-  if (const auto ranges = target.changeable_ranges(memory.mappings())) {
-    memory.copy(*ranges);
+  if (std::optional<CopyPlan> plan = planner.plan(memory.mappings())) {
+    const uint64_t bytes = total_size(plan->copied);
+    memory.copy(std::move(*plan));
     pause.end();
-    builder.expect_nodes(total_size(*ranges) / kTypicalObjectSize);
+    builder.expect_nodes(bytes / kTypicalObjectSize);
   }
   ProcessInfo& process = builder.draft().process;
   walk(memory, *python, describe_moment(target, python->is_collecting(memory), process), builder,
        progress);
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
+  const bool could_have_changed = pause.microseconds() != 0;
+  if (could_have_changed) std::ranges::copy(memory.misjudged(), std::back_inserter(needed));
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
 
@@ -184,6 +180,26 @@ Result<Snapshot> capture(Target& target, Progress& progress) {
   if (const std::optional<DumpFile> dump = target.dump()) process.captured_at = dump->written_at;
   process.paused_microseconds = pause.microseconds();
   return std::move(builder).finish();
+}
+
+}  // namespace
+
+Result<> check_readable(Target& target) {
+  return target.mappings().and_then([&](std::vector<Mapping> mappings) {
+    Memory memory(target, std::move(mappings));
+    return python::Interpreter::find(memory, target.pid()).map([](const python::Interpreter&) {});
+  });
+}
+
+Result<Snapshot> capture(Target& target, Progress& progress) {
+  TimedPause pause;
+  std::vector<AddressRange> needed;
+  for (int tries = 1;; ++tries) {
+    const size_t known = needed.size();
+    Result<Snapshot> snapshot = try_capture(target, pause, needed, progress);
+    if (!snapshot || needed.size() == known) return snapshot;
+    if (tries == kMostTriesWithoutPayloads) needed = {{Address::Null, Address{UINT64_MAX}}};
+  }
 }
 
 }  // namespace unpin

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 
 #include "base/huge_pages.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -18,6 +20,25 @@ void SnapshotBuilder::expect_nodes(size_t count) {
   reserve(count, draft_.address, draft_.class_of, draft_.owners, draft_.size, draft_.detail,
           draft_.flags, draft_.edges_end);
   reserve(count * kEdgesPerNode, draft_.target, draft_.label_of);
+}
+
+void SnapshotBuilder::fault_ahead() {
+  constexpr uint64_t kInterval = kHugePage / sizeof(Address) / 2;
+  const uint64_t size = uint64_t{draft_.node_count()} + draft_.target.size();
+  if (size < faulted_at_ + kInterval || thread_count() < 2) return;
+  faulted_at_ = size;
+  std::vector<void*> pages;
+  const auto add_next_page = [&](auto& column) {
+    void* next = column.data() + column.size();
+    size_t room = (column.capacity() - column.size()) * sizeof(column.front());
+    if (std::align(kHugePage, kHugePage, next, room) != nullptr) pages.push_back(next);
+  };
+  const auto add = [&](auto&... columns) { (add_next_page(columns.values()), ...); };
+  add(draft_.address, draft_.class_of, draft_.owners, draft_.size, draft_.detail, draft_.flags,
+      draft_.edges_end, draft_.target, draft_.label_of);
+  faulting_ = start_aside([pages] {
+    for (void* page : pages) fault_in(page, kHugePage);
+  });
 }
 
 StringId SnapshotBuilder::string(std::string_view text) {
@@ -36,15 +57,6 @@ LabelId SnapshotBuilder::label(const Label& label) {
   return entry->second;
 }
 
-NodeId SnapshotBuilder::add_node(Address address, ClassId type, uint32_t owners) {
-  draft_.class_of.add(type);
-  draft_.owners.add(owners);
-  draft_.size.add(0);
-  draft_.detail.add(kNone);
-  draft_.flags.add({});
-  return draft_.address.add(address);
-}
-
 void SnapshotBuilder::add_tensor(Tensor tensor, std::optional<std::span<const int64_t>> shape) {
   if (shape) {
     tensor.first_dimension = static_cast<uint32_t>(draft_.dimensions.size());
@@ -57,27 +69,50 @@ void SnapshotBuilder::add_tensor(Tensor tensor, std::optional<std::span<const in
 void SnapshotBuilder::insert_edges(std::vector<LateEdge> edges) {
   while (raw(open_node()) < draft_.node_count()) close_node();
   std::ranges::stable_sort(edges, {}, &LateEdge::holder);
-  std::vector<NodeId>& targets = draft_.target.values();
-  std::vector<LabelId>& labels = draft_.label_of.values();
-  // From the back, so that each old edge moves once.
-  uint32_t unmoved = draft_.target.size();
-  targets.resize(unmoved + edges.size());
-  labels.resize(unmoved + edges.size());
-  for (size_t index = edges.size(); index-- > 0;) {
-    const uint32_t place = draft_.edges_end[edges[index].holder];
-    const auto insert = [&](auto& column, auto value) {
+  for (Ephemeron& entry : draft_.ephemerons) {
+    const auto after =
+        std::ranges::lower_bound(edges, draft_.holder(entry.edge), {}, &LateEdge::holder);
+    entry.edge = EdgeId{raw(entry.edge) + static_cast<uint32_t>(after - edges.begin())};
+  }
+  const auto insert = [&](auto& column, auto LateEdge::* value) {
+    // From the back, so that each old edge moves once.
+    size_t unmoved = column.size();
+    column.resize(unmoved + edges.size());
+    for (size_t index = edges.size(); index-- > 0;) {
+      const uint32_t place = draft_.edges_end[edges[index].holder];
       std::copy_backward(column.begin() + place, column.begin() + unmoved,
                          column.begin() + unmoved + index + 1);
-      column[place + index] = value;
-    };
-    insert(targets, edges[index].target);
-    insert(labels, edges[index].label);
-    unmoved = place;
+      column[place + index] = edges[index].*value;
+      unmoved = place;
+    }
+  };
+  insert(draft_.target.values(), &LateEdge::target);
+  insert(draft_.label_of.values(), &LateEdge::label);
+  for (uint32_t index = 0; index < edges.size(); ++index) {
+    const uint32_t end =
+        index + 1 < edges.size() ? raw(edges[index + 1].holder) : draft_.node_count();
+    for (const NodeId node : IdRange<NodeId>(raw(edges[index].holder), end))
+      draft_.edges_end[node] += index + 1;
   }
-  uint32_t inserted = 0;
-  for (const NodeId node : draft_.nodes()) {
-    while (inserted < edges.size() && edges[inserted].holder == node) ++inserted;
-    draft_.edges_end[node] += inserted;
+}
+
+void SnapshotBuilder::erase_edges(std::span<const EdgeId> edges) {
+  if (edges.empty()) return;
+  const auto erase = [&](auto& column) {
+    auto kept = column.begin() + raw(edges.front());
+    for (size_t index = 0; index < edges.size(); ++index) {
+      const auto end =
+          index + 1 < edges.size() ? column.begin() + raw(edges[index + 1]) : column.end();
+      kept = std::copy(column.begin() + raw(edges[index]) + 1, end, kept);
+    }
+    column.erase(kept, column.end());
+  };
+  erase(draft_.target.values());
+  erase(draft_.label_of.values());
+  uint32_t erased = 0;
+  for (uint32_t& end : draft_.edges_end.values()) {
+    while (erased < edges.size() && raw(edges[erased]) < end) ++erased;
+    end -= erased;
   }
 }
 

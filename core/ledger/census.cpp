@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/parallel.h"
 #include "ledger/python_blocks.h"
 
 namespace unpin::ledger {
@@ -22,29 +23,28 @@ class Census {
         lists_are_broken_(lists_are_broken) {}
 
   void run(Progress& progress) {
-    for (const Pool& pool : heap_.pools()) {
-      progress.at("listing untracked objects");
-      for (uint64_t index = 0; index < pool.blocks; ++index) {
-        if (!pool.is_known_free(index) && !is_accounted_for(walker_, pool[index]))
-          look_for_python_object(pool[index]);
-      }
-    }
-    constexpr uint64_t kLargestPooled = 512;
-    for (const Block& block : heap_.chunks()) {
-      if (is_accounted_for(walker_, block)) continue;
-      if (block.size > kLargestPooled || heap_.pools().empty()) look_for_python_object(block);
-      // make_shared puts the object after its control block.
-      if (const Kind kind = kind_at(block.start); kind.is_control_block) {
-        for (const uint64_t offset : {2 * kWord, 3 * kWord}) add(block.start + offset, true);
-      } else {
-        add(block.start, true);
-      }
-    }
+    sift(
+        heap_.pools(), progress,
+        [&](const Pool& pool, std::vector<Block>& kept) {
+          for (uint64_t index = 0; index < pool.blocks; ++index) {
+            if (!pool.is_known_free(index) && !is_accounted_for(walker_, pool[index]))
+              kept.push_back(pool[index]);
+          }
+        },
+        [&](Block block) { look_for_python_object(block); });
+    sift(
+        heap_.chunks(), progress,
+        [&](Block block, std::vector<Block>& kept) {
+          if (!is_accounted_for(walker_, block) && (may_hold_python_object(heap_, block) ||
+                                                    could_be_vtable(memory_.pointer(block.start))))
+            kept.push_back(block);
+        },
+        [&](Block block) { look_into_chunk(block); });
     if (std::ranges::none_of(sought_, &SoughtClass::rejects_the_dead)) return;
     for (const AddressRange& range : heap_.other()) {
       progress.at("listing untracked objects");
       for (Address object = range.start; object < range.end; object = object + 2 * kWord)
-        add(object, false);
+        add(object, kind_at(object), false);
     }
   }
 
@@ -53,6 +53,38 @@ class Census {
     const SoughtClass* sought = nullptr;
     bool is_control_block = false;
   };
+
+  /// Few blocks are left once the known ones are dropped, and `filter` does that on all cores.
+  template <typename Item, typename Filter, typename Visit>
+  void sift(const std::vector<Item>& items, Progress& progress, Filter filter, Visit visit) {
+    const size_t count = memory_.is_copied() ? 32 : 1;
+    std::vector<std::vector<Block>> parts(count);
+    in_parallel(count, [&](size_t part) {
+      for (size_t index = items.size() * part / count; index < items.size() * (part + 1) / count;
+           ++index)
+        filter(items[index], parts[part]);
+    });
+    for (const std::vector<Block>& part : parts) {
+      progress.at("listing untracked objects");
+      std::ranges::for_each(part, visit);
+    }
+  }
+
+  void look_into_chunk(Block block) {
+    if (may_hold_python_object(heap_, block)) look_for_python_object(block);
+    // make_shared puts the object after its control block.
+    if (const Kind kind = kind_at(block.start); kind.is_control_block) {
+      for (const uint64_t offset : {2 * kWord, 3 * kWord})
+        add(block.start + offset, kind_at(block.start + offset), true);
+    } else {
+      add(block.start, kind, true);
+    }
+  }
+
+  bool could_be_vtable(Address address) const {
+    return raw(address) >= platform::kPageSize && raw(address) % kWord == 0 &&
+           !heap_.is_allocators(address) && heap_.library_at(address) != nullptr;
+  }
 
   void look_for_python_object(Block block) {
     constexpr uint64_t kMostOwners = uint64_t{1} << 24U;
@@ -74,9 +106,12 @@ class Census {
 
   Kind kind_at(Address object) {
     const Address vtable = memory_.pointer(object);
-    if (raw(vtable) < platform::kPageSize || heap_.library_at(vtable) == nullptr) return {};
+    if (!could_be_vtable(vtable)) return {};
     const auto [entry, is_new] = kinds_.try_emplace(vtable);
-    const native::ClassInfo* type = is_new ? rtti_.class_of(object) : nullptr;
+    // The loader fills in a vtable, except in a program that is linked for a fixed, low address.
+    const bool is_possible =
+        is_new && (raw(vtable) <= UINT32_MAX || !memory_.is_as_in_file(vtable));
+    const native::ClassInfo* type = is_possible ? rtti_.class_of(object) : nullptr;
     if (type != nullptr) {
       entry->second.is_control_block = type->is_control_block();
       for (const SoughtClass& sought : sought_) {
@@ -86,8 +121,8 @@ class Census {
     return entry->second;
   }
 
-  void add(Address object, bool is_allocated) {
-    const SoughtClass* sought = kind_at(object).sought;
+  void add(Address object, Kind kind, bool is_allocated) {
+    const SoughtClass* sought = kind.sought;
     if (sought != nullptr && (is_allocated || sought->rejects_the_dead) &&
         !walker_.is_accounted_for(object))
       sought->add_node(object);

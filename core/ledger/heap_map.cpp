@@ -3,32 +3,25 @@
 #include <algorithm>
 
 #include "python/mimalloc.h"
+#include "target/glibc_chunk.h"
 #include "target/loaded_image.h"
+#include "target/ranges.h"
 
 namespace unpin::ledger {
 namespace {
 
+using glibc::kChunkFlags, glibc::kChunkHeader, glibc::kPreviousInUse, glibc::kSmallestChunk;
 using platform::kPageSize;
 using platform::kWord;
 
-// glibc's malloc: a chunk starts with the size of the one before, then its own with three flags.
-constexpr uint64_t kChunkHeader = 2 * kWord, kSmallestChunk = 32;
-constexpr uint64_t kPreviousInUse = 1, kIsMapped = 2, kChunkFlags = 7;
 constexpr uint64_t kArenaHeapAlignment = uint64_t{64} << 20U, kArenaSize = 2200;
 constexpr uint64_t kThreadCacheSize = 648, kThreadCacheLists = 64, kLargestCached = 1032;
 
 // CPython's obmalloc.
 constexpr uint64_t kPoolHeader = 48, kSizeClasses = 32;
 
-// Pointers further into a block than this are not followed; its owner has one to its start.
-constexpr uint64_t kLongestIndexed = uint64_t{1} << 20U;
 constexpr uint64_t kLargestSpan = uint64_t{512} << 30U;
 constexpr uint64_t kMostOther = uint64_t{2} << 30U;
-
-Address page_of(Address address) { return address - raw(address) % kPageSize; }
-Address round_up(Address address, uint64_t grain) {
-  return Address{(raw(address) + grain - 1) / grain * grain};
-}
 
 /// Anonymous writable memory. One heap can be several mappings, as after madvise.
 std::vector<AddressRange> anonymous_spans(const Memory& memory) {
@@ -51,6 +44,8 @@ HeapMap::HeapMap(Memory& memory, const python::Layout& layout, std::vector<Addre
       ignored_(std::move(ignored)) {
   std::ranges::sort(ignored_, {}, &AddressRange::start);
   find_libraries();
+  // The heap of a process with torch has half a million before the program has done anything.
+  reserve_in_huge_pages(chunks_, size_t{1} << 20U);
   for (AddressRange span : anonymous_spans(memory)) {
     if (const Library* library = library_at(span.start))
       span.start = std::min(span.end, round_up(library->range.end, kPageSize));
@@ -125,11 +120,7 @@ void HeapMap::add_other(Address page) {
 
 Address HeapMap::add_heap(Address first_chunk, Address end, size_t fewest_chunks) {
   const auto next_of = [&](Address chunk) {
-    const uint64_t header = memory_.word(chunk + kWord);
-    const uint64_t size = header & ~kChunkFlags;
-    const bool is_sound = size >= kSmallestChunk && size % kChunkHeader == 0 &&
-                          (header & kIsMapped) == 0 && size <= raw(end) - raw(chunk);
-    return is_sound ? chunk + size : chunk;
+    return chunk + glibc::heap_chunk_size(memory_.word(chunk + kWord), raw(end) - raw(chunk));
   };
   const auto is_followed = [&](Address chunk, Address next) {
     return next != chunk && next != end &&
@@ -141,8 +132,11 @@ Address HeapMap::add_heap(Address first_chunk, Address end, size_t fewest_chunks
     if (!is_followed(chunk, next_of(chunk))) return first_chunk;
     chunk = next_of(chunk);
   }
-  for (chunk = first_chunk; is_followed(chunk, next_of(chunk)); chunk = next_of(chunk)) {
-    const Block block{chunk + kChunkHeader, raw(next_of(chunk)) - raw(chunk) - kWord};
+  chunk = first_chunk;
+  for (Address next = next_of(chunk); is_followed(chunk, next);
+       chunk = next, next = next_of(next)) {
+    memory_.prefetch(next + kPageSize / 2);
+    const Block block{chunk + kChunkHeader, raw(next) - raw(chunk) - kWord};
     const bool in_use = (memory_.word(block.start + block.size) & kPreviousInUse) != 0;
     if (in_use && !is_cached_free(block)) add_chunk(block);
   }
@@ -182,9 +176,9 @@ Address HeapMap::add_arena_heap(Address page, Address end) {
 }
 
 Address HeapMap::add_mapped_chunk(Address page, Address end) {
-  const uint64_t size = memory_.word(page + kWord) ^ kIsMapped;
-  if (memory_.word(page) != 0 || size == 0 || size % kPageSize != 0 || size > raw(end) - raw(page))
-    return page;
+  const uint64_t size = glibc::mapped_chunk_size(memory_.word(page), memory_.word(page + kWord),
+                                                 raw(end) - raw(page));
+  if (size == 0) return page;
   add_chunk({page + kChunkHeader, size - kChunkHeader});
   return page + size;
 }
@@ -194,7 +188,12 @@ void HeapMap::add_chunk(Block block) {
   chunks_.push_back(block);
   const Address end = block.start + std::min(block.size, kLongestIndexed);
   for (Address page = page_of(block.start); page < end; page = page + kPageSize) {
-    if (pages_.find(page) == nullptr) pages_.set(page, &page_records_.emplace_back(index, false));
+    Page* record = pages_.find(page);
+    if (record == nullptr) {
+      record = &page_records_.emplace_back(page > block.start ? index + 1 : index, false);
+      pages_.set(page, record);
+    }
+    if (page <= block.start) record->starts.add(block.start);
   }
 }
 
@@ -207,7 +206,7 @@ Address HeapMap::add_pool(Address page) {
       used_end < kPoolHeader || used_end > pool_size_)
     return page;
   if (header.get<uint32_t>(0) != 0) {
-    const Page* record = &page_records_.emplace_back(static_cast<uint32_t>(pools_.size()), true);
+    Page* record = &page_records_.emplace_back(static_cast<uint32_t>(pools_.size()), true);
     pools_.push_back({page + kPoolHeader, static_cast<uint32_t>(size),
                       static_cast<uint32_t>((used_end - kPoolHeader) / size)});
     for (uint64_t offset = 0; offset < pool_size_; offset += kPageSize)
@@ -219,7 +218,7 @@ Address HeapMap::add_pool(Address page) {
 Address HeapMap::add_mimalloc_segment(Address page) {
   python::MimallocSegment segment = python::mimalloc_segment_at(memory_, page);
   for (python::MimallocPage& run : segment.pages) {
-    const Page* record = &page_records_.emplace_back(static_cast<uint32_t>(pools_.size()), true);
+    Page* record = &page_records_.emplace_back(static_cast<uint32_t>(pools_.size()), true);
     const auto blocks = static_cast<uint32_t>(run.is_free.size());
     const Address end = run.first + std::min(uint64_t{blocks} * run.block_size, kLongestIndexed);
     for (Address each = page_of(run.first); each < end; each = each + kPageSize)
@@ -227,21 +226,6 @@ Address HeapMap::add_mimalloc_segment(Address page) {
     pools_.push_back({run.first, run.block_size, blocks, std::move(run.is_free)});
   }
   return page + segment.size;
-}
-
-uint32_t HeapMap::chunk_at(Address address) const {
-  const Page* page = pages_.find(address);
-  if (page == nullptr || page->is_pool) return kNone;
-  const auto first = chunks_.begin() + page->index;
-  const auto last =
-      first + std::min<ptrdiff_t>(chunks_.end() - first, kPageSize / kSmallestChunk + 1);
-  auto next = first;
-  while (next != last && next->start <= address) ++next;
-  if (next == first) return kNone;
-  // The last word is also the next chunk's header, which is what malloc's own lists point at.
-  const Block& block = *--next;
-  return address < block.start + block.size - kWord ? static_cast<uint32_t>(next - chunks_.begin())
-                                                    : kNone;
 }
 
 std::optional<Block> HeapMap::pooled_at(Address address) const {

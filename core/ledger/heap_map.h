@@ -7,6 +7,7 @@
 
 #include "python/layout.h"
 #include "target/memory.h"
+#include "target/page_bits.h"
 
 namespace unpin::ledger {
 
@@ -50,15 +51,35 @@ class HeapMap {
   bool is_complete() const { return is_complete_; }
 
   /// The index of the chunk that `address` points into; kNone if there is none.
-  uint32_t chunk_at(Address address) const;
+  uint32_t chunk_at(Address address) const {
+    const uint32_t index = chunk_before(address);
+    if (index == kNone) return kNone;
+    // The last word is also the next chunk's header, which is what malloc's own lists point at.
+    const uint64_t offset = raw(address) - raw(chunks_[index].start);
+    return offset < std::min(chunks_[index].size - platform::kWord, kLongestIndexed) ? index
+                                                                                     : kNone;
+  }
+  /// The only chunk that it could point into.
+  uint32_t chunk_before(Address address) const {
+    const Page* page = pages_.find(address);
+    if (page == nullptr || page->is_pool) return kNone;
+    return page->index + page->starts.rank(address) + uint32_t{page->starts.has(address)} - 1;
+  }
+  void prefetch(Address address) const { __builtin_prefetch(pages_.find(address)); }
   /// The block in use that `address` points into, if it is in a pool.
   std::optional<Block> pooled_at(Address address) const;
+  /// A quick test, which misses the far parts of large blocks.
+  bool is_allocators(Address address) const { return pages_.find(address) != nullptr; }
   const Library* library_at(Address address) const;
 
  private:
+  // Pointers further into a block than this are not followed; its owner has one to its start.
+  static constexpr uint64_t kLongestIndexed = uint64_t{1} << 20U;
+
   struct Page {
-    uint32_t index;  // of the pool, or of the first chunk that ends after the page's start
+    uint32_t index;  // of the pool, or of the first chunk that starts in the page or after it
     bool is_pool;
+    PageBits starts{};  // of chunks
   };
 
   void find_libraries();
@@ -82,7 +103,7 @@ class HeapMap {
   std::vector<Library> libraries_;
   std::vector<AddressRange> other_;
   std::deque<Page> page_records_;
-  PageTable<const Page> pages_;
+  PageTable<Page> pages_;
   uint64_t cache_key_ = 0;
   uint64_t other_bytes_ = 0;
   bool is_complete_ = true;

@@ -1,5 +1,9 @@
 #include "ledger/ledger.h"
 
+#include <map>
+
+#include "base/parallel.h"
+#include "graph/reach.h"
 #include "ledger/census.h"
 #include "ledger/lookalikes.h"
 #include "ledger/native_holders.h"
@@ -11,12 +15,11 @@ namespace {
 using Wanted = absl::flat_hash_map<Address, NodeId>;
 
 /// For each node, the owners that it states and no edge accounts for.
-Column<NodeId, uint32_t> unexplained_owners(const Snapshot& draft) {
-  Column<NodeId, uint32_t> missing = draft.owners;
-  for (const EdgeId edge : draft.target.ids()) {
-    if (uint32_t& left = missing[draft.target[edge]]; left != 0 && draft.holds(edge)) --left;
-  }
-  return missing;
+Column<NodeId, uint32_t> unexplained_owners(const Snapshot& draft,
+                                            Column<NodeId, uint32_t> edges_in) {
+  for (const NodeId node : draft.nodes())
+    edges_in[node] = draft.owners[node] - std::min(draft.owners[node], edges_in[node]);
+  return edges_in;
 }
 
 Wanted addresses_to_find(python::Walker& walker, const HeapMap& heap,
@@ -58,29 +61,16 @@ bool is_already_an_edge(const Snapshot& draft, const PointerSearch& search, cons
   return false;
 }
 
-std::vector<bool> reached_from_roots(const Snapshot& draft) {
-  std::vector<bool> reached(draft.node_count());
-  std::vector<NodeId> pending;
-  for (const NodeId node : draft.nodes()) {
-    if (!draft.has(node, NodeFlag::Root)) continue;
-    reached[raw(node)] = true;
-    pending.push_back(node);
-  }
-  for (size_t next = 0; next < pending.size(); ++next) {
-    for (const EdgeId edge : draft.edges(pending[next])) {
-      const NodeId target = draft.target[edge];
-      if (reached[raw(target)] || !draft.holds(edge)) continue;
-      reached[raw(target)] = true;
-      pending.push_back(target);
-    }
-  }
-  return reached;
+Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
+  return reached_from(draft, Strength::WhileKeyLives,
+                      [&](NodeId node) { return draft.has(node, NodeFlag::Root); });
 }
 
 /// Puts the likeliest owners first. A runtime's objects are made at every step, in blocks that old
 /// pointers still name, so a thread that is at work on several is believed before loose pointers,
 /// and a dead object after the libraries.
-void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSearch& search) {
+void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
+               PointerSearch& search) {
   enum class Rank : uint8_t { Lender, InVector, AtWork, Usual, Doubtful };  // within a source
   constexpr uint32_t kAtWork = 4;
   const auto is_short_lived = [&](const Hit& hit) {
@@ -90,7 +80,7 @@ void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSe
   absl::flat_hash_map<uint32_t, uint32_t> in_reach;
   for (const Hit& hit : search.hits)
     in_reach[search.places[hit.place].seed] += uint32_t{is_short_lived(hit)};
-  std::ranges::stable_sort(search.hits, {}, [&](const Hit& hit) {
+  const auto rank_of = [&](const Hit& hit) {
     const uint32_t index = search.places[hit.place].seed;
     const Seed& seed = search.seeds[index];
     if (!is_short_lived(hit)) return std::pair(seed.source, Rank::Usual);
@@ -103,13 +93,18 @@ void rank_hits(const Snapshot& draft, const std::vector<bool>& rooted, PointerSe
     if (is_borrower && draft.shape(hit.target) == Shape::Tensor)
       return std::pair(Source::Object, Rank::Lender);
     if (search.places[hit.place].is_vector) return std::pair(Source::Object, Rank::InVector);
-    return rooted[raw(seed.owner)] ? std::pair(Source::Object, Rank::Usual)
+    return rooted[seed.owner] != 0 ? std::pair(Source::Object, Rank::Usual)
                                    : std::pair(Source::Library, Rank::Doubtful);
-  });
+  };
+  std::map<std::pair<Source, Rank>, std::vector<Hit>> by_rank;
+  for (const Hit& hit : search.hits) by_rank[rank_of(hit)].push_back(hit);
+  search.hits.clear();
+  for (const auto& [rank, hits] : by_rank) std::ranges::copy(hits, std::back_inserter(search.hits));
 }
 
 /// Takes back what stack slots, native or Python's, seem to explain of objects like the lost ones.
-void discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted& wanted,
+/// True if that weakened an edge.
+bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted& wanted,
                           Column<NodeId, uint32_t>& missing) {
   const Snapshot& draft = walker.draft();
   absl::flat_hash_set<NodeId> seen;
@@ -124,6 +119,8 @@ void discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted&
     return search.seeds[search.places[hit.place].seed].source == Source::Stack &&
            lookalikes.resembles_the_lost(hit.target);
   });
+  bool weakened = false;
+  if (!lookalikes.has_lost()) return weakened;
   for (const NodeId node : draft.nodes()) {
     if (draft.shape(node) != Shape::Frame) continue;
     for (const EdgeId edge : draft.edges(node)) {
@@ -134,8 +131,10 @@ void discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted&
       walker.builder().weaken(edge);
       ++missing[target];
       wanted.emplace(draft.address[target], target);
+      weakened = true;
     }
   }
+  return weakened;
 }
 
 /// Why finding no pointer to an object does not show that there is none.
@@ -150,7 +149,8 @@ std::optional<std::string_view> doubt_about(const Moment& moment, const HeapMap&
 }  // namespace
 
 void balance(Workbench& bench, std::span<const SoughtClass> sought,
-             std::vector<AddressRange> frame_chunks, const Moment& moment, Progress& progress) {
+             std::vector<AddressRange> frame_chunks, const Moment& moment,
+             const std::function<void()>& meanwhile, Progress& progress) {
   python::Walker& walker = bench.walker;
   Snapshot& draft = walker.draft();
   std::vector<AddressRange> ignored = std::move(frame_chunks);
@@ -163,14 +163,24 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
                         progress);
   walker.read_all(progress);
   if (walker.memory().failure()) return;
-  python::weaken_borrowed_pointers(walker.builder());
 
-  Column<NodeId, uint32_t> missing = unexplained_owners(draft);
+  Column<NodeId, uint32_t> missing =
+      unexplained_owners(draft, python::weaken_borrowed_pointers(walker.builder()));
   Wanted wanted = addresses_to_find(walker, heap, missing);
-  PointerSearch search(walker, heap, moment.threads, wanted, progress);
+  NonOwners non_owners(walker, heap);
+  PointerSearch search;
+  Column<NodeId, uint8_t> rooted;
+  side_by_side(
+      progress,
+      [&] {
+        rooted = reached_from_roots(draft);
+        meanwhile();
+      },
+      [&](Progress& own) { search.run(walker, heap, non_owners, moment.threads, wanted, own); },
+      "searching native memory", walker.memory().is_copied() ? thread_count() : 1);
   const std::optional<std::string_view> doubt = doubt_about(moment, heap);
-  if (!doubt) discount_stale_slots(walker, search, wanted, missing);
-  const std::vector<bool> rooted = reached_from_roots(draft);
+  if (!doubt && discount_stale_slots(walker, search, wanted, missing))
+    rooted = reached_from_roots(draft);
   rank_hits(draft, rooted, search);
   NativeHolders holders(bench, heap, search, rooted);
   for (const Hit& hit : search.hits) {

@@ -17,6 +17,7 @@ class Lookalikes {
   explicit Lookalikes(const Snapshot& draft);
 
   void add_lost(NodeId node);
+  bool has_lost() const { return !lost_.empty(); }
   bool resembles_the_lost(NodeId node) const;
 
  private:

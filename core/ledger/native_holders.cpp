@@ -20,7 +20,7 @@ bool counts_itself(const native::ClassInfo& type) {
 }  // namespace
 
 NativeHolders::NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search,
-                             const std::vector<bool>& rooted)
+                             const Column<NodeId, uint8_t>& rooted)
     : walker_(bench.walker),
       rtti_(bench.rtti),
       heap_(heap),
@@ -89,7 +89,7 @@ NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address po
 
 bool NativeHolders::is_rooted(uint32_t place) const {
   const NodeId owner = search_.seeds[search_.places[place].seed].owner;
-  return owner == NodeId::None || rooted_[raw(owner)];
+  return owner == NodeId::None || rooted_[owner] != 0;
 }
 
 /// A dead object's stale pointer can lead into live structures, which must not be called dead. Its

@@ -16,7 +16,7 @@ class NativeHolders {
  public:
   /// `rooted` says which nodes the decoded edges lead to from a root.
   NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search,
-                const std::vector<bool>& rooted);
+                const Column<NodeId, uint8_t>& rooted);
 
   void add(const Hit& hit);
 
@@ -50,7 +50,7 @@ class NativeHolders {
   native::Rtti& rtti_;
   const HeapMap& heap_;
   const PointerSearch& search_;
-  const std::vector<bool>& rooted_;
+  const Column<NodeId, uint8_t>& rooted_;
   std::vector<Holder> holders_;  // for each place
   std::map<std::pair<std::string, uint64_t>, NodeId> roots_;
   std::map<uint64_t, VariableNames> variables_;  // by library

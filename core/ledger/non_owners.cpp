@@ -6,15 +6,17 @@ namespace unpin::ledger {
 
 using platform::kWord;
 
-bool NonOwners::is_pybind11(NodeId node) {
-  const Snapshot& draft = walker_.draft();
-  const auto [entry, is_new] = is_pybind11_.try_emplace(draft.class_of[node]);
-  if (is_new) {
-    entry->second = std::ranges::any_of(draft.ancestors_of(entry->first), [&](ClassId ancestor) {
+NonOwners::NonOwners(python::Walker& walker, const HeapMap& heap)
+    : walker_(walker),
+      memory_(walker.memory()),
+      heap_(heap),
+      interpreters_(walker.python().states(memory_)) {
+  const Snapshot& draft = walker.draft();
+  for (const ClassId type : draft.classes.ids()) {
+    is_pybind11_.push_back(std::ranges::any_of(draft.ancestors_of(type), [&](ClassId ancestor) {
       return draft.strings[draft.classes[ancestor].name] == "pybind11_object";
-    });
+    }));
   }
-  return entry->second;
 }
 
 bool NonOwners::only_refers(NodeId instance) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <vector>
 
 #include "ledger/heap_map.h"
 #include "python/walker.h"
@@ -10,11 +10,7 @@ namespace unpin::ledger {
 /// Recognises the pointers of CPython and of binding libraries that are known to own nothing.
 class NonOwners {
  public:
-  NonOwners(python::Walker& walker, const HeapMap& heap)
-      : walker_(walker),
-        memory_(walker.memory()),
-        heap_(heap),
-        interpreters_(walker.python().states(memory_)) {}
+  NonOwners(python::Walker& walker, const HeapMap& heap);
 
   /// Whether the pointer to `target` that is stored at `pointer` is one.
   bool includes(NodeId target, Address pointer) {
@@ -25,7 +21,7 @@ class NonOwners {
   bool only_refers(NodeId instance);
 
  private:
-  bool is_pybind11(NodeId node);
+  bool is_pybind11(NodeId node) const { return is_pybind11_[raw(walker_.draft().class_of[node])]; }
   bool is_in_instance_table(NodeId target, Address pointer);
   bool may_be_in_free_list(Address pointer) const;
   bool is_in_free_list(NodeId target, Address pointer);
@@ -34,7 +30,7 @@ class NonOwners {
   Memory& memory_;
   const HeapMap& heap_;
   std::vector<Address> interpreters_;
-  absl::flat_hash_map<ClassId, bool> is_pybind11_;
+  std::vector<bool> is_pybind11_;  // by class
 };
 
 }  // namespace unpin::ledger

@@ -1,8 +1,8 @@
 #include "ledger/pointer_search.h"
 
+#include <array>
 #include <deque>
 
-#include "ledger/non_owners.h"
 #include "ledger/python_blocks.h"
 
 namespace unpin::ledger {
@@ -30,19 +30,33 @@ struct Step {
   bool is_to_start = false;
 };
 
+/// A word that could be a pointer, and where it is.
+struct Met {
+  Address value;
+  Address pointer;
+  uint32_t from;
+};
+
 class Searcher {
  public:
   Searcher(PointerSearch& result, python::Walker& walker, const HeapMap& heap,
-           const absl::flat_hash_map<Address, NodeId>& wanted, Progress& progress)
+           NonOwners& non_owners, const absl::flat_hash_map<Address, NodeId>& wanted,
+           Progress& progress)
       : result_(result),
         walker_(walker),
         memory_(walker.memory()),
         heap_(heap),
         wanted_(wanted),
         progress_(progress),
-        non_owners_(walker, heap) {
+        non_owners_(non_owners) {
     for (const auto& [address, node] : wanted) wanted_pages_.set(address, &wanted_);
-    result.place_of_chunk.assign(heap.chunks().size(), kNone);
+    fill_in_huge_pages(result.place_of_chunk, heap.chunks().size(), kNone);
+    reserve_in_huge_pages(result.places, 2 * heap.chunks().size() + walker.leads().size());
+    reserve_in_huge_pages(result.others, 4 * heap.chunks().size());
+    const Snapshot& draft = walker.draft();
+    for (const NodeId node : draft.nodes()) {
+      if (walker.types()[draft.class_of[node]].unknown_from != 0) partly_unknown_.push_back(node);
+    }
     for (const Buffer& buffer : walker.draft().buffers) {
       if (const uint32_t chunk = heap.chunk_at(buffer.data); chunk != kNone)
         result.place_of_chunk[chunk] = kSkipped;
@@ -62,6 +76,7 @@ class Searcher {
     start({.source = Source::OtherMemory}, other);
     for (size_t index = 0; index < threads.size(); ++index) {
       start({.source = Source::Stack, .name = threads[index].thread}, stacks[index]);
+      follow_all_met();
       const uint32_t registers = add_place({}, Address::Null, kNone);
       for (const Address value : threads[index].values) follow(value, Address::Null, registers);
     }
@@ -104,10 +119,9 @@ class Searcher {
       if (lead.trust == trust) start({source, lead.owner}, std::span(&lead.words, 1));
     }
     const Snapshot& draft = walker_.draft();
-    for (const NodeId node : draft.nodes()) {
+    for (const NodeId node : partly_unknown_) {
       const python::Type& type = walker_.types()[draft.class_of[node]];
-      if (type.unknown_from == 0 || non_owners_.only_refers(node) != (source == Source::Borrower))
-        continue;
+      if (non_owners_.only_refers(node) != (source == Source::Borrower)) continue;
       constexpr uint64_t kMostItems = uint64_t{1} << 24U;
       const Address object = walker_.values().body(draft.address[node]);
       const uint64_t items =
@@ -129,9 +143,24 @@ class Searcher {
   }
 
   void drain(size_t distance = SIZE_MAX) {
+    follow_all_met();
     for (; distance != 0 && !pending_.empty(); --distance, pending_.pop_front()) {
-      for (const Step& step : std::exchange(pending_.front(), {})) enter(step);
+      const std::vector<Step> steps = std::exchange(pending_.front(), {});
+      for (size_t index = 0; index < steps.size(); ++index) {
+        constexpr size_t kAhead = 8;
+        if (index + kAhead < steps.size()) prefetch(steps[index + kAhead]);
+        enter(steps[index]);
+      }
+      follow_all_met();
     }
+  }
+
+  void prefetch(const Step& step) const {
+    constexpr uint64_t kLine = 64;
+    if (step.chunk != kNone) __builtin_prefetch(&result_.place_of_chunk[step.chunk]);
+    memory_.prefetch(step.block.start);
+    memory_.prefetch(step.block.start + std::min(kLine, step.block.size - kWord));
+    memory_.prefetch(step.pointer);
   }
 
   /// A large block of numbers, such as a tensor of a library that is not known. Zeros prove
@@ -140,6 +169,7 @@ class Searcher {
     constexpr uint64_t kLarge = uint64_t{1} << 20U, kSamples = 64,
                        kMostScanned = uint64_t{256} << 20U;
     if (words.size() < kLarge) return false;
+    if (memory_.is_in_numbers(words.start + words.size() / 2)) return true;
     uint64_t filled = 0;
     for (uint64_t index = 0; index < kSamples; ++index) {
       const View sample =
@@ -156,9 +186,23 @@ class Searcher {
   void scan(uint32_t place, AddressRange words) {
     const View bytes = memory_.view(words.start, words.size());
     for (uint64_t offset = 0; offset + kWord <= bytes.size(); offset += kWord) {
-      if (could_be_pointer(bytes.word(offset)))
-        follow(bytes.pointer(offset), words.start + offset, place);
+      met_[met_count_] = {bytes.pointer(offset), words.start + offset, place};
+      met_count_ += size_t{could_be_pointer(bytes.word(offset))};
+      if (met_count_ == met_.size()) follow_all_met();
     }
+  }
+
+  /// Each pointer takes several lookups in a row, so many are looked up abreast.
+  void follow_all_met() {
+    const std::span batch(met_.data(), std::exchange(met_count_, 0));
+    for (const Met& each : batch) heap_.prefetch(each.value);
+    for (const Met& each : batch) {
+      const uint32_t chunk = heap_.chunk_before(each.value);
+      if (chunk == kNone) continue;
+      __builtin_prefetch(&heap_.chunks()[chunk]);
+      __builtin_prefetch(&result_.place_of_chunk[chunk]);
+    }
+    for (const auto& [value, pointer, from] : batch) follow(value, pointer, from);
   }
 
   void follow(Address value, Address pointer, uint32_t from) {
@@ -226,7 +270,9 @@ class Searcher {
     // An object with no owner left may be in the middle of releasing what it holds.
     const bool is_from_stack =
         result_.seeds[result_.places[step.from].seed].source == Source::Stack;
-    if (!is_from_stack && is_on_a_free_list(walker_, step.block)) return;
+    if (!is_from_stack && (step.chunk == kNone || may_hold_python_object(heap_, step.block)) &&
+        is_on_a_free_list(walker_, step.block))
+      return;
     const uint32_t place = place_of(step) = add_place(step.block.start, step.pointer, step.from);
     const AddressRange whole{step.block.start, step.block.start + step.block.size};
     const std::optional<AddressRange> elements = elements_in(whole, step.pointer);
@@ -243,9 +289,10 @@ class Searcher {
     const Address last = vector.pointer(kWord), end = vector.pointer(2 * kWord);
     const bool is_vector = vector.pointer(0) == whole.start && whole.start <= last && last <= end &&
                            end <= whole.end && whole.end < end + 4 * kWord;
+    if (!is_vector) return std::nullopt;
     // An iterator of a std::deque has that shape too, and then the place in its map of the block.
     const bool is_deque = memory_.pointer(memory_.pointer(pointer + 3 * kWord)) == whole.start;
-    return is_vector && !is_deque ? std::optional(AddressRange{whole.start, last}) : std::nullopt;
+    return is_deque ? std::nullopt : std::optional(AddressRange{whole.start, last});
   }
 
   PointerSearch& result_;
@@ -254,20 +301,22 @@ class Searcher {
   const HeapMap& heap_;
   const absl::flat_hash_map<Address, NodeId>& wanted_;
   Progress& progress_;
-  NonOwners non_owners_;
+  NonOwners& non_owners_;
   PageTable<const void> wanted_pages_;
   absl::flat_hash_map<Address, uint32_t> place_of_pooled_;
+  std::array<Met, 64> met_{};
+  size_t met_count_ = 0;
+  std::vector<NodeId> partly_unknown_;
   std::vector<AddressRange> passed_over_;
   std::deque<std::vector<Step>> pending_;  // by how much further they are than the place at hand
 };
 
 }  // namespace
 
-PointerSearch::PointerSearch(python::Walker& walker, const HeapMap& heap,
-                             std::span<const Registers> threads,
-                             const absl::flat_hash_map<Address, NodeId>& wanted,
-                             Progress& progress) {
-  Searcher(*this, walker, heap, wanted, progress).run(threads);
+void PointerSearch::run(python::Walker& walker, const HeapMap& heap, NonOwners& non_owners,
+                        std::span<const Registers> threads,
+                        const absl::flat_hash_map<Address, NodeId>& wanted, Progress& progress) {
+  Searcher(*this, walker, heap, non_owners, wanted, progress).run(threads);
 }
 
 }  // namespace unpin::ledger

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ledger/heap_map.h"
+#include "ledger/non_owners.h"
 #include "python/walker.h"
 
 namespace unpin::ledger {
@@ -44,10 +45,12 @@ struct Hit {
 };
 
 /// Looks for pointers to the wanted nodes in all native memory that can still be reached. One in a
-/// free or unreachable block, or below a stack pointer, does not count.
+/// free or unreachable block, or below a stack pointer, does not count. It changes
+/// nothing, and reads no label, flag, detail or string of the snapshot.
 struct PointerSearch {
-  PointerSearch(python::Walker& walker, const HeapMap& heap, std::span<const Registers> threads,
-                const absl::flat_hash_map<Address, NodeId>& wanted, Progress& progress);
+  void run(python::Walker& walker, const HeapMap& heap, NonOwners& non_owners,
+           std::span<const Registers> threads, const absl::flat_hash_map<Address, NodeId>& wanted,
+           Progress& progress);
 
   std::vector<Seed> seeds;
   std::vector<Place> places;

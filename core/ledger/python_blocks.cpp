@@ -37,11 +37,8 @@ bool is_spare_dict_table(Memory& memory, const python::Layout& layout, Block blo
 }  // namespace
 
 bool is_accounted_for(const python::Walker& walker, Block block) {
-  for (uint64_t offset = 0; offset <= kGrain + kLongestPrefix && offset + kGrain <= block.size;
-       offset += kGrain) {
-    if (walker.is_accounted_for(block.start + offset)) return true;
-  }
-  return false;
+  return walker.is_accounted_for(
+      block.start, std::min(block.size / kGrain * kGrain, 2 * kGrain + kLongestPrefix));
 }
 
 Address python_object_in(python::Walker& walker, Block block) {

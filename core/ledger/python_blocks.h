@@ -6,6 +6,12 @@
 // What the walk knows of an allocator's blocks.
 namespace unpin::ledger {
 
+/// Whether a Python object could be in this chunk of malloc, and not in a pool.
+inline bool may_hold_python_object(const HeapMap& heap, Block chunk) {
+  constexpr uint64_t kLargestPooled = 512;
+  return chunk.size > kLargestPooled || heap.pools().empty();
+}
+
 /// Whether the block is a node, or a decoded part of one.
 bool is_accounted_for(const python::Walker& walker, Block block);
 

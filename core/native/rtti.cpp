@@ -37,11 +37,16 @@ std::string demangle(const std::string& name) {
 const ClassInfo* Rtti::class_of(Address object) {
   const Address vtable = raw(object) % kWord == 0 ? memory_.pointer(object) : Address::Null;
   if (raw(vtable) < platform::kPageSize) return nullptr;
+  auto& [recent_vtable, recent_class] = recent_[raw(vtable) / kWord % recent_.size()];
+  if (recent_vtable == vtable) return recent_class;
+  // The search for saved tensors asks about any word at all.
+  if (!memory_.is_mapped(vtable, kWord)) return nullptr;
   const auto [entry, is_new] = by_vtable_.try_emplace(vtable);
   // The offset to the whole object is not 0 in the vtable of a second base.
   if (is_new && memory_.word(vtable - 2 * kWord) == 0)
     entry->second.lineage = lineage(memory_.pointer(vtable - kWord));
-  return entry->second.lineage.empty() ? nullptr : &entry->second;
+  recent_vtable = vtable;
+  return recent_class = entry->second.lineage.empty() ? nullptr : &entry->second;
 }
 
 uint32_t Rtti::shared_count(Address block) {

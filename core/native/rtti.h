@@ -2,6 +2,7 @@
 
 #include <absl/container/node_hash_map.h>
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,6 +46,7 @@ class Rtti {
 
   Memory& memory_;
   absl::node_hash_map<Address, ClassInfo> by_vtable_;
+  std::array<std::pair<Address, const ClassInfo*>, 256> recent_{};
 };
 
 /// A symbol or a type's name as written in the source; itself if it is not mangled.

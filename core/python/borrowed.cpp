@@ -2,21 +2,22 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/huge_pages.h"
+
 namespace unpin::python {
 
-void weaken_borrowed_pointers(SnapshotBuilder& builder) {
+Column<NodeId, uint32_t> weaken_borrowed_pointers(SnapshotBuilder& builder) {
   const Snapshot& draft = builder.draft();
   using Slot = std::pair<ClassId, LabelId>;
   std::vector<std::pair<Slot, EdgeId>> inferred;
-  Column<NodeId, uint32_t> edges_in(draft.node_count());
-  for (const NodeId node : draft.nodes()) {
-    for (const EdgeId edge : draft.edges(node)) {
-      if (!draft.holds(edge)) continue;
-      ++edges_in[draft.target[edge]];
-      if (draft.label(edge).flags.has(LabelFlag::Inferred)) {
-        inferred.push_back({{draft.class_of[node], draft.label_of[edge]}, edge});
-      }
-    }
+  Column<NodeId, uint32_t> edges_in;
+  fill_in_huge_pages(edges_in.values(), draft.node_count());
+  for (const EdgeId edge : draft.target.ids()) {
+    const Label label = draft.label(edge);
+    if (label.strength == Strength::Weak) continue;
+    ++edges_in[draft.target[edge]];
+    if (label.flags.has(LabelFlag::Inferred))
+      inferred.push_back({{draft.class_of[draft.holder(edge)], draft.label_of[edge]}, edge});
   }
   const auto is_checkable = [&](EdgeId edge) {
     return !draft.has(draft.target[edge], NodeFlag::Root);
@@ -42,6 +43,7 @@ void weaken_borrowed_pointers(SnapshotBuilder& builder) {
   }
   weaken_where([&](const Slot& slot, EdgeId) { return votes[slot] > 0; });
   weaken_where([&](const Slot&, EdgeId edge) { return is_surplus(edge); });
+  return edges_in;
 }
 
 }  // namespace unpin::python

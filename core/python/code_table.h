@@ -45,6 +45,8 @@ class CodeTable {
       : memory_(memory), layout_(layout), builder_(builder), values_(memory, layout) {}
 
   const Code& at(Address address) { return find(address); }
+  /// Code has the first scopes.
+  const Code& of(ScopeId scope) const { return codes_[raw(scope)]; }
   const std::deque<Code>& all() const { return codes_; }
 
   /// Before 3.11: takes a function's qualified name for its code, unless it is not the code's own.

@@ -6,7 +6,7 @@ namespace {
 using platform::kWord;
 
 void link_each(Walker& walker, const Pointers& items, LabelId label) {
-  for (uint64_t index = 0; index < items.size(); ++index) walker.link(items[index], label);
+  for (uint64_t index = 0; index < items.size(); ++index) walker.link_soon(items[index], label);
 }
 
 void read_tuple(Walker& walker, const Object& tuple) {
@@ -14,7 +14,7 @@ void read_tuple(Walker& walker, const Object& tuple) {
                        tuple.bytes.word(abi::kSize));
   const std::vector<LabelId>& names = tuple.type.item_labels;
   for (uint64_t index = 0; index < items.size(); ++index) {
-    walker.link(items[index], index < names.size() ? names[index] : walker.labels().item);
+    walker.link_soon(items[index], index < names.size() ? names[index] : walker.labels().item);
   }
   walker.add_size(tuple.node, items.size() * kWord);
 }
@@ -59,8 +59,8 @@ void read_dict(Walker& walker, const Object& dict) {
     return;
   for (uint64_t index = 0; index < entries.size(); ++index) {
     if (entries.value(index) == Address::Null) continue;
-    walker.link(entries.key(index), walker.labels().key);
-    walker.link(entries.value(index), walker.labels().value);
+    walker.link_soon(entries.key(index), walker.labels().key);
+    walker.link_soon(entries.value(index), walker.labels().value);
   }
   walker.add_size(dict.node, entries.bytes());
 }
@@ -83,7 +83,7 @@ void read_set(Walker& walker, const Object& set) {
   constexpr Address kDeletedHash{~uint64_t{0}};
   const Pointers table(walker.memory(), set.bytes.pointer(kTable), 2 * (set.bytes.word(kMask) + 1));
   for (uint64_t index = 0; index < table.size(); index += 2) {
-    if (table[index + 1] != kDeletedHash) walker.link(table[index], walker.labels().element);
+    if (table[index + 1] != kDeletedHash) walker.link_soon(table[index], walker.labels().element);
   }
   walker.claim(set.bytes.pointer(kTable));
   walker.add_size(set.node, table.size() * kWord);
@@ -101,7 +101,7 @@ void read_deque(Walker& walker, const Object& deque) {
     // Each block points back at the one before, so damaged links cannot make a loop.
     if (words.size() == 0 || (previous != Address::Null && words[0] != previous)) return;
     for (uint64_t index = first; index < kBlockLength && left > 0; ++index, --left) {
-      walker.link(words[index + 1], walker.labels().item);
+      walker.link_soon(words[index + 1], walker.labels().item);
     }
     walker.claim(block);
     walker.add_size(deque.node, words.size() * kWord);

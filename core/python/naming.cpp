@@ -37,15 +37,21 @@ class Namer {
                            {"torch.utils.weak", "WeakIdKeyDictionary"}}) {}
 
   void run() {
-    // A module's globals are also the locals of its frame; the module has the better claim.
-    for (const bool modules : {true, false}) {
-      for (const NodeId node : draft_.nodes()) {
-        if ((draft_.shape(node) == Shape::Module) == modules) fold_parts(node);
-      }
-    }
+    std::vector<NodeId> modules, wrappers;
     for (const NodeId node : draft_.nodes()) {
-      if (wrappers_.contains(node)) fold_wrapped_container(node);
+      if (draft_.shape(node) == Shape::Module) modules.push_back(node);
+      if (wrappers_.contains(node)) wrappers.push_back(node);
     }
+    // A module's globals are also the locals of its frame; the module has the better claim.
+    for (const NodeId module : modules) {
+      for (const EdgeId edge : draft_.edges(module)) fold_part(module, edge);
+    }
+    for_each_edge_labelled({walker_.labels().instance_dict, closure_, defaults_, keyword_defaults_,
+                            frame_locals_, threads_},
+                           [&](NodeId holder, EdgeId edge) {
+                             if (draft_.shape(holder) != Shape::Module) fold_part(holder, edge);
+                           });
+    for (const NodeId wrapper : wrappers) fold_wrapped_container(wrapper);
     for (const NodeId node : draft_.nodes()) {
       if (draft_.shape(node) == Shape::Dict) name_entries(node);
     }
@@ -54,25 +60,43 @@ class Namer {
  private:
   LabelId fixed(std::string_view name) { return builder_.label(LabelKind::Fixed, name); }
 
-  void fold_parts(NodeId node) {
-    for (const EdgeId edge : draft_.edges(node)) {
-      const LabelId label = draft_.label_of[edge];
-      if (label == walker_.labels().instance_dict) {
-        const bool is_module = draft_.shape(node) == Shape::Module;
-        fold_namespace(walker_, node, edge, is_module ? LabelKind::Global : LabelKind::Attribute);
-        draft_.flags[draft_.target[edge]].set(NodeFlag::Root,
-                                              is_module && draft_.has(node, NodeFlag::Root));
-      } else if (label == closure_ || label == defaults_) {
-        fold_variables(node, edge);
-      } else if (label == keyword_defaults_) {
-        fold_namespace(walker_, node, edge, LabelKind::Default);
-      } else if (label == frame_locals_) {
-        if (!draft_.has(draft_.target[edge], NodeFlag::Folded))
-          fold_namespace(walker_, node, edge, LabelKind::Local);
-      } else if (label == threads_) {
-        fold_thread_local(node, edge);
-      }
+  /// Faster than a loop over each node's few edges.
+  template <typename Visit>
+  void for_each_edge_labelled(std::initializer_list<LabelId> labels, Visit visit) {
+    std::vector<uint8_t> is_wanted(raw(std::max(labels)) + size_t{2});
+    for (const LabelId label : labels) is_wanted[raw(label)] = 1;
+    NodeId holder{};
+    for (const EdgeId edge : draft_.label_of.ids()) {
+      if (is_wanted[std::min<size_t>(raw(draft_.label_of[edge]), is_wanted.size() - 1)] == 0)
+        continue;
+      while (draft_.edges_end[holder] <= raw(edge)) holder = NodeId{raw(holder) + 1};
+      visit(holder, edge);
     }
+  }
+
+  void fold_part(NodeId node, EdgeId edge) {
+    const LabelId label = draft_.label_of[edge];
+    if (label == walker_.labels().instance_dict) {
+      const bool is_module = draft_.shape(node) == Shape::Module;
+      fold_namespace(walker_, node, edge, is_module ? LabelKind::Global : LabelKind::Attribute);
+      draft_.flags[draft_.target[edge]].set(NodeFlag::Root,
+                                            is_module && draft_.has(node, NodeFlag::Root));
+    } else if (label == closure_ || label == defaults_) {
+      fold_variables(node, edge);
+    } else if (label == keyword_defaults_) {
+      fold_namespace(walker_, node, edge, LabelKind::Default);
+    } else if (label == frame_locals_) {
+      if (!draft_.has(draft_.target[edge], NodeFlag::Folded))
+        fold_namespace(walker_, node, edge, LabelKind::Local);
+    } else if (label == threads_) {
+      fold_thread_local(node, edge);
+    }
+  }
+
+  LabelId variable(LabelKind kind, Address name) {
+    const auto [entry, is_new] = variables_.try_emplace({kind, name});
+    if (is_new) entry->second = builder_.label(kind, walker_.values().string(name));
+    return entry->second;
   }
 
   /// Names a function's cells or default values after its variables.
@@ -83,15 +107,14 @@ class Namer {
         draft_.has(tuple, NodeFlag::Folded) || (!is_closure && draft_.owners[tuple] != 1);
     if (is_shared || draft_.shape(tuple) != Shape::Tuple || draft_.scope(function) == ScopeId::None)
       return;
-    const Code& code = walker_.codes().at(
-        walker_.values().field(draft_.address[function], walker_.layout().function.code));
+    const Code& code = walker_.codes().of(draft_.scope(function));
     const uint32_t count = draft_.edges(tuple).size();
     const uint64_t end = is_closure ? code.slot_names.size() : code.argument_count;
     if (count > end) return;
     uint64_t slot = end - count;
     for (const EdgeId item : draft_.edges(tuple)) {
-      draft_.label_of[item] = builder_.label(is_closure ? LabelKind::Capture : LabelKind::Default,
-                                             walker_.values().string(code.slot_names[slot++]));
+      draft_.label_of[item] =
+          variable(is_closure ? LabelKind::Capture : LabelKind::Default, code.slot_names[slot++]);
     }
     builder_.fold(function, edge);
   }
@@ -145,6 +168,7 @@ class Namer {
   LabelId closure_, defaults_, keyword_defaults_, frame_locals_, threads_;
   Instances finalizers_;
   Instances wrappers_;
+  absl::flat_hash_map<std::pair<LabelKind, Address>, LabelId> variables_;
 };
 
 }  // namespace

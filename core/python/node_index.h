@@ -1,56 +1,85 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <vector>
 
-#include "base/huge_pages.h"
+#include "base/arena.h"
 #include "graph/model.h"
+#include "target/page_bits.h"
 #include "target/page_table.h"
 
 namespace unpin::python {
 
-/// The node at each address. No object is under 16 bytes, so each has a slot of its own.
+/// The node at each address. A page has a bit for each place where an object can start, and the
+/// ids in that order, so the index takes about 8 bytes an object.
 class NodeIndex {
  public:
   NodeId find(Address address) const {
-    // Slots hold id + 1, so that a zeroed page means None.
-    const uint32_t value = value_at(address);
-    return value == kClaimed ? NodeId::None : NodeId{value - 1};
+    const Page* page = pages_.find(address);
+    return page != nullptr && page->nodes.has(address) ? page->ids[page->nodes.rank(address)]
+                                                       : NodeId::None;
   }
-  void set(Address address, NodeId node) { slot_at(address) = raw(node) + 1; }
+
+  /// A `find` waits for memory twice. These ask for each part ahead, the second once the first is
+  /// in.
+  void prefetch_page(Address address) const { __builtin_prefetch(pages_.find(address)); }
+  /// False if there is no node.
+  bool prefetch_id(Address address) const {
+    const Page* page = pages_.find(address);
+    if (page == nullptr) return false;
+    __builtin_prefetch(page->ids + page->nodes.rank(address));
+    return page->nodes.has(address);
+  }
+
+  /// Only where there is no node yet.
+  void set(Address address, NodeId node) {
+    Page& page = page_at(address);
+    if (page.count == page.room) grow(page);
+    const uint32_t rank = page.nodes.rank(address);
+    for (uint32_t index = page.count++; index > rank; --index)
+      page.ids[index] = page.ids[index - 1];
+    page.ids[rank] = node;
+    page.nodes.add(address);
+  }
 
   /// Marks memory that is part of some node without being one.
   void claim(Address address) {
-    if (value_at(address) == 0) slot_at(address) = kClaimed;
+    const uint64_t slot = PageBits::slot_of(address);
+    page_at(address).claimed[slot / 64] |= uint64_t{1} << slot % 64;
   }
-  bool is_taken(Address address) const { return value_at(address) != 0; }
+
+  /// Whether a node or a claim starts in the first `bytes` from `address`.
+  bool is_taken(Address address, uint64_t bytes = 1) const {
+    for (uint64_t left = (bytes + PageBits::kGrain - 1) / PageBits::kGrain; left != 0;) {
+      const uint64_t slot = PageBits::slot_of(address), count = std::min(left, 64 - slot % 64);
+      const Page* page = pages_.find(address);
+      const uint64_t taken =
+          page == nullptr ? 0 : page->nodes.word(slot / 64) | page->claimed[slot / 64];
+      if (taken >> slot % 64 << (64 - count) != 0) return true;
+      left -= count;
+      address = address + count * PageBits::kGrain;
+    }
+    return false;
+  }
 
  private:
-  static constexpr uint32_t kClaimed = kNone;
-  static constexpr uint64_t kGrain = 16;
-  static constexpr size_t kBlockPages = 16384;
-  using Slots = std::array<uint32_t, platform::kPageSize / kGrain>;
+  struct Page {
+    NodeId* ids = nullptr;
+    uint16_t count = 0;
+    uint16_t room = 0;
+    PageBits nodes;
+    std::array<uint64_t, PageBits::kWords> claimed{};
+  };
 
-  static uint64_t slot_of(Address address) { return raw(address) % platform::kPageSize / kGrain; }
-
-  uint32_t value_at(Address address) const {
-    const Slots* slots = pages_.find(address);
-    return slots == nullptr ? 0 : (*slots)[slot_of(address)];
+  Page& page_at(Address address) {
+    Page* page = pages_.find(address);
+    return page != nullptr ? *page : add_page(address);
   }
+  Page& add_page(Address address);
+  void grow(Page& page);
 
-  uint32_t& slot_at(Address address) {
-    Slots* slots = pages_.find(address);
-    if (slots == nullptr) {
-      if (blocks_.empty() || blocks_.back().size() == kBlockPages)
-        reserve_in_huge_pages(blocks_.emplace_back(), kBlockPages);
-      slots = &blocks_.back().emplace_back();
-      pages_.set(address, slots);
-    }
-    return (*slots)[slot_of(address)];
-  }
-
-  PageTable<Slots> pages_;
-  std::vector<std::vector<Slots>> blocks_;
+  PageTable<Page> pages_;
+  Arena arena_;
 };
 
 }  // namespace unpin::python

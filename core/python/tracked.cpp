@@ -6,6 +6,8 @@ namespace {
 
 using platform::kWord;
 
+constexpr uint64_t kReadAhead = 512;
+
 class Lister {
  public:
   Lister(Walker& walker, Progress& progress)
@@ -42,7 +44,10 @@ class Lister {
   static Address aligned(Address address) { return address + -raw(address) % kSegmentAlignment; }
 
   void add(Address object, bool is_frozen) {
-    if (walker_.draft().node_count() % 1024 == 0) progress_.at("listing objects");
+    if (walker_.draft().node_count() % 1024 == 0) {
+      progress_.at("listing objects");
+      walker_.builder().fault_ahead();
+    }
     const NodeId node = walker_.node_at(object);
     if (node != NodeId::None)
       walker_.draft().flags[node].set(NodeFlag::Tracked).set(NodeFlag::Frozen, is_frozen);
@@ -59,6 +64,8 @@ class Lister {
       if (following == head) return true;
       if (following == Address::Null || neighbour(following, !forward) != link) return false;
       link = following;
+      // Objects that were made in turn mostly lie in turn, in one of a few pools.
+      memory_.prefetch(link + kReadAhead);
       add(link + abi::kGcHeader, is_frozen);
     }
   }

@@ -41,7 +41,7 @@ void Types::learn(KnownType known) {
 }
 
 ClassId Types::add_native(std::string_view name, Shape shape, Reader read) {
-  Type& type = types_.emplace_back();
+  Type& type = *types_.emplace_back(std::make_unique<Type>());
   type.read = std::move(read);
   type.id = builder_.draft().classes.add({.name = builder_.string(name), .shape = shape});
   return type.id;
@@ -66,7 +66,7 @@ bool Types::is_type(Address address) {
 const Type* Types::admit(Address address) {
   if (!is_type(address)) return nullptr;
   const View bytes = memory_.view(values_.body(address), abi::kTypeSize);
-  Type& type = types_.emplace_back();
+  Type& type = *types_.emplace_back(std::make_unique<Type>());
   type.address = address;
   type.flags = bytes.word(abi::kTpFlags);
   type.basic_size = values_.basic_size(address);
@@ -78,6 +78,8 @@ const Type* Types::admit(Address address) {
   Class description = describe(address, type.flags);
   plan_reading(type, description);
   plan_named_items(type);
+  type.is_leaf = is_plain_value(description.shape) && type.fields.empty() && type.guesses.empty() &&
+                 type.dict_offset == 0 && !type.has(abi::kHeapTypeFlag | abi::kGcFlag);
   type.id = builder_.draft().classes.add(description);
   by_address_[address] = &type;
   record_ancestors(type);

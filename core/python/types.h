@@ -2,8 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <deque>
+#include <array>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,6 +58,7 @@ struct Type {
   std::vector<LabelId> item_labels;  // of a named tuple
   Address shared_keys{};
   bool shows_native_references = false;
+  bool is_leaf = false;  // numbers and strings, whose instances have nothing but a size
 
   bool has(uint64_t flag) const { return (flags & flag) != 0; }
 };
@@ -71,15 +73,20 @@ class Types {
 
   /// Null unless a type object is at `address`.
   const Type* at(Address address) {
-    const auto found = by_address_.find(address);
-    return found != by_address_.end() ? found->second : admit(address);
+    Recent& recent = recent_[raw(address) / 16 % recent_.size()];
+    if (recent.address == address) [[likely]]
+      return recent.type;
+    const Type* type = known_at(address);
+    if (type == nullptr) type = admit(address);
+    if (type != nullptr) recent = {address, type};
+    return type;
   }
   /// The same, but only for a type that has been met.
   const Type* known_at(Address address) const {
     const auto found = by_address_.find(address);
     return found != by_address_.end() ? found->second : nullptr;
   }
-  const Type& operator[](ClassId id) const { return types_[raw(id)]; }
+  const Type& operator[](ClassId id) const { return *types_[raw(id)]; }
 
   /// A class for nodes that are not Python objects.
   ClassId add_native(std::string_view name, Shape shape, Reader read);
@@ -89,6 +96,10 @@ class Types {
 
  private:
   struct Plan;
+  struct Recent {
+    Address address{};
+    const Type* type = nullptr;
+  };
 
   const Type* admit(Address address);
   bool is_type(Address address);
@@ -106,7 +117,8 @@ class Types {
   SnapshotBuilder& builder_;
   Values values_;
   absl::flat_hash_map<std::string, std::vector<KnownType>> known_;
-  std::deque<Type> types_;
+  std::vector<std::unique_ptr<Type>> types_;
+  std::array<Recent, 1024> recent_{};
   absl::flat_hash_map<Address, const Type*> by_address_;
   std::vector<std::string> mismatched_;
   int admitting_ = 0;

@@ -7,9 +7,6 @@
 namespace unpin::python {
 namespace {
 
-// No container is this long; the limit keeps a damaged count from overflowing a product.
-constexpr uint64_t kLongest = uint64_t{1} << 40U;
-
 struct StringState {
   StringState(uint32_t bits, const Layout& layout)
       : character_size((bits >> layout.string.kind_bit) & 7U),
@@ -20,12 +17,7 @@ struct StringState {
   bool ascii;
 };
 
-constexpr uint64_t kStringState = 32;
-
 }  // namespace
-
-Pointers::Pointers(Memory& memory, Address first, uint64_t count)
-    : words_(count < kLongest ? memory.view(first, count * platform::kWord) : View()) {}
 
 DictEntries::DictEntries(Memory& memory, const Layout& layout, Address keys) : stride_(24) {
   if (!layout.has_typed_dict_keys) {
@@ -63,8 +55,9 @@ std::string Values::string(Address object, uint64_t limit) const {
   if (!state.compact) data = field(object, layout_.string.compact_data);
   const uint64_t length = word(object, abi::kSize);
   const View characters = memory_.view(data, std::min(length, limit) * state.character_size);
-  std::string text;
-  for (uint64_t offset = 0; offset < characters.size(); offset += state.character_size) {
+  const bool is_utf8 = state.ascii && state.character_size == 1;
+  std::string text(is_utf8 ? characters.text() : "");
+  for (uint64_t offset = text.size(); offset < characters.size(); offset += state.character_size) {
     switch (state.character_size) {
       case 1: append_utf8(text, characters.get<uint8_t>(offset)); break;
       case 2: append_utf8(text, characters.get<uint16_t>(offset)); break;

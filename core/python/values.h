@@ -9,11 +9,15 @@
 
 namespace unpin::python {
 
+/// No container is this long; the limit keeps a damaged count from overflowing a product.
+inline constexpr uint64_t kLongest = uint64_t{1} << 40U;
+
 /// A run of object pointers.
 class Pointers {
  public:
   Pointers() = default;
-  Pointers(Memory& memory, Address first, uint64_t count);
+  Pointers(Memory& memory, Address first, uint64_t count)
+      : words_(count < kLongest ? memory.view(first, count * platform::kWord) : View()) {}
 
   uint64_t size() const { return words_.size() / platform::kWord; }
   Address operator[](uint64_t index) const { return words_.pointer(index * platform::kWord); }
@@ -27,7 +31,7 @@ class DictEntries {
  public:
   DictEntries(Memory& memory, const Layout& layout, Address keys);
 
-  uint64_t size() const { return entries_.size() / stride_; }
+  uint64_t size() const { return stride_ == 16 ? entries_.size() / 16 : entries_.size() / 24; }
   uint64_t bytes() const { return entries_.size(); }
   Address key(uint64_t index) const { return entries_.pointer((index + 1) * stride_ - 16); }
   Address value(uint64_t index) const { return entries_.pointer((index + 1) * stride_ - 8); }
@@ -37,6 +41,7 @@ class DictEntries {
   uint64_t stride_;
 };
 
+inline constexpr uint64_t kStringState = 32;
 inline constexpr uint64_t kDictKeys = 32;
 inline constexpr uint64_t kDictValues = 40;
 

@@ -38,7 +38,7 @@ Walker::Walker(Memory& memory, const Interpreter& python, SnapshotBuilder& build
       codes_(memory, *python.layout, builder),
       labels_(common_labels(builder)) {}
 
-NodeId Walker::discover(Address address) {
+[[gnu::flatten]] NodeId Walker::discover(Address address) {
   const uint32_t count = counts_.owners(address);
   if (count == 0 || raw(address) % platform::kWord != 0) return NodeId::None;
   const Type* type = types_.at(values_.type_of(address));
@@ -46,7 +46,18 @@ NodeId Walker::discover(Address address) {
   const NodeId node = builder_.add_node(address, type->id, count);
   draft().flags[node].set(NodeFlag::Root, count == Counts::kImmortal);
   index_.set(address, node);
+  // Half of a heap is leaves, which are at hand now and would not be when their turn comes.
+  if (type->is_leaf) {
+    const bool is_text = type->has(abi::kStringFlag);
+    add_size(node, is_text ? values_.string_size(address) : fixed_size(*type));
+  }
   return node;
+}
+
+uint32_t Walker::fixed_size(const Type& type) const {
+  const uint64_t header = type.address == Address::Null ? 0 : layout().longer_header;
+  return static_cast<uint32_t>(header + type.basic_size +
+                               (type.has(abi::kGcFlag) ? layout().gc_header : 0));
 }
 
 NodeId Walker::native_node_at(Address address, ClassId type, uint32_t owners) {
@@ -76,11 +87,35 @@ EdgeId Walker::link(Address target, LabelId label) {
   if (target == Address::Null) return EdgeId::None;
   const NodeId node = node_at(target);
   if (node != NodeId::None) return builder_.add_edge(node, label);
-  // An object that is being destroyed has a count of zero, and that is no damage.
+  count_damage(target);
+  return EdgeId::None;
+}
+
+[[gnu::flatten]] void Walker::resolve() {
+  const std::span batch(unresolved_.data(), std::exchange(unresolved_count_, 0));
+  for (const Unresolved& each : batch) index_.prefetch_page(each.target);
+  for (const Unresolved& each : batch) {
+    if (index_.prefetch_id(each.target)) continue;
+    memory_.prefetch(each.target);
+    memory_.prefetch(each.target + kStringState);
+  }
+  for (const auto& [target, edge] : batch) {
+    NodeId node = index_.find(target);
+    if (node != NodeId::None) {
+      recent_[raw(target) / 16 % recent_.size()] = {target, node};
+    } else if (node = discover(target); node == NodeId::None) {
+      count_damage(target);
+      dangling_.push_back(edge);
+    }
+    draft().target[edge] = node;
+  }
+}
+
+// An object that is being destroyed has a count of zero, and that is no damage.
+void Walker::count_damage(Address target) {
   const bool is_dying =
       layout().is_free_threaded ? counts_.owners(target) == 0 : memory_.word(target) == 0;
   if (!memory_.view(target, abi::kObjectHeader) || !is_dying) ++damaged_references_;
-  return EdgeId::None;
 }
 
 NodeId Walker::guess_node_at(Address address) {
@@ -124,7 +159,7 @@ void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
     values = values + kValuesHeader;
   }
   const Pointers slots(memory_, values, count);
-  for (uint64_t index = 0; index < slots.size(); ++index) link(slots[index], labels[index]);
+  for (uint64_t index = 0; index < slots.size(); ++index) link_soon(slots[index], labels[index]);
   add_size(builder_.open_node(), slots.size() * platform::kWord);
 }
 
@@ -169,33 +204,39 @@ void Walker::link_attributes(const Object& object) {
     const uint64_t padded = (size + platform::kWord - 1) / platform::kWord * platform::kWord;
     dict = memory_.pointer(object.body + padded + static_cast<uint64_t>(type.dict_offset));
   }
-  link(dict, labels_.instance_dict);
+  link_soon(dict, labels_.instance_dict);
 }
 
-void Walker::read(NodeId node) {
+void Walker::read(NodeId node, const Type& type) {
   const Address address = draft().address[node];
-  const Type& type = types_[draft().class_of[node]];
   const Address body = type.address == Address::Null ? address : values_.body(address);
   View bytes = memory_.view(body, type.basic_size);
   // Short strings and static types are smaller than their class says, and may end a mapping.
   if (!bytes) bytes = memory_.view(body, platform::kPageSize - raw(body) % platform::kPageSize);
   const Object object{node, address, type, body, bytes};
-  draft().size[node] = static_cast<uint32_t>(raw(body) - raw(address) + type.basic_size +
-                                             (type.has(abi::kGcFlag) ? layout().gc_header : 0));
+  draft().size[node] = fixed_size(type);
 
   if (type.read) type.read(*this, object);
   link_attributes(object);
   const bool is_static_type =
       type.has(abi::kTypeFlag) && (bytes.word(abi::kTpFlags) & abi::kHeapTypeFlag) == 0;
   if (!is_static_type) {
-    for (const Field& field : type.fields) link(bytes.pointer(field.offset), field.label);
+    for (const Field& field : type.fields) link_soon(bytes.pointer(field.offset), field.label);
     for (const Field& field : type.guesses)
       link_if_object(bytes.pointer(field.offset), field.label);
-    if (type.has(abi::kHeapTypeFlag)) link(type.address, labels_.instance_class);
+    if (type.has(abi::kHeapTypeFlag)) link_soon(type.address, labels_.instance_class);
   }
   // Only the collector frees such an object, as if it held itself.
   if (body != address && counts_.is_deferred(address) && !draft().has(node, NodeFlag::Root))
     link(address, "<deferred count>");
+}
+
+/// Of the objects whose turn comes soon after that of `node`.
+void Walker::prefetch(NodeId node) const {
+  constexpr uint32_t kAhead = 16;
+  const Column<NodeId, Address>& addresses = builder_.draft().address;
+  if (const NodeId later{raw(node) + kAhead}; addresses.contains(later))
+    memory_.prefetch(addresses[later]);
 }
 
 void Walker::read_all(Progress& progress) {
@@ -203,13 +244,20 @@ void Walker::read_all(Progress& progress) {
        node = builder_.open_node()) {
     if (raw(node) % 4096 == 0) {
       progress.at("walking the heap", static_cast<double>(raw(node)) / draft().node_count());
-      if (memory_.failure()) return;
+      if (memory_.failure()) break;
+      builder_.fault_ahead();
     }
     if (draft().target.size() > kMostIds)
       throw std::length_error("the heap has over 4 billion references");
-    read(node);
+    if (const Type& type = types_[draft().class_of[node]]; !type.is_leaf) {
+      prefetch(node);
+      read(node, type);
+    }
     builder_.close_node();
+    if (raw(node) + 1 == draft().node_count()) resolve();
   }
+  resolve();
+  builder_.erase_edges(std::exchange(dangling_, {}));
 }
 
 void Walker::warn_of_unread() {

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <vector>
 
 #include "python/code_table.h"
@@ -69,7 +70,10 @@ class Walker {
 
   /// Says that the block of memory at `address` is decoded, so that no search reads it again.
   void claim(Address address) { index_.claim(address); }
-  bool is_accounted_for(Address address) const { return index_.is_taken(address); }
+  /// Whether a node or a claim starts in the first `bytes` from `address`.
+  bool is_accounted_for(Address address, uint64_t bytes = 1) const {
+    return index_.is_taken(address, bytes);
+  }
   /// Leaves words of the object being read to the search for native holders.
   void add_lead(Address start, uint64_t size, Lead::Trust trust = Lead::Trust::Owns) {
     leads_.push_back({builder_.open_node(), trust, {start, start + size}});
@@ -85,6 +89,16 @@ class Walker {
     return target == Address::Null ? EdgeId::None
                                    : link(target, builder_.label(LabelKind::Fixed, fixed_name));
   }
+  /// The same, but the edge gets its target later, together with others, which hides the wait for
+  /// memory. Until `read_all` returns, nothing may follow it.
+  void link_soon(Address target, LabelId label) {
+    if (target == Address::Null) return;
+    const Recent& recent = recent_[raw(target) / 16 % recent_.size()];
+    const EdgeId edge = builder_.add_edge(recent.node, label);
+    unresolved_[unresolved_count_] = {target, edge};
+    unresolved_count_ += uint32_t{recent.address != target};
+    if (unresolved_count_ == unresolved_.size()) resolve();
+  }
   void link_if_object(Address target, LabelId label);
   /// Adds an edge for each value that `keys` names, as in an instance or a split dict.
   void link_split_values(Address keys, Address values, LabelKind kind);
@@ -98,8 +112,21 @@ class Walker {
   void warn_of_unread();
 
  private:
+  struct Recent {
+    Address address{};
+    NodeId node = NodeId::None;
+  };
+  struct Unresolved {
+    Address target;
+    EdgeId edge;
+  };
+
   NodeId discover(Address address);
-  void read(NodeId node);
+  void resolve();
+  void count_damage(Address target);
+  void prefetch(NodeId node) const;
+  uint32_t fixed_size(const Type& type) const;
+  void read(NodeId node, const Type& type);
   Address link_managed_values(const Object& object);
   void link_attributes(const Object& object);
 
@@ -116,6 +143,10 @@ class Walker {
   absl::flat_hash_map<std::pair<Address, LabelKind>, std::vector<LabelId>> split_labels_;
   std::vector<std::pair<Address, NodeId>> aliases_;
   std::vector<Lead> leads_;
+  std::array<Recent, 1024> recent_{};
+  std::array<Unresolved, 64> unresolved_{};
+  uint32_t unresolved_count_ = 0;
+  std::vector<EdgeId> dangling_;
   uint64_t damaged_references_ = 0;
 };
 

@@ -1,27 +1,50 @@
 #include "target/local_process.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
 
 #include "base/file.h"
+#include "base/parallel.h"
 #include "target/page_map.h"
 #include "target/proc_files.h"
 #include "target/ptrace_pause.h"
+#include "target/ranges.h"
 
 namespace unpin {
 namespace {
 
-// Past this much, most of a process is usually payload, which a copy would waste memory on.
-constexpr uint64_t kMostCopied = uint64_t{2} << 30U;
 // Listing the resident pages of a huge reservation would itself be a long pause.
 constexpr uint64_t kMostListed = uint64_t{64} << 30U;
+
+/// Equal amounts of address space, for threads to take.
+std::vector<std::vector<AddressRange>> shares_of(std::span<const AddressRange> ranges) {
+  constexpr uint64_t kShare = uint64_t{64} << 20U, kMostShares = 64;
+  const uint64_t share = raw(round_up(Address{kShare + total_size(ranges) / kMostShares}, kShare));
+  std::vector<std::vector<AddressRange>> shares;
+  uint64_t room = 0;
+  for (AddressRange rest : ranges) {
+    while (rest.size() != 0) {
+      if (room == 0) {
+        shares.emplace_back();
+        room = share;
+      }
+      const AddressRange part{rest.start, rest.start + std::min(room, rest.size())};
+      shares.back().push_back(part);
+      room -= part.size();
+      rest.start = part.end;
+    }
+  }
+  return shares;
+}
 
 }  // namespace
 
@@ -75,20 +98,32 @@ std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
   return PageMap(pid_).add_touched(range, touched) ? touched : std::vector{range};
 }
 
-std::optional<std::vector<AddressRange>> LocalProcess::changeable_ranges(
-    std::span<const Mapping> mappings) {
-  if (stopped_by_ == StoppedBy::Debugger) return std::nullopt;
-  const std::string status = read_or_empty(proc_path(pid_, "status"));
-  const uint64_t affordable = std::min(kMostCopied, spare_memory() / 2);
-  if (proc_number(status, "RssAnon") * 1024 > affordable) return std::nullopt;
-
+std::optional<std::vector<AddressRange>> LocalProcess::pages_to_copy(
+    std::span<const AddressRange> ranges) {
+  const std::vector<std::vector<AddressRange>> shares = shares_of(ranges);
   PageMap pages(pid_, kMostListed);
-  std::vector<AddressRange> ranges;
-  for (const Mapping& mapping : mappings) {
-    if (mapping.writable && !pages.add_touched(mapping.range, ranges)) return std::nullopt;
-  }
-  if (total_size(ranges) > affordable) return std::nullopt;
-  return ranges;
+  std::vector<std::vector<AddressRange>> found(shares.size());
+  std::atomic<bool> is_known = true;
+  in_parallel(shares.size(), [&](size_t index) {
+    for (const AddressRange& part : shares[index]) {
+      if (!pages.add_touched(part, found[index])) is_known = false;
+    }
+  });
+  std::vector<AddressRange> touched;
+  for (const auto& each : found) touched.insert(touched.end(), each.begin(), each.end());
+  return is_known ? std::optional(joined(touched)) : std::nullopt;
+}
+
+bool LocalProcess::read_from_file(const Mapping& mapping, Address page, std::span<std::byte> into) {
+  const auto offset = static_cast<off_t>(mapping.offset + (raw(page) - raw(mapping.range.start)));
+  return std::ranges::any_of(paths_to(mapping), [&](const std::string& path) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_ino != mapping.inode)
+      return false;
+    const File file = File::open_for_reading(path);
+    return ::pread(file.descriptor(), into.data(), into.size(), offset) == std::ssize(into);
+  });
 }
 
 }  // namespace unpin

@@ -25,8 +25,9 @@ class LocalProcess final : public Target {
   std::vector<Registers> registers() override { return registers_; }
   std::vector<std::string> paths_to(const Mapping& mapping) const override;
   std::vector<AddressRange> touched_pages(AddressRange range) override;
-  std::optional<std::vector<AddressRange>> changeable_ranges(
-      std::span<const Mapping> mappings) override;
+  std::optional<std::vector<AddressRange>> pages_to_copy(
+      std::span<const AddressRange> ranges) override;
+  bool read_from_file(const Mapping& mapping, Address page, std::span<std::byte> into) override;
 
  private:
   pid_t pid_;

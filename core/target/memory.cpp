@@ -3,11 +3,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <atomic>
-#include <thread>
+#include <bit>
 #include <utility>
 
-#include "base/huge_pages.h"
+#include "base/parallel.h"
+#include "target/ranges.h"
 
 namespace unpin {
 namespace {
@@ -16,18 +16,6 @@ using platform::kPageSize;
 
 constexpr uint64_t kFetchSize = uint64_t{64} << 10U;
 constexpr uint64_t kPieceSize = uint64_t{4} << 20U;
-constexpr unsigned kMostThreads = 8;
-
-Address page_of(Address address) { return address - raw(address) % kPageSize; }
-
-/// The item of a sorted list whose range holds `address`.
-template <typename Items>
-auto* holding(Items& items, Address address) {
-  auto next = std::ranges::upper_bound(items, address, {},
-                                       [](const auto& item) { return item.range.start; });
-  const bool found = next != items.begin() && address < std::prev(next)->range.end;
-  return found ? &*std::prev(next) : nullptr;
-}
 
 struct Piece {
   Address start;
@@ -40,25 +28,14 @@ std::vector<Piece> split(std::span<const AddressRange> ranges, MirrorOf mirror_o
   std::vector<Piece> pieces;
   for (const AddressRange& range : ranges) {
     std::byte* mirror = mirror_of(range.start);
-    for (uint64_t done = 0; mirror != nullptr && done < range.size(); done += kPieceSize) {
-      pieces.push_back(
-          {range.start + done, {mirror + done, std::min(kPieceSize, range.size() - done)}});
+    for (Address start = range.start; mirror != nullptr && start < range.end;) {
+      const AddressRange piece{start, std::min(round_up(start + 1, kPieceSize), range.end)};
+      pieces.push_back({start, {mirror, piece.size()}});
+      mirror += piece.size();
+      start = piece.end;
     }
   }
   return pieces;
-}
-
-template <typename Work>
-void in_parallel(std::vector<Piece>& pieces, Work work) {
-  std::atomic<size_t> next = 0;
-  const auto drain = [&] {
-    for (size_t index = next++; index < pieces.size(); index = next++) work(pieces[index]);
-  };
-  std::vector<std::jthread> helpers;
-  for (unsigned i = 1; i < std::min(kMostThreads, std::thread::hardware_concurrency()); ++i) {
-    helpers.emplace_back(drain);
-  }
-  drain();
 }
 
 }  // namespace
@@ -67,52 +44,54 @@ Memory::Memory(Target& target, std::vector<Mapping> mappings) : target_(target) 
   reset(std::move(mappings));
 }
 
+// The kernel would free the pages on one core.
 Memory::~Memory() {
-  for (const auto* list : {&spans_, &retired_}) {
-    for (const Span& span : *list) {
-      if (span.mirror != nullptr) ::munmap(span.mirror, span.range.size());
-    }
-  }
+  if (!copy_ || total_size(copy_->copied) < 16 * kPieceSize) return;
+  const auto pieces = split(copy_->copied, [&](Address start) { return mirror_of(start); });
+  in_parallel(pieces.size(), [&](size_t index) {
+    ::madvise(pieces[index].mirror.data(), pieces[index].mirror.size(), MADV_DONTNEED);
+  });
 }
 
 void Memory::reset(std::vector<Mapping> mappings) {
   mappings_ = std::move(mappings);
   pages_ = {};
-  std::vector<Span> previous = std::exchange(spans_, {});
+  spans_.clear();
+  relocated_.clear();
   for (const Mapping& mapping : mappings_) {
-    if (!spans_.empty() && spans_.back().range.end == mapping.range.start) {
-      spans_.back().range.end = mapping.range.end;
-    } else {
+    if (spans_.empty() || spans_.back().range.end != mapping.range.start)
       spans_.push_back({mapping.range});
-    }
+    spans_.back().range.end = mapping.range.end;
   }
-  for (Span& span : spans_) {
-    Span* old = holding(previous, span.range.start);
-    if (old != nullptr && old->range.start == span.range.start &&
-        old->range.end == span.range.end) {
-      span.mirror = std::exchange(old->mirror, nullptr);
-    }
+}
+
+std::byte* Memory::reserve(AddressRange range) {
+  constexpr uint64_t kWidestMargin = uint64_t{1} << 30U;
+  auto room = std::ranges::find_if(reservations_, [&](const Reservation& each) {
+    return each.range.start <= range.start && range.end <= each.range.end;
+  });
+  if (room == reservations_.end()) {
+    const uint64_t margin = std::min(range.size() / 4, kWidestMargin);
+    const Address start = range.start - std::min(raw(range.start), margin);
+    const AddressRange wide{start - raw(start) % kHugePage,
+                            round_up(range.end + margin, kHugePage)};
+    room = reservations_.insert(room, {wide, ZeroPages(wide.size() + kHugePage)});
   }
-  // Unmapping takes time, and the target may be waiting: only let the kernel have the pages back.
-  for (const Span& old : previous) {
-    if (old.mirror == nullptr) continue;
-    ::madvise(old.mirror, old.range.size(), MADV_FREE);
-    retired_.push_back(old);
-  }
+  // Huge pages lie alike on both sides, so that no piece of a copy has a part of one.
+  std::byte* first = room->pages.data();
+  first += -std::bit_cast<uintptr_t>(first) % kHugePage;
+  return first + (raw(range.start) - raw(room->range.start));
 }
 
 std::byte* Memory::mirror_of(Address address) {
   Span* span = holding(spans_, address);
   if (span == nullptr) return nullptr;
-  if (span->mirror == nullptr) {
-    void* mirror = ::mmap(nullptr, span->range.size(), PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mirror == MAP_FAILED) {
-      failure_ = Error{"There is no address space left to copy the target's memory into.",
-                       "Raise `ulimit -v` for unpin, or free some memory."};
-      return nullptr;
-    }
-    span->mirror = static_cast<std::byte*>(mirror);
+  try {
+    if (span->mirror == nullptr) span->mirror = reserve(span->range);
+  } catch (const std::bad_alloc&) {
+    failure_ = Error{"There is no address space left to copy the target's memory into.",
+                     "Raise `ulimit -v` for unpin, or free some memory."};
+    return nullptr;
   }
   return span->mirror + (raw(address) - raw(span->range.start));
 }
@@ -129,15 +108,57 @@ bool Memory::fetch(Address page) {
   if (mirror == nullptr) return false;
   const auto covers = [&](AddressRange range) { return range.contains(page); };
   if (std::ranges::any_of(failed_copies_, covers)) return false;
-  if (copied_ && mapping->writable && mapping->file.empty()) {
+  if (const Payload* payload = copy_ ? holding(copy_->left_out, page) : nullptr)
+    return fetch_left_out(*payload, page, mirror);
+  if (fetch_unchanged(*mapping, page, mirror)) return true;
+  // Reading a library's page makes the process map it.
+  const bool is_alone = target_.is_local() && !mapping->file.empty();
+  return fetch_with_neighbours(is_alone ? AddressRange{page, page + kPageSize} : mapping->range,
+                               page, mirror);
+}
+
+/// Whether the process had not written to the page when it was stopped.
+bool Memory::is_unchanged(const Mapping& mapping, Address page) {
+  const AddressRange range{page, page + kPageSize};
+  if (mapping.writable) return copy_ && parts_within(range, copy_->copied).empty();
+  if (mapping.file.empty() || !target_.is_local()) return false;
+  const auto [entry, is_new] = relocated_.try_emplace(mapping.range.start);
+  if (is_new) entry->second = target_.touched_pages(mapping.range);
+  return parts_within(range, entry->second).empty();
+}
+
+bool Memory::is_as_in_file(Address address) {
+  const std::scoped_lock lock(fetching_);
+  const Mapping* mapping = holding(mappings_, address);
+  return mapping != nullptr && !mapping->file.empty() && is_unchanged(*mapping, page_of(address));
+}
+
+bool Memory::fetch_unchanged(const Mapping& mapping, Address page, std::byte* mirror) {
+  if (!is_unchanged(mapping, page)) return false;
+  if (mapping.file.empty()) {
     std::memset(mirror, 0, kPageSize);
-    publish(page, kPageSize, mirror);
-    return true;
+  } else if (!target_.read_from_file(mapping, page, {mirror, kPageSize})) {
+    return false;
   }
-  // Take the missing neighbours too, but never read a page twice: it may have changed.
+  publish(page, kPageSize, mirror);
+  return true;
+}
+
+bool Memory::fetch_left_out(const Payload& payload, Address page, std::byte* mirror) {
+  bool is_sound = fetch_with_neighbours({page, page + kPageSize}, page, mirror);
+  const View words(is_sound ? std::span(mirror, kPageSize) : std::span<std::byte>());
+  for (uint64_t offset = 0; is_sound && offset < kPageSize; offset += platform::kWord)
+    is_sound = words.word(offset) == 0 || !is_mapped(words.pointer(offset), 1);
+  if (!is_sound && (misjudged_.empty() || !misjudged_.back().contains(page)))
+    misjudged_.push_back(payload.range);
+  return bool(words);
+}
+
+// Never reads a page twice: it may have changed.
+bool Memory::fetch_with_neighbours(AddressRange limits, Address page, std::byte* mirror) {
   const Address block = page - raw(page) % kFetchSize;
-  const Address low = std::max(block, mapping->range.start);
-  const Address high = std::min(block + kFetchSize, mapping->range.end);
+  const Address low = std::max(block, limits.start);
+  const Address high = std::min(block + kFetchSize, limits.end);
   Address start = page;
   Address end = page + kPageSize;
   while (start > low && pages_.find(start - kPageSize) == nullptr) start = start - kPageSize;
@@ -162,13 +183,19 @@ bool Memory::is_mapped(Address address, uint64_t size) const {
 }
 
 std::vector<AddressRange> Memory::touched_pages(AddressRange range) {
-  if (!copied_) return target_.touched_pages(range);
-  std::vector<AddressRange> touched;
-  for (auto copy = std::ranges::upper_bound(*copied_, range.start, {}, &AddressRange::end);
-       copy != copied_->end() && copy->start < range.end; ++copy) {
-    touched.push_back({std::max(copy->start, range.start), std::min(copy->end, range.end)});
+  if (!copy_) return target_.touched_pages(range);
+  std::vector<AddressRange> touched = parts_within(range, copy_->copied);
+  for (const Payload& payload : copy_->left_out) {
+    if (!payload.is_filled)
+      std::ranges::copy(parts_within(range, {&payload.range, 1}), std::back_inserter(touched));
   }
+  std::ranges::sort(touched, {}, &AddressRange::start);
   return touched;
+}
+
+bool Memory::is_in_numbers(Address address) const {
+  const Payload* payload = copy_ ? holding(copy_->left_out, address) : nullptr;
+  return payload != nullptr && payload->is_filled;
 }
 
 std::vector<std::string> Memory::paths_to_file_at(Address address) const {
@@ -179,17 +206,22 @@ std::vector<std::string> Memory::paths_to_file_at(Address address) const {
 View Memory::load(Address address, uint64_t size) {
   if (size == 0 || !is_mapped(address, size)) return {};
   for (Address page = page_of(address); page < address + size; page = page + kPageSize) {
+    if (pages_.find(page) != nullptr) continue;
+    const std::scoped_lock lock(fetching_);
     if (pages_.find(page) == nullptr && !fetch(page)) return {};
   }
-  return View({mirror_of(address), size});
+  return View({pages_.find(address) + raw(address) % kPageSize, size});
 }
 
 std::string Memory::c_string(Address address, size_t limit) {
   std::string text;
   while (text.size() < limit) {
-    const char next = get<char>(address + text.size());
-    if (next == '\0') break;
-    text += next;
+    const Address next = address + text.size();
+    const uint64_t room = std::min(limit - text.size(), kPageSize - raw(next) % kPageSize);
+    const std::string_view rest = view(next, room).text();
+    const std::string_view part = rest.substr(0, rest.find('\0'));
+    text += part;
+    if (part.size() < room) break;
   }
   return text;
 }
@@ -200,17 +232,19 @@ void Memory::prepare(std::span<const AddressRange> ranges) {
     if (mirror != nullptr) prefer_huge_pages(mirror, range.size());
   }
   std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
-  in_parallel(pieces, [](Piece& piece) {
-    for (size_t offset = 0; offset < piece.mirror.size(); offset += kPageSize)
-      piece.mirror[offset] = {};
+  in_parallel(pieces.size(), [&](size_t index) {
+    const std::span<std::byte> mirror = pieces[index].mirror;
+    if (fault_in(mirror.data(), mirror.size())) return;
+    for (size_t offset = 0; offset < mirror.size(); offset += kPageSize) mirror[offset] = {};
   });
   pages_ = {};
 }
 
-void Memory::copy(std::span<const AddressRange> ranges) {
-  std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
-  in_parallel(pieces,
-              [&](Piece& piece) { piece.copied = target_.read(piece.start, piece.mirror); });
+void Memory::copy(CopyPlan plan) {
+  std::vector<Piece> pieces = split(plan.copied, [&](Address start) { return mirror_of(start); });
+  in_parallel(pieces.size(), [&](size_t index) {
+    pieces[index].copied = target_.read(pieces[index].start, pieces[index].mirror);
+  });
   for (const Piece& piece : pieces) {
     if (!piece.copied) {
       failure_ = piece.copied.error();
@@ -221,7 +255,7 @@ void Memory::copy(std::span<const AddressRange> ranges) {
       failed_copies_.push_back({piece.start + *piece.copied, piece.start + piece.mirror.size()});
     }
   }
-  copied_.emplace(ranges.begin(), ranges.end());
+  copy_ = std::move(plan);
 }
 
 }  // namespace unpin

@@ -15,8 +15,6 @@ namespace {
 
 using platform::kPageSize;
 
-constexpr uint64_t kSmallestReservation = uint64_t{1} << 30U;
-
 // PAGEMAP_SCAN, of Linux 6.7, which older headers lack.
 struct ScanRequest {
   uint64_t size = sizeof(ScanRequest);
@@ -34,26 +32,26 @@ struct ScanRegion {
 }  // namespace
 
 PageMap::PageMap(pid_t pid, uint64_t most_listed)
-    : file_(File::open_for_reading(proc_path(pid, "pagemap"))), left_to_list_(most_listed) {}
+    : file_(File::open_for_reading(proc_path(pid, "pagemap"))), most_listed_(most_listed) {}
 
 bool PageMap::add_touched(AddressRange range, std::vector<AddressRange>& touched) {
   const size_t before = touched.size();
-  if (range.size() >= kSmallestReservation && scan(range, touched)) return true;
+  if (scan(range, touched)) return true;
   touched.resize(before);
-  if (range.size() > left_to_list_) return false;
-  left_to_list_ -= range.size();
-  return list(range, touched);
+  return (listed_ += range.size()) <= most_listed_ && list(range, touched);
 }
 
 /// Skips what has no page table at no cost.
 bool PageMap::scan(AddressRange range, std::vector<AddressRange>& touched) const {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 3U;
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 3U, kOfFile = 4;
   std::array<ScanRegion, 256> regions{};
   for (Address next = range.start; next < range.end;) {
     ScanRequest request{.start = next,
                         .end = range.end,
                         .regions = std::bit_cast<uint64_t>(regions.data()),
                         .most_regions = regions.size(),
+                        .inverted = kOfFile,
+                        .all_of = kOfFile,
                         .any_of = kPresentOrSwapped};
     const int count = ::ioctl(file_.descriptor(), _IOWR('f', 16, ScanRequest), &request);
     if (count < 0 || request.stopped_at <= next) return false;
@@ -65,7 +63,7 @@ bool PageMap::scan(AddressRange range, std::vector<AddressRange>& touched) const
 }
 
 bool PageMap::list(AddressRange range, std::vector<AddressRange>& touched) const {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62U;
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62U, kOfFile = uint64_t{1} << 61U;
   constexpr uint64_t kBatch = 16384;
   const size_t first = touched.size();
   std::vector<uint64_t> entries;
@@ -75,7 +73,7 @@ bool PageMap::list(AddressRange range, std::vector<AddressRange>& touched) const
     const auto offset = static_cast<off_t>(raw(page) / kPageSize * sizeof(uint64_t));
     if (::pread(file_.descriptor(), entries.data(), bytes, offset) != bytes) return false;
     for (const uint64_t entry : entries) {
-      if ((entry & kPresentOrSwapped) != 0) {
+      if ((entry & kPresentOrSwapped) != 0 && (entry & kOfFile) == 0) {
         if (touched.size() == first || touched.back().end != page) touched.push_back({page, page});
         touched.back().end = page + kPageSize;
       }

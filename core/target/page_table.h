@@ -1,33 +1,35 @@
 #pragma once
 
-#include <array>
+#include <atomic>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
+#include "base/huge_pages.h"
 #include "base/ids.h"
 #include "target/platform.h"
 
 namespace unpin {
 
-/// A pointer for each page of the target's address space, found in two loads and no hashing.
+/// A pointer for each page of the target's address space, found in two loads and no hashing. One
+/// thread may set while others find.
 template <typename T>
 class PageTable {
  public:
   T* find(Address address) const {
     const uint64_t page = raw(address) >> platform::kPageBits;
     if (page >> kLeafBits >= kLeaves) return nullptr;
-    const Leaf* leaf = leaves_[page >> kLeafBits].get();
-    return leaf == nullptr ? nullptr : (*leaf)[page % kLeafPages];
+    T** leaf = load(root_.data<T**>()[page >> kLeafBits]);
+    return leaf == nullptr ? nullptr : load(leaf[page % kLeafPages]);
   }
 
   /// Does nothing for an address outside user space.
   void set(Address address, T* value) {
     const uint64_t page = raw(address) >> platform::kPageBits;
     if (page >> kLeafBits >= kLeaves) return;
-    std::unique_ptr<Leaf>& leaf = leaves_[page >> kLeafBits];
-    if (!leaf) leaf = std::make_unique<Leaf>();
-    (*leaf)[page % kLeafPages] = value;
+    T**& leaf = root_.data<T**>()[page >> kLeafBits];
+    if (leaf == nullptr)
+      store(leaf, leaves_.emplace_back(kLeafPages * platform::kWord).template data<T*>());
+    store(leaf[page % kLeafPages], value);
   }
 
  private:
@@ -35,9 +37,18 @@ class PageTable {
   static constexpr uint64_t kLeafPages = uint64_t{1} << kLeafBits;
   static constexpr uint64_t kLeaves = uint64_t{1}
                                       << (platform::kAddressBits - platform::kPageBits - kLeafBits);
-  using Leaf = std::array<T*, kLeafPages>;
 
-  std::vector<std::unique_ptr<Leaf>> leaves_{kLeaves};
+  template <typename Pointer>
+  static Pointer load(Pointer& slot) {
+    return std::atomic_ref(slot).load(std::memory_order_acquire);
+  }
+  template <typename Pointer>
+  static void store(Pointer& slot, Pointer value) {
+    std::atomic_ref(slot).store(value, std::memory_order_release);
+  }
+
+  ZeroPages root_{kLeaves * platform::kWord};
+  std::vector<ZeroPages> leaves_;
 };
 
 }  // namespace unpin

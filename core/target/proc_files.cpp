@@ -49,19 +49,21 @@ std::vector<Mapping> parse_maps(std::string_view maps) {
     std::istringstream fields(line);
     uint64_t start = 0;
     uint64_t end = 0;
-    uint64_t offset = 0;
     char dash = 0;
     std::string access;
-    std::string skipped;
-    std::string file;
-    fields >> std::hex >> start >> dash >> end >> access >> offset >> skipped >> skipped;
+    std::string device;
+    Mapping mapping;
+    fields >> std::hex >> start >> dash >> end >> access >> mapping.offset >> device >> std::dec >>
+        mapping.inode;
     if (!fields || access.size() != 4 || access[0] != 'r' || access[3] != 'p') continue;
-    std::getline(fields >> std::ws, file);
+    std::getline(fields >> std::ws, mapping.file);
     // The list of a running process can change while it is read, and then repeat a range.
     const bool in_order = mappings.empty() || raw(mappings.back().range.end) <= start;
-    if (!is_plain_memory(file) || !in_order || start >= end) continue;
-    if (file.starts_with('[')) file.clear();
-    mappings.push_back({{Address{start}, Address{end}}, access[1] == 'w', std::move(file), offset});
+    if (!is_plain_memory(mapping.file) || !in_order || start >= end) continue;
+    if (mapping.file.starts_with('[')) mapping.file.clear();
+    mapping.range = {Address{start}, Address{end}};
+    mapping.writable = access[1] == 'w';
+    mappings.push_back(std::move(mapping));
   }
   return mappings;
 }

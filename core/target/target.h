@@ -33,6 +33,7 @@ struct Mapping {
   bool writable = false;
   std::string file;     // empty for anonymous memory
   uint64_t offset = 0;  // in the file
+  uint64_t inode = 0;   // 0 when it is not known
 };
 
 /// What a stopped thread holds outside memory.
@@ -89,11 +90,17 @@ class Target {
   /// The parts of `range` that may differ from zero, or from their file.
   virtual std::vector<AddressRange> touched_pages(AddressRange range) { return {range}; }
 
-  /// The parts of `mappings` that the target may change and that hold data, when copying all of
-  /// them is affordable. A target that answers may be read from several threads at once.
-  virtual std::optional<std::vector<AddressRange>> changeable_ranges(
-      std::span<const Mapping> /*mappings*/) {
+  /// The same for many ranges, joined where they meet, if a copy of those parts is the quickest way
+  /// to read the target. One that answers may be read from several threads at once.
+  virtual std::optional<std::vector<AddressRange>> pages_to_copy(
+      std::span<const AddressRange> /*ranges*/) {
     return std::nullopt;
+  }
+
+  /// Reads a page of `mapping` from its file, which leaves the process's own memory as it is.
+  virtual bool read_from_file(const Mapping& /*mapping*/, Address /*page*/,
+                              std::span<std::byte> /*into*/) {
+    return false;
   }
 };
 

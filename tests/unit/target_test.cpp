@@ -51,7 +51,7 @@ TEST(Memory, AfterACopyLaterWritesAreNotSeen) {
   FakeTarget target;
   Memory memory(target, *target.mappings());
   const AddressRange touched{kStart + kPageSize, kStart + 2 * kPageSize};
-  memory.copy(std::span(&touched, 1));
+  memory.copy({{touched}});
   std::ranges::fill(target.bytes, 2);
   EXPECT_EQ(memory.get<uint8_t>(touched.start), 1);
   EXPECT_EQ(memory.get<uint8_t>(touched.end), 0);

@@ -1,0 +1,34 @@
+#include "target/ranges.h"
+
+namespace unpin {
+
+std::vector<AddressRange> joined(std::span<const AddressRange> ranges) {
+  std::vector<AddressRange> runs;
+  for (const AddressRange& range : ranges) {
+    if (runs.empty() || runs.back().end != range.start) runs.push_back(range);
+    runs.back().end = range.end;
+  }
+  return runs;
+}
+
+std::vector<AddressRange> parts_within(AddressRange whole, std::span<const AddressRange> ranges) {
+  std::vector<AddressRange> parts;
+  for (auto range = std::ranges::upper_bound(ranges, whole.start, {}, &AddressRange::end);
+       range != ranges.end() && range->start < whole.end; ++range) {
+    parts.push_back({std::max(range->start, whole.start), std::min(range->end, whole.end)});
+  }
+  return parts;
+}
+
+std::vector<AddressRange> parts_between(AddressRange whole, std::span<const AddressRange> ranges) {
+  std::vector<AddressRange> parts;
+  Address start = whole.start;
+  for (const AddressRange& covered : parts_within(whole, ranges)) {
+    if (start < covered.start) parts.push_back({start, covered.start});
+    start = covered.end;
+  }
+  if (start < whole.end) parts.push_back({start, whole.end});
+  return parts;
+}
+
+}  // namespace unpin
