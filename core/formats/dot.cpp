@@ -1,14 +1,10 @@
 #include "formats/dot.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <map>
-#include <set>
 
 #include "base/text.h"
+#include "formats/selection.h"
 #include "formats/wording.h"
 
 namespace unpin {
@@ -16,7 +12,11 @@ namespace {
 
 constexpr size_t kLongestLine = 110;
 constexpr size_t kCaptionWidth = 64;
-constexpr std::string_view kCycleColour = "#c2570c", kCutColour = "#c81e1e";
+constexpr std::string_view kStart = R"(digraph unpin {
+  graph [fontname="Helvetica", fontsize=12, labeljust=l, nodesep=0.4, ranksep=0.3, pad=0.15];
+  node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", fillcolor=white, color="#4b5563", margin="0.16,0.08"];
+  edge [fontname="Helvetica", fontsize=11, color="#4b5563"];
+)";
 
 /// Lines as one quoted label. Graphviz expands backslashes and entities even in plain labels.
 std::string label(const std::vector<std::string>& lines, std::string_view line_end = "\\n") {
@@ -32,9 +32,7 @@ std::string label(const std::vector<std::string>& lines, std::string_view line_e
 
 std::string caption(const Snapshot& snapshot, const Finding& finding, size_t number) {
   std::vector<std::string> lines{
-      fmt::format("#{} {}  {}", number,
-                  absl::AsciiStrToUpper(std::string(to_string(finding.verdict))),
-                  amount_of(snapshot, finding)),
+      fmt::format("#{} {}  {}", number, verdict_of(finding), amount_of(snapshot, finding)),
       nature_of(snapshot, finding)};
   if (!finding.fixes.empty()) {
     const Fix& fix = finding.fixes.front();
@@ -50,110 +48,76 @@ std::string caption(const Snapshot& snapshot, const Finding& finding, size_t num
   return label(lines, "\\l");
 }
 
-/// The nodes and edges of a finding's traces, each once.
-class Box {
- public:
-  Box(const Snapshot& snapshot, const Finding& finding, size_t number)
-      : snapshot_(snapshot), number_(number) {
-    for (const Trace& trace : finding.traces) {
-      if (trace.from != Trace::From::Cycle) starts_[trace.start] = trace.from;
-      add_node(trace.start);
-      for (const Hop& hop : trace.cycle) add_hop(hop, true);
-      for (const Hop& hop : trace.path) add_hop(hop, false);
-    }
+std::string style_of(Picture::Node::Look look) {
+  using enum Picture::Node::Look;
+  switch (look) {
+    case Buffer: return R"(, shape=box3d, style=filled, fillcolor="#dbeafe", color="#1d4ed8")";
+    case InCycle:
+      return fmt::format(R"(, fillcolor="#ffedd5", color="{}", penwidth=2)", Picture::kCycleColour);
+    case Start: return R"(, fillcolor="#e5e7eb", peripheries=2)";
+    case Plain: break;
   }
+  return "";
+}
 
-  std::string statements() const {
-    std::string text;
-    for (const NodeId node : nodes_) text += node_statement(node);
-    for (const auto& [hop, in_cycle] : hops_) text += edge_statement(hop, in_cycle);
-    return text;
-  }
-
- private:
-  void add_node(NodeId node) {
-    if (std::ranges::find(nodes_, node) == nodes_.end()) nodes_.push_back(node);
-  }
-
-  void add_hop(const Hop& hop, bool in_cycle) {
-    add_node(hop.to);
-    if (in_cycle) in_cycle_.insert(hop.to);
-    const auto known = std::ranges::find_if(
-        hops_, [&](const auto& other) { return other.first.edge == hop.edge; });
-    if (known == hops_.end()) {
-      hops_.emplace_back(hop, in_cycle);
-    } else {
-      known->first.is_cut |= hop.is_cut;
-      known->second |= in_cycle;
-    }
-  }
-
-  std::string id(NodeId node) const {
-    return fmt::format("f{}n{}", number_, std::ranges::find(nodes_, node) - nodes_.begin());
-  }
-
-  std::string node_statement(NodeId node) const {
-    std::string role;
-    std::string style;
-    if (buffer_behind(snapshot_, node) != nullptr) {
-      style = R"(shape=box3d, style=filled, fillcolor="#dbeafe", color="#1d4ed8")";
-    } else if (in_cycle_.contains(node)) {
-      style = fmt::format(R"(fillcolor="#ffedd5", color="{}", penwidth=2)", kCycleColour);
-    }
-    if (const auto start = starts_.find(node); start != starts_.end()) {
-      role = start->second == Trace::From::Root ? "(root)" : role_of_native_start(snapshot_, node);
-      if (style.empty()) style = R"(fillcolor="#e5e7eb", peripheries=2)";
-    }
-    return fmt::format("    {} [label={}{}{}];\n", id(node),
-                       label({describe_node(snapshot_, node), note_on(snapshot_, node), role}),
-                       style.empty() ? "" : ", ", style);
-  }
-
-  std::string edge_statement(const Hop& hop, bool in_cycle) const {
-    const Label& own = snapshot_.label(hop.edge);
-    std::string style;
-    if (hop.is_cut) {
-      style = fmt::format(
+std::string style_of(Picture::Edge::Look look) {
+  using enum Picture::Edge::Look;
+  switch (look) {
+    case Cut:
+      return fmt::format(
           R"(, color="{0}", fontcolor="{0}", fontname="Helvetica-Bold", fontsize=12, penwidth=3, style=dashed)",
-          kCutColour);
-    } else if (in_cycle) {
-      style = fmt::format(R"(, color="{0}", fontcolor="{0}", penwidth=2)", kCycleColour);
-    } else if (own.flags.has(LabelFlag::Inferred) || own.strength != Strength::Strong) {
-      style = ", style=dotted";
-    }
-    const std::string name =
-        fmt::format("  {}{}  ", hop.is_cut ? "✂ " : "", describe_hop(snapshot_, hop));
-    return fmt::format("    {} -> {} [label={}{}];\n", id(hop.from), id(hop.to), label({name}),
-                       style);
+          Picture::kCutColour);
+    case InCycle:
+      return fmt::format(R"(, color="{0}", fontcolor="{0}", penwidth=2)", Picture::kCycleColour);
+    case Uncertain: return ", style=dotted";
+    case Plain: break;
   }
+  return "";
+}
 
-  const Snapshot& snapshot_;
-  size_t number_;
-  std::vector<NodeId> nodes_;
-  std::vector<std::pair<Hop, bool>> hops_;
-  std::set<NodeId> in_cycle_;
-  std::map<NodeId, Trace::From> starts_;
-};
+std::string statements(const Picture& picture, size_t number) {
+  std::string text;
+  for (size_t index = 0; index < picture.nodes.size(); ++index) {
+    const Picture::Node& node = picture.nodes[index];
+    text += fmt::format("    f{}n{} [label={}{}];\n", number, index, label(node.lines()),
+                        style_of(node.look));
+  }
+  for (const Picture::Edge& edge : picture.edges) {
+    text += fmt::format("    f{0}n{1} -> f{0}n{2} [label={3}{4}];\n", number, edge.from, edge.to,
+                        label({"  " + edge.name + "  "}), style_of(edge.look));
+  }
+  return text;
+}
+
+std::string warning_statement(std::span<const std::string> warnings) {
+  if (warnings.empty()) return "";
+  std::vector<std::string> lines;
+  for (const std::string& warning : warnings)
+    std::ranges::move(wrap("Warning: " + warning, kCaptionWidth), std::back_inserter(lines));
+  return fmt::format(R"(  warnings [label={}, shape=note, style=filled, fillcolor="#fef9c3"];{})",
+                     label(lines, "\\l"), '\n');
+}
 
 }  // namespace
 
-std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings,
-                   size_t first_number) {
-  std::string text = R"(digraph unpin {
-  graph [fontname="Helvetica", fontsize=12, labeljust=l, nodesep=0.4, ranksep=0.3, pad=0.15];
-  node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", fillcolor=white, color="#4b5563", margin="0.16,0.08"];
-  edge [fontname="Helvetica", fontsize=11, color="#4b5563"];
-)";
+std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings, size_t first_number,
+                   std::span<const std::string> warnings) {
+  std::string text(kStart);
   if (findings.empty()) text += "  none [label=\"No findings\"];\n";
   size_t number = first_number;
   for (const Finding& finding : findings) {
     text += fmt::format(
         "  subgraph cluster_{} {{\n    label={};\n    color=\"#9ca3af\"; style=rounded; "
         "margin=16;\n{}  }}\n",
-        number, caption(snapshot, finding, number), Box(snapshot, finding, number).statements());
+        number, caption(snapshot, finding, number),
+        statements(picture_of(snapshot, finding), number));
     ++number;
   }
-  return text + "}\n";
+  return text + warning_statement(warnings) + "}\n";
+}
+
+std::string to_dot(const Picture& picture) {
+  return fmt::format("{}{}}}\n", kStart, statements(picture, 1));
 }
 
 }  // namespace unpin
