@@ -4,7 +4,7 @@
 
 namespace unpin {
 
-/// For help: "dot, svg, png or pdf".
+/// For help: "html, md, ... or pdf".
 std::string export_formats();
 
 Result<ExitStatus> run_export(const Request& request, Host& host);

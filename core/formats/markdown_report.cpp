@@ -1,51 +1,72 @@
 #include "formats/markdown_report.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "formats/growth_wording.h"
+#include "formats/markdown_text.h"
+#include "formats/mermaid.h"
 #include "formats/text_report.h"
 #include "formats/wording.h"
 
 namespace unpin {
 namespace {
 
-std::string escaped(std::string_view text) {
-  constexpr std::string_view kMarkup = "\\`*_[]<>&~|#$@!";
-  std::string result;
-  for (const char letter : text) {
-    if (kMarkup.find(letter) != std::string_view::npos) result += '\\';
-    result += letter;
+using markdown::code;
+using markdown::code_block;
+using markdown::escaped;
+
+std::string opening(const Snapshot& snapshot, const Finding& finding, std::string_view number) {
+  std::string nature = nature_of(snapshot, finding);
+  if (finding.growth) {
+    for (const std::string& line : describe_growth(finding)) nature += " · " + line;
   }
-  return result;
+  return fmt::format("### {}{}: {}\n\n{}", number, verdict_of(finding),
+                     escaped(amount_of(snapshot, finding)), escaped(nature));
 }
 
-/// A run of backticks that `text` does not have.
-std::string fence_for(std::string_view text, size_t shortest) {
-  std::string fence(shortest, '`');
-  while (text.find(fence) != std::string_view::npos) fence += '`';
-  return fence;
-}
-
-std::string code(std::string_view text) {
-  const std::string fence = fence_for(text, 1);
-  return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 ? " " : "", text);
-}
-
-std::string fix_to_markdown(size_t number, const Fix& fix) {
-  std::vector<std::string> labels;
-  labels.reserve(fix.edges.size());
-  for (const FixEdge& edge : fix.edges) labels.push_back(code(edge.edges.label));
-  std::string text =
-      fmt::format("\n**Fix {}{}**{}{}\n\n{}\n", number,
-                  fix.frees_bytes == 0 ? "" : " frees " + format_bytes(fix.frees_bytes),
-                  labels.empty() ? "" : ": ", fmt::join(labels, " and "), escaped(fix.advice));
-  const std::vector<Location> sites = fix.sites();
-  if (!sites.empty()) text += "\n";
-  for (const Location& site : sites) text += fmt::format("- {}\n", code(short_location(site)));
+std::string fixes(const Finding& finding) {
+  std::string text;
+  for (size_t index = 0; index < finding.fixes.size(); ++index) {
+    const Fix& fix = finding.fixes[index];
+    text += fmt::format("\n{}\n\n{}\n", markdown_heading_of(index + 1, fix), escaped(fix.advice));
+    const std::vector<Location> sites = fix.sites();
+    if (!sites.empty()) text += "\n";
+    for (const Location& site : sites) text += fmt::format("- {}\n", code(short_location(site)));
+  }
   return text;
+}
+
+std::string warnings(std::span<const std::string> warnings) {
+  std::string text;
+  for (const std::string& warning : warnings)
+    text += fmt::format("\n> **Warning:** {}\n", escaped(warning));
+  return text;
+}
+
+std::string devices(const Selection& selection) {
+  if (selection.report.devices.empty()) return "\nNo tensor or other buffer was found.\n";
+  std::string text = "\n| Device | Buffers | Size | Leaked |\n|---|--:|--:|--:|\n";
+  for (const auto& [total, leaked] : selection.report.devices) {
+    text +=
+        fmt::format("| {} | {} | {} | {} |\n", escaped(selection.snapshot.strings[total.device]),
+                    format_count(total.buffers), format_bytes(total.bytes), format_bytes(leaked));
+  }
+  return text;
+}
+
+std::string section(const Snapshot& snapshot, const Finding& finding, size_t number) {
+  // A code host would link "#1" to an issue.
+  std::string text =
+      fmt::format("\n{} · signature {}\n", opening(snapshot, finding, fmt::format("{}. ", number)),
+                  code(finding.signature));
+  if (!finding.traces.empty()) {
+    text += fmt::format("\n{}\n<details><summary>As text</summary>\n\n{}\n</details>\n",
+                        code_block("mermaid", to_mermaid(picture_of(snapshot, finding))),
+                        code_block("text", traces_to_text(snapshot, finding)));
+  }
+  return text + fixes(finding);
 }
 
 }  // namespace
@@ -56,21 +77,30 @@ std::string versions_of(const ProcessInfo& process) {
   return text;
 }
 
+std::string markdown_heading_of(size_t number, const Fix& fix) {
+  std::vector<std::string> labels;
+  labels.reserve(fix.edges.size());
+  for (const FixEdge& edge : fix.edges) labels.push_back(code(edge.edges.label));
+  return fmt::format("**{}**{}{}", heading_of(number, fix), labels.empty() ? "" : ": ",
+                     fmt::join(labels, " and "));
+}
+
 std::string to_markdown(const Snapshot& snapshot, const Finding& finding) {
-  const std::string traces = traces_to_text(snapshot, finding);
-  std::string nature = nature_of(snapshot, finding);
-  if (finding.growth) {
-    for (const std::string& line : describe_growth(finding)) nature += " · " + line;
-  }
-  std::string text = fmt::format("### {0}: {1}\n\n{2}\n\n{3}text\n{4}{3}\n",
-                                 absl::AsciiStrToUpper(std::string(to_string(finding.verdict))),
-                                 escaped(amount_of(snapshot, finding)), escaped(nature),
-                                 fence_for(traces, 3), traces);
-  for (size_t index = 0; index < finding.fixes.size(); ++index)
-    text += fix_to_markdown(index + 1, finding.fixes[index]);
-  return text +
-         fmt::format("\nFound by unpin in {}{}.\n", escaped(versions_of(snapshot.process)),
+  return fmt::format("{}\n\n{}{}{}\nFound by unpin in {}{}.\n", opening(snapshot, finding, ""),
+                     code_block("text", traces_to_text(snapshot, finding)), fixes(finding),
+                     warnings(snapshot.process.warnings), escaped(versions_of(snapshot.process)),
                      finding.signature.empty() ? "" : "; signature " + code(finding.signature));
+}
+
+std::string to_markdown(const Selection& selection) {
+  const Snapshot& snapshot = selection.snapshot;
+  std::string text =
+      fmt::format("## {}\n\nFound by unpin in {}, among {}.\n", headline_of(selection.report),
+                  escaped(versions_of(snapshot.process)), counted(snapshot.node_count(), "object"));
+  text += warnings(selection.report.warnings) + devices(selection);
+  for (const size_t number : selection.numbers)
+    text += section(snapshot, selection.finding(number), number);
+  return fmt::format("{}\n---\n\n{}\n", text, fmt::join(closing_remarks(selection), " "));
 }
 
 }  // namespace unpin
