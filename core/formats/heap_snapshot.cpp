@@ -77,8 +77,9 @@ std::vector<Heading> headings_of(const Selection& selection) {
          .members = {first, first + std::min(kBookmarksOfFinding, finding.targets.size())},
          .holds = false});
   }
+  const uint32_t warnings = add(0, {.name = "(Warnings)"});
   for (const std::string& warning : selection.report.warnings)
-    add(0, {.name = "Warning: " + warning, .is_warning = true});
+    add(warnings, {.name = "Warning: " + warning, .is_warning = true});
   return headings;
 }
 
@@ -159,10 +160,11 @@ class Stream {
 
   void write_nodes() {
     chrome::Ids ids;
-    // DevTools' summary leaves out what has no size, and a warning must be seen.
+    // DevTools' summary names only objects that have a size, and a warning must be seen there.
     for (const Heading& heading : headings_) {
-      node({NodeType::Synthetic, names_.intern(heading.name)}, ids.fresh(),
-           uint64_t{heading.is_warning}, heading.headings.size() + heading.members.size());
+      const NodeType type = heading.is_warning ? NodeType::Object : NodeType::Synthetic;
+      node({type, names_.intern(heading.name)}, ids.fresh(), uint64_t{heading.is_warning},
+           heading.headings.size() + heading.members.size());
     }
     for (const NodeId each : snapshot_.nodes()) {
       node(names_.of(each), ids.at(snapshot_.address[each]), snapshot_.size[each],

@@ -74,9 +74,9 @@ Html fix_of(const Snapshot& snapshot, const Fix& fix, size_t number) {
 /// As an image, in which nothing can run.
 Html graph_of(const std::string& svg) {
   if (svg.empty()) return {};
-  return html(R"(<details class="graph"><summary>As one graph</summary><div>)"
+  return html(R"(<details class="graph"><summary>As one graph</summary>)"
               R"(<img alt="The same traces as a graph" src="data:image/svg+xml;base64,{}">)"
-              "</div></details>",
+              "</details>",
               absl::Base64Escape(svg));
 }
 
@@ -103,6 +103,7 @@ Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t numbe
   Html fixes;
   for (size_t index = 0; index < finding.fixes.size(); ++index)
     fixes += fix_of(snapshot, finding.fixes[index], index + 1);
+  if (finding.fixes.empty()) fixes = html("<p>unpin has no fix to offer for this one.</p>");
   // An ordinary owner needs no proof, so it starts closed.
   return html(R"(<details class="finding {0}"{2}>
 <summary><span class="number">#{1}</span> {3} <h3>{4}</h3> <span class="nature">{5}</span></summary>

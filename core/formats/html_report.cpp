@@ -140,7 +140,7 @@ Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
                                counted(list.unlisted.buffers, "further buffer"),
                                format_bytes(list.unlisted.bytes));
   return html(R"(<h2>Buffers</h2><div class="table" id="buffers"><table>
-<tr><th class="size">Size<th>Device<th>What<th>Owner<th>Address
+<tr><th class="size">Size<th>Device<th class="what">What<th>Owner<th>Address
 {}</table></div>{})",
               rows, rest);
 }

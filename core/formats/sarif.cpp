@@ -11,6 +11,7 @@
 #include "formats/markdown_report.h"
 #include "formats/markdown_text.h"
 #include "formats/picture.h"
+#include "formats/site_path.h"
 #include "formats/text_report.h"
 #include "formats/wording.h"
 
@@ -148,16 +149,16 @@ class Results {
   }
 
   bool is_in_project(const Location& place) const {
-    const std::optional<fs::path> relative = within_root(place.file);
+    const std::optional<fs::path> relative = within_root(path_of(place));
     return relative && relative->native().find("-packages/") == std::string::npos;
   }
 
   Json location_json(const Location& place) const {
-    const std::optional<fs::path> relative = within_root(place.file);
+    const std::optional<fs::path> relative = within_root(path_of(place));
     Json physical = {
         {"artifactLocation",
          relative ? Json{{"uri", percent_encoded(relative->native())}, {"uriBaseId", kRootId}}
-                  : Json{{"uri", "file://" + percent_encoded(place.file)}}}};
+                  : Json{{"uri", "file://" + percent_encoded(path_of(place))}}}};
     if (place.line != 0) physical["region"] = {{"startLine", place.line}};
     return {{"physicalLocation", physical}};
   }

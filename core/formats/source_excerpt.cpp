@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/source_text.h"
 #include "base/text.h"
+#include "formats/site_path.h"
 
 namespace unpin {
 namespace {
@@ -24,15 +25,16 @@ Result<std::vector<SourceLine>> source_around(const Location& site, uint64_t cap
   // relative name is from the target's folder, which is not known.
   if (!site.file.ends_with(".py") || !site.file.starts_with('/'))
     return fail("The source is shown only for a .py file with a full path.", "");
+  const std::string path = path_of(site);
   struct stat status{};
-  if (::stat(site.file.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
     return fail("This file was not found where the report was written.", "");
   if (status.st_size > kLargestFile) return fail("This file is too large to show.", "");
   if (std::cmp_greater(status.st_mtime, captured_at))
     return fail("This file has changed since the snapshot was taken.", "");
 
   std::vector<SourceLine> lines;
-  const std::string source = decode_python_source(read_or_empty(site.file));
+  const std::string source = decode_python_source(read_or_empty(path));
   uint32_t number = 0;
   for (const auto line : absl::StrSplit(absl::StripSuffix(source, "\n"), '\n')) {
     if (++number > site.line + kNeighbours) break;

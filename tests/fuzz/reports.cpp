@@ -1,8 +1,11 @@
 #include "advice/advice.h"
 #include "base/text.h"
 #include "formats/dot.h"
+#include "formats/heap_snapshot.h"
+#include "formats/html_finding.h"
 #include "formats/json_report.h"
 #include "formats/markdown_report.h"
+#include "formats/sarif.h"
 #include "formats/text_report.h"
 #include "fuzz/targets.h"
 
@@ -20,10 +23,17 @@ void report_on(const Snapshot& snapshot) {
   print(leaks);
   print(list_buffers(study, 0, 50));
   to_dot(snapshot, leaks.findings);
-  if (!leaks.findings.empty()) to_markdown(snapshot, leaks.findings.front());
+  if (!leaks.findings.empty()) {
+    const Selection first{snapshot, leaks, {1}};
+    to_markdown(snapshot, leaks.findings.front());
+    to_markdown(first);
+    to_sarif(first, "/project", "0");
+    finding_card(snapshot, leaks.findings.front(), 1, "");
+  }
   // These start again from the whole heap, and a large one would take most of the time.
   constexpr uint32_t kSmallHeap = 2000;
   if (snapshot.buffers.empty() || snapshot.node_count() > kSmallHeap) return;
+  write_heap_snapshot({snapshot, leaks, {}}, [](std::string_view) { return true; }, progress);
   const std::string subject = format_address(snapshot.address[snapshot.buffers.front().node]);
   if (Result<WhyReport> holders = why(snapshot, subject, {}, 5, progress)) {
     advise(snapshot, holders->findings);
