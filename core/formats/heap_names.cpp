@@ -23,6 +23,10 @@ uint32_t Names::intern(std::string text) {
 }
 
 NodeName Names::of(NodeId node) {
+  // It is the module's dict that keeps its globals alive, and there are thousands of plain dicts.
+  if (const NodeId whole = snapshot_.unfolded(node);
+      whole != node && snapshot_.shape(whole) == Shape::Module)
+    return {NodeType::Object, intern("globals of " + describe_node(snapshot_, whole))};
   switch (snapshot_.shape(node)) {
     case Shape::Function: return {NodeType::Closure, intern(describe_node(snapshot_, node))};
     case Shape::Code: return {NodeType::Code, intern(describe_node(snapshot_, node))};

@@ -300,7 +300,9 @@ def test_the_page_keeps_names_as_text(hostile, open_page):
     assert WARNING in texts(page, "[role=alert]")[0]
     assert page.locator("script, img:not(.graph img)").count() == 0
     assert all(page.evaluate("[...document.images].map((image) => image.naturalWidth)"))
-    assert set(texts(page, "mark")) >= {f"  self.me{n} = self  # <script>" for n in range(len(NAMES))}
+    assert set(texts(page, "mark")) >= {
+        f"  self.me{n} = self  # <script>" for n in range(len(NAMES))
+    }
     nodes, edges, files = (texts(page, each) for each in (".node span", ".edge", "figcaption"))
     for name in NAMES:
         assert shown(name) in nodes
@@ -324,7 +326,7 @@ def test_devtools_gives_each_holder_the_bytes_that_it_keeps(browser, tmp_path):
     def mebibytes(node):
         return int(node.retained // MIB)
 
-    module = heap.only("module __main__")["contains"]
+    module = heap.only("globals of module __main__")
     assert sum(node.size for node in heap.all("(buffers on cpu)")) == (5 << 30) + 7 * MIB
     assert mebibytes(module["HUGE"]["key"]) == 5 << 10
     assert [mebibytes(each) for each in heap.all("Session")] == [1, 1, 1]
