@@ -77,7 +77,8 @@ LOAD_HEAP = """async ([module, text]) => {
         const node = each.item(), edges = [];
         for (const out = node.edges(); out.hasNext(); out.next())
             edges.push([out.edge.name(), out.edge.type(), out.edge.node().ordinal()]);
-        nodes.push([node.name(), node.id(), node.selfSize(), node.retainedSize(), node.distance(), edges]);
+        nodes.push(
+            [node.name(), node.id(), node.selfSize(), node.retainedSize(), node.distance(), edges]);
     }
     const classes = Object.values(heap.getAggregatesByClassKey(false)).map((each) => each.name);
     return JSON.stringify({nodes, classes, problems});
