@@ -41,16 +41,31 @@ unsigned thread_count() {
   return std::clamp(CPU_COUNT(&allowed), 1, kMostByDefault);
 }
 
-void in_parallel(size_t count, const std::function<void(size_t)>& work) {
+void in_parallel(size_t count, const std::function<void(size_t)>& work, Progress& progress,
+                 std::string_view stage) {
   std::atomic<size_t> next = 0;
-  const auto drain = [&] {
-    for (size_t index = next++; index < count; index = next++) work(index);
+  const auto drain = [&](Progress& own) {
+    try {
+      for (size_t index = next++; index < count; index = next++) {
+        own.at(stage, static_cast<double>(index) / static_cast<double>(count));
+        work(index);
+      }
+    } catch (...) {
+      next = count;
+      throw;
+    }
   };
+  Progress silent;
   std::vector<std::future<void>> helpers;
   while (helpers.size() + 1 < std::min<size_t>(count, thread_count()))
-    helpers.push_back(start_aside(drain));
-  drain();
+    helpers.push_back(start_aside([&] { drain(silent); }));
+  drain(progress);
   for (std::future<void>& helper : helpers) helper.get();
+}
+
+void in_parallel(size_t count, const std::function<void(size_t)>& work) {
+  Progress silent;
+  in_parallel(count, work, silent, {});
 }
 
 void side_by_side(Progress& progress, const std::function<void()>& here,

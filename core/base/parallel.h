@@ -17,6 +17,9 @@ std::future<void> start_aside(const std::function<void()>& work);
 
 /// Calls `work` for each index below `count`, in any order. Rethrows what a call throws.
 void in_parallel(size_t count, const std::function<void(size_t)>& work);
+/// The same, and reports between the calls on this thread.
+void in_parallel(size_t count, const std::function<void(size_t)>& work, Progress& progress,
+                 std::string_view stage);
 
 /// Runs `here` on this thread and `aside` on another. What `aside` gets to report to shows nothing,
 /// and stops it if `here` fails or the user interrupts. With one thread, `aside` runs first.

@@ -11,6 +11,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
+#include "base/huge_pages.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "formats/column_codec.h"
 #include "formats/gpu_section.h"
@@ -179,6 +181,7 @@ bool read_section(const Section& section, std::vector<Record>& records) {
   }
   return unpack_column(section.packed, header.record_size, header.filter, sizeof(Record),
                        [&](size_t count) {
+                         reserve_in_huge_pages(records, count);
                          records.resize(count);
                          const auto bytes = std::as_writable_bytes(std::span(records));
                          std::ranges::fill(bytes, std::byte{});
@@ -215,31 +218,44 @@ Result<> check_size(const std::map<std::string, Section>& sections, std::string_
 }  // namespace
 
 std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
-  std::string file(sizeof(FileHeader), '\0');
-  FileHeader header;
-  std::ranges::copy(kMagic, header.magic.begin());
+  struct Job {
+    SectionHeader header;
+    std::span<const std::byte> records;
+    std::string packed{};
+  };
+  std::vector<Job> jobs;
   const auto add = [&]<typename Record>(std::string_view name, const std::vector<Record>& records,
                                         Filter filter) {
     static_assert(std::has_unique_object_representations_v<Record>,
                   "padding would put stray memory in the file");
-    progress.at("writing the snapshot");
-    const std::string packed =
-        pack_column(std::as_bytes(std::span(records)), sizeof(Record), filter);
-    SectionHeader section{.record_size = sizeof(Record),
-                          .filter = filter,
-                          .records = records.size(),
-                          .packed_size = packed.size()};
+    SectionHeader section{
+        .record_size = sizeof(Record), .filter = filter, .records = records.size()};
     std::ranges::copy(name, section.name.begin());
-    append(file, section);
-    file += packed;
-    ++header.sections;
+    jobs.push_back({section, std::as_bytes(std::span(records))});
   };
-  add("process", encode_process(snapshot.process), Filter::Planes);
+  const std::vector<char> process = encode_process(snapshot.process);
+  const std::vector<char> gpu =
+      snapshot.gpu ? encode_gpu_section(*snapshot.gpu) : std::vector<char>();
+  add("process", process, Filter::Planes);
   for_each_column(snapshot, add);
   if (snapshot.gpu) {
-    add("gpu", encode_gpu_section(*snapshot.gpu), Filter::Planes);
+    add("gpu", gpu, Filter::Planes);
     for_each_gpu_column(*snapshot.gpu, add);
   }
+  const auto pack = [&](size_t index) {
+    Job& job = jobs[index];
+    job.packed = pack_column(job.records, job.header.record_size, job.header.filter);
+    job.header.packed_size = job.packed.size();
+  };
+  in_parallel(jobs.size(), pack, progress, "writing the snapshot");
+
+  std::string file(sizeof(FileHeader), '\0');
+  for (const Job& job : jobs) {
+    append(file, job.header);
+    file += job.packed;
+  }
+  FileHeader header{.sections = static_cast<uint32_t>(jobs.size())};
+  std::ranges::copy(kMagic, header.magic.begin());
   header.file_size = file.size() + sizeof(uint64_t);
   std::memcpy(file.data(), &header, sizeof header);
   append(file, uint64_t{XXH3_64bits(file.data(), file.size())});
@@ -266,25 +282,34 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
 
   Snapshot snapshot;
   std::string unreadable;
-  const auto read = [&](const std::string& section, auto& records, Filter /*ours*/) {
-    progress.at("reading the snapshot");
-    if (!sections->contains(section) || !read_section(sections->at(section), records))
-      unreadable = section;
+  std::vector<std::pair<std::string, std::function<bool()>>> jobs;
+  const auto read = [&](const std::string& name, auto& records, Filter /*ours*/) {
+    jobs.emplace_back(name, [&sections, &records, name] {
+      return sections->contains(name) && read_section(sections->at(name), records);
+    });
   };
-  const auto read_json = [&](const std::string& section) {
+  const auto read_json = [&](const std::string& name) {
     std::vector<char> text;
-    const auto found = sections->find(section);
-    if (found != sections->end() && unpacked_size(found->second.packed) <= kLargestJson)
-      read(section, text, Filter::Planes);
+    const auto found = sections->find(name);
+    if (found != sections->end() && unpacked_size(found->second.packed) <= kLargestJson &&
+        !read_section(found->second, text))
+      text.clear();
     return text;
   };
   if (!decode_process(read_json("process"), snapshot.process)) unreadable = "process";
   for_each_column(snapshot, read);
   if (sections->contains("gpu")) {
-    GpuState gpu;
-    if (!decode_gpu_section(read_json("gpu"), gpu)) unreadable = "gpu";
-    for_each_gpu_column(gpu, read);
-    snapshot.gpu = std::make_shared<const GpuState>(std::move(gpu));
+    const auto gpu = std::make_shared<GpuState>();
+    if (!decode_gpu_section(read_json("gpu"), *gpu)) unreadable = "gpu";
+    for_each_gpu_column(*gpu, read);
+    snapshot.gpu = gpu;
+  }
+  std::vector<uint8_t> was_read(jobs.size());
+  in_parallel(
+      jobs.size(), [&](size_t index) { was_read[index] = jobs[index].second(); }, progress,
+      "reading the snapshot");
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    if (was_read[index] == 0) unreadable = jobs[index].first;
   }
   if (!unreadable.empty())
     return damaged(fmt::format("its section '{}' cannot be read", unreadable));

@@ -76,7 +76,7 @@ class SnapshotBuilder {
   absl::flat_hash_map<std::string, StringId> string_ids_;
   absl::flat_hash_map<uint64_t, LabelId> label_ids_;
   uint64_t faulted_at_ = 0;  // nodes and edges
-  std::future<void> faulting_;
+  std::shared_future<void> faulting_;
 };
 
 }  // namespace unpin

@@ -97,30 +97,40 @@ class PayloadSearch {
   uint64_t unexplained_bytes = 0;  // that look like payload, in no block that was found
 
  private:
-  /// The size of a large chunk with this header, if what follows it agrees; else 0.
-  uint64_t large_chunk_at(Address chunk, uint64_t first, uint64_t second, Address end) const {
-    if (second < kSmallestPayload) return 0;
-    const uint64_t room = raw(end) - raw(chunk);
-    if (const uint64_t size = glibc::mapped_chunk_size(first, second, room); size != 0)
-      return chunk == page_of(chunk) ? size : 0;
-    const uint64_t size = glibc::heap_chunk_size(second, room - glibc::kChunkHeader);
+  /// Whether the chunks after one of `size` agree with it, up to the heap's unused rest.
+  bool is_followed(Address chunk, uint64_t size, Address end) const {
+    constexpr int kConvincingRun = 4;
     constexpr uint64_t kAnyRoom = uint64_t{1} << 40U;
-    return size != 0 && glibc::heap_chunk_size(sampler_.size_word(chunk + size), kAnyRoom) != 0
-               ? size
-               : 0;
+    for (int count = 0; count < kConvincingRun; ++count) {
+      chunk = chunk + size;
+      if (chunk >= end) return chunk == page_of(chunk);
+      std::array<uint64_t, 2> header{};
+      if (!sampler_.read(chunk, header) ||
+          ((header[1] & glibc::kPreviousInUse) == 0 && header[0] != size))
+        return false;
+      size = glibc::heap_chunk_size(header[1], kAnyRoom);
+      if (size == 0) return false;
+    }
+    return true;
   }
 
   std::optional<Payload> starting_in(AddressRange range, Address end) {
-    constexpr uint64_t kSamples = 16, kMostCandidates = 8;
+    // An array of large integers is full of what could be a header.
+    constexpr uint64_t kSamples = 16, kMostCandidates = 16;
     words_.resize(range.size() / kWord);
     if (!sampler_.read(range.start, words_)) return std::nullopt;
     uint64_t candidates = 0;
-    for (size_t index = 0; index < words_.size() && candidates < kMostCandidates; index += 2) {
+    for (size_t index = words_.size(); index != 0 && candidates < kMostCandidates;) {
+      index -= 2;
       const Address chunk = range.start + index * kWord;
-      const uint64_t word = words_[index + 1];
-      const uint64_t size = large_chunk_at(chunk, words_[index], word, end);
-      // An array of large integers is full of what could be a header.
-      candidates += uint64_t{word >= kSmallestPayload && word <= raw(end) - raw(chunk)};
+      const uint64_t word = words_[index + 1], room = raw(end) - raw(chunk);
+      if (word < kSmallestPayload) continue;
+      uint64_t size =
+          chunk == page_of(chunk) ? glibc::mapped_chunk_size(words_[index], word, room) : 0;
+      if (const uint64_t in_heap = glibc::heap_chunk_size(word, room - 1); in_heap != 0) {
+        ++candidates;
+        if (is_followed(chunk, in_heap, end)) size = in_heap;
+      }
       if (size == 0) continue;
       // The first pages have the object's header, also after malloc has aligned it.
       const AddressRange inside{page_of(chunk) + 3 * kPageSize, page_of(chunk + size) - kPageSize};

@@ -2,58 +2,131 @@
 
 from __future__ import annotations
 
-import json
+import argparse
+import importlib.util
+import shutil
 import statistics
 import subprocess
-import sys
-import time
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
-RUNS = 5
-PLANTED_BYTES = 64 << 20
-PLANTED_NAMES = ("retry", "CACHE")
+from bench_heap import UNPIN, Diagnosis, Heap, checked, heap_of, median_of, timed
 
-
-def ask(target: subprocess.Popen[str], question: str) -> float:
-    assert target.stdin is not None and target.stdout is not None
-    print(question, file=target.stdin, flush=True)
-    return float(target.stdout.readline())
+MIB = 1 << 20
 
 
-def diagnose(pid: int) -> float:
-    """The seconds that a diagnosis takes; it must name both planted leaks."""
-    start = time.perf_counter()
-    report = subprocess.check_output(["build/bin/unpin", "leaks", "--pid", str(pid), "--json"])
-    seconds = time.perf_counter() - start
-    labels = [
-        finding["fixes"][0]["edges"][0]["label"]
-        for finding in json.loads(report)["findings"]
-        if finding["bytes"] == PLANTED_BYTES and finding["fixes"]
-    ]
-    for name in PLANTED_NAMES:
-        if not any(name in label for label in labels):
-            sys.exit(f"the leak through {name} was not found; the fixes were {labels}")
-    return seconds
+def show(name: str, value: str, ratio: str = "") -> None:
+    print(f"{name:<44}{value:>12}  {ratio}".rstrip(), flush=True)
+
+
+def show_memory(heap: Heap, ours: Diagnosis) -> None:
+    allowed = heap.memory("RssAnon") - ours.buffer_bytes + 64 * ours.objects
+    ratio = f"{ours.peak_bytes / allowed:.2f} of the heap without tensors, plus 64 B an object"
+    show("  peak memory", f"{ours.peak_bytes / MIB:,.0f} MiB", ratio)
+
+
+def show_diagnosis(name: str, ours: Diagnosis, ratio: str = "") -> None:
+    show(f"{name}, {ours.objects / 1e6:.1f} million objects", f"{ours.seconds:.2f} s", ratio)
+
+
+def measure_file(heap: Heap, ours: Diagnosis, runs: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "heap.unpin")
+        timed(UNPIN, "snapshot", "--pid", heap.pid, "--output", str(path))
+        size = path.stat().st_size
+        show("  its snapshot", f"{size / MIB:.1f} MiB", f"{size / ours.objects:.1f} B an object")
+        reports = [timed(UNPIN, "leaks", "--json", str(path)) for _ in range(runs)]
+    checked(reports[0][2])
+    seconds = statistics.median(report[0] for report in reports)
+    show("  from that file", f"{seconds:.2f} s", f"{seconds / ours.seconds:.2f} of a capture")
+
+
+def heapspy_seconds(heap: Heap, runs: int) -> float | None:
+    if shutil.which("heapspy") is None:
+        return None
+    try:
+        return statistics.median(
+            timed("heapspy", "analyze", "--pid", heap.pid)[0] for _ in range(runs)
+        )
+    except subprocess.CalledProcessError:
+        return None
+
+
+def peers(options: argparse.Namespace) -> None:
+    with heap_of(options.objects) as heap:
+        heap.ask("pause")
+        resident = heap.memory("VmRSS", "VmPTE")
+        ours = median_of([heap.diagnose() for _ in range(options.runs)])
+        added = heap.memory("VmRSS", "VmPTE") - resident
+        show_diagnosis("unpin leaks", ours)
+        show_memory(heap, ours)
+        show("  added to the target", f"{added // 1024} KiB")
+        measure_file(heap, ours, options.runs)
+        in_lldb = heap.seconds_in_lldb(options.lldb, options.runs)
+        show("  in LLDB", f"{in_lldb:.2f} s", f"{in_lldb / ours.seconds:.2f} of the command")
+        others = {"heapspy analyze": heapspy_seconds(heap, options.runs)}
+        # These free the planted cycle, so they go last.
+        others["guppy3's census"] = statistics.median(heap.ask("guppy") for _ in range(3))
+        has_objgraph = importlib.util.find_spec("objgraph") is not None
+        others["objgraph's census and one path"] = heap.ask("objgraph") if has_objgraph else None
+        collection = statistics.median(heap.ask("gc") for _ in range(options.runs))
+    show("  pause", f"{ours.pause:.3f} s", f"{ours.pause / collection:.2f} of a collection")
+    show("gc.collect()", f"{collection:.3f} s")
+    for name, seconds in others.items():
+        if seconds is None:
+            show(name, "did not run")
+        else:
+            show(name, f"{seconds:.2f} s", f"unpin takes {ours.seconds / seconds:.3f} of it")
+
+
+def in_turns(first: Heap, second: Heap, runs: int) -> tuple[Diagnosis, Diagnosis]:
+    """So that a change in the machine's speed affects both."""
+    pairs = [(first.diagnose(), second.diagnose()) for _ in range(runs)]
+    return median_of([pair[0] for pair in pairs]), median_of([pair[1] for pair in pairs])
+
+
+def ballast(options: argparse.Namespace) -> None:
+    with heap_of(options.objects) as light, heap_of(options.objects, "--ballast-gib", "8") as heavy:
+        base, ours = in_turns(light, heavy, options.runs)
+    show_diagnosis("8 GiB of tensors", ours, f"{ours.seconds / base.seconds:.2f} of none")
+    show("  pause", f"{ours.pause:.3f} s", f"{ours.pause / base.pause:.2f}")
+    peak = ours.peak_bytes
+    show("  peak memory", f"{peak / MIB:,.0f} MiB", f"{peak / base.peak_bytes:.2f}")
+
+
+def growth(shape: str, factors: tuple[float, float], options: argparse.Namespace) -> None:
+    smaller, larger = (options.objects * factor for factor in factors)
+    with heap_of(smaller, "--shape", shape) as small, heap_of(larger, "--shape", shape) as large:
+        base, ours = in_turns(small, large, min(options.runs, 3))
+        ratio = ours.seconds / ours.objects / (base.seconds / base.objects)
+        show_diagnosis(shape, base)
+        show_diagnosis(shape, ours, f"{ratio:.2f} of the time an object")
+        show("  pause", f"{ours.pause:.3f} s")
+        show_memory(large, ours)
+
+
+PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
+    "peers": peers,
+    "ballast": ballast,
+    "scaling": partial(growth, "mixed", (1, 10)),
+    "chain": partial(growth, "chain", (1, 4)),
+    "tensors": partial(growth, "tensors", (0.4, 1.6)),
+}
 
 
 def main() -> None:
-    command = [sys.executable, "-W", "ignore", "tests/bench/heap.py", *sys.argv[1:]]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as target:
-        assert target.stdout is not None
-        target.stdout.readline()
-        ask(target, "pause")
-        runs = [(diagnose(target.pid), ask(target, "pause")) for _ in range(RUNS)]
-        # The peers free the planted cycle, so they go last.
-        census = ask(target, "guppy")
-        collection = statistics.median(ask(target, "gc") for _ in range(RUNS))
-    seconds, pause = (statistics.median(column) for column in zip(*runs, strict=True))
-    print(f"unpin leaks, both leaks found  {seconds:6.2f} s  {seconds / census:.2f} of the census")
-    print(
-        f"pause of the target            {pause:6.2f} s  {pause / collection:.2f} of a collection"
-    )
-    print(f"guppy3's census                {census:6.2f} s")
-    print(f"gc.collect()                   {collection:6.2f} s")
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--objects", type=float, default=5e6)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--lldb", required=True)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(PARTS)}")
+    for part in options.parts or PARTS:
+        PARTS[part](options)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,107 @@
+"""What makes a capture quick must not change what it finds."""
+
+import os
+import subprocess
+
+import pytest
+from support import MIB, TORCHES, TWO_LEAKS, UNPIN, Script, labels, leaks_in, unpin
+
+MALLOC = """
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+"""
+
+
+def peak_of_capture(script):
+    command = [UNPIN, "leaks", "--pid", str(script.process.pid)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    assert child.returncode == 0
+    return usage.ru_maxrss * 1024
+
+
+@pytest.mark.parametrize("byte", [b"\0", b"\x3f"], ids=["zeros", "numbers"])
+@pytest.mark.parametrize("in_heap", [False, True], ids=["mapped", "in-heap"])
+def test_payloads_are_counted_but_not_copied(tmp_path, byte, in_heap):
+    source = f"""
+        if {in_heap}:
+            ctypes.CDLL(None).mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
+        KEPT = [(bytearray({byte!r}) * (4 << 20), [n] * 100) for n in range(128)]
+    """
+    with Script(tmp_path, source) as script:
+        assert int(script.status("RssAnon")) * 1024 > 512 * MIB
+        assert peak_of_capture(script) < 256 * MIB
+        answer = script.report()
+    assert (answer["devices"][0]["bytes"], answer["warnings"]) == (512 * MIB, [])
+    assert leaks_in(answer) == []
+
+
+def test_a_large_table_with_one_entry_left_is_not_taken_for_a_payload(tmp_path):
+    source = """
+        class Session:
+            def __init__(self): self.data = big(2)
+            def __hash__(self): return 77_777
+        TABLE = set(range(300_000))
+        for number in range(300_000):
+            TABLE.remove(number)
+        table = ctypes.c_void_p.from_address(id(TABLE) + 40).value
+        slots = ctypes.c_size_t.from_address(id(TABLE) + 32).value + 1
+        ctypes.memset(table, 0, 16 * slots)  # as if nothing had ever been removed
+        ctypes.c_size_t.from_address(id(TABLE) + 16).value = 0
+        TABLE.add(Session())
+    """
+    with Script(tmp_path, source) as script:
+        assert script.ask("slots") * 16 > 4 * MIB
+        answer = script.report()
+    assert leaks_in(answer) == []
+    assert labels(answer["findings"][0]) == ["__main__.TABLE[*]"]
+
+
+def test_one_pointer_in_a_large_block_of_zeros_still_explains_a_count(tmp_path):
+    source = f"""{MALLOC}
+def hide():
+    block = libc.malloc(8 << 20)
+    ctypes.memset(block, 0, 8 << 20)
+    held = [big(2)]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
+    ctypes.c_void_p.from_address(block + 3_000_008).value = id(held)
+    return ctypes.c_void_p(block)
+HANDLE = hide()
+"""
+    with Script(tmp_path, source) as script:
+        assert leaks_in(script.report()) == []
+        script.ask("ctypes.memset(HANDLE, 0, 8 << 20)")
+        assert [leak["kind"] for leak in leaks_in(script.report())] == ["refcount"]
+
+
+def test_the_report_is_the_same_on_any_number_of_threads(tmp_path):
+    source = (
+        TWO_LEAKS
+        + """
+    import torch
+    LOSS = torch.nn.Linear(512, 512)(torch.ones(512, 512)).sum()
+"""
+    )
+    with Script(tmp_path, source, TORCHES["old"]) as script:
+        before = script.status("VmRSS")
+        reports = [
+            unpin("leaks", "--all", "--pid", script.process.pid, env={"UNPIN_THREADS": threads})
+            for threads in ("1", "2", "7")
+        ]
+        assert int(script.status("VmRSS")) <= int(before), "pages were added to the target"
+    first, *others = (done.stdout.partition("\n")[2] for done in reports)
+    assert "LEAK" in first
+    assert others == [first, first]
+
+
+@pytest.mark.parametrize("link", ["[head]", "(head,)"])
+def test_a_chain_of_half_a_million_needs_no_stack(tmp_path, link):
+    source = f"""
+        head = big(2)
+        for _ in range(500_000):
+            head = {link}
+    """
+    with Script(tmp_path, source) as script:
+        (finding,) = script.report()["findings"]
+    assert finding["fixes"][0]["frees_bytes"] == 2 * MIB
