@@ -47,8 +47,9 @@ inline Result<ExitStatus> deliver(const std::string& text, const Request& reques
 template <typename Report>
 Result<ExitStatus> deliver(const Snapshot& snapshot, const Report& report, const Request& request,
                            Host& host, ExitStatus status = ExitStatus::Done) {
-  return deliver(request.json ? to_json(snapshot, report)
-                              : to_text(snapshot, report, colour_for(request, host)),
+  return deliver(request.json
+                     ? to_json(snapshot, report)
+                     : to_text(snapshot, report, {colour_for(request, host), host.editor_aids}),
                  request, host, status);
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/progress.h"
+#include "formats/editor_aids.h"
 #include "target/target.h"
 
 namespace unpin {
@@ -29,6 +30,8 @@ class Host {
   virtual Result<std::unique_ptr<Target>> open_process(std::optional<uint64_t> pid) = 0;
   /// Null in a shell.
   virtual Debuggee* debuggee() { return nullptr; }
+
+  EditorAids editor_aids;
 };
 
 }  // namespace unpin

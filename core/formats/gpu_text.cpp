@@ -98,8 +98,8 @@ void add_report(Page& page, const GpuReport& report) {
 
 }  // namespace
 
-std::string to_text(const Snapshot& snapshot, const GpuReport& report, Colour colour) {
-  Page page(snapshot, colour);
+std::string to_text(const Snapshot& snapshot, const GpuReport& report, TextStyle style) {
+  Page page(snapshot, style);
   add_report(page, report);
   page.warnings(snapshot.process.warnings);
   return page.take();

@@ -14,7 +14,7 @@ struct GpuMoment {
   LeakReport leaks;
 };
 
-std::string to_text(const Snapshot& snapshot, const GpuReport& report, Colour colour);
+std::string to_text(const Snapshot& snapshot, const GpuReport& report, TextStyle style);
 std::string to_text(const GpuMoment& moment, Colour colour);
 std::string to_text(std::span<const ListedGpu> gpus, Colour colour);
 

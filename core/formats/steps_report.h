@@ -37,7 +37,7 @@ struct SteplessReport {
 std::string to_text(const SteplessReport& report, Colour colour);
 std::string to_json(const SteplessReport& report);
 
-std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour colour);
+std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style);
 std::string to_json(const Snapshot& snapshot, const StepsReport& report);
 
 /// "step 3: cpu 28.0 MiB (+8.0 MiB) · Meter.total +8.0 MiB", for the last of `steps`.

@@ -88,7 +88,7 @@ void write_last_step(Page& page, std::span<const Step> steps) {
   for (const Change& change : steps.back().changes) page.line("   " + describe_change(change));
 }
 
-std::string in_one_line(const Snapshot& snapshot, const Finding& finding) {
+std::string in_one_line(const Page& page, const Snapshot& snapshot, const Finding& finding) {
   const std::string rate = describe_rate(finding);
   const std::string holder = holder_of(finding);
   const bool rate_names_it =
@@ -98,7 +98,7 @@ std::string in_one_line(const Snapshot& snapshot, const Finding& finding) {
   if (!rate.empty()) text += " · " + rate;
   const std::vector<Location> sites =
       rate.empty() || finding.fixes.empty() ? std::vector<Location>() : finding.fixes[0].sites();
-  return sites.empty() ? text : fmt::format("{} · {}", text, short_location(sites.front()));
+  return sites.empty() ? text : fmt::format("{} · {}", text, page.location(sites.front()));
 }
 
 void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& report) {
@@ -116,8 +116,8 @@ void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& rep
       follows_a_line = false;
     } else if (lines++ < kMostLines) {
       if (!std::exchange(follows_a_line, true)) page.line();
-      page.line(
-          fmt::format("{}  {}", page.verdict(number, finding), in_one_line(snapshot, finding)));
+      page.line(fmt::format("{}  {}", page.verdict(number, finding),
+                            in_one_line(page, snapshot, finding)));
     }
   }
   if (lines > kMostLines)
@@ -159,8 +159,8 @@ std::string describe_last_step(std::span<const Step> steps) {
                      fmt::join(parts, ", "), changes.empty() ? "" : " · ", changes);
 }
 
-std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour colour) {
-  Page page(snapshot, colour);
+std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style) {
+  Page page(snapshot, style);
   if (report.only_last_step) {
     write_last_step(page, report.steps);
     if (report.judged_steps == 0) return page.take();
@@ -183,7 +183,7 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour 
   }
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.warnings(report.warnings);
-  return page.take() + (report.moment ? "\n" + to_text(*report.moment, colour) : "");
+  return page.take() + (report.moment ? "\n" + to_text(*report.moment, style.colour) : "");
 }
 
 std::string to_text(const SteplessReport& report, Colour colour) {

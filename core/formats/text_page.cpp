@@ -17,6 +17,14 @@ constexpr size_t kAdviceWidth = 90;
 constexpr size_t kMostTraces = 4;
 constexpr size_t kNodeColumn = 50;
 
+std::string labels_of(const Fix& fix) {
+  std::vector<std::string_view> labels;
+  labels.reserve(fix.edges.size());
+  for (const FixEdge& edge : fix.edges) labels.emplace_back(edge.edges.label);
+  if (labels.empty()) labels.emplace_back("release the reference");
+  return fmt::to_string(fmt::join(labels, "  and  "));
+}
+
 }  // namespace
 
 std::string padded(std::string text, size_t width) {
@@ -37,9 +45,19 @@ std::string folded_line(const LeakReport::Folded& folded) {
                        : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, "; "));
 }
 
+std::string Page::take() {
+  if (!problems_.empty()) text_ += "\n" + problems_;
+  return std::move(text_);
+}
+
+std::string Page::location(const Location& location) const {
+  return style_.aids.whole_paths ? fmt::format("{}:{}", location.file, location.line)
+                                 : short_location(location);
+}
+
 std::string Page::paint(std::string_view attributes, std::string_view text) const {
-  return colour_ == Colour::On ? fmt::format("\x1b[{}m{}\x1b[0m", attributes, text)
-                               : std::string(text);
+  return style_.colour == Colour::On ? fmt::format("\x1b[{}m{}\x1b[0m", attributes, text)
+                                     : std::string(text);
 }
 
 std::string Page::verdict(const std::string& number, const Finding& finding) const {
@@ -84,6 +102,19 @@ void Page::finding(const std::string& number, const Finding& finding) {
   }
   for (size_t index = 0; index < std::min(most, finding.fixes.size()); ++index)
     fix(index + 1, finding.fixes[index]);
+  if (style_.aids.problems) list_as_problem(number, finding);
+}
+
+void Page::list_as_problem(const std::string& number, const Finding& finding) {
+  if (finding.verdict == Verdict::Held || finding.fixes.empty()) return;
+  const Fix& first = finding.fixes.front();
+  const bool fails_check = finding.verdict == Verdict::Leak && !finding.is_minor;
+  for (const Location& site : first.sites()) {
+    problems_ += fmt::format("{}:{}: {}: {}{} of {}: {}. {}\n", site.file, site.line,
+                             fails_check ? "error" : "warning", number,
+                             finding.verdict == Verdict::Leak ? "leak" : "suspected leak",
+                             amount_of(snapshot_, finding), labels_of(first), first.advice);
+  }
 }
 
 void Page::traces(const Finding& finding) {
@@ -95,7 +126,8 @@ void Page::traces(const Finding& finding) {
 
 void Page::node(std::string_view margin, NodeId id, std::string_view remark) {
   const std::string text = fmt::format("{}{}{}", margin, describe_node(snapshot_, id), remark);
-  const std::string note = note_on(snapshot_, id);
+  const std::optional<Location> definition = definition_of(snapshot_, id);
+  const std::string note = definition ? location(*definition) : note_on(snapshot_, id);
   line(note.empty() ? text : fmt::format("{}  {}", padded(text, kNodeColumn), paint(kDim, note)));
 }
 
@@ -140,14 +172,10 @@ void Page::trace(const Trace& way) {
 }
 
 void Page::fix(size_t number, const Fix& fix) {
-  std::vector<std::string_view> labels;
-  labels.reserve(fix.edges.size());
-  for (const FixEdge& edge : fix.edges) labels.emplace_back(edge.edges.label);
-  if (labels.empty()) labels.emplace_back("release the reference");
   const std::string frees =
       fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
   line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)),
-                   fmt::join(labels, "  and  ")));
+                   labels_of(fix)));
   for (const std::string& part : wrap(fix.advice, kAdviceWidth)) line(fmt::format("     {}", part));
   for (const Location& site : fix.sites())
     line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));

@@ -3,10 +3,18 @@
 #include <string>
 
 #include "analysis/leaks.h"
+#include "formats/editor_aids.h"
 
 namespace unpin {
 
 enum class Colour : bool { Off, On };
+
+struct TextStyle {
+  TextStyle(Colour colour, EditorAids aids = {}) : colour(colour), aids(aids) {}
+
+  Colour colour;
+  EditorAids aids;
+};
 
 // ANSI attributes.
 inline constexpr std::string_view kBold = "1", kDim = "2", kRed = "1;31", kGreen = "1;32",
@@ -18,10 +26,11 @@ std::string folded_line(const LeakReport::Folded& folded);
 /// The parts that text reports are made of.
 class Page {
  public:
-  Page(const Snapshot& snapshot, Colour colour) : snapshot_(snapshot), colour_(colour) {}
+  Page(const Snapshot& snapshot, TextStyle style) : snapshot_(snapshot), style_(style) {}
 
-  std::string take() { return std::move(text_); }
+  std::string take();
   std::string paint(std::string_view attributes, std::string_view text) const;
+  std::string location(const Location& location) const;
   /// "#1 LEAK", in its colour.
   std::string verdict(const std::string& number, const Finding& finding) const;
 
@@ -37,10 +46,12 @@ class Page {
   void hop(std::string_view margin, std::string_view stroke, const Hop& hop);
   void trace(const Trace& way);
   void fix(size_t number, const Fix& fix);
+  void list_as_problem(const std::string& number, const Finding& finding);
 
   const Snapshot& snapshot_;
-  Colour colour_;
+  TextStyle style_;
   std::string text_;
+  std::string problems_;
 };
 
 }  // namespace unpin

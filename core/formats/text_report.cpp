@@ -18,8 +18,8 @@ std::string leaked_share(const DeviceSummary& device) {
 
 }  // namespace
 
-std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour colour) {
-  Page page(snapshot, colour);
+std::string to_text(const Snapshot& snapshot, const LeakReport& report, TextStyle style) {
+  Page page(snapshot, style);
   page.heading();
   for (const DeviceSummary& device : report.devices)
     page.device(device.total, leaked_share(device));
@@ -46,8 +46,8 @@ std::string traces_to_text(const Snapshot& snapshot, const Finding& finding) {
   return page.take();
 }
 
-std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour colour) {
-  Page page(snapshot, colour);
+std::string to_text(const Snapshot& snapshot, const BufferList& list, TextStyle style) {
+  Page page(snapshot, style);
   page.heading();
   for (const DeviceBytes& device : list.devices) page.device(device, "");
   if (list.devices.empty()) page.line("No tensor or other buffer was found.");
@@ -80,9 +80,9 @@ std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour col
   return page.take();
 }
 
-std::string to_text(const Snapshot& snapshot, const WhyReport& report, Colour colour) {
+std::string to_text(const Snapshot& snapshot, const WhyReport& report, TextStyle style) {
   constexpr size_t kMostHolders = 20;
-  Page page(snapshot, colour);
+  Page page(snapshot, style);
   page.heading();
   page.line(page.paint(kBold, report.subject) + ", held directly by:");
   for (const DirectHolder& holder :
@@ -110,8 +110,8 @@ std::string to_text(const Snapshot& snapshot, const WhyReport& report, Colour co
   return page.take();
 }
 
-std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, Colour colour) {
-  Page page(snapshot, colour);
+std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, TextStyle style) {
+  Page page(snapshot, style);
   page.heading();
   for (const std::string& label : report.labels) page.line(page.paint(kRed, "✂ " + label));
   page.line(

@@ -10,10 +10,10 @@
 
 namespace unpin {
 
-std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour colour);
-std::string to_text(const Snapshot& snapshot, const BufferList& list, Colour colour);
-std::string to_text(const Snapshot& snapshot, const WhyReport& report, Colour colour);
-std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, Colour colour);
+std::string to_text(const Snapshot& snapshot, const LeakReport& report, TextStyle style);
+std::string to_text(const Snapshot& snapshot, const BufferList& list, TextStyle style);
+std::string to_text(const Snapshot& snapshot, const WhyReport& report, TextStyle style);
+std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, TextStyle style);
 
 /// The ways in which a finding is held, as the report draws them.
 std::string traces_to_text(const Snapshot& snapshot, const Finding& finding);
