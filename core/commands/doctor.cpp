@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "commands/delivery.h"
+#include "commands/installation.h"
 #include "commands/view.h"
 #include "doctor/checks.h"
 
@@ -16,7 +17,7 @@ Result<ExitStatus> run_doctor(const Request& request, Host& host) {
     return fail(fmt::format("'{}' is one argument too many.", request.operands.front()),
                 "Name a process with --pid PID.");
   }
-  const std::filesystem::path lib = folder_of_programs().parent_path() / "lib";
+  const std::filesystem::path lib = folder_of_libraries();
   std::vector<Check> checks{
       {"ptrace", check_tracing(TracingRights::ours())},
       {"lldb", check_lldb(lib / "libunpin_lldb.so", host.progress())},

@@ -10,7 +10,7 @@
 #include "advice/advice.h"
 #include "base/text.h"
 #include "commands/delivery.h"
-#include "commands/view.h"
+#include "commands/installation.h"
 #include "device/ledger_format.h"
 #include "formats/snapshot_file.h"
 
@@ -23,7 +23,7 @@ constexpr size_t kHoldersAtTheEnd = 8;
 constexpr const char* kInjection = "CUDA_INJECTION64_PATH";
 
 Result<> load_ledger(Agent& agent) {
-  const fs::path library = folder_of_programs().parent_path() / "lib" / cupti::kLibraryName;
+  const fs::path library = folder_of_libraries() / cupti::kLibraryName;
   if (::access(library.c_str(), R_OK) != 0) {
     return fail(fmt::format("--cupti needs {}, which is not there.", library.string()),
                 "Build it with scripts/build, which fetches CUDA's headers.");

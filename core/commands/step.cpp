@@ -92,10 +92,10 @@ Result<ExitStatus> run_in_debugger(const Request& request, Host& host) {
   if (request.prove || request.every) {
     return fail(fmt::format("--{} is for a shell; in LLDB you decide when to go on.",
                             request.prove ? "prove" : "every"),
-                "Leave it out, or give the same command to build/bin/unpin.");
+                "Leave it out, or give the same command to `unpin` in a shell.");
   }
   if (request.on_oom)
-    return fail("--on-oom is for a shell.", "Give the same command to build/bin/unpin.");
+    return fail("--on-oom is for a shell.", "Give the same command to `unpin` in a shell.");
   if (debuggee.live_process() != 0)
     return fail("LLDB has a process already.", "End it with `process kill`, or use `unpin step`.");
   return check_output(request)

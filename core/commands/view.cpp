@@ -1,12 +1,12 @@
 #include "commands/view.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <filesystem>
 
 #include "base/child_process.h"
 #include "base/text.h"
+#include "commands/installation.h"
 #include "formats/snapshot_file.h"
 
 namespace unpin {
@@ -21,23 +21,13 @@ class StopAtOnce final : public Progress {
 
 }  // namespace
 
-fs::path folder_of_programs() {
-  std::error_code ignored;
-  fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  Dl_info self{};
-  if (::dladdr(reinterpret_cast<void*>(&find_viewer), &self) != 0 &&
-      std::string_view(self.dli_fname).ends_with(".so")) {
-    folder = fs::weakly_canonical(self.dli_fname, ignored).parent_path().parent_path() / "bin";
-  }
-  return folder;
-}
-
 Result<std::string> find_viewer() {
   const fs::path folder = folder_of_programs();
   if (std::optional<std::string> viewer = find_program("unpin-viewer", {folder}))
     return std::move(*viewer);
   return fail(fmt::format("unpin-viewer is neither in {} nor on the PATH.", folder.string()),
-              "Build it with scripts/build, which installs Qt 6; or draw with `unpin export`.");
+              "The wheel has no viewer: install the .deb, or build it with scripts/build, which "
+              "installs Qt 6; or draw with `unpin export`.");
 }
 
 Result<> check_snapshot_file(const std::string& path) {
@@ -62,7 +52,7 @@ Result<uint64_t> start_viewer(const std::string& viewer, std::vector<std::string
                               .stage = "starting the viewer",
                               .time_limit = std::chrono::seconds(60)};
   const Error unknown{fmt::format("{} did not start.", viewer),
-                      "Build it again with scripts/build, or draw with `unpin export`."};
+                      "Install or build it again, or draw with `unpin export`."};
   const Result<ChildProcess::Ending> ending = launcher.run(progress);
   if (!ending)
     return fail(fmt::format("Cannot run {}: {}.", viewer, ending.error().cause), unknown.remedy);

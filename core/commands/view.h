@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,9 +8,6 @@
 #include "base/result.h"
 
 namespace unpin {
-
-/// The bin/ that this program is in, or that is beside this plugin's lib/.
-std::filesystem::path folder_of_programs();
 
 /// The path of `unpin-viewer`: beside this program or plugin, or else on the PATH.
 Result<std::string> find_viewer();

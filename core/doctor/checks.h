@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct TracingRights {
 };
 
 Result<std::string> check_tracing(const TracingRights& rights);
+/// `lldb` on the PATH, or else the newest `lldb-N`.
+std::optional<std::string> find_lldb();
 /// Loads `plugin` in the LLDB that is on the PATH.
 Result<std::string> check_lldb(const std::string& plugin, Progress& progress);
 Result<std::string> check_graphviz(Progress& progress);

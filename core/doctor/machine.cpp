@@ -32,13 +32,6 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::optional<std::string> find_lldb() {
-  std::optional<std::string> lldb = find_program("lldb");
-  for (int version = kNewestSought; !lldb && version >= kOldestLldb; --version)
-    lldb = find_program(fmt::format("lldb-{}", version));
-  return lldb;
-}
-
 /// Only a display on this machine can be seen without connecting to it.
 bool x_server_is_missing(const std::string& display) {
   if (!display.starts_with(':')) return false;
@@ -79,6 +72,13 @@ Result<std::string> check_tracing(const TracingRights& rights) {
                           rights.yama_scope == 1 ? "only a program that unpin or LLDB starts"
                                                  : "no process"),
               "Run unpin with sudo, or run `sudo sysctl kernel.yama.ptrace_scope=0`.");
+}
+
+std::optional<std::string> find_lldb() {
+  std::optional<std::string> lldb = find_program("lldb");
+  for (int version = kNewestSought; !lldb && version >= kOldestLldb; --version)
+    lldb = find_program(fmt::format("lldb-{}", version));
+  return lldb;
 }
 
 Result<std::string> check_lldb(const std::string& plugin, Progress& progress) {
