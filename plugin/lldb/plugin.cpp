@@ -9,6 +9,7 @@
 
 #include "commands/command_line.h"
 #include "commands/status_line.h"
+#include "debug_console.h"
 #include "debugged_process.h"
 #include "stepper.h"
 #include "target/local_process.h"
@@ -38,10 +39,13 @@ class Debugger final : public Host {
         stepper_(debugger),
         status_(debugger),
         colour_(debugger.GetUseColor() &&
-                takes_colour(descriptor_of(debugger.GetOutputFileHandle()))) {}
+                takes_colour(descriptor_of(debugger.GetOutputFileHandle()))) {
+    editor_aids.whole_paths = serves_an_editor();
+  }
 
   void print(std::string_view text) override {
     status_.clear();
+    if (serves_an_editor()) link_sites_of(text, debugger_);
     result_.PutCString(text.data(), static_cast<int>(text.size()));
   }
 
@@ -76,11 +80,13 @@ class Debugger final : public Host {
 
 class VerbCommand final : public lldb::SBCommandPluginInterface {
  public:
+  /// With no verb, the first word is one.
   explicit VerbCommand(std::string_view verb) : verb_(verb) {}
 
   bool DoExecute(lldb::SBDebugger debugger, char** words,
                  lldb::SBCommandReturnObject& result) override {
-    std::vector<std::string> arguments{verb_};
+    std::vector<std::string> arguments;
+    if (!verb_.empty()) arguments.push_back(verb_);
     for (; words != nullptr && *words != nullptr; ++words) arguments.emplace_back(*words);
     Debugger host(debugger, result);
     const ExitStatus status = run_command(arguments, host);
@@ -110,8 +116,15 @@ namespace lldb {
 
 // NOLINTNEXTLINE(misc-use-internal-linkage,readability-identifier-naming): LLDB looks this name up
 __attribute__((visibility("default"))) bool PluginInitialize(SBDebugger debugger) {
-  SBCommand group = debugger.GetCommandInterpreter().AddMultiwordCommand(
-      "unpin", "Show which reference keeps tensors alive, and what to change.");
+  const char* summary = "Show which reference keeps tensors alive, and what to change.";
+  SBCommandInterpreter interpreter = debugger.GetCommandInterpreter();
+  // A debug console takes a line that starts with a group of commands for a C expression.
+  if (unpin::serves_an_editor()) {
+    interpreter.AddCommand("unpin", new unpin::VerbCommand(""), summary,
+                           "unpin VERB [ARGUMENTS]; see `unpin help`", "");
+    return true;
+  }
+  SBCommand group = interpreter.AddMultiwordCommand("unpin", summary);
   // Loading the plugin a second time finds the command already there.
   if (!group.IsValid()) return true;
   for (const unpin::Verb& verb : unpin::verbs()) unpin::add_verb(group, verb.name, verb.summary);

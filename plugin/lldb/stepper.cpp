@@ -98,23 +98,31 @@ class CtrlC {
   struct sigaction previous_{};
 };
 
-/// Another thread waits for the process, so that this one can stop it.
+/// Shows progress until `stopped` is ready. True if it stopped the process for Ctrl-C.
+bool watch(lldb::SBProcess& process, const std::future<void>& stopped, Progress& progress) try {
+  while (stopped.wait_for(20ms) != std::future_status::ready) {
+    if (was_interrupted != 0) throw Interrupted();
+    progress.at("running to the next step");
+  }
+  return false;
+} catch (const Interrupted&) {
+  do {
+    process.SendAsyncInterrupt();
+  } while (stopped.wait_for(2s) != std::future_status::ready);
+  return true;
+}
+
+/// Only this thread can continue the process: from LLDB 21, lldb-dap holds the target's lock on it.
 lldb::SBError resume(lldb::SBProcess& process, Progress& progress) {
   const CtrlC ctrl_c;
-  std::future<lldb::SBError> stopped =
-      std::async(std::launch::async, [&] { return process.Continue(); });
-  try {
-    while (stopped.wait_for(20ms) != std::future_status::ready) {
-      if (was_interrupted != 0) throw Interrupted();
-      progress.at("running to the next step");
-    }
-  } catch (const Interrupted&) {
-    do {
-      process.SendAsyncInterrupt();
-    } while (stopped.wait_for(2s) != std::future_status::ready);
-    throw;
-  }
-  return stopped.get();
+  std::promise<void> stop;
+  const std::future<void> stopped = stop.get_future();
+  std::future<bool> interrupted =
+      std::async(std::launch::async, [&] { return watch(process, stopped, progress); });
+  const lldb::SBError error = process.Continue();
+  stop.set_value();
+  if (interrupted.get()) throw Interrupted();
+  return error;
 }
 
 std::string describe_stop(lldb::SBThread& thread) {
