@@ -1,3 +1,9 @@
+# pip fetches the headers for the build of a wheel, into a folder that does not last.
+if(SKBUILD AND NOT CUPTI_INCLUDE_DIR)
+  find_path(fetched generated_cuda_meta.h PATH_SUFFIXES nvidia/cu13/include NO_CACHE)
+  set(CUPTI_INCLUDE_DIR ${fetched})
+  set(CUDA_INCLUDE_DIR ${fetched})
+endif()
 find_path(CUPTI_INCLUDE_DIR generated_cuda_meta.h
           HINTS $ENV{CUDA_HOME} /usr/local/cuda PATH_SUFFIXES include extras/CUPTI/include)
 find_path(CUDA_INCLUDE_DIR cuda.h
@@ -21,4 +27,3 @@ target_link_libraries(unpin_cupti PRIVATE cuda_headers Threads::Threads ${CMAKE_
 target_link_options(unpin_cupti PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(unpin_cupti PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-install(TARGETS unpin_cupti LIBRARY DESTINATION lib)

@@ -1,15 +1,11 @@
-file(GLOB llvm_folders /usr/lib/llvm-*)
-list(SORT llvm_folders COMPARE NATURAL ORDER DESCENDING)
-find_path(LLDB_INCLUDE_DIR lldb/API/SBDebugger.h HINTS ${llvm_folders} PATH_SUFFIXES include)
 if(NOT LLDB_INCLUDE_DIR)
   message(STATUS "The LLDB plugin is left out: install liblldb-dev, or set LLDB_INCLUDE_DIR")
   return()
 endif()
 
 # liblldb is not linked: the debugger that loads the plugin brings its own, whatever its version.
-add_library(unpin_lldb MODULE plugin.cpp debugged_process.cpp loaded_core.cpp stepper.cpp)
+add_library(unpin_lldb MODULE plugin.cpp debug_console.cpp debugged_process.cpp loaded_core.cpp stepper.cpp)
 target_include_directories(unpin_lldb SYSTEM PRIVATE ${LLDB_INCLUDE_DIR})
 target_link_libraries(unpin_lldb PRIVATE unpin::commands)
 target_link_options(unpin_lldb PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(unpin_lldb PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-install(TARGETS unpin_lldb LIBRARY DESTINATION lib)

@@ -42,13 +42,15 @@ def _admit(pid: int) -> None:
 def _program() -> str:
     here = Path(__file__).resolve().parent
     chosen = os.environ.get("UNPIN_PROGRAM")
-    beside = [here / "program", here / "../../../build/bin/unpin"]
+    # Under `unpin run`, after `pip --target`, in a checkout, in PREFIX/lib/python3*/*-packages.
+    places = ["program", "../bin/unpin", "../../../build/bin/unpin", "../../../../bin/unpin"]
+    beside = [here / place for place in places]
     for candidate in [chosen] if chosen else [*map(str, beside), "unpin"]:
         if found := shutil.which(candidate):
             return found
     raise UnpinError(
         f"Cannot find the program {chosen or 'unpin'}.\n"
-        "Put build/bin on the PATH, or set UNPIN_PROGRAM to build/bin/unpin."
+        "Run `pip install .` in unpin's checkout, or set UNPIN_PROGRAM to a built bin/unpin."
     )
 
 
