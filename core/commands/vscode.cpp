@@ -24,7 +24,7 @@ Result<fs::path> settings_folder(std::span<const std::string> arguments) {
     return fail(fmt::format("'{}' is not a folder.", project.string()),
                 "Give the folder that you open in VS Code.");
   }
-  const fs::path folder = (project / ".vscode").lexically_normal();
+  fs::path folder = (project / ".vscode").lexically_normal();
   fs::create_directory(folder, error);
   if (!error) return folder;
   return fail(fmt::format("Cannot make {}: {}.", folder.string(), error.message()),
