@@ -70,20 +70,20 @@ class PayloadSearch {
   void run(AddressRange touched) {
     // One large block is often followed by another.
     constexpr uint64_t kFirstStride = 2 * kPageSize, kLongestStride = kSmallestPayload / 2;
-    constexpr uint64_t kMostInARow = 16;
+    constexpr uint64_t kMostInARow = 64, kSeldom = 16;
     uint64_t stride = kFirstStride;
     uint64_t failures = 0;
     for (Address start = touched.start; start + kSmallestPayload <= touched.end;) {
       const Address probe = start + stride;
       const bool is_plain = sampler_.filled_words(probe).has_value();
       // Under another allocator every search fails, so a long stretch gets only a few.
-      const bool is_searched = is_plain && (failures < kMostInARow || failures % kMostInARow == 0);
+      const bool is_searched = is_plain && (failures < kMostInARow || failures % kSeldom == 0);
       const std::optional<Payload> payload =
           is_searched ? starting_in({start, probe}, touched.end) : std::nullopt;
       failures = is_plain && !payload ? failures + 1 : 0;
       if (payload) {
         found.push_back(*payload);
-        start = payload->range.end;
+        start = add_following(*payload, touched.end);
         stride = kFirstStride;
         continue;
       }
@@ -114,9 +114,35 @@ class PayloadSearch {
     return true;
   }
 
+  std::optional<Payload> payload_in(Address chunk, uint64_t word) const {
+    constexpr uint64_t kSamples = 16;
+    // The first pages have the object's header, also after malloc has aligned it.
+    const AddressRange inside{page_of(chunk) + 3 * kPageSize,
+                              page_of(chunk + (word & ~glibc::kChunkFlags)) - kPageSize};
+    const std::optional<bool> is_filled = sampler_.is_filled(inside, kSamples);
+    return is_filled ? std::optional(Payload{inside, chunk, word, *is_filled}) : std::nullopt;
+  }
+
+  /// In a heap, each header leads to the next. Returns where probing goes on.
+  Address add_following(const Payload& first, Address end) {
+    constexpr int kMostSmallInARow = 256;
+    Address chunk = first.chunk + (first.size_word & ~glibc::kChunkFlags);
+    for (int small = 0; small < kMostSmallInARow && chunk < end; ++small) {
+      const uint64_t word = sampler_.size_word(chunk);
+      const uint64_t size = glibc::heap_chunk_size(word, raw(end) - raw(chunk));
+      if (size == 0) break;
+      if (const auto payload = size < kSmallestPayload ? std::nullopt : payload_in(chunk, word)) {
+        found.push_back(*payload);
+        small = 0;
+      }
+      chunk = chunk + size;
+    }
+    return page_of(chunk);
+  }
+
   std::optional<Payload> starting_in(AddressRange range, Address end) {
     // An array of large integers is full of what could be a header.
-    constexpr uint64_t kSamples = 16, kMostCandidates = 16;
+    constexpr uint64_t kMostCandidates = 64;
     words_.resize(range.size() / kWord);
     if (!sampler_.read(range.start, words_)) return std::nullopt;
     uint64_t candidates = 0;
@@ -132,10 +158,7 @@ class PayloadSearch {
         if (is_followed(chunk, in_heap, end)) size = in_heap;
       }
       if (size == 0) continue;
-      // The first pages have the object's header, also after malloc has aligned it.
-      const AddressRange inside{page_of(chunk) + 3 * kPageSize, page_of(chunk + size) - kPageSize};
-      if (const std::optional<bool> is_filled = sampler_.is_filled(inside, kSamples))
-        return Payload{inside, chunk, word, *is_filled};
+      if (const std::optional<Payload> payload = payload_in(chunk, word)) return payload;
     }
     return std::nullopt;
   }

@@ -21,13 +21,13 @@ def peak_of_capture(script):
     return usage.ru_maxrss * 1024
 
 
-@pytest.mark.parametrize("byte", [b"\0", b"\x3f"], ids=["zeros", "numbers"])
+@pytest.mark.parametrize("pattern", [b"\0", b"\x3f"], ids=["zeros", "numbers"])
 @pytest.mark.parametrize("in_heap", [False, True], ids=["mapped", "in-heap"])
-def test_payloads_are_counted_but_not_copied(tmp_path, byte, in_heap):
+def test_payloads_are_counted_but_not_copied(tmp_path, pattern, in_heap):
     source = f"""
         if {in_heap}:
             ctypes.CDLL(None).mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
-        KEPT = [(bytearray({byte!r}) * (4 << 20), [n] * 100) for n in range(128)]
+        KEPT = [(bytearray({pattern!r}) * (4 << 20), [n] * 100) for n in range(128)]
     """
     with Script(tmp_path, source) as script:
         assert int(script.status("RssAnon")) * 1024 > 512 * MIB
