@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/progress.h"
+#include "base/streamed_file.h"
 #include "formats/selection.h"
-#include "formats/streamed_file.h"
 
 namespace unpin {
 

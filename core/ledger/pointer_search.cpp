@@ -169,7 +169,6 @@ class Searcher {
     constexpr uint64_t kLarge = uint64_t{1} << 20U, kSamples = 64,
                        kMostScanned = uint64_t{256} << 20U;
     if (words.size() < kLarge) return false;
-    if (memory_.is_in_numbers(words.start + words.size() / 2)) return true;
     uint64_t filled = 0;
     for (uint64_t index = 0; index < kSamples; ++index) {
       const View sample =

@@ -105,7 +105,8 @@ class Namer {
     const bool is_closure = draft_.label_of[edge] == closure_;
     const bool is_shared =
         draft_.has(tuple, NodeFlag::Folded) || (!is_closure && draft_.owners[tuple] != 1);
-    if (is_shared || draft_.shape(tuple) != Shape::Tuple || draft_.scope(function) == ScopeId::None)
+    if (is_shared || draft_.shape(tuple) != Shape::Tuple ||
+        raw(draft_.scope(function)) >= walker_.codes().all().size())
       return;
     const Code& code = walker_.codes().of(draft_.scope(function));
     const uint32_t count = draft_.edges(tuple).size();

@@ -127,6 +127,10 @@ NodeId Walker::guess_node_at(Address address) {
   }
   // Reused memory keeps a type pointer behind whatever now stands in the place of the count.
   const uint32_t count = counts_.owners(address);
+  if (count > kMostOwnersOfAGuess && unresolved_count_ != 0) {
+    resolve();
+    return guess_node_at(address);
+  }
   if (count == 0 || count > kMostOwnersOfAGuess) return NodeId::None;
   // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
   const Type* type = types_.at(values_.type_of(address));

@@ -17,6 +17,8 @@ constexpr uint64_t kSmallestPayload = uint64_t{1} << 20U;
 constexpr uint64_t kSampleWords = 64, kSampleSize = kSampleWords * kWord;
 // Payload that cannot be told apart from its neighbours is copied, but only up to this much.
 constexpr uint64_t kMostWasted = uint64_t{2} << 30U;
+// Copying this much costs less than starting again when a block of zeros proves to be a table.
+constexpr uint64_t kFewestZeros = uint64_t{256} << 20U;
 
 /// Looks at a few words of a process, which may be running.
 class Sampler {
@@ -196,17 +198,21 @@ CopyPlanner::CopyPlanner(Target& target, std::span<const Mapping> mappings,
   PayloadSearch search({target, mappings});
   for (const AddressRange& run : *touched) search.run(run);
   payloads_ = std::move(search.found);
+  // Blocks that are made from now on are mostly payload too.
+  const uint64_t rest = total_size(without(*touched, payloads_));
+  const uint64_t useful = rest - std::min(rest, search.unexplained_bytes);
+  affordable_ = std::min(spare_memory() / 2, std::max(kMostWasted, useful + useful / 2));
+
+  uint64_t zeros = 0;
+  for (const Payload& payload : payloads_) zeros += payload.is_filled ? 0 : payload.range.size();
   std::erase_if(payloads_, [&](const Payload& payload) {
-    return std::ranges::any_of(needed, [&](AddressRange range) {
-      return range.start < payload.range.end && payload.range.start < range.end;
-    });
+    return (!payload.is_filled && zeros < kFewestZeros) ||
+           std::ranges::any_of(needed, [&](AddressRange range) {
+             return range.start < payload.range.end && payload.range.start < range.end;
+           });
   });
   expected_ = without(*touched, payloads_);
-  const uint64_t expected = total_size(expected_);
-  // Blocks that are made from now on are mostly payload too.
-  const uint64_t useful = expected - std::min(expected, search.unexplained_bytes);
-  affordable_ = std::min(spare_memory() / 2, std::max(kMostWasted, useful + useful / 2));
-  if (expected > affordable_) expected_.clear();
+  if (total_size(expected_) > affordable_) expected_.clear();
 }
 
 std::optional<CopyPlan> CopyPlanner::plan(std::span<const Mapping> mappings) const {

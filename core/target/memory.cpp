@@ -47,10 +47,14 @@ Memory::Memory(Target& target, std::vector<Mapping> mappings) : target_(target) 
 // The kernel would free the pages on one core.
 Memory::~Memory() {
   if (!copy_ || total_size(copy_->copied) < 16 * kPieceSize) return;
-  const auto pieces = split(copy_->copied, [&](Address start) { return mirror_of(start); });
-  in_parallel(pieces.size(), [&](size_t index) {
-    ::madvise(pieces[index].mirror.data(), pieces[index].mirror.size(), MADV_DONTNEED);
-  });
+  try {
+    const auto pieces = split(copy_->copied, [&](Address start) { return mirror_of(start); });
+    in_parallel(pieces.size(), [&](size_t index) {
+      ::madvise(pieces[index].mirror.data(), pieces[index].mirror.size(), MADV_DONTNEED);
+    });
+  } catch (const std::bad_alloc&) {
+    reservations_.clear();
+  }
 }
 
 void Memory::reset(std::vector<Mapping> mappings) {
@@ -144,14 +148,16 @@ bool Memory::fetch_unchanged(const Mapping& mapping, Address page, std::byte* mi
   return true;
 }
 
+// Numbers that are still numbers mislead nobody, but zeros may have been a table's entries.
 bool Memory::fetch_left_out(const Payload& payload, Address page, std::byte* mirror) {
-  bool is_sound = fetch_with_neighbours({page, page + kPageSize}, page, mirror);
-  const View words(is_sound ? std::span(mirror, kPageSize) : std::span<std::byte>());
+  const bool was_read = fetch_with_neighbours({page, page + kPageSize}, page, mirror);
+  const View words({mirror, kPageSize});
+  bool is_sound = was_read && payload.is_filled;
   for (uint64_t offset = 0; is_sound && offset < kPageSize; offset += platform::kWord)
     is_sound = words.word(offset) == 0 || !is_mapped(words.pointer(offset), 1);
   if (!is_sound && (misjudged_.empty() || !misjudged_.back().contains(page)))
     misjudged_.push_back(payload.range);
-  return bool(words);
+  return was_read;
 }
 
 // Never reads a page twice: it may have changed.
@@ -191,11 +197,6 @@ std::vector<AddressRange> Memory::touched_pages(AddressRange range) {
   }
   std::ranges::sort(touched, {}, &AddressRange::start);
   return touched;
-}
-
-bool Memory::is_in_numbers(Address address) const {
-  const Payload* payload = copy_ ? holding(copy_->left_out, address) : nullptr;
-  return payload != nullptr && payload->is_filled;
 }
 
 std::vector<std::string> Memory::paths_to_file_at(Address address) const {

@@ -101,10 +101,8 @@ class Memory {
   /// Whether the page is known to be as in its file, so that no pointer has been stored in it.
   bool is_as_in_file(Address address);
 
-  /// Whether `address` is in a block that was left out for being full of numbers.
-  bool is_in_numbers(Address address) const;
-  /// Pages that were left out, and then proved to have pointers or to be gone. If there are any,
-  /// what was read is not of one moment.
+  /// Blocks that were left out, and were needed after all. If there are any, what was read is not
+  /// of one moment.
   const std::vector<AddressRange>& misjudged() const { return misjudged_; }
 
   /// Set once the target is out of reach or we are out of memory; what was read is then partial.

@@ -9,6 +9,7 @@ from support import MIB, TORCHES, TWO_LEAKS, UNPIN, Script, labels, leaks_in, un
 MALLOC = """
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
+ZEROS = bytearray(b"\\0") * (300 << 20)  # fewer would be copied anyway
 """
 
 
@@ -42,6 +43,7 @@ def test_a_large_table_with_one_entry_left_is_not_taken_for_a_payload(tmp_path):
         class Session:
             def __init__(self): self.data = big(2)
             def __hash__(self): return 77_777
+        ZEROS = bytearray(b"\\0") * (300 << 20)
         TABLE = set(range(300_000))
         for number in range(300_000):
             TABLE.remove(number)
@@ -55,17 +57,18 @@ def test_a_large_table_with_one_entry_left_is_not_taken_for_a_payload(tmp_path):
         assert script.ask("slots") * 16 > 4 * MIB
         answer = script.report()
     assert leaks_in(answer) == []
-    assert labels(answer["findings"][0]) == ["__main__.TABLE[*]"]
+    assert ["__main__.TABLE[*]"] in map(labels, answer["findings"])
 
 
-def test_one_pointer_in_a_large_block_of_zeros_still_explains_a_count(tmp_path):
+@pytest.mark.parametrize(("fill", "offset"), [(0, 3_000_008), (0x3F, 0)], ids=["zeros", "numbers"])
+def test_one_pointer_in_a_large_block_still_explains_a_count(tmp_path, fill, offset):
     source = f"""{MALLOC}
 def hide():
     block = libc.malloc(8 << 20)
-    ctypes.memset(block, 0, 8 << 20)
+    ctypes.memset(block, {fill}, 8 << 20)
     held = [big(2)]
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
-    ctypes.c_void_p.from_address(block + 3_000_008).value = id(held)
+    ctypes.c_void_p.from_address(block + {offset}).value = id(held)
     return ctypes.c_void_p(block)
 HANDLE = hide()
 """

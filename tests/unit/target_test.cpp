@@ -57,6 +57,21 @@ TEST(Memory, AfterACopyLaterWritesAreNotSeen) {
   EXPECT_EQ(memory.get<uint8_t>(touched.end), 0);
 }
 
+TEST(Memory, ABlockThatWasLeftOutIsTrustedOnlyWhileItIsNumbers) {
+  const auto is_trusted = [](bool was_filled, uint64_t word_by_now) {
+    FakeTarget target;
+    Memory memory(target, *target.mappings());
+    const AddressRange block{kStart + 2 * kPageSize, kStart + 4 * kPageSize};
+    memory.copy({.left_out = {{.range = block, .is_filled = was_filled}}});
+    std::memcpy(&target.bytes[2 * kPageSize], &word_by_now, sizeof word_by_now);
+    EXPECT_EQ(memory.word(block.start), word_by_now);
+    return memory.misjudged().empty();
+  };
+  EXPECT_TRUE(is_trusted(true, 42));
+  EXPECT_FALSE(is_trusted(true, raw(kStart)));
+  EXPECT_FALSE(is_trusted(false, 0));
+}
+
 TEST(Capture, ATargetThatIsGoneIsAnError) {
   FakeTarget target;
   target.gone = true;

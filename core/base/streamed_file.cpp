@@ -1,4 +1,4 @@
-#include "formats/streamed_file.h"
+#include "base/streamed_file.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -16,14 +16,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr mode_t kMode = 0666;
-
 /// A file that takes the place of `path` only when it is published.
 class Draft {
  public:
-  explicit Draft(const std::string& path) {
+  Draft(const std::string& path, mode_t mode) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
+    // These name a stream that is open already, even when that leads to a plain file.
     const bool is_descriptor =
         path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
     if (is_descriptor || (fs::exists(status) && !fs::is_regular_file(status))) {
@@ -35,10 +34,10 @@ class Draft {
     const fs::path folder = destination_.parent_path();
     partial_ = folder / fmt::format(".unpin-{:08x}.partial", std::random_device()());
     // With no name, not even being killed leaves a part of it. Some file systems cannot do that.
-    file_ = File(::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, kMode));
+    file_ = File(::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
     is_named_ = !file_.is_open() || ::access(link().c_str(), F_OK) != 0;
     if (is_named_)
-      file_ = File(::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kMode));
+      file_ = File(::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -68,8 +67,8 @@ class Draft {
 }  // namespace
 
 Result<uint64_t> stream_atomically(const std::string& path,
-                                   const std::function<void(const Sink&)>& produce) {
-  const Draft draft(path);
+                                   const std::function<void(const Sink&)>& produce, mode_t mode) {
+  const Draft draft(path, mode);
   int code = draft.file().is_open() ? 0 : errno;
   uint64_t bytes = 0;
   if (code == 0) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <string>
 #include <string_view>
@@ -14,6 +16,7 @@ using Sink = std::function<bool(std::string_view)>;
 /// `write_atomically` for contents that are too large to hold: `produce` gives them piece by piece.
 /// It may throw, and leaves nothing behind then. Returns the size of the file.
 Result<uint64_t> stream_atomically(const std::string& path,
-                                   const std::function<void(const Sink&)>& produce);
+                                   const std::function<void(const Sink&)>& produce,
+                                   mode_t mode = 0666);
 
 }  // namespace unpin
