@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "advice/known_leaks.h"
 #include "advice/notebook.h"
 #include "advice/rules.h"
 
@@ -82,6 +83,7 @@ std::string advice_for(const Snapshot& snapshot, const Finding& finding, const F
 void advise(const Snapshot& snapshot, std::span<Finding> findings) {
   for (Finding& finding : findings) {
     for (Fix& fix : finding.fixes) fix.advice = advice_for(snapshot, finding, fix);
+    finding.known_leak = recognise(snapshot, finding);
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace unpin {
 
-/// Writes the advice of every fix.
+/// Writes the advice of every fix, and names the known leaks.
 void advise(const Snapshot& snapshot, std::span<Finding> findings);
 
 }  // namespace unpin

@@ -5,6 +5,7 @@
 
 #include "analysis/growth.h"
 #include "analysis/holder_groups.h"
+#include "analysis/review.h"
 #include "analysis/trace.h"
 #include "graph/queries.h"
 
@@ -51,6 +52,12 @@ struct Finding {
   std::vector<Fix> fixes;
   std::vector<Trace> traces;     // of one instance; one for each holder
   std::optional<Growth> growth;  // when there are steps
+  std::optional<KnownLeak> known_leak;
+  std::vector<Suppression> suppressed_by;
+
+  bool fails_check() const {
+    return verdict == Verdict::Leak && !is_minor && suppressed_by.empty();
+  }
 };
 
 /// Measures a group, judges it, and finds its fixes and traces. `region` is that of its targets.

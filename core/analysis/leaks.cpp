@@ -158,11 +158,7 @@ class LeakFinder {
 
 }  // namespace
 
-bool LeakReport::has_leak() const {
-  return std::ranges::any_of(findings, [](const Finding& finding) {
-    return finding.verdict == Verdict::Leak && !finding.is_minor;
-  });
-}
+bool LeakReport::has_leak() const { return std::ranges::any_of(findings, &Finding::fails_check); }
 
 LeakReport find_leaks(Study& study, const LeakOptions& options) {
   return LeakFinder(study, options).run();

@@ -23,6 +23,7 @@ struct LeakReport {
   std::vector<Finding> findings;  // ranked
   std::vector<std::string> warnings;
   Accounting accounting;
+  Review review;
 
   /// What is under the threshold and not listed.
   struct Folded {

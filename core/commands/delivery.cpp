@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "advice/advice.h"
+#include "advice/suppressions.h"
 #include "base/text.h"
 #include "capture/capture.h"
 #include "formats/json_report.h"
@@ -30,7 +31,15 @@ LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host
   Study study(snapshot, host.progress());
   LeakReport report = find_leaks(study, leak_options(request));
   advise(snapshot, report.findings);
+  review(report, request);
   return report;
+}
+
+void review(LeakReport& report, const Request& request) {
+  report.review = {request.suppressions, request.check, request.all};
+  std::vector<Suppression>& entries = report.review.suppressions;
+  std::ranges::move(suppress(report.findings, entries), std::back_inserter(report.warnings));
+  std::ranges::move(describe_unmatched(entries), std::back_inserter(report.warnings));
 }
 
 ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes,

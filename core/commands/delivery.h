@@ -21,6 +21,13 @@ inline uint64_t limit_of(const Request& request, uint64_t usual) {
 /// The findings, with their advice.
 LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host);
 
+/// Holds a report against the request's suppressions.
+void review(LeakReport& report, const Request& request);
+
+inline ExitStatus status_of(const LeakReport& report, const Request& request) {
+  return request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done;
+}
+
 /// Tells the user that --output was written.
 ExitStatus confirm(const Snapshot& snapshot, const Request& request, Host& host, uint64_t bytes,
                    std::string_view contents);

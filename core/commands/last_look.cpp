@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "advice/advice.h"
+#include "advice/suppressions.h"
 #include "base/text.h"
 #include "commands/delivery.h"
 #include "commands/view.h"
@@ -71,8 +72,8 @@ void LastLook::on_error(std::string_view details) {
   snapshot_->gpu = std::make_shared<const GpuState>(std::move(gpu));
 
   // The file comes at once, because a job that has run out often hangs and is killed.
-  const std::string file =
-      fs::path(request_.save) / fmt::format("oom-{}.unpin", snapshot_->process.pid);
+  std::string file = fs::path(request_.save) / fmt::format("oom-{}.unpin", snapshot_->process.pid);
+  if (request_.rank) file = request_.rank->put_in(file);
   Progress quiet;
   if (const Result<uint64_t> saved = save_snapshot(*snapshot_, file, quiet); !saved) {
     error_ = saved.error();
@@ -92,13 +93,20 @@ void LastLook::on_end_without_steps() {
   }
 }
 
-std::optional<GpuMoment> LastLook::report() const {
+std::optional<GpuMoment> LastLook::report(bool has_steps) const {
   if (!snapshot_) return std::nullopt;
   Progress quiet;
   Study study(*snapshot_, quiet);
   GpuMoment moment{&*snapshot_, file_, account_for_gpus(study, kHoldersAtTheEnd),
                    find_leaks(study, leak_options(request_))};
   advise(*snapshot_, moment.leaks.findings);
+  if (has_steps) {
+    // The report of the steps says what did not match.
+    std::vector<Suppression> entries = request_.suppressions;
+    suppress(moment.leaks.findings, entries);
+  } else {
+    review(moment.leaks, request_);
+  }
   return moment;
 }
 

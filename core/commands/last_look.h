@@ -32,7 +32,7 @@ class LastLook {
   const std::optional<Error>& error() const { return error_; }
 
   /// Nothing if no snapshot was taken. It refers to this object.
-  std::optional<GpuMoment> report() const;
+  std::optional<GpuMoment> report(bool has_steps) const;
 
  private:
   const Request& request_;

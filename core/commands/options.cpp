@@ -121,8 +121,18 @@ void add_options(const Verb& verb, CLI::App& app, Request& request) {
               parse_bytes, "Fold away what is smaller (findings: 1M unless given)");
     app.add_flag("--all", request.all, "Fold nothing away");
   }
-  if (verb.takes.has(Takes::Check))
+  if (verb.takes.has(Takes::Check)) {
     app.add_flag("--check", request.check, "Exit with status 1 if there is a leak");
+    const auto store = [&request](const std::string& path) {
+      request.suppression_files.push_back(expand_home(path));
+    };
+    app.add_option_function<std::string>("--suppressions", store,
+                                         "Accept the leaks that this TOML file lists")
+        ->type_name("FILE")
+        ->trigger_on_parse();
+  }
+  if (verb.takes.has(Takes::Children))
+    app.add_flag("--children", request.children, "Read every Python process under it too");
   if (verb.takes.has(Takes::Limit))
     add_number(app, "--limit", "N", request.limit, "Show at most this many");
   if (verb.takes.has(Takes::Picture)) {

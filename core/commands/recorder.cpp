@@ -12,8 +12,17 @@
 #include "target/proc_files.h"
 
 namespace unpin {
+namespace {
 
-Result<Recorder> Recorder::open(uint64_t warmup, const std::string& folder,
+/// The other ranks of this job write to the same folder, and may be ahead.
+bool is_of_another_run(const StepFile& file, const std::optional<ProcessName>& own) {
+  const std::optional<ProcessName> name = ProcessName::found_in(file.path);
+  return !own || !name || name->rank == own->rank || name->ranks != own->ranks;
+}
+
+}  // namespace
+
+Result<Recorder> Recorder::open(const Request& request, const std::string& folder,
                                 std::optional<uint64_t> keep) {
   if (!folder.empty()) {
     std::error_code error;
@@ -23,13 +32,16 @@ Result<Recorder> Recorder::open(uint64_t warmup, const std::string& folder,
                               describe_errno(error ? error.value() : errno)),
                   "Give --save a folder that you can write to.");
     }
-    if (!step_files_in(folder).empty()) {
+    if (std::ranges::any_of(step_files_in(folder), [&](const StepFile& file) {
+          return is_of_another_run(file, request.rank);
+        })) {
       return fail(fmt::format("{} has the snapshots of an earlier run.", folder),
                   "Remove them, or give --save another folder.");
     }
   }
   Recorder recorder;
-  recorder.warmup_ = warmup;
+  recorder.warmup_ = request.warmup.value_or(1);
+  recorder.rank_ = request.rank;
   recorder.folder_ = folder;
   recorder.keep_ = keep;
   return recorder;
@@ -40,6 +52,7 @@ void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
   std::string file;
   if (!folder_.empty()) {
     file = std::filesystem::path(folder_) / step_file_name(step);
+    if (rank_) file = rank_->put_in(file);
     if (const Result<uint64_t> saved = save_snapshot(snapshot, file, progress)) {
       saved_.push_back(file);
     } else {
@@ -67,13 +80,14 @@ StepsReport report_on(const Series& series, const Request& request, GrowthOption
   options.only = request.only;
   StepsReport report{judge_growth(series, options, progress), {}, {}, request.all};
   report.gpu_changes = series.gpu_changes();
+  report.rank = request.rank;
+  review(report, request);
   return report;
 }
 
 Result<ExitStatus> deliver_steps(const Series& series, const StepsReport& report,
                                  const Request& request, Host& host) {
-  return deliver(series.last(), report, request, host,
-                 request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
+  return deliver(series.last(), report, request, host, status_of(report, request));
 }
 
 }  // namespace unpin

@@ -11,7 +11,7 @@ namespace unpin {
 class Recorder {
  public:
   /// Makes the folder, and refuses one that has the steps of another run. It may be empty.
-  static Result<Recorder> open(uint64_t warmup, const std::string& folder,
+  static Result<Recorder> open(const Request& request, const std::string& folder,
                                std::optional<uint64_t> keep = std::nullopt);
 
   /// The earlier steps of the warm-up need no snapshot.
@@ -33,6 +33,7 @@ class Recorder {
   Series series_;
   uint64_t warmup_ = 1;
   std::string folder_;
+  std::optional<ProcessName> rank_;
   std::optional<uint64_t> keep_;
   std::deque<std::string> saved_;
   std::optional<Error> save_error_;

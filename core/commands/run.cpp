@@ -1,15 +1,15 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
-#include <cstring>
 #include <thread>
 
 #include "base/text.h"
 #include "capture/capture.h"
 #include "commands/delivery.h"
-#include "commands/last_look.h"
+#include "commands/fellows.h"
 #include "commands/prove.h"
 #include "commands/recorder.h"
+#include "commands/run_report.h"
 #include "commands/step_verbs.h"
 #include "launch/program.h"
 #include "target/proc_files.h"
@@ -23,19 +23,22 @@ using Clock = std::chrono::steady_clock;
 // A program that is told to finish has this long to end by itself, and as long again after SIGTERM.
 constexpr auto kGrace = 10s;
 constexpr auto kPoll = 20ms;
+// After --prove a rank cannot go on, and one that waits for it would wait for ever.
+constexpr auto kPatienceWithFellows = 5min;
 
 /// Follows a launched program to its end. Signals are the program's, so nothing here is
 /// interrupted, and the terminal is the program's, so there is no status line.
 class Run {
  public:
   Run(const Request& request, Host& host, Agent& agent, Channel& channel, Recorder& recorder,
-      Program& program)
+      Program& program, Fellows* fellows)
       : request_(request),
         host_(host),
-        agent_(agent),
         channel_(channel),
         recorder_(recorder),
-        program_(program) {}
+        program_(program),
+        seen_{request, host, agent, recorder, gpu_},
+        fellows_(fellows) {}
 
   Result<ExitStatus> follow() {
     while (!program_.ending()) {
@@ -44,9 +47,10 @@ class Run {
         channel_.answer(answer());
       } else if (finished_at_) {
         hurry();
+      } else if (delivered_) {
+        linger();
       } else if (is_timed() && channel_.peer() != 0 && is_due()) {
         take_step(1);
-        if (finished_at_) finished_at_ = Clock::now() - kGrace;  // no step will come to end it
       }
     }
     return conclude(*program_.ending());
@@ -68,11 +72,14 @@ class Run {
       finish();
     } else if (finished_at_) {
       return;
+    } else if (delivered_) {
+      has_stepped_since_ |= message.starts_with("step ") && !is_timed();
+      linger();
     } else if (message.starts_with("oom ")) {
       gpu_.on_error(message.substr(4));
     } else if (message == "end") {
-      if (passes_ == 0) gpu_.on_end_without_steps();
-      if (request_.prove && !proofs_ && !recorder_.is_empty()) prove_at_exit();
+      if (seen_.passes == 0) gpu_.on_end_without_steps();
+      if (request_.prove && !seen_.proofs && !recorder_.is_empty()) prove_at_exit();
       is_exiting_ = true;
     } else if (message.starts_with("step ") && !is_timed()) {
       take_step(parse_number(message.substr(5)).value_or(1));
@@ -87,22 +94,40 @@ class Run {
 
   void take_step(uint64_t passes) {
     if (is_timed() && is_exiting_) return;
-    passes_ += passes;
-    const bool is_wanted = recorder_.wants(passes_) && (recorder_.is_empty() || is_due());
+    seen_.passes += passes;
+    const bool is_wanted = recorder_.wants(seen_.passes) && (recorder_.is_empty() || is_due());
     if (is_wanted) {
       Result<Snapshot> snapshot = look();
       if (snapshot) {
-        recorder_.record(std::move(*snapshot), passes_, quiet_);
+        recorder_.record(std::move(*snapshot), seen_.passes, quiet_);
         host_.remark(describe_last_step(recorder_.series().steps()));
       } else if (!has_exited(channel_.peer()) && !is_about_to_end()) {
-        error_ = snapshot.error();
+        seen_.error = snapshot.error();
         finish();
       }
     }
+    if (is_wanted && recorder_.measured() != 0)
+      longest_step_ = std::max(longest_step_, Clock::now() - last_look_);
     if (is_wanted || is_timed()) last_look_ = Clock::now();
     if (finished_at_ || !request_.steps || recorder_.measured() < *request_.steps) return;
     if (request_.prove) prove_on(recorder_.series().last(), false);
-    finish();
+    if (fellows_ != nullptr) deliver_early();
+    if (fellows_ == nullptr || request_.prove) finish();
+  }
+
+  /// A launcher ends every rank when one fails, so a rank reports while its program stands still.
+  void deliver_early() {
+    delivered_ = deliver_run(seen_, {.by_unpin = true}, false);
+    delivered_at_ = last_look_ = Clock::now();
+    fellows_->leave();
+  }
+
+  /// The other ranks may need this one to reach their last steps. Those on other machines cannot be
+  /// asked, but a step with a collective in it ends only when they have all reported and gone on.
+  void linger() {
+    const bool is_time =
+        has_stepped_since_ || Clock::now() > delivered_at_ + kGrace + 2 * longest_step_;
+    if (fellows_->have_all_left() && is_time) finish();
   }
 
   /// A timed snapshot can meet an interpreter that is shutting down.
@@ -118,20 +143,24 @@ class Run {
     if (now) {
       prove_on(*now, true);
     } else {
-      error_ = now.error();
+      seen_.error = now.error();
     }
   }
 
   void prove_on(const Snapshot& now, bool has_ended) {
-    report_ = recorder_.report(request_, has_ended, quiet_);
-    proofs_ = prove(*report_, now, channel_, [&] { return look(); });
+    seen_.report = recorder_.report(request_, has_ended, quiet_);
+    seen_.proofs = prove(*seen_.report, now, channel_, [&] { return look(); });
   }
 
   void finish() {
-    if (!finished_at_) finished_at_ = Clock::now();
+    // With --every alone, no step will come to end the program.
+    if (!finished_at_) finished_at_ = Clock::now() - (is_timed() ? kGrace : 0s);
   }
 
   void hurry() {
+    if (delivered_ && Clock::now() < delivered_at_ + kPatienceWithFellows &&
+        !fellows_->have_all_left())
+      finished_at_ = Clock::now();
     const int signal = Clock::now() - *finished_at_ > 2 * kGrace ? SIGKILL : SIGTERM;
     if (Clock::now() - *finished_at_ <= kGrace || signal == sent_) return;
     sent_ = signal;
@@ -139,100 +168,36 @@ class Run {
     ::kill(program_.pid(), signal);
   }
 
-  static Error failure_of(const ProgramEnd& end, std::string_view remedy) {
-    return {end.signal != 0 ? fmt::format("The program was ended by signal {} ({}).", end.signal,
-                                          ::strsignal(end.signal))
-                            : fmt::format("The program failed with status {}.", end.status),
-            std::string(remedy)};
-  }
-
-  Error explain_no_snapshot(const ProgramEnd& end) const {
-    if (const std::optional<Error> error = error_ ? error_ : agent_.refusal()) return *error;
-    Error error = agent_.explain_no_step();
-    if (passes_ != 0) {
-      error = {
-          fmt::format("The program made {}, fewer than the warm-up.", counted(passes_, "step")),
-          "Give a smaller --warmup, or let it run longer."};
-    } else if (is_timed() && agent_.has_started()) {
-      error = {"The program ended before the first snapshot.", "Give a shorter --every, or --at."};
-    }
-    if (end.failed()) error.cause = failure_of(end, "").cause + " " + error.cause;
-    return error;
-  }
-
-  Result<ExitStatus> conclude_without_steps(const ProgramEnd& end) {
-    if (!agent_.has_started()) {
-      return fail("The command started no Python that unpin could follow.",
-                  "Give `-- python repro.py`, without -I, -E or -S.");
-    }
-    const SteplessReport report{gpu_.report(), end};
-    if (gpu_.error() && !report.moment) return fail(*gpu_.error());
-    const bool has_leak = request_.check && report.moment && report.moment->leaks.has_leak();
-    Result<ExitStatus> delivered =
-        deliver(request_.json ? to_json(report) : to_text(report, colour_for(request_, host_)),
-                request_, host_, has_leak ? ExitStatus::LeakFound : ExitStatus::Done);
-    if (gpu_.error()) return fail(*gpu_.error());
-    if (delivered && end.failed()) return fail(failure_of(end, "Its own messages are above."));
-    return delivered;
-  }
-
   Result<ExitStatus> conclude(int status) {
+    if (delivered_) return *delivered_;
     // After a cut, the program may well fail on what is missing.
     const bool was_cut =
-        proofs_ && finished_at_ && std::ranges::any_of(*proofs_, [](const Proof& proof) {
+        seen_.proofs && finished_at_ && std::ranges::any_of(*seen_.proofs, [](const Proof& proof) {
           return proof.freed_bytes.has_value();
         });
     ProgramEnd end{.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                    .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0};
     end.by_unpin = finished_at_ && (sent_ != 0 || was_cut || !end.failed());
-    if (recorder_.is_empty() && gpu_.stands_alone() && !agent_.refusal() && !error_)
-      return conclude_without_steps(end);
-    if (recorder_.is_empty() || agent_.refusal()) return fail(explain_no_snapshot(end));
-
-    StepsReport report = report_
-                             ? std::move(*report_)
-                             : recorder_.report(request_, !finished_at_ && !end.failed(), quiet_);
-    report.program = end;
-    report.moment = gpu_.report();
-    report.proofs = std::move(proofs_);
-    if (request_.prove && !report.proofs)
-      report.warnings.emplace_back("Nothing was proved: the program ended without warning.");
-    if (request_.steps && recorder_.measured() < *request_.steps) {
-      report.warnings.push_back(fmt::format("The program made {} of the {} after the warm-up.",
-                                            recorder_.measured(),
-                                            counted(*request_.steps, "step")));
-    }
-    if (passes_ == 1 && !request_.at.empty() && !request_.every) {
-      report.warnings.push_back(
-          fmt::format("'{}' was passed once. If it is compiled, as by jax.jit, give --at the line "
-                      "that calls it.",
-                      printable(request_.at)));
-    }
-    Result<ExitStatus> delivered = deliver_steps(recorder_.series(), report, request_, host_);
-    if (const std::optional<Error> error = error_ ? error_ : recorder_.save_error())
-      return fail(*error);
-    if (gpu_.error()) return fail(*gpu_.error());
-    if (delivered && end.failed())
-      return fail(failure_of(end, "The report covers the steps that it made before that."));
-    return delivered;
+    return deliver_run(seen_, end, !finished_at_ && !end.failed());
   }
 
   const Request& request_;
   Host& host_;
-  Agent& agent_;
   Channel& channel_;
   Recorder& recorder_;
   Program& program_;
   Progress quiet_;
   LastLook gpu_{request_, host_, [this] { return look(); }};
-  uint64_t passes_ = 0;
+  RunRecord seen_;
   Clock::time_point last_look_ = Clock::now();
   std::optional<Clock::time_point> finished_at_;
   int sent_ = 0;
   bool is_exiting_ = false;
-  std::optional<Error> error_;
-  std::optional<StepsReport> report_;
-  std::optional<std::vector<Proof>> proofs_;
+  Fellows* fellows_;                             // null without a launcher
+  std::optional<Result<ExitStatus>> delivered_;  // by a rank, before its program ends
+  Clock::time_point delivered_at_;
+  Clock::duration longest_step_{};  // with its snapshot
+  bool has_stepped_since_ = false;
 };
 
 }  // namespace
@@ -252,13 +217,21 @@ Result<ExitStatus> run_program(const Request& request, Host& host) {
   if (const Result<> ready = prepare_for_gpu(request, *agent); !ready) return fail(ready.error());
   Result<Channel> channel = Channel::listen_in(agent->folder());
   if (!channel) return fail(channel.error());
-  Result<Recorder> recorder = Recorder::open(request.warmup.value_or(1), request.save);
+  Result<Recorder> recorder = Recorder::open(request, request.save);
   if (!recorder) return fail(recorder.error());
   Environment environment = own_environment();
   agent->enter(environment);
-  const Result<std::unique_ptr<Program>> program = Program::start(request.operands, environment);
-  if (!program) return fail(program.error());
-  return Run(request, host, *agent, *channel, *recorder, **program).follow();
+  std::optional<Fellows> fellows;
+  if (request.rank) fellows.emplace(request);
+  Result<ExitStatus> status = Program::start(request.operands, environment)
+                                  .and_then([&](const std::unique_ptr<Program>& program) {
+                                    return Run(request, host, *agent, *channel, *recorder, *program,
+                                               fellows ? &*fellows : nullptr)
+                                        .follow();
+                                  });
+  // The launcher takes this status for a failure, and would end the ranks that are not done.
+  if (fellows && status == ExitStatus::LeakFound) fellows->wait(host.progress());
+  return status;
 }
 
 }  // namespace unpin

@@ -25,8 +25,8 @@ Result<> begin(const Request& request, std::span<const std::string> command, Deb
   Result<Agent> agent = Agent::unpack(request.at);
   if (!agent) return fail(agent.error());
   if (Result<> prepared = prepare_for_gpu(request, *agent); !prepared) return prepared;
-  Result<Recorder> recorder = Recorder::open(
-      request.warmup.value_or(1), request.save.empty() ? agent->folder() + "/steps" : request.save);
+  Result<Recorder> recorder =
+      Recorder::open(request, request.save.empty() ? agent->folder() + "/steps" : request.save);
   if (!recorder) return fail(recorder.error());
   if (debuggee.live_process() == 0) {
     if (Result<> launched = debuggee.launch(command, *agent); !launched) return launched;

@@ -11,6 +11,8 @@
 #include "commands/doctor.h"
 #include "commands/export.h"
 #include "commands/gpu.h"
+#include "commands/job_verbs.h"
+#include "commands/setting.h"
 #include "commands/step_verbs.h"
 #include "commands/view.h"
 #include "formats/json_report.h"
@@ -23,10 +25,10 @@ namespace {
 constexpr uint64_t kBuffersInText = 50, kGroupsInWhy = 5;
 
 Result<ExitStatus> run_leaks(const Request& request, Host& host) {
+  if (request.children) return run_leaks_of_children(request, host);
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
     const LeakReport report = diagnose(snapshot, request, host);
-    return deliver(snapshot, report, request, host,
-                   request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
+    return deliver(snapshot, report, request, host, status_of(report, request));
   });
 }
 
@@ -59,14 +61,19 @@ Result<ExitStatus> run_what_if(const Request& request, Host& host) {
   });
 }
 
-Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
-  if (request.output.empty())
-    return fail("`snapshot` needs a file to write.", "Add --output FILE.unpin.");
+Result<ExitStatus> save_one(const Request& request, Host& host) {
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
     return save_snapshot(snapshot, request.output, host.progress()).map([&](uint64_t bytes) {
       return confirm(snapshot, request, host, bytes, counted(snapshot.node_count(), "object"));
     });
   });
+}
+
+Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
+  if (request.output.empty())
+    return fail("`snapshot` needs a file to write.", "Add --output FILE.unpin.");
+  return request.children ? run_snapshot_of_children(request, host)
+                          : by_rank<save_one>(request, host);
 }
 
 /// A process's snapshot goes to the viewer in memory, unless it is to be saved as well.
@@ -110,7 +117,7 @@ std::span<const Verb> verbs() {
   const auto growth = [] { return Flags(Threshold).set(Check).set(Only); };
   static const std::array kVerbs{
       Verb{"leaks", "Rank what pins memory, and name the edge to cut", "", "",
-           Flags(Threshold).set(Check), run_leaks},
+           Flags(Threshold).set(Check).set(Children), suppressing<by_rank<run_leaks>>},
       Verb{"tensors", "List buffers with device, shape, dtype and owner", "", "",
            Flags(Threshold).set(Limit), run_tensors},
       Verb{"why", "Show every holder of an address, a type or a finding", "WHAT",
@@ -123,8 +130,8 @@ std::span<const Verb> verbs() {
            "EDGE is a label as `leaks` prints it, in quotes, or a part of one that fits no other.",
            {},
            run_what_if},
-      Verb{
-          "snapshot", "Save a file that can be analysed later, anywhere", "", "", {}, run_snapshot},
+      Verb{"snapshot", "Save a file that can be analysed later, anywhere", "", "", Flags(Children),
+           run_snapshot},
       Verb{"export", "Write the findings as a picture, a page, or a file for other tools", "", "",
            Flags(Threshold).set(Limit).set(Picture), run_export},
       Verb{"view", "Open the viewer, and return to the prompt", "",
@@ -134,21 +141,25 @@ std::span<const Verb> verbs() {
       Verb{"run", "Run a repro, take a snapshot at each step, and report what grows", "",
            "WHERE is a function (step, Trainer.fit, torch.optim.Adam.step) or FILE:LINE. Without "
            "it, a step is a call of unpin.step(). In LLDB the program stops after the warm-up.",
-           growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch), run_program,
-           "[OPTIONS] -- python repro.py [ARGUMENTS]"},
+           growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch),
+           suppressing<by_rank<run_program>>, "[OPTIONS] -- python repro.py [ARGUMENTS]"},
       Verb{"step", "In LLDB: run to the next step, and show what it added", "",
            "With no process, it launches LLDB's target, as `run` does.",
-           growth().set(At).set(Warmup).set(Save), run_step, "[N] [OPTIONS]"},
-      Verb{"steps", "In LLDB: show the steps so far, and what grows", "", "", growth(), run_steps,
-           "[OPTIONS]"},
+           growth().set(At).set(Warmup).set(Save), suppressing<by_rank<run_step>>, "[N] [OPTIONS]"},
+      Verb{"steps", "In LLDB: show the steps so far, and what grows", "", "", growth(),
+           suppressing<by_rank<run_steps>>, "[OPTIONS]"},
       Verb{"diff", "Report what grew from one snapshot to the next", "",
            "Give the oldest first, or a folder that --save wrote. --pid adds the process as it is "
            "now.",
-           growth().set(Warmup).set(Pid), run_diff, "A.unpin B.unpin... [OPTIONS]"},
+           growth().set(Warmup).set(Pid), suppressing<run_diff>, "A.unpin B.unpin... [OPTIONS]"},
       Verb{"watch", "Take snapshots of a running process, and report what grows", "",
            "It reports after --steps, when the process ends, or at Ctrl-C.",
-           growth().set(Pid).set(Warmup).set(Pace).set(Save).set(Watch), run_watch,
-           "--pid PID [OPTIONS]"},
+           growth().set(Pid).set(Warmup).set(Pace).set(Save).set(Watch),
+           suppressing<by_rank<run_watch>>, "--pid PID [OPTIONS]"},
+      Verb{"merge", "Report on the ranks of a job together, and name the one that differs", "",
+           "Give the snapshots or JSON reports that the ranks wrote, or their folder. A rank with "
+           "several snapshots is judged by its growth.",
+           Flags(Threshold).set(Check).set(Warmup), suppressing<run_merge>, "F.unpin... [OPTIONS]"},
       Verb{
           "gpu", "Show where each byte of device memory is", "",
           "With no SOURCE it lists the processes on each GPU. --limit is of each device's holders.",

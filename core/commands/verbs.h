@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "analysis/review.h"
+#include "base/process_name.h"
 #include "commands/host.h"
 #include "dump/dumped_process.h"
 #include "growth/only.h"
@@ -29,6 +31,8 @@ struct Request {
   bool json = false;
   bool all = false;
   bool check = false;
+  bool children = false;
+  std::vector<std::string> suppression_files;
 
   std::string at;
   std::string save;
@@ -41,6 +45,10 @@ struct Request {
   bool prove = false;
   bool cupti = false;
   bool on_oom = false;
+
+  // Filled in by commands/setting.h.
+  std::vector<Suppression> suppressions;
+  std::optional<ProcessName> rank;  // that unpin itself runs as
 };
 
 /// The options that only some verbs take.
@@ -59,6 +67,7 @@ enum class Takes : uint32_t {
   Watch = 2048,
   Series = 4096,    // more files may follow SOURCE
   NoSource = 8192,  // it may be left out
+  Children = 1U << 20U,
 };
 
 struct Verb {

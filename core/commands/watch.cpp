@@ -90,7 +90,7 @@ Result<ExitStatus> run_watch(const Request& request, Host& host) {
           .and_then([&] {
             return threshold ? threshold->is_reached(static_cast<pid_t>(*request.pid)) : true;
           })
-          .and_then([&](bool) { return Recorder::open(request.warmup.value_or(1), folder, keep); });
+          .and_then([&](bool) { return Recorder::open(request, folder, keep); });
   if (!recorder) return fail(recorder.error());
 
   Result<> watched;

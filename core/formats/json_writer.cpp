@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "advice/suppressions.h"
 #include "base/text.h"
 #include "formats/growth_wording.h"
 
@@ -34,7 +35,25 @@ Json growth_json(const Growth& growth) {
   return json;
 }
 
+Json known_leak_json(const KnownLeak& leak) {
+  return {{"id", leak.id},
+          {"library", leak.library},
+          {"first_version", leak.first_version},
+          {"last_version", leak.last_version},
+          {"fixed_in", leak.fixed_in.empty() ? Json() : Json(leak.fixed_in)},
+          {"summary", leak.summary},
+          {"workaround", leak.workaround},
+          {"url", leak.url}};
+}
+
 }  // namespace
+
+Json suppressions_json(std::span<const Suppression> entries) {
+  return array_of(entries, [](const Suppression& entry) {
+    return Json{{"file", entry.file},   {"line", entry.line},     {"by", to_string(entry.by)},
+                {"value", entry.value}, {"reason", entry.reason}, {"matched", entry.matched}};
+  });
+}
 
 Json accounting_json(const Accounting& sum) {
   const auto share = [](uint64_t part, uint64_t whole) {
@@ -152,6 +171,9 @@ Json Writer::finding(const Finding& finding) const {
       {"object_bytes", finding.object_bytes},
       {"lost_references", finding.lost_references},
       {"minor", finding.is_minor},
+      {"suppressed", !finding.suppressed_by.empty()},
+      {"suppressed_by", suppressions_json(finding.suppressed_by)},
+      {"known_leak", finding.known_leak ? known_leak_json(*finding.known_leak) : Json()},
       {"other_holders", kRests[raw(finding.rest)]},
       {"fixes", array_of(finding.fixes, fix)},
       {"traces", array_of(finding.traces, [&](const Trace& each) { return trace(each); })}};
@@ -172,7 +194,8 @@ Json Writer::leaks(const LeakReport& report) const {
             {"bytes", report.folded.bytes},
             {"empty_cycles", report.folded.empty_cycles},
             {"lost_counts", report.folded.lost_counts}}},
-          {"explained", accounting_json(report.accounting)}};
+          {"explained", accounting_json(report.accounting)},
+          {"suppressions", suppressions_json(report.review.suppressions)}};
 }
 
 }  // namespace unpin

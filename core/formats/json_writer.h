@@ -16,6 +16,7 @@ Json array_of(const Items& items, Convert convert) {
 }
 
 Json accounting_json(const Accounting& sum);
+Json suppressions_json(std::span<const Suppression> entries);
 std::string document_without_process(const Json& body);
 
 /// The parts that JSON reports are made of.
@@ -29,13 +30,13 @@ class Writer {
   Json devices(const std::vector<DeviceBytes>& totals) const;
   Json node(NodeId id) const;
   Json edge(EdgeId id) const;
+  Json finding(const Finding& finding) const;
   Json findings(const std::vector<Finding>& findings) const;
 
  private:
   Json hops(const std::vector<Hop>& hops) const;
   Json trace(const Trace& trace) const;
   static Json fix(const Fix& fix);
-  Json finding(const Finding& finding) const;
 
   const Snapshot& snapshot_;
 };

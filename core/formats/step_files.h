@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/process_name.h"
 #include "base/result.h"
 
 namespace unpin {
@@ -15,6 +16,9 @@ struct StepFile {
 
 /// "step-0012.unpin".
 std::string step_file_name(uint64_t step);
+
+/// The number in such a name, which may have a rank's too.
+std::optional<uint64_t> step_in(std::string_view path);
 
 /// The files of a folder that have such names, by step.
 std::vector<StepFile> step_files_in(const std::string& folder);

@@ -50,6 +50,7 @@ std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
   body["judged_steps"] = report.judged_steps;
   body["steps"] = array_of(report.steps, step_json);
   body["gpu_changes"] = gpu_json(report.gpu_changes);
+  if (report.rank) body.update(Json{{"rank", *report.rank->rank}, {"host", report.rank->host}});
   if (report.moment) body["gpu"] = gpu_json(*report.moment);
   if (report.program) body["program"] = program_json(*report.program);
   if (report.proofs) body["proofs"] = array_of(*report.proofs, proof_json);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/process_name.h"
 #include "formats/gpu_text.h"
 #include "growth/cut_plan.h"
 #include "growth/growth_report.h"
@@ -26,6 +27,7 @@ struct StepsReport : GrowthReport {
   bool only_last_step = false;               // of the table, as after `unpin step`
   std::vector<GpuChange> gpu_changes;        // from the baseline to the last step
   std::optional<GpuMoment> moment;           // with --on-oom
+  std::optional<ProcessName> rank;           // under a launcher
 };
 
 /// What `run` prints for --on-oom or --cupti when there is no step.

@@ -110,8 +110,11 @@ void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& rep
     const std::string number = fmt::format("#{} ", index + 1);
     const bool is_notable =
         finding.verdict != Verdict::Held || finding.growth->trend >= Trend::Sawtooth;
-    if (report.shows_all || (is_notable && !finding.is_minor) ||
-        (finding.verdict == Verdict::Leak && minor_in_full++ < kMostMinorInFull)) {
+    if (!finding.suppressed_by.empty() && !report.shows_all) {
+      page.folded(number, finding, in_one_line(snapshot, finding));
+      follows_a_line = false;
+    } else if (report.shows_all || (is_notable && !finding.is_minor) ||
+               (finding.verdict == Verdict::Leak && minor_in_full++ < kMostMinorInFull)) {
       page.finding(number, finding);
       follows_a_line = false;
     } else if (lines++ < kMostLines) {
@@ -161,6 +164,12 @@ std::string describe_last_step(std::span<const Step> steps) {
 
 std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour colour) {
   Page page(snapshot, colour);
+  if (report.rank) {
+    page.line(page.paint(
+        kBold, fmt::format("Rank {}{}, on {}", *report.rank->rank,
+                           report.rank->ranks ? fmt::format(" of {}", *report.rank->ranks) : "",
+                           report.rank->host)));
+  }
   if (report.only_last_step) {
     write_last_step(page, report.steps);
     if (report.judged_steps == 0) return page.take();
@@ -173,13 +182,17 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, Colour 
   if (report.proofs) write_proofs(page, *report.proofs);
   const std::string folded = report.only_last_step ? "" : folded_line(report.folded);
   const bool is_clean = !report.has_leak() && report.judged_steps != 0;
-  if (is_clean || !folded.empty()) page.line();
+  const bool fails_check = report.review.is_check && report.has_leak();
+  if (is_clean || fails_check || !folded.empty()) page.line();
+  if (fails_check) page.signatures(report.findings);
   if (is_clean) {
-    const bool has_small =
-        std::ranges::count(report.findings, Verdict::Leak, &Finding::verdict) != 0;
-    page.line(fmt::format("No leak{} in {} after the warm-up.",
+    const bool has_small = std::ranges::any_of(report.findings, [](const Finding& finding) {
+      return finding.verdict == Verdict::Leak && finding.suppressed_by.empty();
+    });
+    page.line(fmt::format("No leak{} in {} after the warm-up{}.",
                           has_small ? " as large as --min-bytes" : "",
-                          counted(report.judged_steps, "step")));
+                          counted(report.judged_steps, "step"),
+                          has_suppressed_leak(report.findings) ? ", but what is suppressed" : ""));
   }
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.warnings(report.warnings);

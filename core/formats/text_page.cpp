@@ -14,7 +14,6 @@ namespace unpin {
 namespace {
 
 constexpr size_t kAdviceWidth = 90;
-constexpr size_t kMostTraces = 4;
 constexpr size_t kNodeColumn = 50;
 
 }  // namespace
@@ -35,6 +34,12 @@ std::string folded_line(const LeakReport::Folded& folded) {
                     ", as imports leave behind");
   return parts.empty() ? ""
                        : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, "; "));
+}
+
+bool has_suppressed_leak(std::span<const Finding> findings) {
+  return std::ranges::any_of(findings, [](const Finding& finding) {
+    return finding.verdict == Verdict::Leak && !finding.is_minor && !finding.suppressed_by.empty();
+  });
 }
 
 std::string Page::paint(std::string_view attributes, std::string_view text) const {
@@ -73,17 +78,61 @@ void Page::finding(const std::string& number, const Finding& finding) {
   line();
   line(fmt::format("{}  {} · {}", verdict(number, finding),
                    paint(kBold, amount_of(snapshot_, finding)), nature_of(snapshot_, finding)));
+  reasons(finding);
+  // An ordinary owner needs no proof; the fix names all its holders.
+  details(finding, finding.verdict == Verdict::Held && !number.empty() ? 1 : kMostTraces);
+}
+
+void Page::details(const Finding& finding, size_t most_traces) {
   if (finding.growth) {
     for (const std::string& part : describe_growth(finding)) line("   " + paint(kBold, part));
   }
-  // An ordinary owner needs no proof; the fix names all its holders.
-  const size_t most = finding.verdict == Verdict::Held && !number.empty() ? 1 : kMostTraces;
-  for (const Trace& way : std::span(finding.traces).first(std::min(most, finding.traces.size()))) {
+  for (const Trace& way :
+       std::span(finding.traces).first(std::min(most_traces, finding.traces.size()))) {
     if (&way != &finding.traces.front()) line(paint(kDim, "   and"));
     trace(way);
   }
-  for (size_t index = 0; index < std::min(most, finding.fixes.size()); ++index)
+  for (size_t index = 0; index < std::min(most_traces, finding.fixes.size()); ++index)
     fix(index + 1, finding.fixes[index]);
+  if (finding.known_leak) known_leak(*finding.known_leak);
+}
+
+void Page::folded(const std::string& number, const Finding& finding, std::string_view summary) {
+  line();
+  line(fmt::format("{} {}  {}{}", paint(kBold, number + "SUPPRESSED"), to_string(finding.verdict),
+                   summary, finding.known_leak ? " · known leak " + finding.known_leak->id : ""));
+  reasons(finding);
+}
+
+void Page::reasons(const Finding& finding) {
+  for (const Suppression& entry : finding.suppressed_by) {
+    line(fmt::format("   {} {}",
+                     paint(kDim, fmt::format("Suppressed by {}:{}:", entry.file, entry.line)),
+                     entry.reason));
+  }
+}
+
+void Page::signatures(std::span<const Finding> findings) {
+  std::vector<std::string> parts;
+  for (size_t index = 0; index < findings.size(); ++index) {
+    if (findings[index].fails_check())
+      parts.push_back(fmt::format("#{} {}", index + 1, findings[index].signature));
+  }
+  if (!parts.empty())
+    line(paint(kDim, fmt::format("Signatures, for --suppressions: {}.", fmt::join(parts, ", "))));
+}
+
+void Page::known_leak(const KnownLeak& leak) {
+  line(fmt::format("   {} {} {} to {}; {}", paint(kYellow, fmt::format("Known leak {}:", leak.id)),
+                   leak.library, leak.first_version, leak.last_version,
+                   leak.fixed_in.empty() ? "no fix is known" : "fixed in " + leak.fixed_in));
+  paragraph(leak.summary);
+  paragraph("Workaround: " + leak.workaround);
+  line(paint(kDim, "     " + leak.url));
+}
+
+void Page::paragraph(const std::string& text) {
+  for (const std::string& part : wrap(text, kAdviceWidth)) line(fmt::format("     {}", part));
 }
 
 void Page::traces(const Finding& finding) {
@@ -148,7 +197,7 @@ void Page::fix(size_t number, const Fix& fix) {
       fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
   line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)),
                    fmt::join(labels, "  and  ")));
-  for (const std::string& part : wrap(fix.advice, kAdviceWidth)) line(fmt::format("     {}", part));
+  paragraph(fix.advice);
   for (const Location& site : fix.sites())
     line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));
 }

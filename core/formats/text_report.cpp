@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "formats/wording.h"
+#include "growth/series.h"
 
 namespace unpin {
 namespace {
@@ -25,11 +26,21 @@ std::string to_text(const Snapshot& snapshot, const LeakReport& report, Colour c
     page.device(device.total, leaked_share(device));
   if (report.devices.empty()) page.line("No tensor or other buffer was found.");
   for (size_t index = 0; index < report.findings.size(); ++index) {
-    page.finding(fmt::format("#{} ", index + 1), report.findings[index]);
+    const Finding& finding = report.findings[index];
+    const std::string number = fmt::format("#{} ", index + 1);
+    if (finding.suppressed_by.empty() || report.review.unfolds) {
+      page.finding(number, finding);
+    } else {
+      page.folded(number, finding, amount_of(snapshot, finding) + " · " + holder_of(finding));
+    }
   }
   const std::string folded = folded_line(report.folded);
   page.line();
-  if (!report.has_leak()) {
+  if (report.has_leak()) {
+    if (report.review.is_check) page.signatures(report.findings);
+  } else if (has_suppressed_leak(report.findings)) {
+    page.line("No leak but what is suppressed.");
+  } else {
     page.line(report.findings.empty()
                   ? "No leak found."
                   : "No certain leak: one snapshot cannot show whether what is reachable grows.");

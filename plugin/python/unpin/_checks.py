@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import inspect
+import json
 import logging
 import os
 import tempfile
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
+from . import _suppressions
 from ._engine import run, save_snapshot
 
 Test = TypeVar("Test", bound=Callable[..., Any])
@@ -29,9 +31,11 @@ class _Run:
     complaint: str
     warmup: int
     repeats: int
+    suppressions: str | None
 
     def __call__(self, call: Callable[[], object]) -> None:
         __tracebackhide__ = True
+        accepted = _suppressions.options(self.suppressions)
         for _ in range(self.warmup):
             call()
         was_enabled = gc.isenabled()
@@ -46,7 +50,10 @@ class _Run:
             finally:
                 if was_enabled:
                     gc.enable()
-            leaks, text = run("diff", *files, "--only", self.only, "--min-bytes", "0", "--check")
+            command = ("diff", *files, "--only", self.only, "--min-bytes", "0", *accepted)
+            leaks, text = run(*command, "--check")
+            if accepted:
+                _suppressions.note(json.loads(run(*command, "--json")[1]))
         if leaks:
             raise LeakError(f"{self.complaint}\n\n{text}")
 
@@ -92,7 +99,7 @@ def _wrap(test: Callable[..., Any], check: _Run) -> Callable[..., Any]:
 
 
 class Check:
-    """Use it bare, or with `warmup` and `repeats`."""
+    """Use it bare, or with `warmup`, `repeats` and a file of `suppressions`."""
 
     def __init__(self, only: str, complaint: str, repeats: int) -> None:
         self.only, self.complaint, self.repeats = only, complaint, repeats
@@ -101,13 +108,30 @@ class Check:
     def __call__(self, test: Test, /) -> Test: ...
 
     @overload
-    def __call__(self, /, *, warmup: int = ..., repeats: int = ...) -> Callable[[Test], Test]: ...
+    def __call__(
+        self,
+        /,
+        *,
+        warmup: int = ...,
+        repeats: int = ...,
+        suppressions: str | os.PathLike[str] | None = ...,
+    ) -> Callable[[Test], Test]: ...
 
-    def __call__(self, test: Any = None, /, *, warmup: int = 1, repeats: int | None = None) -> Any:
+    def __call__(
+        self,
+        test: Any = None,
+        /,
+        *,
+        warmup: int = 1,
+        repeats: int | None = None,
+        suppressions: str | os.PathLike[str] | None = None,
+    ) -> Any:
         repeats = self.repeats if repeats is None else repeats
         if warmup < 0 or repeats < 1 or not (test is None or callable(test)):
             raise ValueError("Give warmup=0 or more and repeats=1 or more, by their names.")
-        check = _Run(self.only, self.complaint, warmup, repeats)
+        # The test may change the folder.
+        file = None if suppressions is None else os.path.abspath(suppressions)
+        check = _Run(self.only, self.complaint, warmup, repeats, file)
         return functools.partial(_wrap, check=check) if test is None else _wrap(test, check)
 
 

@@ -55,13 +55,15 @@ def _program() -> str:
 def run(*arguments: str) -> tuple[bool, str]:
     """Whether --check found a leak, and the output."""
     program = _program()
+    # The files are this process's own, and keep their names even if it is a rank.
+    environment = {**os.environ, "UNPIN_RANK": "none"}
     # While unpin looks, this process must make no objects, as `subprocess` would.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         streams = [
             (os.POSIX_SPAWN_DUP2, output.fileno(), 1),
             (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
         ]
-        child = os.posix_spawn(program, [program, *arguments], os.environ, file_actions=streams)
+        child = os.posix_spawn(program, [program, *arguments], environment, file_actions=streams)
         try:
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         except KeyboardInterrupt:
@@ -74,6 +76,10 @@ def run(*arguments: str) -> tuple[bool, str]:
     if status not in (0, 1):
         raise UnpinError(text.removeprefix("unpin: ") or f"unpin ended with status {status}.")
     return status == 1, text
+
+
+def suppression_options(file: str | os.PathLike[str] | None) -> list[str]:
+    return [] if file is None else ["--suppressions", os.fspath(file)]
 
 
 def save_snapshot(file: str) -> None:

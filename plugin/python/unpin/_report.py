@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from typing import Any
 
-from ._engine import UnpinError, run, save_snapshot
+from ._engine import UnpinError, run, save_snapshot, suppression_options
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +28,10 @@ class Report:
 
     @property
     def has_leak(self) -> bool:
-        return any(each["verdict"] == "leak" and not each["minor"] for each in self.findings)
+        return any(
+            each["verdict"] == "leak" and not (each["minor"] or each.get("suppressed"))
+            for each in self.findings
+        )
 
     def __repr__(self) -> str:
         return self.text
@@ -38,18 +41,25 @@ class Report:
         return f'<pre>{html.escape(self.text)}</pre><div style="overflow: auto">{picture}</div>'
 
 
-def leaks(*, min_bytes: int | str = "1M", quiet: bool = False) -> Report:
+def leaks(
+    *,
+    min_bytes: int | str = "1M",
+    quiet: bool = False,
+    suppressions: str | os.PathLike[str] | None = None,
+) -> Report:
     """Rank what pins memory in this process, and name the edges to cut.
 
     A script prints the report unless `quiet` is set. A prompt or a notebook shows what is returned.
+    The leaks that the file `suppressions` lists are folded, and do not count for `has_leak`.
     """
     in_notebook = "ipykernel" in sys.modules
     with tempfile.TemporaryDirectory(prefix="unpin-") as folder:
         file = os.path.join(folder, "now.unpin")
         save_snapshot(file)
         options = (file, "--min-bytes", str(min_bytes))
-        text = run("leaks", *options)[1]
-        data = json.loads(run("leaks", *options, "--json")[1])
+        command = ("leaks", *options, *suppression_options(suppressions))
+        text = run(*command)[1]
+        data = json.loads(run(*command, "--json")[1])
         svg = None
         if in_notebook and data["findings"]:
             try:

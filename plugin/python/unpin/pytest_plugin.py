@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
-from . import _checks
+from . import _checks, _suppressions
 
 _MARKERS = {
     "no_new_objects": "fail if every repeat of the test leaves objects or references behind",
@@ -15,7 +17,47 @@ _MARKERS = {
 }
 
 
+class _Summary:
+    """Gathers what the checks suppressed. Reports carry it from pytest-xdist's workers."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._matched: dict[str, bool] = {}
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for outcome in getattr(report, "unpin_suppressions", []):
+            self._lines += [f"{report.nodeid}: {line}" for line in outcome["suppressed"]]
+            for entry, matched in outcome["matched"].items():
+                self._matched[entry] = self._matched.get(entry, False) or matched
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        unmatched = [entry for entry, matched in self._matched.items() if not matched]
+        lines = self._lines + [f"{entry} matched nothing in these tests." for entry in unmatched]
+        if lines:
+            terminalreporter.section("unpin suppressions")
+        for line in lines:
+            terminalreporter.line(line)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    meaning = "TOML file of the leaks that unpin's checks accept"
+    parser.addoption("--unpin-suppressions", action="append", metavar="FILE", help=meaning)
+    parser.addini("unpin_suppressions", meaning, type="paths")
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    given = config.getoption("unpin_suppressions") or config.getini("unpin_suppressions")
+    files = [
+        os.path.normpath(config.invocation_params.dir / os.path.expanduser(file))
+        for file in given or _suppressions.from_environment()
+    ]
+    for file in files:
+        if not os.path.isfile(file):
+            raise pytest.UsageError(f"There is no suppressions file {file}. Correct its path.")
+    earlier = _suppressions.session
+    _suppressions.session = _suppressions.Session(files)
+    config.add_cleanup(lambda: setattr(_suppressions, "session", earlier))
+    config.pluginmanager.register(_Summary())
     for name, meaning in _MARKERS.items():
         config.addinivalue_line("markers", f"{name}(warmup, repeats): {meaning}")
 
@@ -31,3 +73,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, None]:
         item.obj = getattr(_checks, marker.name)(*marker.args, **marker.kwargs)(item.obj)
     yield
     item.obj = test
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if _suppressions.session is not None and _suppressions.session.outcomes:
+        report.unpin_suppressions = _suppressions.session.outcomes
+        _suppressions.session.outcomes = []

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "commands/verbs.h"
+#include "ranks/merger.h"
+
+// The verbs that look at more than one process.
+namespace unpin {
+
+Result<ExitStatus> run_merge(const Request& request, Host& host);
+
+/// With --children.
+Result<ExitStatus> run_leaks_of_children(const Request& request, Host& host);
+Result<ExitStatus> run_snapshot_of_children(const Request& request, Host& host);
+
+MergeOptions merge_options(const Request& request);
+
+/// Delivers the report. What could not be read then makes an error of it.
+Result<ExitStatus> deliver_job(const JobReport& report, const Request& request, Host& host);
+
+}  // namespace unpin
