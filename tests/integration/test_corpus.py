@@ -50,6 +50,7 @@ def test_names_the_guilty_edge(name, environment):
     assert finding["verdict"] == expected.get(
         "verdict", "suspect" if expected["kind"] == "retained" else "leak"
     )
+    assert (finding["known_leak"] or {}).get("id") == expected.get("known_leak")
     assert finding["bytes"] == pinned
     assert fix["frees_bytes"] == pinned
     assert expected.get("advice", "") in fix["advice"]
