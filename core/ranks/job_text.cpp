@@ -78,8 +78,10 @@ class JobPage {
   }
 
  private:
+  bool is_whole() const { return report_.missing_ranks.empty() && report_.unreadable.empty(); }
+
   std::string named(std::span<const size_t> members) const {
-    if (members.size() < report_.members.size() || members.size() == 1)
+    if (members.size() < report_.members.size() || members.size() <= 2 || !is_whole())
       return describe_members(report_.members, members);
     const bool are_ranks = std::ranges::all_of(report_.members, &Member::is_rank);
     return "all " + (are_ranks ? counted(members.size(), "rank") : processes(members.size()));
@@ -239,8 +241,7 @@ class JobPage {
   }
 
   std::string all_clear() const {
-    const bool is_whole = report_.missing_ranks.empty() && report_.unreadable.empty();
-    const std::string_view scope = is_whole ? "" : " in what was read";
+    const std::string_view scope = is_whole() ? "" : " in what was read";
     if (has_suppressed_leak(report_.findings))
       return fmt::format("No leak{} but what is suppressed.", scope);
     if (!report_.findings.empty() &&

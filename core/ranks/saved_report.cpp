@@ -116,7 +116,6 @@ MemberReport read_report(const Json& json, const MergeOptions& options) {
     report.findings.push_back(read_finding(each));
     report.renderings.emplace_back(render(process, report.findings.back(), each, options.colour));
   }
-  bool was_suppressing = false;
   for (const Json& warning : json.at("warnings")) {
     const auto is_about = [&](const Json& entry) {
       const std::string place =
@@ -127,7 +126,8 @@ MemberReport read_report(const Json& json, const MergeOptions& options) {
     if (std::ranges::none_of(json.value("suppressions", Json::array()), is_about))
       report.warnings.push_back(printable(warning.get<std::string>()));
   }
-  for (const Json& each : json.at("findings")) was_suppressing |= each.value("suppressed", false);
+  const bool was_suppressing = std::ranges::any_of(
+      json.at("findings"), [](const Json& each) { return each.value("suppressed", false); });
   if (was_suppressing && options.review.suppressions.empty())
     report.warnings.emplace_back(
         "Its report had suppressions. Give --suppressions to `merge` too.");

@@ -261,4 +261,7 @@ def test_a_known_leak_is_named_only_in_its_library(tmp_path, package):
     assert "Workaround: Upgrade" in done.stdout
     assert "https://github.com/huggingface/transformers/issues/45412" in done.stdout
     assert checked.returncode == 0
+    # The label ends in [<key>], and the star in [*] is no wildcard.
+    options = accepting(tmp_path, entry(edge="lru_cache(*)[*]"))
+    assert unpin("diff", tmp_path / "steps", "--check", *options).returncode == 1
     assert "known leak transformers-anchors-cache" in checked.stdout
