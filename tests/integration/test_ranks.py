@@ -333,9 +333,10 @@ TREE = """
         os.write(1, b"grown\\\\n")
     '''
     never, _ = os.pipe()
+    shell = ["sh", "-c", '"$@"; exit', "sh"]
     ranks = [
         subprocess.Popen(
-            ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", RANK, str(os.getppid()), str(never)],
+            [*shell, sys.executable, "-c", RANK, str(os.getppid()), str(never)],
             env=dict(os.environ, RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="3"),
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[never], bufsize=0,
         )
