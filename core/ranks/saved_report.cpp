@@ -94,6 +94,7 @@ std::vector<Step::Device> read_devices(const Json& json) {
 Rendering render(const Snapshot& process, const Finding& finding, const Json& json, Colour colour) {
   std::vector<std::string> amounts;
   const std::vector<Step::Device> devices = read_devices(json);
+  amounts.reserve(devices.size());
   for (const Step::Device& device : devices)
     amounts.push_back(fmt::format("{} on {}", format_bytes(device.bytes), device.name));
   if (amounts.empty())
