@@ -25,6 +25,12 @@ foreach(library zstd xxhash)
   endif()
 endforeach()
 
+# As headers only, so that no library is needed.
+find_path(TOML_INCLUDE_DIR toml++/toml.h)
+if(NOT TOML_INCLUDE_DIR)
+  list(APPEND missing libtomlplusplus-dev)
+endif()
+
 file(GLOB llvm_folders /usr/lib/llvm-*)
 list(SORT llvm_folders COMPARE NATURAL ORDER DESCENDING)
 find_path(LLDB_INCLUDE_DIR lldb/API/SBDebugger.h HINTS ${llvm_folders} PATH_SUFFIXES include)

@@ -104,6 +104,7 @@ Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t numbe
   for (size_t index = 0; index < finding.fixes.size(); ++index)
     fixes += fix_of(snapshot, finding.fixes[index], index + 1);
   if (finding.fixes.empty()) fixes = html("<p>unpin has no fix to offer for this one.</p>");
+  for (const std::string& note : notes_on(finding)) fixes += html("<p>{}</p>", note);
   // An ordinary owner needs no proof, so it starts closed.
   return html(R"(<details class="finding {0}"{2}>
 <summary><span class="number">#{1}</span> {3} <h3>{4}</h3> <span class="nature">{5}</span></summary>

@@ -35,6 +35,7 @@ std::string fixes(const Finding& finding) {
     if (!sites.empty()) text += "\n";
     for (const Location& site : sites) text += fmt::format("- {}\n", code(short_location(site)));
   }
+  for (const std::string& note : notes_on(finding)) text += fmt::format("\n{}\n", escaped(note));
   return text;
 }
 

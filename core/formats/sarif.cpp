@@ -82,7 +82,7 @@ Json rule_json(const Rule& rule) {
           {"properties", {{"tags", {"memory", "reliability"}}}}};
 }
 
-/// An error is what fails --check.
+/// An error is what fails --check, unless it is suppressed.
 std::string_view level_of(const Finding& finding) {
   if (finding.is_minor || finding.verdict == Verdict::Held) return "note";
   return finding.verdict == Verdict::Leak ? "error" : "warning";
@@ -127,6 +127,8 @@ class Results {
           {"devices", Writer(snapshot_).devices(finding.devices)}}}};
     if (const std::optional<Location> place = place_of(finding))
       result["locations"].push_back(location_json(*place));
+    for (const Suppression& entry : finding.suppressed_by)
+      result["suppressions"].push_back({{"kind", "external"}, {"justification", entry.reason}});
     return result;
   }
 
@@ -222,6 +224,7 @@ class Results {
       text += fmt::format("\n{}. {}", title_of(index + 1, fix), fix.advice);
       for (const Location& site : fix.sites()) text += fmt::format(" At {}.", short_location(site));
     }
+    for (const std::string& note : notes_on(finding)) text += "\n" + note;
     return plain(text);
   }
 
@@ -237,6 +240,8 @@ class Results {
         text += fmt::format(" At {}.", markdown::code(short_location(site)));
       text += "\n";
     }
+    for (const std::string& note : notes_on(finding))
+      text += fmt::format("\n{}\n", markdown::escaped(note));
     return without_placeholders(text);
   }
 

@@ -107,4 +107,20 @@ std::string describe_hop(const Snapshot& snapshot, const Hop& hop) {
   return text;
 }
 
+std::string affected_by(const KnownLeak& leak) {
+  return fmt::format("{} {} to {}; {}", leak.library, leak.first_version, leak.last_version,
+                     leak.fixed_in.empty() ? "no fix is known" : "fixed in " + leak.fixed_in);
+}
+
+std::vector<std::string> notes_on(const Finding& finding) {
+  std::vector<std::string> notes;
+  if (const auto& leak = finding.known_leak) {
+    notes.push_back(fmt::format("Known leak {}: {}. {} Workaround: {} {}", leak->id,
+                                affected_by(*leak), leak->summary, leak->workaround, leak->url));
+  }
+  for (const Suppression& entry : finding.suppressed_by)
+    notes.push_back("Suppressed: " + entry.reason);
+  return notes;
+}
+
 }  // namespace unpin

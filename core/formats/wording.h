@@ -31,4 +31,10 @@ std::string_view role_of_native_start(const Snapshot& snapshot, NodeId start);
 /// "Explained: 99.93% of references and 100% of buffer bytes."
 std::string explained_share(const Accounting& sum);
 
+/// "Keras 3.12.0 to 3.15.1; fixed in 3.16.0".
+std::string affected_by(const KnownLeak& leak);
+
+/// What people have written down about it: a library's known bug, and why it is suppressed.
+std::vector<std::string> notes_on(const Finding& finding);
+
 }  // namespace unpin
