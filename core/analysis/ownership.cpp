@@ -74,8 +74,8 @@ std::vector<NodeId> Ownership::with_holders(std::span<const NodeId> targets) {
     nodes.push_back(node);
   };
   for (const NodeId target : targets) include(target);
-  for (size_t next = 0; next < nodes.size(); ++next) {
-    for (const auto& [holder, edge] : references_to(nodes[next])) {
+  for (size_t next = 0; next < nodes.size();) {
+    for (const auto& [holder, edge] : references_to(nodes[next++])) {
       include(holder);
       include(living_key(edge));
     }

@@ -32,7 +32,7 @@ class View {
     return value;
   }
   std::string_view text() const {
-    return {static_cast<const char*>(static_cast<const void*>(bytes_.data())), bytes_.size()};
+    return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()};
   }
   uint64_t word(uint64_t offset) const { return get<uint64_t>(offset); }
   Address pointer(uint64_t offset) const { return get<Address>(offset); }

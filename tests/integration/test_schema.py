@@ -33,7 +33,8 @@ def described(verb, *arguments, **options):
 
 def test_it_is_a_schema_and_has_every_verb():
     jsonschema_rs.meta.validate(PUBLISHED)
-    verbs = set(re.findall(r"^  ([a-z-]+)  ", unpin("help").stdout, re.M)) - {"help", "lldb"}
+    without_report = {"help", "lldb", "vscode", "completion", "manual"}
+    verbs = set(re.findall(r"^  ([a-z-]+)  ", unpin("help").stdout, re.M)) - without_report
     assert {each["$ref"].removeprefix("#/$defs/") for each in PUBLISHED["anyOf"]} == verbs
 
 
@@ -61,7 +62,8 @@ def test_a_missing_or_mistyped_field_does_not_pass():
     answer = report("leaks", TENSORS)
     answer["findings"][0]["bytes"] = "4 MiB"
     del answer["findings"][1]["fixes"][0]["advice"]
-    assert [error.instance_path for error in validator("leaks").iter_errors(answer)] == [
+    assert not validator("leaks").is_valid(answer)
+    assert [error.instance_path for error in validator("leaks_of_process").iter_errors(answer)] == [
         ["findings", 0, "bytes"],
         ["findings", 1, "fixes", 0],
     ]
