@@ -68,7 +68,8 @@ def peers(options: argparse.Namespace) -> None:
         show("  in LLDB", f"{in_lldb:.2f} s", f"{in_lldb / ours.seconds:.2f} of the command")
         others = {"heapspy analyze": heapspy_seconds(heap, options.runs)}
         # These free the planted cycle, so they go last.
-        others["guppy3's census"] = statistics.median(heap.ask("guppy") for _ in range(3))
+        others["guppy3's census"] = heap.ask("guppy")
+        others["  the same again"] = statistics.median(heap.ask("guppy") for _ in range(2))
         has_objgraph = importlib.util.find_spec("objgraph") is not None
         others["objgraph's census and one path"] = heap.ask("objgraph") if has_objgraph else None
         collection = statistics.median(heap.ask("gc") for _ in range(options.runs))
