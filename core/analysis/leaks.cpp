@@ -15,7 +15,28 @@ namespace {
 struct Garbage {
   uint64_t objects = 0;
   uint64_t bytes = 0;
+  uint64_t bytes_made_once = 0;  // a part of `bytes`
+
+  uint64_t weight() const { return bytes - bytes_made_once; }
 };
+
+/// Imports leave small dead classes behind, as `dataclass(slots=True)` does for each that it
+/// copies. Only a class that is made over and over can pile up.
+void discount_single_classes(const Snapshot& snapshot, uint64_t min_bytes,
+                             std::map<NodeId, Garbage>& weights) {
+  constexpr size_t kFewestOfAPile = 3;
+  std::map<std::pair<StringId, StringId>, std::vector<Garbage*>> by_name;
+  for (auto& [start, garbage] : weights) {
+    if (const ClassId id = snapshot.defined_class(start); id != ClassId::None)
+      by_name[{snapshot.classes[id].module, snapshot.classes[id].name}].push_back(&garbage);
+  }
+  for (const auto& [name, copies] : by_name) {
+    if (copies.size() >= kFewestOfAPile) continue;
+    for (Garbage* garbage : copies) {
+      if (garbage->bytes < min_bytes) garbage->bytes_made_once = garbage->bytes;
+    }
+  }
+}
 
 /// The dead objects that each outermost cycle keeps, by its start. One that two cycles share goes
 /// to the first.
@@ -49,7 +70,9 @@ class LeakFinder {
         snapshot_(study.snapshot()),
         options_(options),
         unclaimed_(weigh_cycles(snapshot_, study.whole())),
-        lost_(study) {}
+        lost_(study) {
+    discount_single_classes(snapshot_, options.min_bytes, unclaimed_);
+  }
 
   LeakReport run() && {
     report_.warnings = snapshot_.process.warnings;
@@ -85,6 +108,7 @@ class LeakFinder {
       if (cycle.empty()) continue;
       sum.objects += cycle.mapped().objects;
       sum.bytes += cycle.mapped().bytes;
+      sum.bytes_made_once += cycle.mapped().bytes_made_once;
     }
     return sum;
   }
@@ -95,7 +119,7 @@ class LeakFinder {
     const bool is_needed = is_dead || bytes >= options_.min_bytes || options_.all;
     const Region region = is_needed ? study_.region_of(group.targets) : Region();
     const Garbage garbage = is_dead ? claim_cycles(region) : Garbage();
-    const bool is_minor = std::max(bytes, garbage.bytes) < options_.min_bytes;
+    const bool is_minor = std::max(bytes, garbage.weight()) < options_.min_bytes;
     if (is_minor && !options_.all) {
       report_.folded.bytes += bytes;
       report_.folded.findings += uint64_t{bytes != 0};
@@ -120,7 +144,7 @@ class LeakFinder {
     uint64_t bytes = 0;
     for (const auto& [start, garbage] : unclaimed_) {
       starts.push_back(start);
-      bytes += garbage.bytes;
+      bytes += garbage.weight();
     }
     if (bytes < options_.min_bytes && !options_.all) {
       report_.folded.empty_cycles += starts.size();

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "analysis/finding_names.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -45,36 +46,15 @@ std::vector<NodeId> of_type(const Snapshot& snapshot, std::string_view name) {
   return found;
 }
 
-bool looks_like_signature(std::string_view what) {
-  return what.size() == 8 && what.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-std::vector<NodeId> of_finding(const Snapshot& snapshot, std::string_view what,
-                               std::optional<uint64_t> number, LeakOptions options,
-                               Progress& progress) {
-  Study study(snapshot, progress);
-  // Minor findings rank last, so listing them changes no other's number.
-  for (const bool all : {false, true}) {
-    options.all = all;
-    const std::vector<Finding> findings = find_leaks(study, options).findings;
-    for (size_t index = 0; index < findings.size(); ++index) {
-      if (findings[index].signature == what || number == index + 1) return findings[index].targets;
-    }
-  }
-  return {};
-}
-
 Result<> find_subjects(const Snapshot& snapshot, std::string_view what, const LeakOptions& options,
                        Progress& progress, WhyReport& report) {
-  const std::optional<uint64_t> number =
-      parse_number(what.starts_with('#') ? what.substr(1) : what);
+  const std::optional<uint64_t> number = number_in(what);
   const bool is_address = number && *number >= kLowestAddress;
   if ((number && !is_address) || looks_like_signature(what)) {
     report.subject = fmt::format("finding {}", what);
-    report.nodes = of_finding(snapshot, what, number, options, progress);
-    if (!report.nodes.empty()) return {};
-    if (number && !is_address)
-      return fail(fmt::format("There is no finding {}.", what), "`unpin leaks` lists them.");
+    Result<Finding> finding = finding_called(snapshot, what, options, progress);
+    if (finding || (number && !is_address))
+      return finding.map([&](Finding& found) { report.nodes = std::move(found.targets); });
   }
   if (is_address) {
     report.nodes = at_address(snapshot, Address{*number});

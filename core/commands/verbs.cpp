@@ -5,6 +5,7 @@
 #include <array>
 
 #include "advice/advice.h"
+#include "analysis/finding_names.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/delivery.h"
@@ -54,11 +55,22 @@ Result<ExitStatus> run_why(const Request& request, Host& host) {
 }
 
 Result<ExitStatus> run_what_if(const Request& request, Host& host) {
-  return open_source(request, host).and_then([&](const Snapshot& snapshot) {
-    return what_if(snapshot, request.operands, host.progress())
-        .and_then(
-            [&](const WhatIfReport& report) { return deliver(snapshot, report, request, host); });
-  });
+  Result<Snapshot> snapshot = open_source(request, host);
+  if (!snapshot) return fail(snapshot.error());
+  Result<WhatIfReport> report = with_fixes_spelt_out(*snapshot, request.operands, host.progress())
+                                    .and_then([&](const std::vector<std::string>& labels) {
+                                      return what_if(*snapshot, labels, host.progress());
+                                    });
+  // `why 1` means a finding, so `what-if 1` is an easy slip.
+  for (const std::string& name : request.operands) {
+    if (!parse_number(name) || looks_like_signature(name)) continue;
+    const std::string hint = fmt::format(
+        "{0} is read as part of a label; for the fix of finding {0}, give '#{0}'.", name);
+    if (!report) report.error().remedy = hint;
+    snapshot->process.warnings.push_back(hint);
+  }
+  if (!report) return fail(report.error());
+  return deliver(*snapshot, *report, request, host);
 }
 
 Result<ExitStatus> save_one(const Request& request, Host& host) {
@@ -127,7 +139,8 @@ std::span<const Verb> verbs() {
       Verb{"what-if",
            "Show what cutting some edges would free",
            "EDGE...",
-           "EDGE is a label as `leaks` prints it, in quotes, or a part of one that fits no other.",
+           "EDGE is a label as `leaks` prints it, in quotes, or a part of one that fits no other. "
+           "'#1', or a signature, is the first fix of that finding.",
            {},
            run_what_if},
       Verb{"snapshot", "Save a file that can be analysed later, anywhere", "", "", Flags(Children),

@@ -93,6 +93,30 @@ def test_every_label_that_leaks_prints_can_be_given_to_what_if(leaking):
         assert answer["frees_bytes"] == fix["frees_bytes"]
 
 
+def test_what_if_takes_findings_for_their_first_fixes(leaking):
+    cycle, sessions = leaking.report()["findings"]
+    assert leaking.report("what-if", "#2")["frees_bytes"] == sessions["bytes"]
+    assert leaking.report("what-if", "#2", cycle["signature"])["frees_bytes"] == 7 * MIB
+    for name, message in [("#999", "no finding #999"), ("2", "give '#2'")]:
+        done = unpin("what-if", "--pid", leaking.pid, name)
+        assert done.returncode == 2 and message in done.stderr
+
+
+def test_what_if_says_when_it_reads_a_number_as_a_label(tmp_path):
+    source = "class Layers: pass\nMODEL = Layers()\nsetattr(MODEL, '1', big())\n"
+    with Script(tmp_path, source) as script:
+        answer = script.report("what-if", "1")
+    assert answer["frees_bytes"] == MIB
+    assert "give '#1'" in answer["warnings"][0]
+
+
+@pytest.mark.parametrize(("name", "status"), [("f'Once{n}'", 0), ("'Again'", 1)])
+def test_dead_classes_fail_the_check_only_if_they_are_made_over_and_over(name, status, tmp_path):
+    with Script(tmp_path, f"for n in range(2000): type({name}, (), {{}})\n") as script:
+        assert unpin("leaks", "--pid", script.pid, "--check").returncode == status
+        assert script.report("leaks", "--all")["findings"][0]["instances"] >= 2000
+
+
 @pytest.mark.parametrize(
     ("suffix", "start"),
     [("dot", b"digraph"), ("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF")],
