@@ -84,6 +84,25 @@ Cover cover(const Fix& fix, std::span<Suppression> entries) {
   return result;
 }
 
+/// An accepted holder must not hide a new one, so it takes every edge of the first fix. A later fix
+/// may cut below the holders, whoever they are. Returns why a match is not enough.
+std::optional<std::string> suppress_by_edges(Finding& finding, std::span<Suppression> entries) {
+  if (finding.fixes.empty()) return std::nullopt;
+  Cover first = cover(finding.fixes.front(), entries);
+  if (finding.rest == HolderGroup::Rest::Native) first.rest.emplace_back("native code");
+  if (first.rest.empty() && finding.suppressed_by.empty()) {
+    for (const Suppression* entry : first.entries) finding.suppressed_by.push_back(*entry);
+  }
+  for (const Fix& fix : finding.fixes) {
+    const Cover found = cover(fix, entries);
+    if (found.entries.empty() || first.rest.empty() || !finding.fails_check()) continue;
+    return fmt::format("{}:{} does not suppress leak {}, since {} holds it too.",
+                       found.entries[0]->file, found.entries[0]->line, finding.signature,
+                       fmt::join(first.rest, " and "));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string_view to_string(By by) { return kKeys[raw(by)]; }
@@ -115,22 +134,8 @@ std::vector<std::string> suppress(std::span<Finding> findings, std::span<Suppres
       entry.matched = true;
       finding.suppressed_by.push_back(entry);
     }
-    // An accepted holder must not hide a new one, so it takes every edge of a fix.
-    std::optional<Cover> partial;
-    for (const Fix& fix : finding.fixes) {
-      const Cover found = cover(fix, entries);
-      if (found.entries.empty() || !finding.suppressed_by.empty()) continue;
-      if (found.rest.empty()) {
-        for (const Suppression* entry : found.entries) finding.suppressed_by.push_back(*entry);
-      } else if (!partial) {
-        partial = found;
-      }
-    }
-    if (partial && finding.fails_check()) {
-      warnings.push_back(fmt::format("{}:{} does not suppress leak {}, since {} holds it too.",
-                                     partial->entries[0]->file, partial->entries[0]->line,
-                                     finding.signature, fmt::join(partial->rest, " and ")));
-    }
+    if (std::optional<std::string> refusal = suppress_by_edges(finding, entries))
+      warnings.push_back(std::move(*refusal));
   }
   return warnings;
 }

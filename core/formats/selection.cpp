@@ -10,6 +10,8 @@
 namespace unpin {
 
 std::string headline_of(const LeakReport& report) {
+  if (!report.has_leak() && has_suppressed_leak(report.findings))
+    return "No leak but what is suppressed";
   if (!report.has_leak()) return report.findings.empty() ? "No leak found" : "No certain leak";
   uint64_t buffers = 0;
   uint64_t objects = 0;

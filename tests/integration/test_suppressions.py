@@ -70,6 +70,7 @@ def test_exports_show_what_is_suppressed(snapshot, tmp_path):
     ]
     assert "Suppressed: freed &lt;soon&gt;" in page
     assert "Suppressed: freed" in text
+    assert "No leak but what is suppressed" in text.splitlines()[0]
 
 
 def test_json_keeps_all_of_a_suppressed_finding(snapshot, tmp_path):
@@ -112,6 +113,33 @@ def test_an_accepted_holder_does_not_hide_a_second_one(tmp_path):
     done = unpin("run", "--at", "step", "--check", *options, *command)
     assert done.returncode == 1
     assert "since __main__.ALSO[*] holds it too" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("more", "accepted", "holder"),
+    [
+        ("pass", "Batch.data", "__main__.KEPT[*]"),
+        ("ctypes.pythonapi.Py_IncRef(ctypes.py_object(KEPT[-1]))", "*.KEPT[*]", "native code"),
+    ],
+)
+def test_an_edge_that_leaves_a_holder_out_suppresses_nothing(tmp_path, more, accepted, holder):
+    source = f"""
+        import ctypes
+        KEPT = []
+        class Batch:
+            def __init__(self):
+                self.data = bytearray(2 << 20)
+        def step():
+            KEPT.append(Batch())
+            {more}
+        for _ in range(5):
+            step()
+    """
+    options = accepting(tmp_path, entry(edge=accepted))
+    command = ["--", PYTHONS[0], write_repro(tmp_path, source)]
+    done = unpin("run", "--at", "step", "--check", *options, *command)
+    assert done.returncode == 1
+    assert f"since {holder} holds it too" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -214,7 +242,7 @@ def test_pytest_accepts_them_and_sums_them_up(tmp_path):
     assert "test_accepted: suppressed leak" in summary
     assert "test_suite.KEPT[*]: a replay buffer" in summary
     assert "test_suite.OWN[*]: only here" in summary
-    assert summary.count("matched nothing") == 1
+    assert summary.count("matched nothing in these tests") == 1
     assert "accepted.toml:4 (edge Gone.*) matched nothing" in summary
     absent = run(*command, "--unpin-suppressions=absent.toml", suite, cwd=tmp_path, env=PACKAGE)
     assert "There is no suppressions file" in absent.stderr
