@@ -140,6 +140,16 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def status_and_peak_memory(*arguments):
+    """A child starts with its parent's peak, so a small process stands between unpin and pytest."""
+    source = (
+        "import resource, subprocess, sys\n"
+        "status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)\n"
+        "print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
+    )
+    return tuple(map(int, run(PYTHONS[0], "-c", source, UNPIN, *arguments).stdout.split()))
+
+
 class Program:
     """A child that has printed READY, and lives until the `with` block ends."""
 

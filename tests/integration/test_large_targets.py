@@ -1,10 +1,7 @@
 """What makes a capture quick must not change what it finds."""
 
-import os
-import subprocess
-
 import pytest
-from support import MIB, TORCHES, TWO_LEAKS, UNPIN, Script, labels, leaks_in, unpin
+from support import MIB, TORCHES, TWO_LEAKS, Script, labels, leaks_in, status_and_peak_memory, unpin
 
 MALLOC = """
 libc = ctypes.CDLL(None)
@@ -14,12 +11,9 @@ ZEROS = bytearray(b"\\0") * (300 << 20)  # fewer would be copied anyway
 
 
 def peak_of_capture(script):
-    command = [UNPIN, "leaks", "--pid", str(script.process.pid)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode == 0
-    return usage.ru_maxrss * 1024
+    status, peak = status_and_peak_memory("leaks", "--pid", script.pid)
+    assert status == 0
+    return peak
 
 
 @pytest.mark.parametrize("pattern", [b"\0", b"\x3f"], ids=["zeros", "numbers"])

@@ -19,6 +19,7 @@ from support import (
     Script,
     faulty_reads,
     run,
+    status_and_peak_memory,
     unpin,
     wait_until,
 )
@@ -172,10 +173,7 @@ def test_captures_and_kills_at_random_moments_of_a_training_loop():
 )
 def test_a_process_too_large_to_copy_is_read_in_place(source, tmp_path):
     with Script(tmp_path, source + "\nleak = [big()]; leak.append(leak); del leak") as script:
-        with subprocess.Popen(
-            [UNPIN, "leaks", "--check", "--pid", str(script.pid)], stdout=subprocess.DEVNULL
-        ) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert os.waitstatus_to_exitcode(status) == 1
-        assert usage.ru_maxrss * 1024 < 500 * MIB
+        status, peak = status_and_peak_memory("leaks", "--check", "--pid", script.pid)
+        assert status == 1
+        assert peak < 500 * MIB
         assert unpin("tensors", "--pid", script.pid).returncode == 0
