@@ -25,6 +25,19 @@ Result<> check_python(pid_t pid, Host& host) {
       [](const std::unique_ptr<Target>& target) { return check_readable(*target); });
 }
 
+/// From here, a rank that has ended looks like one on another machine.
+void warn_of_absent_ranks(Tree& tree) {
+  uint64_t present = 0;
+  uint64_t size = 0;
+  for (const NamedProcess& process : tree.processes) {
+    present += uint64_t{process.name.is_rank()};
+    size = std::max(size, process.name.ranks.value_or(0));
+  }
+  if (present >= size) return;
+  tree.warnings.push_back(fmt::format(
+      "This is {} of the job's {} ranks. The others have ended, or run elsewhere.", present, size));
+}
+
 /// The processes that run Python, or may.
 Result<Tree> find_pythons(const Request& request, Host& host) {
   if (!request.file.empty() || !request.core.empty()) {
@@ -47,6 +60,7 @@ Result<Tree> find_pythons(const Request& request, Host& host) {
     return fail(fmt::format("Neither process {} nor any under it runs Python.", (*root)->pid()),
                 "Give the id of the launcher, or of the script that started the job.");
   }
+  warn_of_absent_ranks(tree);
   return tree;
 }
 
@@ -71,8 +85,7 @@ void for_each_snapshot(Tree& tree, Host& host, Use use) {
 Result<ExitStatus> run_leaks_of_children(const Request& request, Host& host) {
   Result<Tree> tree = check_output(request).and_then([&] { return find_pythons(request, host); });
   if (!tree) return fail(tree.error());
-  MergeOptions options = merge_options(request);
-  if (!request.json) options.colour = colour_for(request, host);
+  const MergeOptions options = merge_options(request, host);
   Merger merger(options);
   for_each_snapshot(*tree, host, [&](const NamedProcess& process, const Snapshot& snapshot) {
     MemberReport report = summarise(snapshot, options, host.progress());

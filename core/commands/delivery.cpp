@@ -65,10 +65,15 @@ Result<> check_output(const Request& request) {
   const fs::file_status status = fs::status(request.output, ignored);
   if (request.output.empty() || fs::is_other(status)) return {};
   const fs::path folder = fs::absolute(request.output, ignored).parent_path();
+  const bool is_still_to_be_made =
+      !request.save.empty() && !fs::exists(folder, ignored) &&
+      (folder / "").lexically_normal() ==
+          (fs::absolute(request.save, ignored) / "").lexically_normal();
+  if (is_still_to_be_made) return {};
   if (!fs::is_directory(status) && ::access(folder.c_str(), W_OK) == 0) return {};
   return fail(fmt::format("Cannot write {}: {}.", request.output,
                           describe_errno(fs::is_directory(status) ? EISDIR : errno)),
-              "Give --output a file in a folder that you can write to.");
+              "Give --output a file in a folder that exists, and that you can write to.");
 }
 
 }  // namespace unpin

@@ -12,7 +12,7 @@ Result<ExitStatus> run_merge(const Request& request, Host& host);
 Result<ExitStatus> run_leaks_of_children(const Request& request, Host& host);
 Result<ExitStatus> run_snapshot_of_children(const Request& request, Host& host);
 
-MergeOptions merge_options(const Request& request);
+MergeOptions merge_options(const Request& request, const Host& host);
 
 /// Delivers the report. What could not be read then makes an error of it.
 Result<ExitStatus> deliver_job(const JobReport& report, const Request& request, Host& host);

@@ -1,5 +1,6 @@
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,7 +36,11 @@ Result<ExitStatus> run_lldb(std::span<const std::string> arguments, Host& host) 
   if (!arguments.empty() && arguments[0] == "--init") {
     if (arguments.size() > 1)
       return fail("--init takes no other argument.", "Run `unpin lldb --init >> ~/.lldbinit`.");
-    host.print(*load + "\n");
+    // The file that this is appended to may not end with a newline.
+    struct stat output{};
+    const bool follows_text =
+        ::fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode) && output.st_size != 0;
+    host.print((follows_text ? "\n" : "") + *load + "\n");
     return ExitStatus::Done;
   }
   const std::optional<std::string> lldb = doctor::find_lldb();

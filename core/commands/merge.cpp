@@ -7,11 +7,36 @@
 #include "ranks/job_formats.h"
 
 namespace unpin {
+namespace {
 
-MergeOptions merge_options(const Request& request) {
+/// A check passes only if every rank could have shown a leak.
+Result<> check_all_judged(const JobReport& report) {
+  if (!report.missing_ranks.empty()) {
+    return fail(
+        fmt::format("--check cannot pass without {}.", describe_ranks(report.missing_ranks)),
+        "Give the files of every rank.");
+  }
+  for (const Member& member : report.members) {
+    if (member.has_failed) {
+      return fail(fmt::format("--check cannot pass: the program of {} failed.", member.describe()),
+                  "See its own messages, then run the job again.");
+    }
+    if (member.lacks_steps) {
+      return fail(
+          fmt::format("--check cannot pass: {} has no step after the warm-up.", member.describe()),
+          "Give all its steps or a smaller --warmup; if it ended early, run the job again.");
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+MergeOptions merge_options(const Request& request, const Host& host) {
   return {.leaks = leak_options(request),
           .warmup = std::max<uint64_t>(request.warmup.value_or(1), 1),
-          .review = {request.suppressions, request.check, request.all}};
+          .review = {request.suppressions, request.check, request.all},
+          .style = {request.json ? Colour::Off : colour_for(request, host), host.editor_aids}};
 }
 
 Result<ExitStatus> deliver_job(const JobReport& report, const Request& request, Host& host) {
@@ -23,9 +48,10 @@ Result<ExitStatus> deliver_job(const JobReport& report, const Request& request, 
     }
     return fail(error);
   }
-  Result<ExitStatus> status =
-      deliver(request.json ? to_json(report) : to_text(report, colour_for(request, host)), request,
-              host, request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
+  Result<ExitStatus> status = deliver(
+      request.json ? to_json(report)
+                   : to_text(report, {colour_for(request, host), host.editor_aids}),
+      request, host, request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
   if (status && !report.unreadable.empty()) {
     const Unreadable& first = report.unreadable.front();
     return fail(fmt::format("The report lacks {}{}.", first.what,
@@ -34,11 +60,8 @@ Result<ExitStatus> deliver_job(const JobReport& report, const Request& request, 
                                 : " and " + counted(report.unreadable.size() - 1, "other")),
                 "It says why, and covers the rest.");
   }
-  if (status == ExitStatus::Done && request.check && !report.missing_ranks.empty()) {
-    return fail(
-        fmt::format("--check cannot pass without {}.", describe_ranks(report.missing_ranks)),
-        "Give the files of every rank.");
-  }
+  if (status == ExitStatus::Done && request.check)
+    return check_all_judged(report).map([] { return ExitStatus::Done; });
   return status;
 }
 
@@ -55,9 +78,8 @@ Result<ExitStatus> run_merge(const Request& request, Host& host) {
         return fail(spared.error());
     }
   }
-  MergeOptions options = merge_options(request);
+  MergeOptions options = merge_options(request, host);
   options.is_rejudged = request.min_bytes || request.warmup;
-  if (!request.json) options.colour = colour_for(request, host);
   return deliver_job(merge_files(job, options, host.progress()), request, host);
 }
 

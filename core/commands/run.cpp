@@ -210,6 +210,10 @@ Result<ExitStatus> run_program(const Request& request, Host& host) {
     return fail("--prove cuts between two steps, and --every alone knows of none.",
                 "Add --at WHERE, or leave --steps out to cut as the program ends.");
   }
+  for (const std::string& word : request.operands) {
+    if (const Result<> spared = check_output_spares(request, word); !spared)
+      return fail(spared.error());
+  }
   Result<Agent> agent = check_output(request)
                             .and_then([&] { return check_python_options(request.operands); })
                             .and_then([&] { return Agent::unpack(request.at); });

@@ -39,8 +39,9 @@ Result<Request> add_suppressions(Request request) {
   return request;
 }
 
-Request add_rank(Request request, Host& host) {
+Result<Request> add_rank(Request request, Host& host) {
   if (!request.file.empty() || !request.core.empty()) return request;
+  if (const Result<> sound = check_own_rank(own_environment()); !sound) return fail(sound.error());
   request.rank = rank_in(own_environment());
   if (request.rank && !request.output.empty() && !is_no_plain_file(request.output) &&
       ProcessName::found_in(request.output) != request.rank) {

@@ -11,7 +11,7 @@ using RunVerb = Result<ExitStatus> (*)(const Request&, Host&);
 Result<Request> add_suppressions(Request request);
 
 /// Under a launcher, and for a live process, sets the rank and puts it in the name of --output.
-Request add_rank(Request request, Host& host);
+Result<Request> add_rank(Request request, Host& host);
 
 template <RunVerb kRun>
 Result<ExitStatus> suppressing(const Request& request, Host& host) {
@@ -20,7 +20,7 @@ Result<ExitStatus> suppressing(const Request& request, Host& host) {
 
 template <RunVerb kRun>
 Result<ExitStatus> by_rank(const Request& request, Host& host) {
-  return kRun(add_rank(request, host), host);
+  return add_rank(request, host).and_then([&](const Request& own) { return kRun(own, host); });
 }
 
 }  // namespace unpin

@@ -45,7 +45,7 @@ Result<ExitStatus> run_vscode(std::span<const std::string> arguments, Host& host
   std::vector<std::string_view> kept;
   for (const char* name : kFiles) {
     const fs::path file = *folder / name;
-    if (fs::exists(file, error)) {
+    if (fs::exists(fs::symlink_status(file, error))) {
       const bool is_ours = read_or_empty(file) == read_or_empty(shipped / name);
       if (!is_ours) kept.emplace_back(name);
       host.print(fmt::format(fmt::runtime(is_ours ? "{} is up to date.\n" : "Kept your {}.\n"),

@@ -99,7 +99,7 @@ void Page::finding(const std::string& number, const Finding& finding) {
   reasons(finding);
   // An ordinary owner needs no proof; the fix names all its holders.
   details(finding, finding.verdict == Verdict::Held && !number.empty() ? 1 : kMostTraces);
-  if (style_.aids.problems) list_as_problem(number, finding);
+  list_as_problem(number, finding, amount_of(snapshot_, finding));
 }
 
 void Page::details(const Finding& finding, size_t most_traces) {
@@ -153,14 +153,15 @@ void Page::paragraph(const std::string& text) {
   for (const std::string& part : wrap(text, kAdviceWidth)) line(fmt::format("     {}", part));
 }
 
-void Page::list_as_problem(const std::string& number, const Finding& finding) {
-  if (finding.verdict == Verdict::Held || finding.fixes.empty()) return;
+void Page::list_as_problem(const std::string& number, const Finding& finding,
+                           std::string_view amount) {
+  if (!style_.aids.problems || finding.verdict == Verdict::Held || finding.fixes.empty()) return;
   const Fix& first = finding.fixes.front();
   for (const Location& site : first.sites()) {
     problems_ += fmt::format("{}:{}: {}: {}{} of {}: {}. {}\n", site.file, site.line,
                              finding.fails_check() ? "error" : "warning", number,
-                             finding.verdict == Verdict::Leak ? "leak" : "suspected leak",
-                             amount_of(snapshot_, finding), labels_of(first), first.advice);
+                             finding.verdict == Verdict::Leak ? "leak" : "suspected leak", amount,
+                             labels_of(first), first.advice);
   }
 }
 

@@ -50,6 +50,8 @@ class Page {
   /// A suppressed finding in one line, with `summary`, and the reasons.
   void folded(const std::string& number, const Finding& finding, std::string_view summary);
   void reasons(const Finding& finding);
+  /// With --problems, adds its sites to the lines that close the page.
+  void list_as_problem(const std::string& number, const Finding& finding, std::string_view amount);
   /// After --check, the signatures that a suppressions file would name.
   void signatures(std::span<const Finding> findings);
 
@@ -58,7 +60,6 @@ class Page {
   void hop(std::string_view margin, std::string_view stroke, const Hop& hop);
   void trace(const Trace& way);
   void fix(size_t number, const Fix& fix);
-  void list_as_problem(const std::string& number, const Finding& finding);
   void known_leak(const KnownLeak& leak);
   void paragraph(const std::string& text);
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
+
 namespace unpin {
 namespace {
 
@@ -81,6 +83,14 @@ std::optional<ProcessName> rank_in(const Environment& environment) {
   if (variables.has("SLURM_PROCID")) return slurm_rank(variables);
   // PMIx does not say how many there are, so it is heard only when no other launcher is.
   return has_launcher ? std::nullopt : name_for(variables.number("PMIX_RANK"), std::nullopt);
+}
+
+Result<> check_own_rank(const Environment& environment) {
+  const Variables variables(environment);
+  const std::string given = variables.text("UNPIN_RANK");
+  if (given.empty() || given == "none" || variables.number("UNPIN_RANK")) return {};
+  return fail("UNPIN_RANK is '" + printable(given) + "'.",
+              "Set it to this process's rank, from 0 up, or to none.");
 }
 
 std::string job_in(const Environment& environment) {

@@ -40,8 +40,7 @@ class Gatherer {
     if (!seen_.insert(error ? path : real.native()).second) return;
     const std::optional<ProcessName> name = ProcessName::found_in(path);
     const std::optional<uint64_t> step = step_in(path);
-    const fs::path parent = fs::path(path).parent_path();
-    const std::string folder = parent.empty() ? "." : parent.lexically_normal().native();
+    const std::string folder = folder_of(path);
     MemberFiles& files = name ? named(*name, step ? folder : "") : unnamed(step ? folder : path);
     if (step) {
       files.steps.push_back({*step, path});
@@ -61,6 +60,15 @@ class Gatherer {
   }
 
  private:
+  /// As it was first spelt.
+  std::string folder_of(const std::string& path) {
+    const fs::path parent = fs::path(path).parent_path();
+    const std::string typed = parent.empty() ? "." : parent.lexically_normal().native();
+    std::error_code error;
+    const fs::path real = fs::canonical(typed, error);
+    return error ? typed : spellings_.try_emplace(real, typed).first->second;
+  }
+
   /// Steps of one rank in two folders are of two runs.
   MemberFiles& named(const ProcessName& name, const std::string& folder) {
     auto [entry, last] = by_name_.equal_range(name);
@@ -90,6 +98,7 @@ class Gatherer {
   std::vector<MemberFiles> members_;
   std::multimap<ProcessName, size_t> by_name_;
   std::map<std::string, size_t> by_path_;
+  std::map<fs::path, std::string> spellings_;
   std::set<std::string> seen_;
 };
 

@@ -20,7 +20,7 @@ struct SavedTree {
   std::vector<std::string> warnings;
 };
 
-std::string to_text(const JobReport& report, Colour colour);
+std::string to_text(const JobReport& report, TextStyle style);
 std::string to_json(const JobReport& report);
 std::string to_text(const SavedTree& saved);
 std::string to_json(const SavedTree& saved);

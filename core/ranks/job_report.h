@@ -18,6 +18,8 @@ struct Member {
   uint64_t pid = 0;
   uint64_t judged_steps = 0;
   std::vector<Step::Device> devices;
+  bool has_failed = false;   // its program, as its JSON report says
+  bool lacks_steps = false;  // it was to be judged by its growth, and has only a baseline
 
   bool is_rank() const { return name && name->is_rank(); }
   std::string describe() const;

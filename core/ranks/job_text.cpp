@@ -59,7 +59,7 @@ void write_unreadable(Page& page, std::span<const Unreadable> all) {
 
 class JobPage {
  public:
-  JobPage(const JobReport& report, Colour colour) : report_(report), page_(none_, colour) {}
+  JobPage(const JobReport& report, TextStyle style) : report_(report), page_(none_, style) {}
 
   std::string write() && {
     page_.line(page_.paint(kDim, heading_of(report_)));
@@ -211,6 +211,9 @@ class JobPage {
       where += " · shown for " + report_.members[spread.shown_for].describe();
     page_.line("   " + page_.paint(kBold, where));
     page_.append(spread.rendering.details);
+    page_.list_as_problem(
+        number, finding,
+        fmt::format("{} {}", spread.rendering.amount, whereabouts(finding, spread)));
   }
 
   void findings() {
@@ -269,8 +272,8 @@ class JobPage {
 
 }  // namespace
 
-std::string to_text(const JobReport& report, Colour colour) {
-  return JobPage(report, colour).write();
+std::string to_text(const JobReport& report, TextStyle style) {
+  return JobPage(report, style).write();
 }
 
 std::string to_text(const SavedTree& saved) {

@@ -13,8 +13,8 @@ bool is_listed(const Snapshot& snapshot, const Finding& finding, const MergeOpti
          (finding.growth && is_leak(finding.growth->trend) && !awaits_collector(snapshot, finding));
 }
 
-Rendering render(const Snapshot& snapshot, const Finding& finding, Colour colour) {
-  Page page(snapshot, colour);
+Rendering render(const Snapshot& snapshot, const Finding& finding, TextStyle style) {
+  Page page(snapshot, style);
   page.details(finding, finding.verdict == Verdict::Held ? 1 : kMostTraces);
   return {amount_of(snapshot, finding), nature_of(snapshot, finding), page.take(),
           Writer(snapshot).finding(finding).dump(-1, ' ', false, Json::error_handler_t::replace),
@@ -32,7 +32,7 @@ MemberReport digest(const Snapshot& snapshot, LeakReport report, const MergeOpti
   for (Finding& finding : result.findings) {
     result.renderings.emplace_back();
     if (is_listed(snapshot, finding, options))
-      result.renderings.back() = render(snapshot, finding, options.colour);
+      result.renderings.back() = render(snapshot, finding, options.style);
     finding.targets = std::vector<NodeId>();
     finding.traces.clear();
   }

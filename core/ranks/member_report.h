@@ -9,7 +9,7 @@ struct MergeOptions {
   LeakOptions leaks;
   uint64_t warmup = 1;  // the snapshot of each member that is its baseline
   Review review;
-  Colour colour = Colour::Off;
+  TextStyle style = Colour::Off;
   bool is_rejudged = false;  // by options that a finished report cannot follow
 };
 

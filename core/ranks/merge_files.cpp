@@ -27,7 +27,13 @@ struct Reading {
   std::vector<Unreadable> unreadable;
 };
 
-/// Takes the best that a member wrote: its steps, else one snapshot, else its report.
+/// A leak outweighs a clean report, and steps outweigh one snapshot.
+auto weight_of(const MemberReport& report) {
+  return std::pair(std::ranges::any_of(report.findings, &Finding::fails_check),
+                   report.member.judged_steps);
+}
+
+/// Takes the best that a member wrote: its steps, else the most telling of its other files.
 class MemberReader {
  public:
   MemberReader(const MemberFiles& files, const MergeOptions& options, Progress& progress)
@@ -40,7 +46,8 @@ class MemberReader {
     for (const std::string& path : files_.out_of_memory) read_one(path);
     for (size_t count = series.size() > options_.warmup ? 0 : series.size(); count != 0; --count)
       read_one(series[count - 1].path);
-    for (const std::string& path : files_.reports) read_report(path);
+    const bool has_steps = reading_.report && reading_.report->member.judged_steps != 0;
+    for (const std::string& path : files_.reports) read_report(path, has_steps);
     if (reading_.report) complete(*reading_.report);
     return std::move(reading_);
   }
@@ -89,15 +96,16 @@ class MemberReader {
     used_.push_back(path);
   }
 
-  void read_report(const std::string& path) {
-    if (reading_.report) return;
+  void read_report(const std::string& path, bool has_steps) {
     Result<MemberReport> report = read_member_report(path, options_);
     if (!check(path, report)) return;
+    has_failed_ |= report->member.has_failed;
+    if (has_steps || (reading_.report && weight_of(*report) <= weight_of(*reading_.report))) return;
     reading_.report = std::move(*report);
-    used_.push_back(path);
-    if (files_.reports.size() > 1)
+    used_ = {path};
+    if (files_.all().size() > 1)
       reading_.report->warnings.push_back(
-          fmt::format("Of its reports, only {} was read.", printable(path)));
+          fmt::format("Of its files, only {} is reported.", printable(path)));
   }
 
   void complete(MemberReport& report) {
@@ -110,9 +118,13 @@ class MemberReader {
     }
     if (!files_.steps.empty() && !files_.snapshots.empty())
       report.warnings.emplace_back("Its steps were read, and not its other snapshots.");
-    if (report.member.judged_steps == 0 &&
-        std::max(files_.steps.size(), files_.snapshots.size()) > 1 && options_.warmup > 1)
+    report.member.has_failed = has_failed_;
+    if (has_failed_) report.warnings.emplace_back("Its program failed.");
+    const bool is_series = !files_.steps.empty() || files_.snapshots.size() > 1;
+    if (is_series && report.member.judged_steps == 0 && !report.member.lacks_steps) {
+      report.member.lacks_steps = true;
       report.warnings.emplace_back("No step followed the warm-up, so growth could not be judged.");
+    }
   }
 
   const MemberFiles& files_;
@@ -120,6 +132,7 @@ class MemberReader {
   Progress& progress_;
   Reading reading_;
   std::vector<std::string> used_;
+  bool has_failed_ = false;
 };
 
 /// Members that are being read, the earliest first.

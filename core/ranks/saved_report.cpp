@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/growth_wording.h"
 #include "formats/json_writer.h"
+#include "formats/steps_report.h"
 #include "formats/wording.h"
 #include "ranks/member_report.h"
 
@@ -90,8 +91,13 @@ std::vector<Step::Device> read_devices(const Json& json) {
   return devices;
 }
 
+ProgramEnd read_end(const Json& json) {
+  return {json.at("status"), json.at("signal"), json.at("ended_by_unpin")};
+}
+
 /// The traces need the snapshot, so the text has only the fixes.
-Rendering render(const Snapshot& process, const Finding& finding, const Json& json, Colour colour) {
+Rendering render(const Snapshot& process, const Finding& finding, const Json& json,
+                 TextStyle style) {
   std::vector<std::string> amounts;
   const std::vector<Step::Device> devices = read_devices(json);
   amounts.reserve(devices.size());
@@ -99,7 +105,7 @@ Rendering render(const Snapshot& process, const Finding& finding, const Json& js
     amounts.push_back(fmt::format("{} on {}", format_bytes(device.bytes), device.name));
   if (amounts.empty())
     amounts.push_back(finding.objects == 0 ? "no buffer" : amount_of(process, finding));
-  Page page(process, colour);
+  Page page(process, style);
   page.details(finding, kMostTraces);
   return {fmt::format("{}", fmt::join(amounts, " + ")), nature_of(process, finding), page.take(),
           json.dump(), !devices.empty() && devices.front().name != "cpu"};
@@ -111,11 +117,13 @@ MemberReport read_report(const Json& json, const MergeOptions& options) {
                                  .devices = read_devices(json)}};
   if (json.contains("rank"))
     report.member.name = {.rank = json["rank"].get<uint32_t>(), .host = text_at(json, "host")};
+  report.member.lacks_steps = json.contains("judged_steps") && report.member.judged_steps == 0;
+  if (json.contains("program")) report.member.has_failed = read_end(json["program"]).failed();
   Snapshot process;
   process.process.collector_enabled = json.at("process").at("collector_enabled");
   for (const Json& each : json.at("findings")) {
     report.findings.push_back(read_finding(each));
-    report.renderings.emplace_back(render(process, report.findings.back(), each, options.colour));
+    report.renderings.emplace_back(render(process, report.findings.back(), each, options.style));
   }
   for (const Json& warning : json.at("warnings")) {
     const auto is_about = [&](const Json& entry) {

@@ -196,6 +196,46 @@ def test_missing_and_damaged_files_are_named_and_the_rest_reported(steps):
     assert "The report lacks" in done.stderr
 
 
+def test_a_leak_in_a_report_outweighs_the_other_files_of_its_rank(saved_job, steps, tmp_path):
+    reports = saved_job / "reports"
+    done = unpin("merge", reports, *steps.glob("step-0001*"), "--check")
+    assert done.returncode == 1
+    assert "rank 2: Of its files, only" in done.stdout
+    clean = shutil.copy(next(reports.glob("*rank0*")), tmp_path / f"a.{HOST}.rank2-of-4.json")
+    for files in ([clean, reports], [reports, clean]):
+        assert unpin("merge", *files, "--check").returncode == 1
+
+
+def test_the_check_does_not_pass_a_rank_that_was_not_judged(saved_job, steps, tmp_path):
+    def refusal(*arguments):
+        done = unpin("merge", *arguments, "--check")
+        assert done.returncode == 2
+        return done.stderr
+
+    assert "rank 0 has no step after the warm-up" in refusal(steps, "--warmup", 4)
+    for step in range(2, 5):
+        file_of(steps, 2, step).unlink()
+    assert "rank 2 has no step after the warm-up" in refusal(steps)
+
+    repro = write_repro(tmp_path, "def step(): pass\nstep(), step(), step(), exit(3)")
+    options = ["--at", "step", "--save", "out", "--json", "-o", "out/r.json"]
+    unpin("run", *options, "--", PYTHONS[0], repro, env={"UNPIN_RANK": "0"}, cwd=tmp_path)
+    for files in ("out", f"out/r.{HOST}.rank0.json"):
+        assert "the program of rank 0 failed" in refusal(tmp_path / files)
+
+
+def test_a_folder_is_one_run_however_it_is_spelt(steps):
+    early = [path.name for path in steps.glob("step-000[12]*")]
+    done = unpin("merge", *early, *steps.glob("step-000[34]*"), cwd=steps)
+    assert done.stdout.startswith(f"4 ranks on {HOST} · 3 steps")
+
+
+@pytest.mark.parametrize("files", ["steps", "reports"])
+def test_merge_lists_problems_for_an_editor(saved_job, files):
+    last = unpin("merge", saved_job / files, "--problems").stdout.splitlines()[-1]
+    assert last.startswith(f"{saved_job}/repro.py:6: error: #1 leak of 8.0 MiB on cpu on rank 2: ")
+
+
 def test_merge_refuses_what_has_nothing_for_it(steps, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "report.txt").write_text("No leak found.\n")
@@ -258,6 +298,7 @@ def test_each_launcher_names_the_output_and_a_lone_process_does_not(leaking, tmp
         folder.mkdir()
         unpin("snapshot", "--pid", leaking.pid, "-o", folder / "f.unpin", env=variables)
         assert names_in(folder) == [f"f.HOST.{name}.unpin" if name else "f.unpin"], variables
+    assert_error(unpin("leaks", "--pid", leaking.pid, env={"UNPIN_RANK": "-1"}), "UNPIN_RANK")
     # A stream keeps its name, and so does the report on a file.
     assert "#1 LEAK" in unpin("leaks", "--pid", leaking.pid, "-o", "/dev/stdout", env=SRUN).stdout
     unpin("leaks", folder / "f.unpin", "-o", folder / "f.txt", env=SRUN)
@@ -397,6 +438,9 @@ def test_leaks_of_children_is_one_report(tree):
     assert [each["rank"] for each in found["processes"]] == [0, 1, 2, None, None]
     assert (found["findings"][0]["ranks"], found["findings"][0]["bytes"]) == ([0], 6 * MIB)
     assert [(each["how"], each["ranks"]) for each in found["differences"]] == [("larger", [0])]
+    assert found["warnings"] == []
+    (warning,) = report("leaks", "--children", "--pid", found["processes"][0]["pid"])["warnings"]
+    assert "1 of the job's 3 ranks" in warning
 
 
 def test_children_that_cannot_be_read_are_named(tree, tmp_path):

@@ -203,3 +203,9 @@ def test_check_fails_on_growth_and_the_text_says_how_fast(tmp_path):
 def test_misuse(tmp_path, arguments, words):
     write_repro(tmp_path, LEAKING_REPRO)
     assert_error(unpin(*arguments, cwd=tmp_path), words)
+
+
+def test_the_output_never_replaces_the_program(tmp_path):
+    repro = write_repro(tmp_path, LEAKING_REPRO)
+    assert_error(unpin("run", "--at", "step", "-o", repro, "--", PYTHONS[0], repro), "replace")
+    assert "def step" in repro.read_text()

@@ -29,7 +29,8 @@ def test_lldb_takes_its_own_arguments_and_gives_its_status(odd_prefix, leaking):
 def test_the_line_for_lldbinit_loads_the_plugin(odd_prefix, tmp_path):
     line = run(odd_prefix / "bin/unpin", "lldb", "--init").stdout
     assert len(line.splitlines()) == 1
-    (tmp_path / ".lldbinit").write_text(line)
+    (tmp_path / ".lldbinit").write_text("settings set auto-confirm true")
+    run("sh", "-c", '"$0" lldb --init >> .lldbinit', odd_prefix / "bin/unpin", cwd=tmp_path)
     home = {"HOME": str(tmp_path)}
     for command in ([LLDB], [odd_prefix / "bin/unpin", "lldb"]):
         done = run(*command, "--batch", "-o", "unpin help", env=home)
