@@ -228,9 +228,12 @@ std::string Memory::c_string(Address address, size_t limit) {
 }
 
 void Memory::prepare(std::span<const AddressRange> ranges) {
-  for (const AddressRange& range : ranges) {
-    std::byte* mirror = mirror_of(range.start);
-    if (mirror != nullptr) prefer_huge_pages(mirror, range.size());
+  // Each of CPython's arenas is smaller than a huge page, and may end in a few untouched pages.
+  for (const Span& span : spans_) {
+    for (const AddressRange& run : nearly_joined(parts_within(span.range, ranges))) {
+      std::byte* mirror = mirror_of(run.start);
+      if (mirror != nullptr) prefer_huge_pages(mirror, run.size());
+    }
   }
   std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
   in_parallel(pieces.size(), [&](size_t index) {

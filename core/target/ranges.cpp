@@ -11,6 +11,20 @@ std::vector<AddressRange> joined(std::span<const AddressRange> ranges) {
   return runs;
 }
 
+std::vector<AddressRange> nearly_joined(std::span<const AddressRange> ranges) {
+  constexpr uint64_t kSmallShare = 16, kWidestGap = uint64_t{64} << 10U;
+  std::vector<AddressRange> runs;
+  for (const AddressRange& range : ranges) {
+    const bool is_near =
+        !runs.empty() &&
+        raw(range.start) - raw(runs.back().end) <=
+            std::min({kWidestGap, runs.back().size() / kSmallShare, range.size() / kSmallShare});
+    if (!is_near) runs.push_back(range);
+    runs.back().end = range.end;
+  }
+  return runs;
+}
+
 std::vector<AddressRange> parts_within(AddressRange whole, std::span<const AddressRange> ranges) {
   std::vector<AddressRange> parts;
   for (auto range = std::ranges::upper_bound(ranges, whole.start, {}, &AddressRange::end);

@@ -50,6 +50,17 @@ TEST(Ranges, WhatHolesLeaveOfARange) {
   EXPECT_EQ(joined(holes).size(), 3);
 }
 
+TEST(Ranges, ArenasJoinAcrossTheirUnusedPagesAndSparsePagesDoNot) {
+  const auto pages = [](uint64_t first, uint64_t count) {
+    return AddressRange{Address{first * 4096}, Address{(first + count) * 4096}};
+  };
+  const std::vector ranges{pages(0, 253), pages(256, 253), pages(512, 253),
+                           pages(768, 1), pages(770, 1),   pages(1024, 253)};
+  std::vector<uint64_t> sizes;
+  for (const AddressRange& run : nearly_joined(ranges)) sizes.push_back(run.size() / 4096);
+  EXPECT_THAT(sizes, ElementsAre(765, 1, 1, 253));
+}
+
 /// Three nodes with two edges each, whose targets are their own numbers.
 SnapshotBuilder six_edges() {
   SnapshotBuilder builder;
