@@ -71,24 +71,26 @@ class Replay {
   }
 
   std::vector<uint32_t> unreached(Life stage) const {
-    std::vector<bool> reached(region_.size());
-    std::vector<uint32_t> pending;
-    const auto reach = [&](uint32_t node) {
-      if (reached[node] || !is_alive(node)) return;
-      reached[node] = true;
-      pending.push_back(node);
-    };
-    for (uint32_t node = 0; node < region_.size(); ++node) {
+    const auto is_start = [&](uint32_t node) {
       const bool is_in_question = stage == Life::Lost && region_.rooting[node] == Rooting::Lost;
-      if ((is_root(node) && !is_in_question) ||
-          (stage == Life::Collectable && looks_rooted_to_collector(node)))
-        reach(node);
-    }
-    while (!pending.empty()) {
-      const uint32_t node = pending.back();
-      pending.pop_back();
-      for (const uint32_t link : region_.out[node]) {
-        if (active_[link]) reach(region_.links[link].to);
+      return (is_root(node) && !is_in_question) ||
+             (stage == Life::Collectable && looks_rooted_to_collector(node));
+    };
+    std::vector<bool> reached(region_.size());
+    // Links are in the order of their holders, so a sweep reads them front to back.
+    std::vector<uint32_t> pending;
+    for (uint32_t front = 0; front < region_.size(); ++front) {
+      if (!is_alive(front) || !(reached[front] || is_start(front))) continue;
+      reached[front] = true;
+      for (pending.push_back(front); !pending.empty();) {
+        const uint32_t node = pending.back();
+        pending.pop_back();
+        for (const uint32_t link : region_.out[node]) {
+          const uint32_t target = region_.links[link].to;
+          if (!active_[link] || reached[target] || !is_alive(target)) continue;
+          reached[target] = true;
+          if (target < front) pending.push_back(target);
+        }
       }
     }
     for (uint32_t node = 0; node < region_.size(); ++node) {

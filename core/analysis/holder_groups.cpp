@@ -83,7 +83,7 @@ class Grouper {
       finish(std::move(group));
       return;
     }
-    const Region region = study_.region_of(group.targets);
+    const Region& region = region_of(group.targets);
     spend(region.links.size());
     const Scene scene = study_.scene_without(region, cut_of(group.culprits));
     HolderGroup freed{group.culprits, {}, group.life};
@@ -101,6 +101,15 @@ class Grouper {
       Blame blame(study_, scene);
       split(held, scene, blame);
     }
+  }
+
+  /// Buffers with many holders come back once for each, with smaller groups in between.
+  const Region& region_of(const std::vector<NodeId>& targets) {
+    if (targets == large_targets_) return large_;
+    small_ = study_.region_of(targets);
+    if (2 * small_.size() < large_.size()) return small_;
+    large_targets_ = targets;
+    return large_ = std::move(small_);
   }
 
   void spend(uint64_t links) { budget_ -= std::min(budget_, links); }
@@ -159,6 +168,8 @@ class Grouper {
 
   Study& study_;
   uint64_t budget_;
+  std::vector<NodeId> large_targets_;
+  Region large_, small_;
   std::deque<HolderGroup> pending_;
   std::map<std::tuple<Life, Rest, Cut, ClassId>, HolderGroup> finished_;
 };

@@ -26,7 +26,12 @@ uint64_t cost_of(const Label& label) {
 class TreeBuilder {
  public:
   TreeBuilder(HolderTree& tree, const Snapshot& snapshot, const Region& region, const Fate& fate)
-      : tree_(tree), snapshot_(snapshot), region_(region), fate_(fate), settled_(region.size()) {}
+      : tree_(tree),
+        snapshot_(snapshot),
+        region_(region),
+        fate_(fate),
+        settled_(region.size()),
+        cheapest_(region.size(), UINT64_MAX) {}
 
   void grow_from_roots() {
     for (uint32_t node = 0; node < region_.size(); ++node) {
@@ -101,7 +106,11 @@ class TreeBuilder {
     if (fate_.holds[index] == Hold::Cut || key_is_gone || settled_[link.to] ||
         !is_reachable(link.from))
       return;
-    offers_.emplace(cost + cost_of(snapshot_.label(link.edge)), index, parent, link.to);
+    if (cost > cheapest_[link.to]) return;
+    cost += cost_of(snapshot_.label(link.edge));
+    if (cost > cheapest_[link.to]) return;
+    cheapest_[link.to] = cost;
+    offers_.emplace(cost, index, parent, link.to);
   }
 
   void collect_dead_arcs() {
@@ -152,6 +161,7 @@ class TreeBuilder {
   const Region& region_;
   const Fate& fate_;
   std::vector<bool> settled_;
+  std::vector<uint64_t> cheapest_;  // of the offers for each node
   std::priority_queue<Offer, std::vector<Offer>, std::greater<>> offers_;
 };
 

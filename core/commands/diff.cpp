@@ -1,11 +1,45 @@
 #include <fmt/format.h>
 
+#include <array>
+
+#include "base/parallel.h"
 #include "commands/delivery.h"
 #include "commands/recorder.h"
 #include "commands/step_verbs.h"
 #include "formats/step_files.h"
+#include "target/proc_files.h"
 
 namespace unpin {
+namespace {
+
+/// Adds the first of `files`, and the second with it if both can be studied at once. Returns how
+/// many that was.
+Result<size_t> add_next(std::span<const StepFile> files, Series& series, const Request& request,
+                        Host& host) {
+  constexpr uint64_t kMemoryForObject = 512;
+  std::vector<std::shared_ptr<const Snapshot>> snapshots;
+  for (const StepFile& file : files.first(std::min<size_t>(files.size(), 2))) {
+    Result<Snapshot> snapshot = open_source({.pid = request.pid, .file = file.path}, host);
+    if (!snapshot) return fail(snapshot.error());
+    snapshots.push_back(std::make_shared<const Snapshot>(std::move(*snapshot)));
+    if (snapshots.front()->node_count() * kMemoryForObject > spare_memory()) break;
+  }
+  std::array<std::optional<Survey>, 2> surveys;
+  side_by_side(
+      host.progress(), [&] { surveys[0].emplace(snapshots[0], host.progress()); },
+      [&](Progress& own) {
+        if (snapshots.size() == 2) surveys[1].emplace(snapshots[1], own);
+      },
+      "finding holders");
+  for (size_t index = 0; index < snapshots.size(); ++index) {
+    const StepFile& file = files[index];
+    series.add(std::move(surveys[index]).value(),
+               {.number = file.step, .is_warmup = series.steps().empty(), .file = file.path});
+  }
+  return snapshots.size();
+}
+
+}  // namespace
 
 Result<ExitStatus> run_diff(const Request& request, Host& host) {
   Result<std::vector<StepFile>> files = series_of(request.operands);
@@ -23,12 +57,10 @@ Result<ExitStatus> run_diff(const Request& request, Host& host) {
         "Give .unpin files, the oldest first, or the folder that --save wrote.");
   }
   Series series;
-  for (const StepFile& file : std::span(*files).subspan(warmup - 1)) {
-    Result<Snapshot> snapshot = open_source({.pid = request.pid, .file = file.path}, host);
-    if (!snapshot) return fail(snapshot.error());
-    series.add(std::make_shared<const Snapshot>(std::move(*snapshot)),
-               {.number = file.step, .is_warmup = series.steps().empty(), .file = file.path},
-               host.progress());
+  for (std::span rest = std::span(*files).subspan(warmup - 1); !rest.empty();) {
+    const Result<size_t> added = add_next(rest, series, request, host);
+    if (!added) return fail(added.error());
+    rest = rest.subspan(*added);
   }
   return deliver_steps(series, report_on(series, request, {}, host.progress()), request, host);
 }

@@ -208,7 +208,12 @@ class GrowthJudge {
 
   void fold() {
     std::erase_if(report_.findings, [&](const Finding& finding) {
-      if (!is_wanted(finding)) return true;
+      if (!is_wanted(finding)) {
+        std::erase_if(report_.warnings, [&](const std::string& warning) {
+          return warning.starts_with("Finding " + finding.signature);
+        });
+        return true;
+      }
       const bool waits = awaits_collector(snapshot_, finding);
       if (!finding.is_minor || options_.leaks.all || (grows(finding) && !waits)) return false;
       LeakReport::Folded& folded = report_.folded;

@@ -57,13 +57,18 @@ uint64_t Step::bytes_on(std::string_view device) const {
   return found == devices.end() ? 0 : found->bytes;
 }
 
-void Series::add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& progress) {
-  // All that can be interrupted comes first, so that the series stays whole.
-  Study study(*snapshot, progress);
-  LeakReport report = find_leaks(study, {.all = true});
-  advise(*snapshot, report.findings);
-  Census census(*snapshot, study.ownership(), progress);
-  gpu_ = account_for_gpus(study, 0);
+Survey::Survey(std::shared_ptr<const Snapshot> snapshot, Progress& progress)
+    : snapshot(std::move(snapshot)) {
+  Study study(*this->snapshot, progress);
+  report = find_leaks(study, {.all = true});
+  advise(study.snapshot(), report.findings);
+  census.emplace(study.snapshot(), study.ownership(), progress);
+  gpu = account_for_gpus(study, 0);
+}
+
+void Series::add(Survey survey, Step step) {
+  auto& [snapshot, report, census, gpu] = survey;
+  gpu_ = std::move(gpu);
 
   const bool is_baseline = steps_.empty() || step.is_warmup;
   if (is_baseline) baseline_ = steps_.size();

@@ -41,11 +41,24 @@ struct Step {
   uint64_t bytes_on(std::string_view device) const;
 };
 
+/// All of a step that takes time. It needs no other step, so several can be made at once.
+struct Survey {
+  Survey(std::shared_ptr<const Snapshot> snapshot, Progress& progress);
+
+  std::shared_ptr<const Snapshot> snapshot;
+  LeakReport report;
+  std::optional<Census> census;
+  GpuReport gpu;
+};
+
 /// Snapshots of one program, step after step. Only the last is kept whole, so memory stays flat.
 class Series {
  public:
   /// The last step of the warm-up, or else the first, is the baseline that growth is counted from.
-  void add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& progress);
+  void add(Survey survey, Step step);
+  void add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& progress) {
+    add(Survey(std::move(snapshot), progress), std::move(step));
+  }
 
   const std::vector<Step>& steps() const { return steps_; }
   /// The steps from the baseline on.

@@ -256,3 +256,19 @@ def test_watch_when_keeps_the_last_snapshots_of_a_process_that_is_killed(tmp_pat
     )
     assert len(report("diff", folder)["steps"]) == 2
     assert any("__main__.KEPT[*]" in labels(leak) for leak in leaks_in(answer))
+
+
+def test_diff_is_the_same_on_any_number_of_threads_and_warns_only_of_what_it_shows(tmp_path):
+    source = "KEPT, SHARED = [], big()\ndef step(): KEPT.append(big())\n"
+    source += "".join(f"NAME{n} = SHARED\n" for n in range(40))
+    files = [tmp_path / f"{step}.unpin" for step in range(3)]
+    with Script(tmp_path, source) as script:
+        for file in files:
+            script.ask("step()")
+            script.report("snapshot", "-o", file)
+    one, many = (unpin("diff", *files, env={"UNPIN_THREADS": n}).stdout for n in "14")
+    assert one == many
+    assert "more holders than unpin followed" in one
+    tensors = report("diff", *files, "--only", "tensors")
+    assert [labels(finding) for finding in tensors["findings"]] == [["__main__.KEPT[*]"]]
+    assert tensors["warnings"] == []
