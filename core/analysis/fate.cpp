@@ -70,17 +70,18 @@ class Replay {
            });
   }
 
+  bool is_start(uint32_t node, Life stage) const {
+    const bool is_in_question = stage == Life::Lost && region_.rooting[node] == Rooting::Lost;
+    return (is_root(node) && !is_in_question) ||
+           (stage == Life::Collectable && looks_rooted_to_collector(node));
+  }
+
   std::vector<uint32_t> unreached(Life stage) const {
-    const auto is_start = [&](uint32_t node) {
-      const bool is_in_question = stage == Life::Lost && region_.rooting[node] == Rooting::Lost;
-      return (is_root(node) && !is_in_question) ||
-             (stage == Life::Collectable && looks_rooted_to_collector(node));
-    };
     std::vector<bool> reached(region_.size());
     // Links are in the order of their holders, so a sweep reads them front to back.
     std::vector<uint32_t> pending;
     for (uint32_t front = 0; front < region_.size(); ++front) {
-      if (!is_alive(front) || !(reached[front] || is_start(front))) continue;
+      if (!is_alive(front) || !(reached[front] || is_start(front, stage))) continue;
       reached[front] = true;
       for (pending.push_back(front); !pending.empty();) {
         const uint32_t node = pending.back();

@@ -15,26 +15,20 @@ namespace {
 struct Garbage {
   uint64_t objects = 0;
   uint64_t bytes = 0;
-  uint64_t bytes_made_once = 0;  // a part of `bytes`
+  uint64_t excused_bytes = 0;  // a part of `bytes`
 
-  uint64_t weight() const { return bytes - bytes_made_once; }
+  uint64_t weight() const { return bytes - excused_bytes; }
 };
 
-/// Imports leave small dead classes behind, as `dataclass(slots=True)` does for each that it
-/// copies. Only a class that is made over and over can pile up.
-void discount_single_classes(const Snapshot& snapshot, uint64_t min_bytes,
-                             std::map<NodeId, Garbage>& weights) {
-  constexpr size_t kFewestOfAPile = 3;
-  std::map<std::pair<StringId, StringId>, std::vector<Garbage*>> by_name;
+/// Imports leave small dead classes behind, as `inspect.signature` does for each builtin. A class
+/// is always in a cycle, so there is nothing to cut; steps show whether they pile up.
+void excuse_library_classes(const Snapshot& snapshot, uint64_t min_bytes,
+                            std::map<NodeId, Garbage>& weights) {
   for (auto& [start, garbage] : weights) {
-    if (const ClassId id = snapshot.defined_class(start); id != ClassId::None)
-      by_name[{snapshot.classes[id].module, snapshot.classes[id].name}].push_back(&garbage);
-  }
-  for (const auto& [name, copies] : by_name) {
-    if (copies.size() >= kFewestOfAPile) continue;
-    for (Garbage* garbage : copies) {
-      if (garbage->bytes < min_bytes) garbage->bytes_made_once = garbage->bytes;
-    }
+    const ClassId id = snapshot.defined_class(start);
+    if (id != ClassId::None && snapshot.classes[id].origin != Origin::User &&
+        garbage.bytes < min_bytes)
+      garbage.excused_bytes = garbage.bytes;
   }
 }
 
@@ -71,7 +65,7 @@ class LeakFinder {
         options_(options),
         unclaimed_(weigh_cycles(snapshot_, study.whole())),
         lost_(study) {
-    discount_single_classes(snapshot_, options.min_bytes, unclaimed_);
+    excuse_library_classes(snapshot_, options.min_bytes, unclaimed_);
   }
 
   LeakReport run() && {
@@ -108,7 +102,7 @@ class LeakFinder {
       if (cycle.empty()) continue;
       sum.objects += cycle.mapped().objects;
       sum.bytes += cycle.mapped().bytes;
-      sum.bytes_made_once += cycle.mapped().bytes_made_once;
+      sum.excused_bytes += cycle.mapped().excused_bytes;
     }
     return sum;
   }

@@ -110,11 +110,20 @@ def test_what_if_says_when_it_reads_a_number_as_a_label(tmp_path):
     assert "give '#1'" in answer["warnings"][0]
 
 
-@pytest.mark.parametrize(("name", "status"), [("f'Once{n}'", 0), ("'Again'", 1)])
-def test_dead_classes_fail_the_check_only_if_they_are_made_over_and_over(name, status, tmp_path):
-    with Script(tmp_path, f"for n in range(2000): type({name}, (), {{}})\n") as script:
-        assert unpin("leaks", "--pid", script.pid, "--check").returncode == status
-        assert script.report("leaks", "--all")["findings"][0]["instances"] >= 2000
+@pytest.mark.parametrize(("module", "status"), [("json", 0), ("__main__", 1)])
+def test_dead_classes_of_a_library_fail_the_check_only_as_they_grow(module, status, tmp_path):
+    source = f"""
+        def step():
+            for _ in range(2000):
+                type("Made", (), {{"__module__": "{module}"}})
+    """
+    files = [tmp_path / f"{step}.unpin" for step in range(3)]
+    with Script(tmp_path, source) as script:
+        for file in files:
+            script.ask("step()")
+            script.report("snapshot", "-o", file)
+    assert unpin("leaks", files[0], "--check").returncode == status
+    assert unpin("diff", *files, "--check").returncode == 1
 
 
 @pytest.mark.parametrize(
