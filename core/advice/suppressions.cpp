@@ -9,6 +9,7 @@
 #include "advice/known_leaks.h"
 #include "advice/pattern.h"
 #include "advice/toml_entries.h"
+#include "analysis/finding_names.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -46,8 +47,7 @@ Result<Suppression> to_suppression(const TomlEntry& entry, const std::string& fi
   }
   if (result.by == By::Signature) {
     absl::AsciiStrToLower(&result.value);
-    if (result.value.size() != signature_of("").size() ||
-        !std::ranges::all_of(result.value, absl::ascii_isxdigit)) {
+    if (!looks_like_signature(result.value)) {
       return refuse(fmt::format("'{}' is not a signature", entry["signature"]),
                     "Give the 8 hex digits that a report with --check or --json has.");
     }

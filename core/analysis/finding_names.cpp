@@ -37,19 +37,21 @@ Result<std::vector<std::string>> with_fixes_spelt_out(const Snapshot& snapshot,
   for (const std::string& name : names) {
     // A bare number can be part of a label, as it is for the layers of a Sequential.
     const bool is_number = name.starts_with('#') && number_in(name);
-    if (is_number || looks_like_signature(name)) {
-      const Result<Finding> finding = finding_called(snapshot, name, {}, progress);
-      if (!finding && is_number) return fail(finding.error());
-      if (finding && (finding->fixes.empty() || finding->fixes.front().edges.empty())) {
-        return fail(fmt::format("Finding {} has no edge that can be cut.", name),
-                    "`unpin why` shows what holds it.");
-      }
-      if (finding) {
-        for (const FixEdge& edge : finding->fixes.front().edges) labels.push_back(edge.edges.label);
-        continue;
-      }
+    if (!is_number && !looks_like_signature(name)) {
+      labels.push_back(name);
+      continue;
     }
-    labels.push_back(name);
+    const Result<Finding> finding = finding_called(snapshot, name, {}, progress);
+    if (!finding) {
+      if (is_number) return fail(finding.error());
+      labels.push_back(name);
+      continue;
+    }
+    if (finding->fixes.empty() || finding->fixes.front().edges.empty()) {
+      return fail(fmt::format("Finding {} has no edge that can be cut.", name),
+                  "`unpin why` shows what holds it.");
+    }
+    for (const FixEdge& edge : finding->fixes.front().edges) labels.push_back(edge.edges.label);
   }
   return labels;
 }

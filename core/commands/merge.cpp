@@ -48,10 +48,10 @@ Result<ExitStatus> deliver_job(const JobReport& report, const Request& request, 
     }
     return fail(error);
   }
-  Result<ExitStatus> status = deliver(
-      request.json ? to_json(report)
-                   : to_text(report, {colour_for(request, host), host.editor_aids}),
-      request, host, request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done);
+  Result<ExitStatus> status =
+      deliver(request.json ? to_json(report)
+                           : to_text(report, {colour_for(request, host), host.editor_aids}),
+              request, host, status_of(report, request));
   if (status && !report.unreadable.empty()) {
     const Unreadable& first = report.unreadable.front();
     return fail(fmt::format("The report lacks {}{}.", first.what,

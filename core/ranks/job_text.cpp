@@ -207,13 +207,11 @@ class JobPage {
                            page_.paint(kBold, spread.rendering.amount), spread.rendering.nature));
     page_.reasons(finding);
     std::string where = whereabouts(finding, spread);
+    page_.list_as_problem(number, finding, spread.rendering.amount + " " + where);
     if (spread.shares.size() > 1)
       where += " · shown for " + report_.members[spread.shown_for].describe();
     page_.line("   " + page_.paint(kBold, where));
     page_.append(spread.rendering.details);
-    page_.list_as_problem(
-        number, finding,
-        fmt::format("{} {}", spread.rendering.amount, whereabouts(finding, spread)));
   }
 
   void findings() {
