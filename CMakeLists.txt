@@ -4,6 +4,7 @@ project(unpin VERSION 0.1.0 LANGUAGES CXX)
 
 option(UNPIN_TESTS "Build the tests" OFF)
 option(UNPIN_FUZZERS "Build the fuzzers with the tests; needs Clang" OFF)
+option(UNPIN_UNITY "Compile each folder as one unit" ON)
 option(UNPIN_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -27,7 +28,8 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${UNPIN_WERROR}>:-Werror>)
 
 include(cmake/Dependencies.cmake)
-include(cmake/EmbedPython.cmake)
+include(cmake/Embed.cmake)
+include(cmake/Layers.cmake)
 add_subdirectory(core)
 add_subdirectory(plugin/lldb)
 add_subdirectory(plugin/cupti)

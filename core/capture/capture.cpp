@@ -6,14 +6,14 @@
 #include <thread>
 
 #include "base/text.h"
-#include "device/probe.h"
-#include "ledger/ledger.h"
-#include "python/naming.h"
-#include "python/origins.h"
-#include "python/readers.h"
-#include "python/roots.h"
-#include "python/sites.h"
-#include "runtimes/registry.h"
+#include "capture/gpu/probe.h"
+#include "capture/native_search/native_search.h"
+#include "capture/python/naming.h"
+#include "capture/python/origins.h"
+#include "capture/python/readers.h"
+#include "capture/python/roots.h"
+#include "capture/python/sites.h"
+#include "capture/runtimes/registry.h"
 
 namespace unpin {
 namespace {

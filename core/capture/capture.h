@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/snapshot.h"
-#include "target/target.h"
+#include "capture/target/target.h"
+#include "snapshot/snapshot.h"
 
 namespace unpin {
 

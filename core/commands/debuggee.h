@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "commands/recorder.h"
+#include "commands/run/recorder.h"
 #include "launch/agent.h"
 
 namespace unpin {

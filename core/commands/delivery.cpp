@@ -5,12 +5,12 @@
 
 #include <filesystem>
 
-#include "advice/advice.h"
-#include "advice/suppressions.h"
+#include "analysis/fixes/advice.h"
+#include "analysis/review/suppressions.h"
 #include "base/text.h"
 #include "capture/capture.h"
-#include "formats/json_report.h"
-#include "formats/snapshot_file.h"
+#include "report/json/json_report.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
 
@@ -28,8 +28,8 @@ Result<Snapshot> open_source(const Request& request, Host& host) {
 }
 
 LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host) {
-  Study study(snapshot, host.progress());
-  LeakReport report = find_leaks(study, leak_options(request));
+  RetentionGraph retention(snapshot, host.progress());
+  LeakReport report = find_leaks(retention, leak_options(request));
   advise(snapshot, report.findings);
   review(report, request);
   return report;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "analysis/leaks.h"
+#include "analysis/diagnosis/leaks.h"
 #include "base/file.h"
-#include "commands/verbs.h"
-#include "formats/text_page.h"
+#include "commands/verbs/verbs.h"
+#include "report/text/text_page.h"
 
 // What most verbs begin and end with.
 namespace unpin {

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "base/progress.h"
-#include "formats/editor_aids.h"
-#include "target/target.h"
+#include "capture/target/target.h"
+#include "report/editor_aids.h"
 
 namespace unpin {
 

@@ -9,10 +9,10 @@
 #include <QStatusBar>
 
 #include "base/text.h"
-#include "formats/markdown_report.h"
-#include "formats/wording.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/text/markdown_report.h"
+#include "report/wording.h"
 #include "views/findings_panel.h"
 #include "views/fix_panel.h"
 #include "views/what_if_panel.h"

@@ -11,9 +11,9 @@
 
 #include "app/attach_dialog.h"
 #include "app/main_window.h"
-#include "formats/markdown_report.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/text/markdown_report.h"
 
 namespace unpin::gui {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "analysis/describe.h"
+#include "analysis/retention/describe.h"
 #include "base/text.h"
-#include "formats/wording.h"
 #include "layout/diagram.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 namespace {

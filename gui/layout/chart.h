@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "growth/series.h"
+#include "analysis/growth/series.h"
 
 // What the chart of a series shows, before it has a size or a colour.
 namespace unpin::gui {

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "analysis/neighbours.h"
+#include "analysis/queries/neighbours.h"
 #include "base/text.h"
-#include "formats/wording.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 namespace {
@@ -19,8 +19,11 @@ constexpr uint64_t kFew = 3;
 
 class DiagramMaker {
  public:
-  DiagramMaker(const Study& study, const Finding& finding, const Unfolding& unfolding)
-      : study_(study), snapshot_(study.snapshot()), finding_(finding), unfolding_(unfolding) {}
+  DiagramMaker(const RetentionGraph& retention, const Finding& finding, const Unfolding& unfolding)
+      : retention_(retention),
+        snapshot_(retention.snapshot()),
+        finding_(finding),
+        unfolding_(unfolding) {}
 
   Diagram run() && {
     for (const Trace& trace : finding_.traces) add_trace(trace);
@@ -69,7 +72,7 @@ class DiagramMaker {
     box = std::move(stacked);
   }
 
-  /// An edge to something immortal is in no Study, though its container may be what grows.
+  /// An edge to something immortal is in no RetentionGraph, though its container may be what grows.
   void name_cut_by_sample(Arrow& arrow) const {
     for (size_t fix = 0; fix < finding_.fixes.size(); ++fix) {
       for (const FixEdge& edge : finding_.fixes[fix].edges) {
@@ -81,13 +84,13 @@ class DiagramMaker {
   }
 
   void name_cut(Arrow& arrow) const {
-    const EdgeClassId id = class_of_edge(study_, arrow.edge);
+    const EdgeClassId id = class_of_edge(retention_, arrow.edge);
     if (id == EdgeClassId::None) return name_cut_by_sample(arrow);
-    if (!study_.classes()[id].cuttable) return;
-    const EdgeClass& own = study_.classes()[id];
+    if (!retention_.classes()[id].cuttable) return;
+    const EdgeClass& own = retention_.classes()[id];
     arrow.cuts.emplace(snapshot_, own);
     if (own.sibling != EdgeClassId::None)
-      arrow.twin.emplace(snapshot_, study_.classes()[own.sibling]);
+      arrow.twin.emplace(snapshot_, retention_.classes()[own.sibling]);
     for (size_t fix = 0; fix < finding_.fixes.size(); ++fix) {
       for (const FixEdge& edge : finding_.fixes[fix].edges) {
         const EdgeName name(snapshot_, edge.edges);
@@ -124,7 +127,7 @@ class DiagramMaker {
   std::optional<Hop> unfold_chain(const Hop& hop) {
     const size_t wanted = kLinksAtOnce * times({Fold::Of::Chain, raw(hop.edge)});
     if (wanted == 0 && hop.repeats + hop.skipped > kFew) return hop;
-    const std::vector<Hop> links = spell_out(study_, hop);
+    const std::vector<Hop> links = spell_out(retention_, hop);
     if (links.empty()) return hop;
     for (size_t index = 0; index < links.size(); ++index) {
       const size_t left = links.size() - index;
@@ -215,7 +218,7 @@ class DiagramMaker {
   /// The entries beside the one on the way are counted on its box until they are unfolded.
   void add_other_entries(const Hop& entry, std::span<const Hop> rest) {
     if (finding_.targets.size() < 2) return;
-    const std::vector<EdgeId> others = entries_like(study_, entry);
+    const std::vector<EdgeId> others = entries_like(retention_, entry);
     if (others.empty() || (others.size() < kFew && !entry.is_cut)) return;
     // The ways to one tensor unfold together, level by level.
     const auto is_below = [&](const Hop& hop) { return is_entry(snapshot_.label(hop.edge).kind); };
@@ -231,7 +234,7 @@ class DiagramMaker {
       if (index + 1 < others.size() && (index >= kEntriesAtOnce * times(fold) || !has_room()))
         return stack_entries(hop, others.size() - index, fold);
       for (const Hop& model : rest) {
-        const std::optional<Hop> step = step_like(study_, hop.to, model);
+        const std::optional<Hop> step = step_like(retention_, hop.to, model);
         if (!step) break;
         add_hop(hop = *step);
       }
@@ -320,7 +323,7 @@ class DiagramMaker {
       diagram_.arrows.push_back(
           {.from = add_omitted(counted(left, "more holder"), fold), .to = held});
 
-    const uint32_t unexplained = study_.ownership().unexplained_owners(node);
+    const uint32_t unexplained = retention_.ownership().unexplained_owners(node);
     if (diagram_.boxes[held].role.empty() && unexplained != 0) {
       const std::string title =
           counted(unexplained, snapshot_.has(node, NodeFlag::Lost) ? "leaked reference"
@@ -330,7 +333,7 @@ class DiagramMaker {
     }
   }
 
-  const Study& study_;
+  const RetentionGraph& retention_;
   const Snapshot& snapshot_;
   const Finding& finding_;
   const Unfolding& unfolding_;
@@ -341,8 +344,9 @@ class DiagramMaker {
 
 }  // namespace
 
-Diagram make_diagram(const Study& study, const Finding& finding, const Unfolding& unfolding) {
-  return DiagramMaker(study, finding, unfolding).run();
+Diagram make_diagram(const RetentionGraph& retention, const Finding& finding,
+                     const Unfolding& unfolding) {
+  return DiagramMaker(retention, finding, unfolding).run();
 }
 
 }  // namespace unpin::gui

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/prediction.h"
+#include "analysis/queries/prediction.h"
 
 // What the graph of a finding shows, before it has a place or a colour.
 namespace unpin::gui {
@@ -78,8 +78,9 @@ struct Diagram {
   bool is_full = false;             // something was left folded, as Graphviz would take too long
 };
 
-/// Reads `study` without changing it.
-Diagram make_diagram(const Study& study, const Finding& finding, const Unfolding& unfolding);
+/// Reads `retention` without changing it.
+Diagram make_diagram(const RetentionGraph& retention, const Finding& finding,
+                     const Unfolding& unfolding);
 
 /// A box for one object, or for `count` like it.
 Box box_for(const Snapshot& snapshot, NodeId node, uint64_t count = 1);

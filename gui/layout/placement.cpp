@@ -9,7 +9,7 @@
 #include <array>
 #include <cmath>
 
-#include "formats/graphviz.h"
+#include "report/diagram/graphviz.h"
 
 namespace unpin::gui {
 namespace {

@@ -1,8 +1,8 @@
 #include "models/changes_model.h"
 
-#include "formats/growth_wording.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/growth_wording.h"
 
 namespace unpin::gui {
 namespace {

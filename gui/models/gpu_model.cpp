@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/text.h"
-#include "formats/gpu_wording.h"
 #include "models/strings.h"
+#include "report/gpu_wording.h"
 
 namespace unpin::gui {
 namespace {
@@ -28,10 +28,10 @@ bool GpuModel::is_loading() const { return session_.jobs().is_running(kAccountFo
 void GpuModel::load() {
   if (report_ || !session_.is_open() || is_loading()) return;
   session_.jobs().start(
-      kAccountForGpus, Jobs::Lane::Study,
+      kAccountForGpus, Jobs::Lane::RetentionGraph,
       [analysis = session_.findings()->analysis] {
         return std::make_shared<const GpuReport>(
-            account_for_gpus(analysis->study, kHoldersOfEachGpu));
+            account_for_gpus(analysis->retention, kHoldersOfEachGpu));
       },
       [this](std::shared_ptr<const GpuReport> report) { set(std::move(report)); });
 }

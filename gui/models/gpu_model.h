@@ -2,7 +2,7 @@
 
 #include <QAbstractTableModel>
 
-#include "analysis/gpu_report.h"
+#include "analysis/gpu/gpu_report.h"
 #include "models/session.h"
 
 namespace unpin::gui {

@@ -9,8 +9,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "formats/snapshot_file.h"
 #include "models/strings.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin::gui {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/progress.h"
-#include "formats/step_files.h"
-#include "graph/snapshot.h"
+#include "snapshot/file/step_files.h"
+#include "snapshot/snapshot.h"
 
 namespace unpin::gui {
 

@@ -55,30 +55,31 @@ Jobs::Delivery Jobs::failure(const std::string& name, Error error) {
 void Jobs::enqueue(const std::string& name, Lane lane, std::function<Delivery()> work) {
   const auto job = std::make_shared<Job>();
   if (const auto old = std::exchange(running_[name], job)) old->is_dropped = true;
-  (lane == Lane::Study ? study_lane_ : free_lane_).start([this, name, job, work = std::move(work)] {
-    Delivery deliver;
-    current_job = job.get();
-    try {
-      progress().at({});
-      deliver = work();
-    } catch (const Interrupted&) {
-      deliver = [] {};
-    } catch (const std::bad_alloc&) {
-      deliver = failure(name, {"The viewer ran out of memory.",
-                               "Free some, or open the snapshot on a larger machine."});
-    } catch (const std::exception& unexpected) {
-      deliver =
-          failure(name, {std::string("The viewer could not go on: ") + unexpected.what() + ".",
-                         "Please report this."});
-    }
-    current_job = nullptr;
-    QMetaObject::invokeMethod(this, [this, name, job, deliver = std::move(deliver)] {
-      if (job->is_dropped) return;
-      running_.erase(name);
-      deliver();
-      Q_EMIT activity_changed();
-    });
-  });
+  (lane == Lane::RetentionGraph ? study_lane_ : free_lane_)
+      .start([this, name, job, work = std::move(work)] {
+        Delivery deliver;
+        current_job = job.get();
+        try {
+          progress().at({});
+          deliver = work();
+        } catch (const Interrupted&) {
+          deliver = [] {};
+        } catch (const std::bad_alloc&) {
+          deliver = failure(name, {"The viewer ran out of memory.",
+                                   "Free some, or open the snapshot on a larger machine."});
+        } catch (const std::exception& unexpected) {
+          deliver =
+              failure(name, {std::string("The viewer could not go on: ") + unexpected.what() + ".",
+                             "Please report this."});
+        }
+        current_job = nullptr;
+        QMetaObject::invokeMethod(this, [this, name, job, deliver = std::move(deliver)] {
+          if (job->is_dropped) return;
+          running_.erase(name);
+          deliver();
+          Q_EMIT activity_changed();
+        });
+      });
   Q_EMIT activity_changed();
 }
 

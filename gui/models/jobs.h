@@ -20,7 +20,7 @@ class Jobs : public QObject {
 
  public:
   enum class Lane : uint8_t {
-    Study,  // one job at a time, for whatever changes a Study
+    RetentionGraph,  // one job at a time, for whatever changes a RetentionGraph
     Free,
   };
 
@@ -41,7 +41,8 @@ class Jobs : public QObject {
     });
   }
 
-  /// Reports to, and is interrupted with, whichever job calls it. A Study may so outlive its job.
+  /// Reports to, and is interrupted with, whichever job calls it. A RetentionGraph may so outlive
+  /// its job.
   static Progress& progress();
 
   /// Drops a job that is no longer wanted, or all of them, without a signal.

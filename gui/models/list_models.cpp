@@ -4,11 +4,11 @@
 
 #include <array>
 
-#include "analysis/describe.h"
+#include "analysis/retention/describe.h"
 #include "base/text.h"
-#include "formats/growth_wording.h"
-#include "formats/wording.h"
 #include "models/strings.h"
+#include "report/growth_wording.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 namespace {

@@ -3,7 +3,7 @@
 #include <QAbstractListModel>
 #include <QAbstractTableModel>
 
-#include "analysis/search.h"
+#include "analysis/queries/search.h"
 #include "models/session.h"
 
 namespace unpin::gui {

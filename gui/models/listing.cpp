@@ -5,11 +5,11 @@
 #include <QCoreApplication>
 #include <QTemporaryDir>
 
-#include "advice/advice.h"
-#include "analysis/neighbours.h"
+#include "analysis/fixes/advice.h"
+#include "analysis/queries/neighbours.h"
 #include "base/child_process.h"
-#include "formats/snapshot_file.h"
 #include "models/step_series.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin::gui {
 namespace {
@@ -58,7 +58,7 @@ Result<Snapshot> read_source(const Source& source, Progress& progress) {
 }
 
 Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& options) {
-  LeakReport report = find_leaks(analysis->study, options);
+  LeakReport report = find_leaks(analysis->retention, options);
   advise(*analysis->snapshot, report.findings);
   return {std::move(analysis), std::move(report)};
 }
@@ -66,15 +66,16 @@ Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& opt
 Listing list_again(const Listing& findings, const LeakOptions& options) {
   if (findings.series == nullptr) return list_findings(findings.analysis, options);
   return findings.series->list(findings.step, findings.analysis->snapshot, options,
-                               findings.analysis->study.progress());
+                               findings.analysis->retention.progress());
 }
 
 Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
                      std::vector<NodeId> nodes) {
-  if (!std::ranges::all_of(nodes, [&](NodeId node) { return covers(analysis->study, node); }))
-    analysis = std::make_shared<Analysis>(analysis->snapshot, nodes, analysis->study.progress());
-  Study& study = analysis->study;
-  const Snapshot& snapshot = study.snapshot();
+  if (!std::ranges::all_of(nodes, [&](NodeId node) { return covers(analysis->retention, node); }))
+    analysis =
+        std::make_shared<Analysis>(analysis->snapshot, nodes, analysis->retention.progress());
+  RetentionGraph& retention = analysis->retention;
+  const Snapshot& snapshot = retention.snapshot();
   Listing listing{.analysis = analysis,
                   .subject = std::move(subject),
                   .node = nodes.size() == 1 ? nodes.front() : NodeId::None};
@@ -84,7 +85,7 @@ Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
     return snapshot.has(node, NodeFlag::Root);
   });
 
-  std::vector<HolderGroup> groups = group_by_holders(study, nodes);
+  std::vector<HolderGroup> groups = group_by_holders(retention, nodes);
   std::vector<std::tuple<uint64_t, size_t, size_t>> order;
   for (size_t index = 0; index < groups.size(); ++index) {
     const std::vector<NodeId>& targets = groups[index].targets;
@@ -96,7 +97,8 @@ Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
     if (findings.size() == kMostGroups) {
       listing.unlisted_objects += groups[index].targets.size();
     } else {
-      findings.push_back(diagnose(study, groups[index], study.region_of(groups[index].targets)));
+      findings.push_back(
+          diagnose(retention, groups[index], retention.region_of(groups[index].targets)));
     }
   }
   advise(snapshot, findings);

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/leaks.h"
+#include "analysis/diagnosis/leaks.h"
 #include "base/result.h"
 
-// What the jobs make. It is not changed afterwards, but for the Study on its own lane.
+// What the jobs make. It is not changed afterwards, but for the RetentionGraph on its own lane.
 namespace unpin::gui {
 
 class StepSeries;
@@ -27,10 +27,10 @@ struct Source {
 struct Analysis {
   Analysis(std::shared_ptr<const Snapshot> snapshot, std::span<const NodeId> also,
            Progress& progress)
-      : snapshot(std::move(snapshot)), study(*this->snapshot, progress, also) {}
+      : snapshot(std::move(snapshot)), retention(*this->snapshot, progress, also) {}
 
   std::shared_ptr<const Snapshot> snapshot;
-  Study study;
+  RetentionGraph retention;
 };
 
 /// The ranked findings, or the answer to "why is this alive?".
@@ -52,7 +52,7 @@ Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& opt
 /// The ranked findings of the same snapshot or step, with other options.
 Listing list_again(const Listing& findings, const LeakOptions& options);
 
-/// Groups `nodes` by what keeps them alive. It makes a wider Study if they need one.
+/// Groups `nodes` by what keeps them alive. It makes a wider RetentionGraph if they need one.
 Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
                      std::vector<NodeId> nodes);
 

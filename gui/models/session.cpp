@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "analysis/describe.h"
+#include "analysis/retention/describe.h"
 #include "base/text.h"
-#include "formats/snapshot_file.h"
 #include "models/strings.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin::gui {
 namespace {
@@ -58,7 +58,8 @@ void Session::open(const Source& source) {
 }
 
 void Session::load(std::function<Result<Listing>()> work, std::function<void(const Listed&)> done) {
-  // Not on the Study's lane: the new Study is no one else's yet, and need not wait for the old.
+  // Not on the RetentionGraph's lane: the new RetentionGraph is no one else's yet, and need not
+  // wait for the old.
   jobs_.start(
       kOpen, Lane::Free, [work = std::move(work)] { return work().map(share); },
       [this, done = std::move(done)](const Result<Listed>& findings) {
@@ -97,7 +98,7 @@ void Session::save_as(const std::string& path) {
 void Session::list_minor_findings(bool all) {
   const LeakOptions options{.all = all};
   jobs_.start(
-      kList, Lane::Study,
+      kList, Lane::RetentionGraph,
       [options, findings = findings_] { return share(list_again(*findings, options)); },
       [this, options](Listed findings) {
         const size_t selection = listing_ == findings_ ? selection_ : selection_in_findings_;
@@ -109,7 +110,7 @@ void Session::list_minor_findings(bool all) {
 
 void Session::ask_why(std::string subject, FindNodes find) {
   jobs_.start(
-      kWhy, Lane::Study,
+      kWhy, Lane::RetentionGraph,
       [subject = std::move(subject), find = std::move(find), analysis = listing_->analysis] {
         return share(list_holders(analysis, subject, find(*analysis->snapshot)));
       },
@@ -208,9 +209,9 @@ void Session::watch(std::vector<NodeId> nodes) {
 void Session::update_prediction() {
   if (cuts_.empty()) return jobs_.drop(kPredict);
   jobs_.start(
-      kPredict, Lane::Study,
+      kPredict, Lane::RetentionGraph,
       [analysis = listing_->analysis, cuts = cuts_, watched = watched_] {
-        return predict(analysis->study, cuts, watched);
+        return predict(analysis->retention, cuts, watched);
       },
       [this](Prediction prediction) {
         prediction_ = std::move(prediction);

@@ -3,8 +3,8 @@
 #include <QObject>
 #include <QUndoStack>
 
-#include "analysis/prediction.h"
-#include "growth/series.h"
+#include "analysis/growth/series.h"
+#include "analysis/queries/prediction.h"
 #include "models/jobs.h"
 #include "models/listing.h"
 
@@ -74,7 +74,7 @@ class Session : public QObject {
 
   /// Null while nothing is cut, or until the answer is in.
   const Prediction* prediction() const { return prediction_ ? &*prediction_ : nullptr; }
-  /// The nodes whose own fate predictions are to tell.
+  /// The nodes whose own liveness predictions are to tell.
   void watch(std::vector<NodeId> nodes);
 
  Q_SIGNALS:

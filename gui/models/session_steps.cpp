@@ -1,5 +1,5 @@
 // The part of the Session that moves through a series.
-#include "growth/census.h"
+#include "analysis/growth/census.h"
 #include "models/session.h"
 #include "models/step_series.h"
 #include "models/strings.h"
@@ -121,7 +121,7 @@ void Session::show_holder(const Change& change) {
   // It is among the smaller findings, or else the step has let go of all that it held.
   const LeakOptions options{.all = true};
   jobs_.start(
-      kFindHolder, Jobs::Lane::Study,
+      kFindHolder, Jobs::Lane::RetentionGraph,
       [findings = findings_, options] { return list_again(*findings, options); },
       [this, change, options](Listing all) {
         const std::optional<size_t> index = finding_behind(all, change);

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "advice/advice.h"
-#include "growth/verdict.h"
+#include "analysis/fixes/advice.h"
+#include "analysis/growth/verdict.h"
 
 namespace unpin::gui {
 namespace {
@@ -26,7 +26,7 @@ class StepProgress final : public Progress {
   double fraction_;
 };
 
-/// A Study that also covers plain objects, which lead to no buffer.
+/// A RetentionGraph that also covers plain objects, which lead to no buffer.
 std::shared_ptr<Analysis> analysis_for(const std::shared_ptr<const Snapshot>& snapshot,
                                        std::span<const Finding> findings, Progress& progress) {
   std::vector<NodeId> nodes;
@@ -121,7 +121,7 @@ Listing StepSeries::list_earlier(size_t index, const std::shared_ptr<const Snaps
                                  const LeakOptions& options, Progress& progress) const {
   std::vector<Finding> plain = plain_growers(index, snapshot, progress);
   Listing listing{analysis_for(snapshot, plain, progress)};
-  LeakReport& report = listing.report = find_leaks(listing.analysis->study, {.all = true});
+  LeakReport& report = listing.report = find_leaks(listing.analysis->retention, {.all = true});
   std::ranges::move(plain, std::back_inserter(report.findings));
   for (Finding& finding : report.findings) judge_by_the_end(*snapshot, finding);
   std::erase_if(report.findings, [&](const Finding& finding) {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "growth/growth_report.h"
+#include "analysis/growth/growth_report.h"
 #include "models/held_steps.h"
 #include "models/listing.h"
 

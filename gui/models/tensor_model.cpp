@@ -30,7 +30,7 @@ void TensorModel::load() {
   if (table_ || !session_.is_open() || is_loading()) return;
   if (listed_) return arrange();
   session_.jobs().start(
-      kListTensors, Jobs::Lane::Study,
+      kListTensors, Jobs::Lane::RetentionGraph,
       [findings = session_.findings()] { return std::make_shared<const TensorTable>(*findings); },
       [this](std::shared_ptr<const TensorTable> table) {
         listed_ = std::move(table);

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "analysis/describe.h"
+#include "analysis/retention/describe.h"
 #include "base/text.h"
 
 namespace unpin::gui {
@@ -108,8 +108,8 @@ void sort_rows(const TensorTable& table, const TensorQuery& query, std::vector<u
 
 TensorTable::TensorTable(const Listing& findings)
     : snapshot(findings.analysis->snapshot),
-      list(list_buffers(findings.analysis->study, 0, UINT64_MAX)) {
-  Study& study = findings.analysis->study;
+      list(list_buffers(findings.analysis->retention, 0, UINT64_MAX)) {
+  RetentionGraph& retention = findings.analysis->retention;
   std::vector<uint32_t> owner_of_buffer(snapshot->buffers.size(), kNone);
   const auto add = [&](Owner owner, std::span<const NodeId> targets) {
     for (const NodeId node : targets) {
@@ -129,11 +129,11 @@ TensorTable::TensorTable(const Listing& findings)
   for (size_t index = 0; index < owner_of_buffer.size(); ++index) {
     if (owner_of_buffer[index] == kNone) unlisted.push_back(snapshot->buffers[index].node);
   }
-  for (const HolderGroup& group : group_by_holders(study, unlisted)) {
+  for (const HolderGroup& group : group_by_holders(retention, unlisted)) {
     std::vector<std::string_view> labels;
     labels.reserve(group.culprits.size());
     for (const Culprit& culprit : group.culprits)
-      labels.emplace_back(study.classes()[culprit.edges].label);
+      labels.emplace_back(retention.classes()[culprit.edges].label);
     // These are too small to be worth judging as suspects.
     add({owner_name(labels, group.rest, kind_of(group.life)),
          group.life == Life::Reachable ? Verdict::Held : Verdict::Leak},

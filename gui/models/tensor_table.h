@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/buffer_list.h"
+#include "analysis/queries/buffer_list.h"
 #include "models/listing.h"
 
 namespace unpin::gui {
@@ -19,7 +19,7 @@ struct TensorTable {
     Verdict verdict = Verdict::Held;
   };
 
-  /// Changes the listing's Study.
+  /// Changes the listing's RetentionGraph.
   explicit TensorTable(const Listing& findings);
 
   std::string cell(uint32_t row, TensorColumn column) const;

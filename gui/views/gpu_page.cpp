@@ -7,8 +7,8 @@
 #include <QStyledItemDelegate>
 
 #include "base/text.h"
-#include "formats/gpu_wording.h"
 #include "models/strings.h"
+#include "report/gpu_wording.h"
 
 namespace unpin::gui {
 namespace {

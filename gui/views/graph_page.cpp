@@ -7,11 +7,11 @@
 #include <QToolButton>
 
 #include "base/text.h"
-#include "formats/text_report.h"
-#include "formats/wording.h"
 #include "models/list_models.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/text/text_report.h"
+#include "report/wording.h"
 #include "views/export.h"
 
 namespace unpin::gui {
@@ -231,7 +231,7 @@ void GraphPage::draw(std::optional<NodeId> around) {
   const auto work = [listing = session_.listing(), finding, unfolding = unfolding_,
                      fonts = view_->fonts(), limit] {
     Jobs::progress().at("drawing");
-    Diagram diagram = make_diagram(listing->analysis->study, *finding, unfolding);
+    Diagram diagram = make_diagram(listing->analysis->retention, *finding, unfolding);
     return place(diagram, measure_diagram(diagram, fonts), limit, Jobs::progress())
         .map([&](Placement placement) {
           return std::make_shared<const Drawing>(Drawing{std::move(diagram), std::move(placement)});

@@ -63,8 +63,8 @@ BoxState GraphView::state_of(const gui::Box& box) const {
   const auto own = marks_.released.find(box.node);
   if (own == marks_.released.end()) return {};
   if (box.buffer_node != NodeId::None && !marks_.released.contains(box.buffer_node))
-    return {.fate = "buffer still held"};
-  return {.is_gone = true, .fate = own->second == Life::Freed ? "freed" : "freed by gc"};
+    return {.liveness = "buffer still held"};
+  return {.is_gone = true, .liveness = own->second == Life::Freed ? "freed" : "freed by gc"};
 }
 
 Piece* GraphView::piece_of(NodeId node) const {

@@ -272,9 +272,9 @@ void paint_box(QPainter& painter, const GraphFonts& fonts, const Box& box, const
   painter.setFont(note_font(fonts, box));
   painter.drawText(text, Qt::AlignBottom | Qt::TextDontClip, note_of(box));
 
-  if (state.fate.isEmpty()) return;
-  const qreal width = size_of(fonts.tag, state.fate).width();
-  paint_badge(painter, {rect.right() - width - 4, rect.top() - 1}, state.fate,
+  if (state.liveness.isEmpty()) return;
+  const qreal width = size_of(fonts.tag, state.liveness).width();
+  paint_badge(painter, {rect.right() - width - 4, rect.top() - 1}, state.liveness,
               state.is_gone ? theme().good : theme().caution, fonts.tag);
 }
 

@@ -20,7 +20,7 @@ Sizes measure_diagram(const Diagram& diagram, const GraphFonts& fonts);
 struct BoxState {
   bool is_selected = false;
   bool is_gone = false;
-  QString fate;  // what the cuts would do to it
+  QString liveness;  // what the cuts would do to it
 };
 
 struct ArrowState {

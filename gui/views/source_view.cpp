@@ -9,9 +9,9 @@
 #include <QTextBlock>
 
 #include "base/text.h"
-#include "formats/wording.h"
 #include "models/source_code.h"
 #include "models/strings.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 

@@ -7,9 +7,9 @@
 #include <array>
 
 #include "base/text.h"
-#include "formats/steps_report.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/steps_report.h"
 #include "views/widgets.h"
 
 namespace unpin::gui {

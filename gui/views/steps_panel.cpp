@@ -3,10 +3,10 @@
 #include <QHeaderView>
 
 #include "base/text.h"
-#include "formats/steps_report.h"
 #include "models/changes_model.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/steps_report.h"
 
 namespace unpin::gui {
 

@@ -4,7 +4,7 @@
 #include <QFont>
 #include <QPalette>
 
-#include "analysis/finding.h"
+#include "analysis/diagnosis/finding.h"
 
 namespace unpin::gui {
 

@@ -4,7 +4,7 @@
 #include <QPainter>
 #include <QToolTip>
 
-#include "analysis/describe.h"
+#include "analysis/retention/describe.h"
 #include "base/text.h"
 #include "layout/treemap.h"
 #include "models/list_models.h"

@@ -4,9 +4,9 @@
 #include <QShortcut>
 
 #include "base/text.h"
-#include "formats/wording.h"
 #include "models/list_models.h"
 #include "models/strings.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 namespace {

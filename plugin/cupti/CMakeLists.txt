@@ -21,7 +21,8 @@ add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${CUPTI_INCLUDE_DIR} ${CUDA_INCLUDE_DIR})
 
 # It brings its own C++ runtime, since the program's may be older, and it is never unloaded.
-add_library(unpin_cupti MODULE agent.cpp book.cpp caller.cpp calls.cpp find_cupti.cpp)
+add_library(unpin_cupti MODULE agent.cpp book.cpp caller.cpp calls.cpp
+            ${PROJECT_SOURCE_DIR}/core/capture/gpu/find_cupti.cpp)
 target_include_directories(unpin_cupti PRIVATE ${PROJECT_SOURCE_DIR}/core)
 target_link_libraries(unpin_cupti PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(unpin_cupti PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete

@@ -7,7 +7,7 @@
 #include <cerrno>
 
 #include "calls.h"
-#include "find_cupti.h"
+#include "capture/gpu/find_cupti.h"
 
 extern "C" {
 [[gnu::visibility("default")]] unpin::cupti::Ledger unpin_cupti_ledger;

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "device/ledger_format.h"
+#include "capture/gpu/ledger_format.h"
 
 namespace unpin::cupti {
 

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <span>
 
-#include "device/ledger_format.h"
+#include "capture/gpu/ledger_format.h"
 
 namespace unpin::cupti {
 namespace {

@@ -6,6 +6,7 @@ endif()
 # liblldb is not linked: the debugger that loads the plugin brings its own, whatever its version.
 add_library(unpin_lldb MODULE plugin.cpp debug_console.cpp debugged_process.cpp loaded_core.cpp stepper.cpp)
 target_include_directories(unpin_lldb SYSTEM PRIVATE ${LLDB_INCLUDE_DIR})
-target_link_libraries(unpin_lldb PRIVATE unpin::commands)
+target_link_libraries(unpin_lldb PRIVATE unpin_commands)
+set_target_properties(unpin_lldb PROPERTIES UNITY_BUILD ${UNPIN_UNITY})
 target_link_options(unpin_lldb PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(unpin_lldb PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -12,9 +12,9 @@
 #include <array>
 
 #include "base/file.h"
+#include "capture/target/local_process.h"
+#include "capture/target/proc_files.h"
 #include "loaded_core.h"
-#include "target/local_process.h"
-#include "target/proc_files.h"
 
 namespace unpin {
 namespace {

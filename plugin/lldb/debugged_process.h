@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "target/target.h"
+#include "capture/target/target.h"
 
 namespace unpin {
 

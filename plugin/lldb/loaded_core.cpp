@@ -7,7 +7,7 @@
 #include <array>
 #include <climits>
 
-#include "dump/dumped_process.h"
+#include "capture/dump/dumped_process.h"
 
 // SBProcess::GetCoreFile came with LLDB 18. A weak reference is null in the ones before.
 __attribute__((weak, visibility("default"))) lldb::SBFileSpec core_file_of(

@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "commands/command_line.h"
-#include "commands/status_line.h"
+#include "capture/target/local_process.h"
+#include "commands/cli/command_line.h"
+#include "commands/cli/status_line.h"
 #include "debug_console.h"
 #include "debugged_process.h"
 #include "stepper.h"
-#include "target/local_process.h"
 
 namespace unpin {
 namespace {

@@ -1,6 +1,6 @@
 add_library(fuzz_reports STATIC reports.cpp)
 target_include_directories(fuzz_reports PUBLIC ..)
-target_link_libraries(fuzz_reports PUBLIC unpin::formats)
+target_link_libraries(fuzz_reports PUBLIC unpin_report)
 
 # The library of each target is for the unit tests too, which keep what the fuzzers have found.
 function(fuzz_target name)
@@ -16,5 +16,5 @@ endfunction()
 
 add_compile_options(-O0)
 fuzz_target(snapshot)
-fuzz_target(dump unpin::capture unpin::dump)
-fuzz_target(heap unpin::capture unpin::dump)
+fuzz_target(dump unpin_capture)
+fuzz_target(heap unpin_capture)

@@ -3,10 +3,10 @@
 #include <cstdlib>
 
 #include "capture/capture.h"
-#include "dump/dumped_process.h"
+#include "capture/dump/dumped_process.h"
+#include "capture/target/loaded_image.h"
+#include "capture/target/variable_names.h"
 #include "fuzz/targets.h"
-#include "target/loaded_image.h"
-#include "target/variable_names.h"
 
 namespace unpin::fuzz {
 namespace {

@@ -4,11 +4,11 @@
 #include <cstring>
 #include <map>
 
+#include "capture/arch/platform.h"
 #include "capture/capture.h"
-#include "dump/dumped_process.h"
+#include "capture/dump/dumped_process.h"
 #include "fuzz/targets.h"
-#include "graph/validate.h"
-#include "target/platform.h"
+#include "snapshot/validate.h"
 
 namespace unpin::fuzz {
 namespace {

@@ -1,13 +1,13 @@
-#include "advice/advice.h"
+#include "analysis/fixes/advice.h"
 #include "base/text.h"
-#include "formats/dot.h"
-#include "formats/heap_snapshot.h"
-#include "formats/html_finding.h"
-#include "formats/json_report.h"
-#include "formats/markdown_report.h"
-#include "formats/sarif.h"
-#include "formats/text_report.h"
 #include "fuzz/targets.h"
+#include "report/chrome/heap_snapshot.h"
+#include "report/diagram/dot.h"
+#include "report/html/html_finding.h"
+#include "report/json/json_report.h"
+#include "report/sarif/sarif.h"
+#include "report/text/markdown_report.h"
+#include "report/text/text_report.h"
 
 namespace unpin::fuzz {
 
@@ -17,11 +17,11 @@ void report_on(const Snapshot& snapshot) {
     to_text(snapshot, report, Colour::On);
   };
   Progress progress;
-  Study study(snapshot, progress);
-  LeakReport leaks = find_leaks(study, {.min_bytes = 1});
+  RetentionGraph retention(snapshot, progress);
+  LeakReport leaks = find_leaks(retention, {.min_bytes = 1});
   advise(snapshot, leaks.findings);
   print(leaks);
-  print(list_buffers(study, 0, 50));
+  print(list_buffers(retention, 0, 50));
   to_dot(snapshot, leaks.findings);
   if (!leaks.findings.empty()) {
     const Selection first{snapshot, leaks, {1}};

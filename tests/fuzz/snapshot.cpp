@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "formats/snapshot_file.h"
 #include "fuzz/targets.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin::fuzz {
 

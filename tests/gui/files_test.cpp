@@ -212,7 +212,7 @@ TEST_F(Files, WithoutDotTheReferencesAreShownAsText) {
   click("fix 1", "try");
   EXPECT_EQ(text("outcome"), "Frees 8.0 MiB on cuda:0");
   click("draw again");
-  EXPECT_EQ(fate("Tensor float32[1048576]"), "freed");
+  EXPECT_EQ(liveness("Tensor float32[1048576]"), "freed");
 }
 
 TEST_F(Files, ALayoutThatTimesOutOrIsGarbageIsReported) {

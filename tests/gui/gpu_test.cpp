@@ -1,5 +1,5 @@
 // The GPU tab.
-#include "formats/snapshot_file.h"
+#include "snapshot/file/snapshot_file.h"
 #include "viewer.h"
 
 namespace unpin::gui {

@@ -89,15 +89,15 @@ TEST_F(Viewer, AClickCutsAnEdgeAndUndoRestoresIt) {
   click_on("captures batch");
   EXPECT_EQ(text("outcome"), "Frees 8.0 MiB on cuda:0");
   EXPECT_THAT(column("cuts"), ElementsAre("✂ retry captures batch"));
-  EXPECT_EQ(fate(kBatch), "freed");
-  EXPECT_EQ(fate(kRetry), "");
+  EXPECT_EQ(liveness(kBatch), "freed");
+  EXPECT_EQ(liveness(kRetry), "");
 
   press(Qt::Key_Z, Qt::ControlModifier);
   EXPECT_THAT(column("cuts"), IsEmpty());
   EXPECT_EQ(text("outcome"), "");
-  EXPECT_EQ(fate(kBatch), "");
+  EXPECT_EQ(liveness(kBatch), "");
   press(Qt::Key_Y, Qt::ControlModifier);
-  EXPECT_EQ(fate(kBatch), "freed");
+  EXPECT_EQ(liveness(kBatch), "freed");
   click_on("captures batch");
   EXPECT_THAT(column("cuts"), IsEmpty());
   click("undo");
@@ -113,8 +113,8 @@ TEST_F(Viewer, CutsAddUpAcrossHoldersAndFindings) {
   EXPECT_THAT(text("remarks"), HasSubstr("10.0 MiB behind the cut has another holder"));
   click_on(".BY_NAME");
   EXPECT_EQ(text("outcome"), "Frees 10.0 MiB on cpu");
-  EXPECT_EQ(fate("dict[10]"), "freed");
-  EXPECT_EQ(fate("list[10]"), "");
+  EXPECT_EQ(liveness("dict[10]"), "freed");
+  EXPECT_EQ(liveness("list[10]"), "");
 
   click_row("findings", 0);
   click("fix 1", "try");
@@ -137,10 +137,10 @@ TEST_F(Viewer, TellsWhatWaitsForTheCollectorAndWhatAViewKeeps) {
   open(heap);
   click_on(".MODEL");
   EXPECT_THAT(text("remarks"), HasSubstr("4.0 MiB of that is in a cycle"));
-  EXPECT_EQ(fate("Model"), "freed by gc");
+  EXPECT_EQ(liveness("Model"), "freed by gc");
   click_row("findings", 1);
   click_on(".B");
-  EXPECT_EQ(fate("Tensor float32[524287]"), "buffer still held");
+  EXPECT_EQ(liveness("Tensor float32[524287]"), "buffer still held");
 }
 
 TEST_F(Viewer, UnfoldsRepeatedEntriesAFewAtATime) {

@@ -3,10 +3,10 @@
 
 #include <random>
 
-#include "formats/markdown_report.h"
 #include "heap.h"
 #include "layout/diagram.h"
 #include "layout/treemap.h"
+#include "report/text/markdown_report.h"
 
 namespace unpin::gui {
 namespace {
@@ -20,11 +20,11 @@ using testing::kMiB;
 
 /// The diagram of a heap's first finding.
 struct Drawn {
-  explicit Drawn(const Heap& heap) : diagnosis(heap), study(diagnosis.snapshot, progress) {
+  explicit Drawn(const Heap& heap) : diagnosis(heap), retention(diagnosis.snapshot, progress) {
     redraw();
   }
 
-  void redraw() { diagram = make_diagram(study, diagnosis.first(), unfolding); }
+  void redraw() { diagram = make_diagram(retention, diagnosis.first(), unfolding); }
 
   /// False if nothing is folded.
   bool unfold() {
@@ -38,7 +38,7 @@ struct Drawn {
 
   testing::Diagnosis diagnosis;
   Progress progress;
-  Study study;
+  RetentionGraph retention;
   Unfolding unfolding;
   Diagram diagram;
 };

@@ -4,7 +4,7 @@
 #include <QDir>
 #include <QStatusBar>
 
-#include "formats/step_files.h"
+#include "snapshot/file/step_files.h"
 #include "viewer.h"
 #include "views/step_chart.h"
 

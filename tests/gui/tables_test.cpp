@@ -141,7 +141,7 @@ TEST_F(Search, ReachesObjectsThatLeadToNoBufferAndKeepsTheCuts) {
   click_row("hits", 0, true);
   EXPECT_THAT(arrows(), ElementsAre(".CONFIG", ".logger"));
   click_on(".logger");
-  EXPECT_EQ(fate("Logger"), "freed");
+  EXPECT_EQ(liveness("Logger"), "freed");
   EXPECT_EQ(text("outcome"), "Frees 8.0 MiB on cuda:0");
 }
 

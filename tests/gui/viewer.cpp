@@ -5,7 +5,7 @@
 #include <QFileDialog>
 #include <QSettings>
 
-#include "formats/snapshot_file.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin::gui {
 namespace {
@@ -175,8 +175,8 @@ const Piece& Viewer::piece(const std::string& name) const {
                            ::testing::PrintToString(arrows()));
 }
 
-std::string Viewer::fate(const std::string& box) const {
-  return graph().state_of(*piece(box).box()).fate.toStdString();
+std::string Viewer::liveness(const std::string& box) const {
+  return graph().state_of(*piece(box).box()).liveness.toStdString();
 }
 
 void Viewer::click_on(const std::string& name) {

@@ -71,7 +71,7 @@ class Viewer : public ::testing::Test {
   Strings arrows() const;
   /// By its title or label.
   const Piece& piece(const std::string& name) const;
-  std::string fate(const std::string& box) const;
+  std::string liveness(const std::string& box) const;
   void click_on(const std::string& name);
   void double_click_on(const std::string& name);
 

@@ -164,7 +164,7 @@ def test_a_leaked_count_is_found_under_mimalloc(newer, tmp_path, monkeypatch):
 def test_the_opcode_table_is_the_interpreters_own(every_python):
     done = run(every_python, "-I", ROOT / "scripts/lib/opcodes.py")
     assert done.returncode == 0, done.stderr
-    assert done.stdout in (ROOT / "core/python/opcodes.inc").read_text()
+    assert done.stdout in (ROOT / "core/capture/python/opcodes.inc").read_text()
 
 
 IN_A_SUBINTERPRETER = """

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "formats/snapshot_file.h"
+#include "snapshot/file/snapshot_file.h"
 
 int main(int argc, char** argv) try {
   using namespace unpin;

@@ -8,9 +8,9 @@
 #include <random>
 #include <set>
 
-#include "device/device_allocator.h"
+#include "capture/gpu/device_allocator.h"
+#include "capture/target/local_process.h"
 #include "heap.h"
-#include "target/local_process.h"
 
 namespace unpin::device {
 namespace {

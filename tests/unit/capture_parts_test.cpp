@@ -6,9 +6,9 @@
 #include <stdexcept>
 
 #include "base/parallel.h"
-#include "graph/builder.h"
-#include "python/node_index.h"
-#include "target/ranges.h"
+#include "capture/python/node_index.h"
+#include "capture/target/ranges.h"
+#include "snapshot/builder.h"
 
 namespace unpin {
 namespace {

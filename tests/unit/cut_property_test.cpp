@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "analysis/what_if.h"
+#include "analysis/queries/what_if.h"
 #include "heap.h"
 
 namespace unpin::testing {

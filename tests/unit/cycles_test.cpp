@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "formats/text_report.h"
 #include "heap.h"
+#include "report/text/text_report.h"
 
 namespace unpin::testing {
 namespace {

@@ -5,9 +5,9 @@
 #include <random>
 
 #include "base/file.h"
-#include "dump/dumped_process.h"
+#include "capture/arch/platform.h"
+#include "capture/dump/dumped_process.h"
 #include "fuzz/targets.h"
-#include "target/platform.h"
 
 namespace unpin {
 namespace {

@@ -4,12 +4,12 @@
 #include <filesystem>
 #include <fstream>
 
-#include "analysis/gpu_change.h"
-#include "device/boards.h"
-#include "device/listing.h"
-#include "formats/gpu_wording.h"
-#include "formats/snapshot_file.h"
+#include "analysis/gpu/gpu_change.h"
+#include "capture/gpu/boards.h"
+#include "capture/gpu/listing.h"
 #include "heap.h"
+#include "report/gpu_wording.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
 namespace {
@@ -90,8 +90,8 @@ GpuState jax_and_nccl(uint64_t nccl_bytes) {
 
 GpuReport report_on(const Snapshot& snapshot) {
   Progress progress;
-  Study study(snapshot, progress);
-  return account_for_gpus(study, 1);
+  RetentionGraph retention(snapshot, progress);
+  return account_for_gpus(retention, 1);
 }
 
 auto in_mebibytes(std::span<const GpuLine> lines) {

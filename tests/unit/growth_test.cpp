@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "formats/steps_report.h"
-#include "graph/gpu_state.h"
 #include "heap.h"
+#include "report/steps_report.h"
+#include "snapshot/gpu_state.h"
 
 namespace unpin::testing {
 namespace {

@@ -1,6 +1,6 @@
 #include "heap.h"
 
-#include "advice/advice.h"
+#include "analysis/fixes/advice.h"
 
 namespace unpin::testing {
 
@@ -130,8 +130,8 @@ Snapshot Heap::finish() const {
 
 Diagnosis::Diagnosis(const Heap& heap, LeakOptions options) : snapshot(heap.finish()) {
   Progress progress;
-  Study study(snapshot, progress);
-  report = find_leaks(study, options);
+  RetentionGraph retention(snapshot, progress);
+  report = find_leaks(retention, options);
   advise(snapshot, report.findings);
 }
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/leaks.h"
-#include "graph/builder.h"
+#include "analysis/diagnosis/leaks.h"
+#include "snapshot/builder.h"
 
 namespace unpin::testing {
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "analysis/what_if.h"
+#include "analysis/queries/what_if.h"
 #include "heap.h"
 
 namespace unpin::testing {

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "analysis/buffer_list.h"
+#include "analysis/queries/buffer_list.h"
+#include "capture/cpp/rtti.h"
 #include "heap.h"
-#include "native/rtti.h"
 
 namespace unpin::testing {
 namespace {
@@ -78,8 +78,8 @@ TEST(Autograd, ALongChainIsOnePartOfAPathAndTheSmallTensorsHolderIsBlamed) {
   EXPECT_EQ(found.first().verdict, Verdict::Suspect);
   EXPECT_THAT(found.advice(), HasSubstr("x.detach()"));
   Progress progress;
-  Study study(found.snapshot, progress);
-  EXPECT_EQ(list_buffers(study, kMiB, 1).rows.at(0).owner,
+  RetentionGraph retention(found.snapshot, progress);
+  EXPECT_EQ(list_buffers(retention, kMiB, 1).rows.at(0).owner,
             "__main__.METER.total.grad_fn → AddBackward0 × 4,000 → ReluBackward0._saved_result");
 }
 

@@ -1,4 +1,4 @@
-#include "formats/snapshot_file.h"
+#include "snapshot/file/snapshot_file.h"
 
 #include <gmock/gmock.h>
 #include <xxhash.h>
@@ -6,12 +6,12 @@
 #include <cstring>
 #include <random>
 
-#include "advice/advice.h"
-#include "formats/column_codec.h"
-#include "formats/dot.h"
-#include "formats/json_report.h"
-#include "graph/validate.h"
+#include "analysis/fixes/advice.h"
 #include "heap.h"
+#include "report/diagram/dot.h"
+#include "report/json/json_report.h"
+#include "snapshot/file/column_codec.h"
+#include "snapshot/validate.h"
 
 namespace unpin::testing {
 namespace {
@@ -45,10 +45,10 @@ Result<Snapshot> decoded(const std::string& file) {
 
 std::string reports_on(const Snapshot& snapshot) {
   Progress progress;
-  Study study(snapshot, progress);
-  LeakReport report = find_leaks(study, {.all = true});
+  RetentionGraph retention(snapshot, progress);
+  LeakReport report = find_leaks(retention, {.all = true});
   advise(snapshot, report.findings);
-  return to_json(snapshot, report) + to_json(snapshot, list_buffers(study, 0, 100)) +
+  return to_json(snapshot, report) + to_json(snapshot, list_buffers(retention, 0, 100)) +
          to_dot(snapshot, report.findings);
 }
 

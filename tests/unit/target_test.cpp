@@ -4,9 +4,9 @@
 #include <fstream>
 
 #include "capture/capture.h"
-#include "doctor/checks.h"
-#include "target/memory.h"
-#include "target/proc_files.h"
+#include "capture/target/memory.h"
+#include "capture/target/proc_files.h"
+#include "commands/doctor/checks.h"
 
 namespace unpin {
 namespace {

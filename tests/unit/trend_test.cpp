@@ -1,29 +1,29 @@
-#include "growth/trend.h"
+#include "analysis/growth/trend.h"
 
 #include <gtest/gtest.h>
 
 #include <functional>
 #include <random>
 
-#include "growth/history.h"
+#include "analysis/growth/history.h"
 
 namespace unpin {
 namespace {
 
-Course course_of(const std::vector<uint64_t>& values) {
+TrendFit course_of(const std::vector<uint64_t>& values) {
   std::vector<Point> points(values.size());
   for (size_t index = 0; index < values.size(); ++index) points[index] = {index + 1, values[index]};
   return judge(points);
 }
 
-Course course_of(uint64_t steps, const std::function<uint64_t(uint64_t)>& value) {
+TrendFit course_of(uint64_t steps, const std::function<uint64_t(uint64_t)>& value) {
   std::vector<uint64_t> values;
   for (uint64_t step = 1; step <= steps; ++step) values.push_back(value(step));
   return course_of(values);
 }
 
 TEST(Trend, GrowthAtEveryStepHasItsRateAndItsSpan) {
-  const Course course = course_of({4, 8, 12, 16});
+  const TrendFit course = course_of({4, 8, 12, 16});
   EXPECT_EQ(course.trend, Trend::EveryStep);
   EXPECT_EQ(course.per_step, 4);
   EXPECT_EQ(course.steps_without_release, 3);
@@ -48,7 +48,7 @@ TEST(Trend, WhatStopsGrowingIsNoLeak) {
 
 TEST(Trend, ALeakAtEveryEvaluationIsFoundWhereverTheRunEnds) {
   for (uint64_t steps = 20; steps < 60; ++steps) {
-    const Course course = course_of(steps, [](uint64_t step) { return step / 10 * 50; });
+    const TrendFit course = course_of(steps, [](uint64_t step) { return step / 10 * 50; });
     EXPECT_EQ(course.trend, Trend::LowWater) << steps;
     EXPECT_EQ(course.per_step, 5) << steps;
   }
@@ -58,7 +58,7 @@ TEST(Trend, ALeakAtEveryEvaluationIsFoundWhereverTheRunEnds) {
 TEST(Trend, ASawtoothIsNoLeakWhereverTheRunEnds) {
   for (uint64_t period = 2; period < 30; ++period) {
     for (uint64_t steps = period + 1; steps < 100; ++steps) {
-      const Course course =
+      const TrendFit course =
           course_of(steps, [&](uint64_t step) { return (step - 1) % period + 1; });
       ASSERT_EQ(course.trend, Trend::Sawtooth) << period << " " << steps;
       ASSERT_EQ(course.peak.value, period);
@@ -68,7 +68,7 @@ TEST(Trend, ASawtoothIsNoLeakWhereverTheRunEnds) {
 
 TEST(Trend, ASawtoothWhoseFloorRisesIsALeak) {
   for (uint64_t steps = 16; steps < 60; ++steps) {
-    const Course course =
+    const TrendFit course =
         course_of(steps, [](uint64_t step) { return step % 5 * 100 + step / 5 * 10; });
     EXPECT_EQ(course.trend, Trend::LowWater) << steps;
     EXPECT_EQ(course.per_step, 2) << steps;
@@ -77,7 +77,7 @@ TEST(Trend, ASawtoothWhoseFloorRisesIsALeak) {
 
 TEST(Trend, OneDipHidesNoLeak) {
   for (uint64_t dip = 2; dip < 40; ++dip) {
-    const Course course =
+    const TrendFit course =
         course_of(40, [&](uint64_t step) { return step < dip ? step + 2 : step; });
     EXPECT_TRUE(is_leak(course.trend)) << dip;
   }

@@ -1,4 +1,4 @@
-"""Really cuts edges, for `unpin run --prove`. core/growth/cut_plan.h describes the plan."""
+"""Really cuts edges, for `unpin run --prove`. core/analysis/growth/cut_plan.h describes the plan."""
 
 from __future__ import annotations
 

@@ -1,0 +1,193 @@
+#include "analysis/diagnosis/holder_groups.h"
+
+#include <deque>
+#include <map>
+
+#include "analysis/diagnosis/blame.h"
+#include "snapshot/queries.h"
+
+namespace unpin {
+namespace {
+
+using Rest = HolderGroup::Rest;
+
+// A notebook that shows a tensor twice, and then fails on it, already has 11 holders of it.
+constexpr size_t kMostCulprits = 32;
+// Groups that share a large part of the graph each pay for it; this bounds the sum.
+constexpr uint64_t kBaseBudget = 20'000'000, kBudgetPerLink = 40;
+
+class Grouper {
+ public:
+  explicit Grouper(RetentionGraph& retention)
+      : retention_(retention),
+        budget_(kBaseBudget + kBudgetPerLink * retention.as_captured().region.links.size()) {}
+
+  std::vector<HolderGroup> run(std::span<const NodeId> targets) {
+    std::map<Life, HolderGroup> by_life;
+    for (const NodeId target : targets) by_life[retention_.life(target)].targets.push_back(target);
+    Blame blame(retention_, retention_.as_captured());
+    for (auto& [life, group] : by_life) {
+      group.life = life;
+      split(group, retention_.as_captured(), blame);
+    }
+    while (!pending_.empty()) {
+      HolderGroup group = std::move(pending_.front());
+      pending_.pop_front();
+      test(std::move(group));
+    }
+    std::vector<HolderGroup> groups;
+    groups.reserve(finished_.size());
+    for (auto& [key, group] : finished_) groups.push_back(std::move(group));
+    join_graphs_to_their_owners(groups);
+    for (HolderGroup& group : groups) std::ranges::sort(group.targets);
+    return groups;
+  }
+
+ private:
+  /// Gives each of the targets, which all still live in `simulation`, one more culprit.
+  void split(const HolderGroup& group, const Simulation& simulation, Blame& blame) {
+    std::map<Culprit, HolderGroup> parts;
+    std::map<std::pair<Rest, ClassId>, HolderGroup> stuck;
+    for (const NodeId target : group.targets) {
+      const uint32_t node = simulation.region.index_of(target);
+      const std::optional<Culprit> next = blame.first_choice(node, group.culprits);
+      const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) ==
+                                      group.culprits.end();
+      const uint32_t start = simulation.tree.start[node];
+      if (is_new) {
+        parts[*next].targets.push_back(target);
+      } else if (simulation.region.rooting[start] < Rooting::Unexplained) {
+        stuck[{Rest::Fixed, ClassId::None}].targets.push_back(target);
+      } else {
+        const ClassId holder = retention_.snapshot().class_of[simulation.region.nodes[start]];
+        stuck[{Rest::Native, group.culprits.empty() ? holder : ClassId::None}].targets.push_back(
+            target);
+      }
+    }
+    for (auto& [next, part] : parts) {
+      part.life = group.life;
+      part.culprits = group.culprits;
+      part.culprits.push_back(next);
+      pending_.push_back(std::move(part));
+    }
+    // Cuts that leave a dead cycle whole, as in a class, are no fix at all.
+    const std::vector<Culprit> useful =
+        group.life == Life::Reachable ? group.culprits : std::vector<Culprit>();
+    for (auto& [why, part] : stuck)
+      finish({useful, std::move(part.targets), group.life, why.first, why.second});
+  }
+
+  void test(HolderGroup group) {
+    if (budget_ == 0 || group.culprits.size() > kMostCulprits) {
+      group.rest = Rest::Untested;
+      group.culprits.resize(1);
+      finish(std::move(group));
+      return;
+    }
+    const Region& region = region_of(group.targets);
+    spend(region.links.size());
+    const Simulation simulation = retention_.simulate_cut(region, cut_of(group.culprits));
+    HolderGroup freed{group.culprits, {}, group.life};
+    HolderGroup held = freed;
+    for (const NodeId target : group.targets) {
+      (is_released(group.life, simulation.liveness.life[region.index_of(target)]) ? freed : held)
+          .targets.push_back(target);
+    }
+    if (!freed.targets.empty()) {
+      spend(region.links.size() * (group.culprits.size() - 1));
+      drop_needless_culprits(region, freed);
+      finish(std::move(freed));
+    }
+    if (!held.targets.empty()) {
+      Blame blame(retention_, simulation);
+      split(held, simulation, blame);
+    }
+  }
+
+  /// Buffers with many holders come back once for each, with smaller groups in between.
+  const Region& region_of(const std::vector<NodeId>& targets) {
+    if (targets == large_targets_) return large_;
+    small_ = retention_.region_of(targets);
+    if (2 * small_.size() < large_.size()) return small_;
+    large_targets_ = targets;
+    return large_ = std::move(small_);
+  }
+
+  void spend(uint64_t links) { budget_ -= std::min(budget_, links); }
+
+  // The last one was needed, or the round before would have been the end.
+  void drop_needless_culprits(const Region& region, HolderGroup& group) {
+    for (size_t index = group.culprits.size() - 1; index-- > 0;) {
+      std::vector<Culprit> fewer = group.culprits;
+      fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(index));
+      if (releases(retention_, region, group, cut_of(fewer))) group.culprits = std::move(fewer);
+    }
+  }
+
+  /// Objects that leak with sizeable data of their own take their autograd graphs with them, and
+  /// detaching would free only a part.
+  void join_graphs_to_their_owners(std::vector<HolderGroup>& groups) {
+    constexpr uint64_t kSmallShare = 8;
+    const auto bytes = [&](const HolderGroup& group) {
+      return buffer_bytes(retention_.snapshot(), group.targets);
+    };
+    for (HolderGroup& graph : groups) {
+      if (graph.culprits.size() != 1 || graph.culprits.front().reason != Reason::KeepsGraph)
+        continue;
+      const Region region = retention_.region_of(graph.targets);
+      const auto owner = std::ranges::find_if(groups, [&](const HolderGroup& other) {
+        return other.culprits.size() == 1 && other.culprits.front().reason <= Reason::Entries &&
+               other.culprits.front().reason != Reason::KeepsGraph && other.life == graph.life &&
+               other.rest == Rest::Nothing && !other.targets.empty() &&
+               std::ranges::count(region.links, other.culprits.front().edges, &Link::edge_class) !=
+                   0 &&
+               bytes(other) >= bytes(graph) / kSmallShare &&
+               releases(retention_, region, graph, cut_of(other.culprits));
+      });
+      if (owner == groups.end()) continue;
+      owner->targets.insert(owner->targets.end(), graph.targets.begin(), graph.targets.end());
+      graph.targets.clear();
+    }
+    std::erase_if(groups, [](const HolderGroup& group) { return group.targets.empty(); });
+  }
+
+  void finish(HolderGroup group) {
+    Cut cut = cut_of(group.culprits);
+    std::ranges::sort(cut);
+    const auto [entry, is_new] =
+        finished_.try_emplace({group.life, group.rest, std::move(cut), group.native_holder}, group);
+    if (is_new) return;
+    HolderGroup& known = entry->second;
+    // The larger part speaks for both: one small view does not make a list of tensors a list of
+    // views.
+    if (buffer_bytes(retention_.snapshot(), group.targets) >
+        buffer_bytes(retention_.snapshot(), known.targets)) {
+      known.culprits = group.culprits;
+    }
+    known.targets.insert(known.targets.end(), group.targets.begin(), group.targets.end());
+  }
+
+  RetentionGraph& retention_;
+  uint64_t budget_;
+  std::vector<NodeId> large_targets_;
+  Region large_, small_;
+  std::deque<HolderGroup> pending_;
+  std::map<std::tuple<Life, Rest, Cut, ClassId>, HolderGroup> finished_;
+};
+
+}  // namespace
+
+std::vector<HolderGroup> group_by_holders(RetentionGraph& retention,
+                                          std::span<const NodeId> targets) {
+  return Grouper(retention).run(targets);
+}
+
+bool releases(RetentionGraph& retention, const Region& region, const HolderGroup& group,
+              std::span<const EdgeClassId> cut) {
+  const Liveness liveness = retention.liveness_after(region, cut);
+  return std::ranges::all_of(group.targets, [&](NodeId target) {
+    return is_released(group.life, liveness.life[region.index_of(target)]);
+  });
+}
+
+}  // namespace unpin

@@ -1,0 +1,190 @@
+#include "analysis/diagnosis/leaks.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <tuple>
+
+#include "analysis/diagnosis/lost_counts.h"
+#include "base/parallel.h"
+#include "base/text.h"
+
+namespace unpin {
+namespace {
+
+struct Garbage {
+  uint64_t objects = 0;
+  uint64_t bytes = 0;
+  uint64_t excused_bytes = 0;  // a part of `bytes`
+
+  uint64_t weight() const { return bytes - excused_bytes; }
+};
+
+/// Imports leave small dead classes behind, as `inspect.signature` does for each builtin. A class
+/// is always in a cycle, so there is nothing to cut; steps show whether they pile up.
+void excuse_library_classes(const Snapshot& snapshot, uint64_t min_bytes,
+                            std::map<NodeId, Garbage>& weights) {
+  for (auto& [start, garbage] : weights) {
+    const ClassId id = snapshot.defined_class(start);
+    if (id != ClassId::None && snapshot.classes[id].origin != Origin::User &&
+        garbage.bytes < min_bytes)
+      garbage.excused_bytes = garbage.bytes;
+  }
+}
+
+/// The dead objects that each outermost cycle keeps, by its start. One that two cycles share goes
+/// to the first.
+std::map<NodeId, Garbage> weigh_cycles(const Snapshot& snapshot, const Simulation& simulation) {
+  std::map<NodeId, Garbage> weights;
+  const Buckets out = arcs_by_source(simulation.region.size(), simulation.tree.dead_arcs);
+  std::vector<bool> counted(simulation.region.size());
+  for (const Cycle& cycle : simulation.tree.cycles) {
+    if (!cycle.is_outermost) continue;
+    Garbage& garbage = weights[simulation.region.nodes[cycle.start]];
+    counted[cycle.start] = true;
+    for (std::vector<uint32_t> pending{cycle.start}; !pending.empty();) {
+      const uint32_t node = pending.back();
+      pending.pop_back();
+      ++garbage.objects;
+      garbage.bytes += snapshot.size[simulation.region.nodes[node]];
+      for (const uint32_t arc : out[node]) {
+        const uint32_t next = simulation.tree.dead_arcs[arc].to;
+        if (!counted[next]) pending.push_back(next);
+        counted[next] = true;
+      }
+    }
+  }
+  return weights;
+}
+
+class LeakFinder {
+ public:
+  LeakFinder(RetentionGraph& retention, const LeakOptions& options)
+      : retention_(retention),
+        snapshot_(retention.snapshot()),
+        options_(options),
+        unclaimed_(weigh_cycles(snapshot_, retention.as_captured())),
+        lost_(retention) {
+    excuse_library_classes(snapshot_, options.min_bytes, unclaimed_);
+  }
+
+  LeakReport run() && {
+    report_.warnings = snapshot_.process.warnings;
+    const std::vector<NodeId> buffers = buffer_nodes(snapshot_);
+    summarise_devices(buffers);
+    const auto add_findings = [&] {
+      for (const HolderGroup& group : group_by_holders(retention_, buffers)) add(group);
+      add_empty_cycles();
+      add_lost_counts();
+    };
+    side_by_side(
+        retention_.progress(), add_findings,
+        [&](Progress&) { report_.accounting = account_for(retention_); }, "counting references");
+    rank();
+    return std::move(report_);
+  }
+
+ private:
+  void summarise_devices(std::span<const NodeId> buffers) {
+    for (const DeviceBytes& total : bytes_by_device(snapshot_, buffers)) {
+      DeviceSummary& summary = report_.devices.emplace_back(DeviceSummary{total});
+      for (const Buffer& buffer : snapshot_.buffers) {
+        if (buffer.device == total.device && retention_.life(buffer.node) != Life::Reachable)
+          summary.leaked_bytes += buffer.bytes;
+      }
+    }
+  }
+
+  Garbage claim_cycles(const Region& region) {
+    Garbage sum;
+    for (const NodeId node : region.nodes) {
+      const auto cycle = unclaimed_.extract(node);
+      if (cycle.empty()) continue;
+      sum.objects += cycle.mapped().objects;
+      sum.bytes += cycle.mapped().bytes;
+      sum.excused_bytes += cycle.mapped().excused_bytes;
+    }
+    return sum;
+  }
+
+  void add(const HolderGroup& group) {
+    const uint64_t bytes = buffer_bytes(snapshot_, group.targets);
+    const bool is_dead = group.life < Life::Lost;
+    const bool is_needed = is_dead || bytes >= options_.min_bytes || options_.all;
+    const Region region = is_needed ? retention_.region_of(group.targets) : Region();
+    const Garbage garbage = is_dead ? claim_cycles(region) : Garbage();
+    const bool is_minor = std::max(bytes, garbage.weight()) < options_.min_bytes;
+    if (is_minor && !options_.all) {
+      report_.folded.bytes += bytes;
+      report_.folded.findings += uint64_t{bytes != 0};
+      if (bytes == 0) report_.folded.empty_cycles += group.targets.size();
+      return;
+    }
+    Finding finding = diagnose(retention_, group, region);
+    finding.objects = garbage.objects;
+    finding.object_bytes = garbage.bytes;
+    finding.is_minor = is_minor;
+    if (group.life == Life::Lost) lost_.claim(region, finding);
+    if (group.rest == HolderGroup::Rest::Untested && !is_minor) {
+      report_.warnings.push_back(
+          fmt::format("Finding {} ({}) has more holders than unpin followed.", finding.signature,
+                      format_bytes(bytes)));
+    }
+    report_.findings.push_back(std::move(finding));
+  }
+
+  void add_empty_cycles() {
+    std::vector<NodeId> starts;
+    uint64_t bytes = 0;
+    for (const auto& [start, garbage] : unclaimed_) {
+      starts.push_back(start);
+      bytes += garbage.weight();
+    }
+    if (bytes < options_.min_bytes && !options_.all) {
+      report_.folded.empty_cycles += starts.size();
+      return;
+    }
+    for (const HolderGroup& group : group_by_holders(retention_, starts)) add(group);
+  }
+
+  void add_lost_counts() {
+    for (Finding& finding : lost_.remaining(options_.min_bytes)) {
+      if (finding.is_minor && !options_.all) {
+        report_.folded.lost_counts += finding.instances;
+      } else {
+        report_.findings.push_back(std::move(finding));
+      }
+    }
+  }
+
+  void rank() {
+    const auto key = [&](const Finding& finding) {
+      uint64_t on_devices = 0;
+      for (const DeviceBytes& device : finding.devices) {
+        if (!is_host(snapshot_, device.device)) on_devices += device.bytes;
+      }
+      const bool only_objects =
+          finding.bytes == 0 || (!finding.is_minor && finding.bytes < options_.min_bytes);
+      return std::tuple(finding.is_minor, only_objects, finding.verdict, ~on_devices,
+                        ~finding.bytes, ~finding.object_bytes, std::string_view(finding.signature));
+    };
+    std::ranges::stable_sort(report_.findings, {}, key);
+  }
+
+  RetentionGraph& retention_;
+  const Snapshot& snapshot_;
+  const LeakOptions& options_;
+  std::map<NodeId, Garbage> unclaimed_;
+  LostCounts lost_;
+  LeakReport report_;
+};
+
+}  // namespace
+
+bool LeakReport::has_leak() const { return std::ranges::any_of(findings, &Finding::fails_check); }
+
+LeakReport find_leaks(RetentionGraph& retention, const LeakOptions& options) {
+  return LeakFinder(retention, options).run();
+}
+
+}  // namespace unpin

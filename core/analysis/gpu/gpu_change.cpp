@@ -1,0 +1,66 @@
+#include "analysis/gpu/gpu_change.h"
+
+namespace unpin {
+namespace {
+
+using Lines = std::vector<GpuLine>;
+
+Lines lines_of(const GpuReport& report, const std::string& device) {
+  const auto account = std::ranges::find(report.devices, device, &DeviceAccount::device);
+  return account == report.devices.end() ? Lines() : account->lines;
+}
+
+/// A line that a snapshot lacks is zero, unless its source was missing then.
+std::optional<uint64_t> bytes_in(const GpuReport& report, const Lines& lines, const GpuLine& line) {
+  const auto same = std::ranges::find(lines, line.id, &GpuLine::id);
+  if (same != lines.end()) return same->bytes;
+  // Without the allocator or the ledger, the same tensors are under another line.
+  const bool may_be_elsewhere = line.id.starts_with("pool") || line.id.starts_with("tensors");
+  const bool was_missing = std::ranges::any_of(report.gaps, [&](const GpuGap& gap) {
+    return line.source.find(gap.source) != std::string::npos ||
+           (may_be_elsewhere && gap.source != "NVML");
+  });
+  // This one is shown only for want of the ledger.
+  return was_missing || line.id == "outside_pool" ? std::nullopt : std::optional<uint64_t>(0);
+}
+
+/// Puts each line that only `earlier` has after the one that it followed there.
+Lines unite(const Lines& earlier, Lines lines) {
+  auto place = lines.begin();
+  for (const GpuLine& line : earlier) {
+    const auto same = std::ranges::find(lines, line.id, &GpuLine::id);
+    if (same == lines.end()) {
+      while (place != lines.end() && place->depth > line.depth) ++place;
+      place = lines.insert(place, line) + 1;
+    } else {
+      place = same + 1;
+    }
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::vector<GpuChange> compare_gpus(const GpuReport& before, const GpuReport& after) {
+  std::vector<GpuChange> changes;
+  for (const GpuReport* report : {&after, &before}) {
+    for (const DeviceAccount& account : report->devices) {
+      const auto tells_more = [](const GpuLine& line) {
+        return line.bytes && line.source != "heap";
+      };
+      if (std::ranges::none_of(account.lines, tells_more) ||
+          std::ranges::count(changes, account.device, &GpuChange::device) != 0)
+        continue;
+      const Lines earlier = lines_of(before, account.device);
+      const Lines later = lines_of(after, account.device);
+      GpuChange& change = changes.emplace_back(GpuChange{account.device, unite(earlier, later)});
+      for (GpuLine& line : change.lines) {
+        change.before.push_back(bytes_in(before, earlier, line));
+        line.bytes = bytes_in(after, later, line);
+      }
+    }
+  }
+  return changes;
+}
+
+}  // namespace unpin

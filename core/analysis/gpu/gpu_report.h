@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/gpu/device_holders.h"
+#include "analysis/gpu/pool_use.h"
+
+namespace unpin {
+
+/// One figure of a breakdown. It is the sum of the lines one level deeper that follow it.
+struct GpuLine {
+  std::string id;  // the same in every snapshot
+  std::string label;
+  uint32_t depth = 0;
+  std::optional<uint64_t> bytes;  // nothing when it is unknown
+  std::string source;
+};
+
+/// Where one device's memory is.
+struct DeviceAccount {
+  std::string device;
+  std::optional<Board> board;
+  std::vector<GpuLine> lines;  // the process's total with its parts, then what is no part of it
+  std::optional<PoolSummary> pool;
+  std::vector<NodeId> buffers;
+  uint64_t buffer_bytes = 0;
+  uint64_t collectable_bytes = 0;  // of its buffers
+  std::vector<DeviceHolder> holders;
+};
+
+/// Why some figures are unknown.
+struct GpuGap {
+  std::string source;
+  Error why;
+};
+
+struct GpuReport {
+  std::vector<DeviceAccount> devices;
+  std::vector<GpuGap> gaps;
+  std::optional<OutOfMemory> out_of_memory;
+};
+
+GpuReport account_for_gpus(RetentionGraph& retention, size_t holders_of_each);
+
+}  // namespace unpin

@@ -1,0 +1,189 @@
+#include "analysis/growth/growing_objects.h"
+
+#include <fmt/format.h>
+
+namespace unpin {
+namespace {
+
+constexpr size_t kMostPlaces = 200, kMostSamples = 64;
+
+std::vector<EdgeId> entries_of(const Snapshot& snapshot, NodeId container) {
+  std::vector<EdgeId> entries;
+  for (const EdgeId edge : snapshot.edges(container)) {
+    if (snapshot.holds(edge) && is_entry(snapshot.label(edge).kind)) entries.push_back(edge);
+  }
+  return entries;
+}
+
+class PlaceFinder {
+ public:
+  explicit PlaceFinder(const Series& series)
+      : snapshot_(series.last()),
+        census_(series.census()),
+        history_(series.by_place()),
+        grower_of_(census_.places().size(), kNone) {}
+
+  std::vector<GrowingPlace> run() && {
+    for (const PlaceId id : census_.places().ids()) {
+      if (history_.has_changed(census_.places()[id].key)) weigh(id);
+    }
+    for (const Buffer& buffer : snapshot_.buffers) {
+      const PlaceId place = census_.place_of(buffer.node);
+      if (place != PlaceId::None && grower_of_[place] != kNone)
+        growers_[grower_of_[place]].buffers.push_back(buffer.node);
+    }
+    std::ranges::stable_sort(growers_, std::greater(), [](const GrowingPlace& place) {
+      return place.growth.bytes + place.growth.object_bytes + place.growth.entries;
+    });
+    growers_.resize(std::min(growers_.size(), kMostPlaces), {PlaceId::None});
+    find_samples();
+    return std::move(growers_);
+  }
+
+ private:
+  void weigh(PlaceId id) {
+    const Place& place = census_.places()[id];
+    const auto course = [&](uint64_t Tally::* amount) {
+      return judge(history_.points(place.key, amount));
+    };
+    const TrendFit items = course(&Tally::items);
+    const TrendFit entries = course(&Tally::entries);
+    const TrendFit size = course(&Tally::object_bytes);
+    const bool fills = is_leak(entries.trend) && place.tally.entries != 0;
+    const bool multiplies = is_leak(items.trend);
+    const TrendFit text = course(&Tally::text_bytes);
+    const bool swells = !fills && is_leak(text.trend);
+    if (!multiplies && !fills && !swells) return;
+
+    uint32_t& index = grower_of_[id];
+    if (multiplies && place.parent != PlaceId::None) index = grower_of_[place.parent];
+    if (index == kNone) {
+      const TrendFit& reason = multiplies ? items : (swells ? text : entries);
+      index = growers_.size();
+      growers_.push_back({.head = id,
+                          .container = multiplies || swells ? NodeId::None : place.sample,
+                          .growth = {.trend = reason.trend,
+                                     .entries = multiplies ? 0 : entries.per_step,
+                                     .steps_without_release = reason.steps_without_release}});
+    }
+    GrowingPlace& grower = growers_[index];
+    grower.tally += place.tally;
+    grower.growth.bytes += course(&Tally::bytes).per_step;
+    grower.growth.objects += course(&Tally::objects).per_step;
+    grower.growth.object_bytes += size.per_step;
+  }
+
+  void find_samples() {
+    absl::flat_hash_map<PlaceId, GrowingPlace*> by_head;
+    absl::flat_hash_map<PlaceId, size_t> fullest;
+    for (GrowingPlace& grower : growers_) by_head[grower.head] = &grower;
+    for (const NodeId node : snapshot_.nodes()) {
+      const auto entry = by_head.find(census_.place_of(node));
+      if (entry == by_head.end()) continue;
+      GrowingPlace& grower = *entry->second;
+      if (grower.container == NodeId::None) {
+        if (grower.samples.size() < kMostSamples) grower.samples.push_back(node);
+      } else if (const size_t count = entries_of(snapshot_, node).size();
+                 count > fullest[grower.head]) {
+        fullest[grower.head] = count;
+        grower.container = node;
+      }
+    }
+    for (GrowingPlace& grower : growers_) {
+      if (grower.container != NodeId::None) sample_entries(grower);
+    }
+  }
+
+  /// A container may have old entries of other kinds beside those that keep coming.
+  void sample_entries(GrowingPlace& grower) const {
+    std::vector<EdgeId> entries = entries_of(snapshot_, grower.container);
+    const auto stands_still = [&](EdgeId edge) {
+      const PlaceId place = census_.place_of(snapshot_.target[edge]);
+      return place == PlaceId::None || grower_of_[place] != grower_of_[grower.head];
+    };
+    if (!std::ranges::all_of(entries, stands_still)) std::erase_if(entries, stands_still);
+    grower.entry = entries.back();
+    for (const EdgeId edge : std::span(entries).last(std::min(entries.size(), kMostSamples))) {
+      if (!snapshot_.has(snapshot_.target[edge], NodeFlag::Root))
+        grower.samples.push_back(snapshot_.target[edge]);
+    }
+    std::ranges::sort(grower.samples);
+    grower.samples.erase(std::ranges::unique(grower.samples).begin(), grower.samples.end());
+  }
+
+  const Snapshot& snapshot_;
+  const Census& census_;
+  const History& history_;
+  Column<PlaceId, uint32_t> grower_of_;
+  std::vector<GrowingPlace> growers_;
+};
+
+std::optional<HolderGroup> largest_group(RetentionGraph& retention, std::vector<NodeId> nodes) {
+  std::erase_if(nodes, [&](NodeId node) { return retention.snapshot().has(node, NodeFlag::Root); });
+  std::vector<HolderGroup> groups = group_by_holders(retention, nodes);
+  if (groups.empty()) return std::nullopt;
+  return std::move(*std::ranges::max_element(groups, {}, [&](const HolderGroup& group) {
+    const bool are_objects = !is_plain_value(retention.snapshot().shape(group.targets.front()));
+    const bool has_shape = !group.culprits.empty() && is_known_shape(group.culprits.front().reason);
+    return std::tuple(are_objects, group.targets.size(), has_shape);
+  }));
+}
+
+/// A weak container grows because something else keeps its entries, and that is the finding.
+bool is_weak(const Snapshot& snapshot, const GrowingPlace& place) {
+  return snapshot.has(place.container, NodeFlag::Folded) &&
+         class_name(snapshot, snapshot.unfolded(place.container)).starts_with("Weak");
+}
+
+/// What fills a container may be shared or immortal, and then no cut frees it: the fault is still
+/// the container's.
+Finding blame_container(RetentionGraph& retention, NodeId container, EdgeId edge, Trace trace) {
+  const Snapshot& snapshot = retention.snapshot();
+  const NodeId entry = snapshot.target[edge];
+  FixEdge cut{.reason = Reason::Entries, .sample = edge};
+  std::tie(cut.edges, cut.source) = retention.entries_of(container);
+  trace.path.push_back({trace.end(), snapshot.shown(entry), edge, 1, 0, true});
+  return {.signature = signature_of("grows " + cut.edges.identity),
+          .rest = HolderGroup::Rest::Nothing,
+          .targets = {entry},
+          .fixes = {{.edges = {std::move(cut)}}},
+          .traces = {std::move(trace)}};
+}
+
+}  // namespace
+
+std::vector<GrowingPlace> find_growing_places(const Series& series) {
+  return PlaceFinder(series).run();
+}
+
+std::optional<Finding> diagnose(RetentionGraph& retention, const GrowingPlace& place) {
+  const auto trace = [&](NodeId node) {
+    return trace_to(retention, retention.as_captured(),
+                    retention.as_captured().region.index_of(node), {});
+  };
+  const std::optional<HolderGroup> group = largest_group(retention, place.samples);
+  const bool has_shape = group && group->rest == HolderGroup::Rest::Nothing &&
+                         group->culprits.size() == 1 &&
+                         group->culprits.front().reason <= Reason::ValueHoldsKey;
+  Finding finding;
+  if (place.container != NodeId::None && !has_shape) {
+    if (is_weak(retention.snapshot(), place)) return std::nullopt;
+    finding = blame_container(retention, place.container, place.entry, trace(place.container));
+  } else if (group) {
+    finding = diagnose(retention, *group, retention.region_of(group->targets));
+  } else {
+    const NodeId root = place.samples.front();
+    finding = {
+        .signature = signature_of(fmt::format(
+            "roots {}", qualified_name(retention.snapshot(), retention.snapshot().class_of[root]))),
+        .rest = HolderGroup::Rest::Fixed,
+        .targets = place.samples,
+        .traces = {trace(root)}};
+  }
+  finding.objects = place.tally.objects;
+  finding.object_bytes = place.tally.object_bytes;
+  finding.growth = place.growth;
+  return finding;
+}
+
+}  // namespace unpin

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/growth/series.h"
+
+namespace unpin {
+
+/// Reachable objects that keep coming, or a container that keeps filling, whether or not a buffer
+/// is behind them.
+struct GrowingPlace {
+  PlaceId head;
+  NodeId container = NodeId::None;  // the fullest at the head, if it is entries that grow
+  EdgeId entry = EdgeId::None;      // one of its newest
+  std::vector<NodeId> samples;      // some of the objects that keep coming
+  std::vector<NodeId> buffers;      // all that they lead to first, ascending
+  Tally tally;                      // of the head and of all that grows with it
+  Growth growth;
+};
+
+/// The fastest growers of the series' last snapshot.
+std::vector<GrowingPlace> find_growing_places(const Series& series);
+
+/// Names the holder and the fix, if the growth is a fault of its own. `retention` must cover the
+/// container and the samples.
+std::optional<Finding> diagnose(RetentionGraph& retention, const GrowingPlace& place);
+
+}  // namespace unpin

@@ -1,0 +1,41 @@
+#include "analysis/growth/history.h"
+
+namespace unpin {
+
+Tally& Tally::operator+=(const Tally& other) {
+  for (const auto amount : {&Tally::bytes, &Tally::items, &Tally::entries, &Tally::objects,
+                            &Tally::object_bytes, &Tally::text_bytes, &Tally::references})
+    this->*amount += other.*amount;
+  return *this;
+}
+
+void History::add(uint64_t step, Tallies tallies, bool is_baseline) {
+  if (is_baseline) {
+    steps_.clear();
+    changes_.clear();
+  } else {
+    for (const auto& [holder, tally] : tallies) {
+      const Tally before = tally_of(latest_, holder);
+      if (tally != before) changes_[holder].push_back({steps_.size(), before});
+    }
+    for (const auto& [holder, before] : latest_) {
+      if (!tallies.contains(holder)) changes_[holder].push_back({steps_.size(), before});
+    }
+  }
+  steps_.push_back(step);
+  latest_ = std::move(tallies);
+}
+
+std::vector<Point> History::points(uint64_t holder, uint64_t Tally::* amount) const {
+  std::vector<Point> points;
+  const auto fill = [&](size_t end, const Tally& tally) {
+    while (points.size() < end) points.push_back({steps_[points.size()], tally.*amount});
+  };
+  if (const auto changes = changes_.find(holder); changes != changes_.end()) {
+    for (const Change& change : changes->second) fill(change.index, change.before);
+  }
+  fill(steps_.size(), tally_of(latest_, holder));
+  return points;
+}
+
+}  // namespace unpin

@@ -1,0 +1,190 @@
+#include "analysis/growth/series.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "analysis/fixes/advice.h"
+
+namespace unpin {
+namespace {
+
+constexpr size_t kMostChanges = 6;
+
+int64_t difference(uint64_t now, uint64_t before) { return static_cast<int64_t>(now - before); }
+
+Change change_of(std::string label, const Tally& now, const Tally& before) {
+  return {.label = std::move(label),
+          .bytes = difference(now.bytes, before.bytes),
+          .entries = difference(now.entries, before.entries),
+          .objects = difference(now.objects, before.objects)};
+}
+
+void keep_largest(std::vector<Change>& changes) {
+  std::ranges::sort(changes, {}, [](const Change& change) {
+    return std::tuple(-std::abs(change.bytes), -std::abs(change.entries), -std::abs(change.objects),
+                      std::string_view(change.label));
+  });
+  changes.resize(std::min(changes.size(), kMostChanges));
+  changes.shrink_to_fit();
+}
+
+}  // namespace
+
+uint64_t key_of(const Finding& finding) { return std::stoull(finding.signature, nullptr, 16); }
+
+uint64_t key_of(const FixEdge& edge) {
+  constexpr uint64_t kNoSignature = uint64_t{1} << 63U;
+  const std::string_view identity = edge.edges.identity;
+  // A mapping's keys and its entries are one holder.
+  const std::string_view holder =
+      edge.edges.is_entries() ? identity.substr(0, identity.rfind('[')) : identity;
+  return std::hash<std::string_view>()(holder) | kNoSignature;
+}
+
+std::string holder_of(const Finding& finding) {
+  if (finding.kind == Kind::Refcount) return "a leaked reference count";
+  if (finding.fixes.empty()) {
+    if (finding.kind != Kind::Retained) return "a dead cycle";
+    return finding.rest == HolderGroup::Rest::Native ? "native code" : "edges that cannot change";
+  }
+  std::vector<std::string_view> labels;
+  for (const FixEdge& edge : finding.fixes.front().edges) labels.emplace_back(edge.edges.label);
+  return fmt::format("{}", fmt::join(labels, " and "));
+}
+
+uint64_t Step::bytes_on(std::string_view device) const {
+  const auto found = std::ranges::find(devices, device, &Device::name);
+  return found == devices.end() ? 0 : found->bytes;
+}
+
+StepAnalysis::StepAnalysis(std::shared_ptr<const Snapshot> snapshot, Progress& progress)
+    : snapshot(std::move(snapshot)) {
+  RetentionGraph retention(*this->snapshot, progress);
+  report = find_leaks(retention, {.all = true});
+  advise(retention.snapshot(), report.findings);
+  census.emplace(retention.snapshot(), retention.ownership(), progress);
+  gpu = account_for_gpus(retention, 0);
+}
+
+void Series::add(StepAnalysis analysis, Step step) {
+  auto& [snapshot, report, census, gpu] = analysis;
+  gpu_ = std::move(gpu);
+
+  const bool is_baseline = steps_.empty() || step.is_warmup;
+  if (is_baseline) baseline_ = steps_.size();
+  if (is_baseline) gpu_at_baseline_ = gpu_;
+  if (last_ != nullptr) compare_processes(snapshot->process);
+  step.captured_at = snapshot->process.captured_at;
+  step.objects = snapshot->node_count();
+  for (const DeviceSummary& device : report.devices) {
+    step.devices.push_back({std::string(snapshot->strings[device.total.device]), device.total.bytes,
+                            device.total.buffers});
+  }
+  census_ = std::move(census);
+  add_findings(std::move(report.findings), step, is_baseline);
+  add_census(*snapshot, step, is_baseline);
+  keep_largest(step.changes);
+  note_births(*snapshot, step);
+  steps_.push_back(std::move(step));
+  last_ = std::move(snapshot);
+}
+
+void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_baseline) {
+  History::Tallies tallies;
+  for (Finding& finding : findings) {
+    const Tally tally{.bytes = finding.bytes,
+                      .items = finding.targets.size(),
+                      .entries = finding.instances,
+                      .objects = finding.objects,
+                      .object_bytes = finding.object_bytes,
+                      .references = finding.lost_references};
+    tallies[key_of(finding)] += tally;
+    if (!finding.fixes.empty()) {
+      for (const FixEdge& edge : finding.fixes.front().edges) tallies[key_of(edge)] += tally;
+    }
+    Finding& peak = peaks_[key_of(finding)];
+    if (!peak.signature.empty() && peak.bytes >= finding.bytes) continue;
+    peak = {.signature = finding.signature,
+            .kind = finding.kind,
+            .verdict = finding.verdict,
+            .rest = finding.rest,
+            .bytes = finding.bytes,
+            .fixes = std::move(finding.fixes)};
+  }
+  for (const auto& [key, peak] : peaks_) {
+    Change change =
+        change_of(holder_of(peak), tally_of(tallies, key), tally_of(by_signature_.latest(), key));
+    if (steps_.empty() || (change.bytes == 0 && change.objects == 0)) continue;
+    change.signature = peak.signature;
+    step.changes.push_back(std::move(change));
+  }
+  if (is_baseline)
+    std::erase_if(peaks_, [&](const auto& peak) { return !tallies.contains(peak.first); });
+  by_signature_.add(step.number, std::move(tallies), is_baseline);
+}
+
+// Containers that were there before are enough: what is new sits in one of them.
+void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) {
+  const std::vector<Change> of_buffers = step.changes;
+  for (const PlaceId id : census_->places().ids()) {
+    const Place& place = census_->places()[id];
+    const Tally before = tally_of(by_place_.latest(), place.key);
+    const Shape shape = snapshot.shape(place.sample);
+    if (before.items != place.tally.items || before.entries == place.tally.entries ||
+        shape == Shape::Native || shape == Shape::Code || shape == Shape::Tuple)
+      continue;
+    const std::string name = census_->name_of(snapshot, id);
+    const auto names_it = [&](const Change& known) {
+      return known.label.find(name + "[") != std::string::npos;
+    };
+    if (std::ranges::none_of(of_buffers, names_it))
+      step.changes.push_back(
+          {.label = name, .entries = difference(place.tally.entries, before.entries)});
+  }
+  by_place_.add(step.number, census_->tallies(), is_baseline);
+}
+
+void Series::note_births(const Snapshot& snapshot, Step& step) {
+  absl::flat_hash_map<BufferKey, size_t> born(snapshot.buffers.size());
+  for (const Buffer& buffer : snapshot.buffers) {
+    const BufferKey key{snapshot.address[buffer.node], buffer.data, buffer.bytes};
+    const auto known = born_.find(key);
+    born.emplace(key, known == born_.end() ? steps_.size() : known->second);
+  }
+  for (const auto& [key, birth] : born_) {
+    if (!born.contains(key)) step.freed_bytes += std::get<uint64_t>(key);
+  }
+  born_ = std::move(born);
+}
+
+std::vector<Point> Series::bytes_by_age(std::span<const NodeId> buffers) const {
+  std::vector<Point> points;
+  for (const Step& step : judged_steps()) points.push_back({step.number});
+  for (const NodeId node : buffers) {
+    const Buffer* buffer = last_->buffer(node);
+    if (buffer == nullptr) continue;
+    const size_t birth = born_.at({last_->address[node], buffer->data, buffer->bytes});
+    points[std::max(birth, baseline_) - baseline_].value += buffer->bytes;
+  }
+  for (size_t index = 1; index < points.size(); ++index)
+    points[index].value += points[index - 1].value;
+  return points;
+}
+
+void Series::compare_processes(const ProcessInfo& next) {
+  const auto warn = [&](const char* warning) {
+    if (std::ranges::find(warnings_, warning) == warnings_.end()) warnings_.emplace_back(warning);
+  };
+  if (next.pid != last_->process.pid)
+    warn("The snapshots are of different processes, so a difference need not be growth.");
+  if (next.captured_at < last_->process.captured_at)
+    warn("The snapshots are not in the order in which they were taken. Give the oldest first.");
+}
+
+void Series::forget_file(const std::string& file) {
+  for (Step& step : steps_) {
+    if (step.file == file) step.file.clear();
+  }
+}
+
+}  // namespace unpin

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+
+#include "analysis/diagnosis/growth.h"
+
+namespace unpin {
+
+struct Point {
+  uint64_t step = 0;
+  uint64_t value = 0;
+};
+
+struct TrendFit {
+  Trend trend = Trend::Flat;
+  double per_step = 0;  // of what is never given back
+  uint64_t steps_without_release = 0;
+  Point peak;
+};
+
+/// Judges one amount. `points` start at the baseline, and their steps ascend.
+TrendFit judge(std::span<const Point> points);
+
+/// Whether the rises are near enough to one another to come from one cause.
+bool rises_evenly(std::span<const Point> points);
+
+}  // namespace unpin

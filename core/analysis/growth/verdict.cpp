@@ -1,0 +1,188 @@
+#include "analysis/growth/verdict.h"
+
+#include <array>
+
+namespace unpin {
+namespace {
+
+// A leak that would pass the threshold within this many steps is no longer minor.
+constexpr double kHorizon = 100;
+// Batches of random sizes ascend this many times in a row less than once in 700 runs.
+constexpr size_t kBeyondChance = 6;
+constexpr auto kGenerating = std::to_array<std::string_view>({"generate", "decode", "sample"});
+
+/// A search can give a buffer to the wrong native holder in one snapshot, and the first instances
+/// may be blamed on another edge than many are. The buffers' own ages fill such dips. They count
+/// only if they make the growth even, since a reused address makes a buffer look older than it is.
+std::optional<std::vector<Point>> with_dips_filled(std::vector<Point> own,
+                                                   std::span<const Point> by_age) {
+  const size_t last = own.size() - 1;
+  if (last < 2) return std::nullopt;
+  // The newest link of a chain is in another finding, so the others joined a step after birth.
+  const bool lags =
+      by_age[last].value == by_age[last - 1].value && own[last].value > own[last - 1].value;
+  for (size_t index = lags ? 1 : 0; index <= last; ++index)
+    own[index].value = std::max(own[index].value, by_age[lags ? index - 1 : index].value);
+  return rises_evenly(own) ? std::optional(own) : std::nullopt;
+}
+
+/// Buffers that only pass to another holder are not given back.
+bool ever_frees(std::span<const Point> bytes, std::span<const Step> steps) {
+  for (size_t index = 1; index < bytes.size(); ++index) {
+    if (bytes[index].value < bytes[index - 1].value && steps[index].freed_bytes != 0) return true;
+  }
+  return false;
+}
+
+const FixEdge* first_edge(const Finding& finding) {
+  return finding.fixes.empty() || finding.fixes.front().edges.empty()
+             ? nullptr
+             : &finding.fixes.front().edges.front();
+}
+
+/// A KV cache is a local that grows, just as a leak in a training loop is. Only the name of the
+/// call that it lives in tells them apart.
+bool is_local_to_generation(const Snapshot& snapshot, const Finding& finding) {
+  const auto generates = [&](NodeId node) {
+    if (!snapshot.has(node, NodeFlag::Root) ||
+        (snapshot.shape(node) != Shape::Frame && snapshot.shape(node) != Shape::Generator))
+      return false;
+    const std::string_view name = scope_name(snapshot, snapshot.scope(node));
+    return std::ranges::any_of(kGenerating, [&](std::string_view word) {
+      return name.substr(name.rfind('.') + 1).find(word) != std::string_view::npos;
+    });
+  };
+  // A thread's running frames are neighbours, the outermost first.
+  const auto is_inside = [&](const Trace& trace) {
+    NodeId frame = trace.start;
+    while (!generates(frame) && snapshot.shape(frame) == Shape::Frame && raw(frame) != 0)
+      frame = NodeId{raw(frame) - 1};
+    return trace.from == Trace::From::Root && generates(frame);
+  };
+  return !finding.traces.empty() && std::ranges::all_of(finding.traces, is_inside);
+}
+
+/// A cache that is keyed by the leaked objects has a limit too, but nobody meant it for them.
+bool is_filling(const Snapshot& snapshot, const Finding& finding) {
+  const FixEdge* edge = first_edge(finding);
+  if (edge != nullptr && edge->reason == Reason::CacheKey) return false;
+  if (edge != nullptr && edge->edges.bounded && finding.growth->entries > 0) return true;
+  return finding.bytes == 0 && !finding.traces.empty() && !finding.traces.front().path.empty() &&
+         snapshot.has(snapshot.unfolded(finding.traces.front().path.back().from),
+                      NodeFlag::Bounded);
+}
+
+/// Free lists in the interpreter keep counts on its own classes, which nothing would free anyway.
+bool counts_a_standard_class(const Snapshot& snapshot, const Finding& finding) {
+  return finding.kind == Kind::Refcount && !finding.targets.empty() &&
+         std::ranges::all_of(finding.targets, [&](NodeId node) {
+           return snapshot.shape(node) == Shape::Class &&
+                  origin_of(snapshot, node) == Origin::Standard;
+         });
+}
+
+/// A second holder that comes and goes, such as `best`, moves buffers to another finding and back.
+/// All that the first edge holds is then the steadier measure.
+uint64_t steadiest_key(const Series& series, const Finding& finding) {
+  const FixEdge* edge = first_edge(finding);
+  if (edge == nullptr) return key_of(finding);
+  const std::vector<Point> own = series.by_signature().points(key_of(finding), &Tally::bytes);
+  const std::vector<Point> all = series.by_signature().points(key_of(*edge), &Tally::bytes);
+  const bool has_most =
+      own.back().value > own.front().value && all.back().value > all.front().value &&
+      2 * (own.back().value - own.front().value) > all.back().value - all.front().value;
+  return has_most && is_leak(judge(all).trend) ? key_of(*edge) : key_of(finding);
+}
+
+bool is_log_of_numbers(const Snapshot& snapshot, const Finding& finding) {
+  return finding.kind == Kind::Retained && std::ranges::all_of(finding.targets, [&](NodeId node) {
+           return snapshot.shape(node) == Shape::Scalar || snapshot.shape(node) == Shape::Integer;
+         });
+}
+
+Verdict verdict_on_reachable(const Snapshot& snapshot, const GrowthOptions& options,
+                             uint64_t judged_steps, const Finding& finding) {
+  const Trend trend = finding.growth->trend;
+  const FixEdge* edge = first_edge(finding);
+  if (is_leak(trend)) {
+    // Libraries have many small caches that prune themselves.
+    const bool is_users = edge != nullptr && edge->source.in_user_code;
+    const bool is_harmless =
+        finding.is_minor && (!is_users || is_log_of_numbers(snapshot, finding));
+    return is_harmless ? Verdict::Suspect : Verdict::Leak;
+  }
+  if (trend == Trend::EndsWithCall) return options.program_ended ? Verdict::Held : Verdict::Suspect;
+  if (trend == Trend::Unsure || trend == Trend::Filling) return Verdict::Suspect;
+  // For a container, the steps have answered what one snapshot could not.
+  const bool is_container = edge != nullptr && edge->reason == Reason::Entries;
+  return is_container && judged_steps > 1 ? Verdict::Held : finding.verdict;
+}
+
+}  // namespace
+
+Growth growth_of(const Series& series, const Finding& finding) {
+  if (counts_a_standard_class(series.last(), finding)) return {};
+  const uint64_t key = steadiest_key(series, finding);
+  const auto points = [&](uint64_t Tally::* amount) {
+    return series.by_signature().points(key, amount);
+  };
+  std::vector<Point> bytes = points(&Tally::bytes);
+  TrendFit course = judge(bytes);
+  const bool adds_buffers = is_leak(judge(points(&Tally::items)).trend);
+  if (course.trend == Trend::EveryStep && !adds_buffers && bytes.size() < kBeyondChance &&
+      !rises_evenly(bytes)) {
+    course = {Trend::Unsure, 0, course.steps_without_release, course.peak};
+  }
+  Growth growth{.adds_buffers = adds_buffers};
+  if (course.trend != Trend::EveryStep && !finding.targets.empty()) {
+    if (auto filled = with_dips_filled(bytes, series.bytes_by_age(finding.targets))) {
+      bytes = std::move(*filled);
+      course = judge(bytes);
+      growth.adds_buffers = true;
+    }
+  }
+  if (course.trend == Trend::Sawtooth && !ever_frees(bytes, series.judged_steps()))
+    course.trend = Trend::Flat;
+  growth.bytes = course.per_step;
+  growth.peak_bytes = course.peak.value;
+  growth.peak_step = course.peak.step;
+  for (const Point& point : bytes) growth.history.push_back(point.value);
+
+  const TrendFit objects = judge(points(&Tally::objects));
+  const TrendFit references = judge(points(&Tally::references));
+  for (const TrendFit& other : {objects, references}) {
+    if (!is_leak(course.trend) && is_leak(other.trend)) course = other;
+  }
+  growth.trend = course.trend;
+  growth.steps_without_release = course.steps_without_release;
+  if (!is_leak(growth.trend)) return growth;
+  growth.entries = judge(points(&Tally::entries)).per_step;
+  growth.objects = objects.per_step;
+  growth.object_bytes = judge(points(&Tally::object_bytes)).per_step;
+  growth.references = references.per_step;
+  return growth;
+}
+
+void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64_t judged_steps,
+                  Finding& finding) {
+  Growth& growth = *finding.growth;
+  const bool is_reachable = finding.kind == Kind::Retained;
+  // A test that asks for no new objects means just that.
+  if (is_reachable && is_leak(growth.trend) && options.only == Only::Everything) {
+    if (is_filling(snapshot, finding)) growth.trend = Trend::Filling;
+    if (is_local_to_generation(snapshot, finding)) growth.trend = Trend::EndsWithCall;
+  }
+
+  const bool waits = awaits_collector(snapshot, finding);
+  const double ahead = is_leak(growth.trend) && !waits ? kHorizon : 0;
+  const double weight =
+      std::max(static_cast<double>(growth.peak_bytes) + ahead * growth.bytes,
+               static_cast<double>(finding.object_bytes) + ahead * growth.object_bytes);
+  const bool was_plain = is_reachable && finding.bytes == 0;
+  if (was_plain || is_leak(growth.trend) || growth.trend == Trend::Sawtooth)
+    finding.is_minor = weight < static_cast<double>(options.leaks.min_bytes);
+  if (is_reachable)
+    finding.verdict = verdict_on_reachable(snapshot, options, judged_steps, finding);
+}
+
+}  // namespace unpin

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/retention/edge_class.h"
+#include "analysis/retention/holder_tree.h"
+#include "analysis/retention/source_index.h"
+
+namespace unpin {
+
+using Cut = std::vector<EdgeClassId>;
+
+/// Sorts the links of a region into classes, and names them.
+class EdgeClasses {
+ public:
+  /// Sets the class of every link of `whole`, which must outlive this.
+  EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, Region& whole,
+              const HolderTree& tree);
+
+  const EdgeClass& operator[](EdgeClassId id) const { return classes_[id]; }
+  const Column<EdgeClassId, EdgeClass>& all() const { return classes_; }
+
+  /// Whether a link of class `id` goes when `cut` does, or is the other half of such an entry.
+  bool is_in(EdgeClassId id, EdgeClassId cut) const {
+    return id != EdgeClassId::None && (id == cut || classes_[id].sibling == cut);
+  }
+
+  /// Copies the classes to a region that lies within the whole.
+  void annotate(Region& part) const;
+
+  /// Cutting a mapping's entries takes keys and values. Cutting its keys makes it weak-keyed.
+  std::vector<Hold> holds_without(const Region& region, std::span<const EdgeClassId> cut) const;
+
+ private:
+  /// How a container is known: by the edge that holds it, and the literal key of that edge.
+  struct Name {
+    EdgeClassId edge = EdgeClassId::None;
+    StringId key{};
+  };
+  using Memo = std::tuple<LabelId, ClassId, uint32_t, EdgeClassId, StringId, uint8_t>;
+
+  bool needs_name(const Link& link) const;
+  Name best_name(uint32_t node, const std::vector<Name>& names, uint32_t tree_link) const;
+  void classify(Link& link, Name name);
+  EdgeClass own_class(NodeId holder, const Label& label) const;
+  EdgeClass named_class(const Link& link, NodeId holder, Name name) const;
+  EdgeClassId named_cache(StringId name);
+  void name_caches_after_functions();
+  EdgeClassId add_entries(EdgeClass entries, LabelKind wanted, NodeId holder);
+  EdgeClassId intern(EdgeClass edge_class);
+
+  const Snapshot& snapshot_;
+  const SourceIndex& sources_;
+  Region& whole_;
+  Column<EdgeClassId, EdgeClass> classes_;
+  absl::flat_hash_map<std::pair<std::string, uint32_t>, EdgeClassId> by_identity_;
+  absl::flat_hash_map<Memo, EdgeClassId> memo_;
+};
+
+}  // namespace unpin

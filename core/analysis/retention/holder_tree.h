@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/retention/liveness.h"
+
+namespace unpin {
+
+/// A strongly connected set of unreachable nodes.
+struct Cycle {
+  uint32_t start;
+  std::vector<Arc> arcs;
+  bool is_outermost = true;  // no other dead node holds it
+};
+
+/// The one most telling way to each node that is not freed: from a root, or else from a cycle.
+struct HolderTree {
+  HolderTree(const Snapshot& snapshot, const Region& region, const Liveness& liveness);
+
+  std::vector<uint32_t> via;  // the link into each node; kNone where a way starts
+  /// The node before it: the link's holder or, for the value of a weak key, the key.
+  std::vector<uint32_t> parent;
+  std::vector<uint32_t> start;  // of its way
+  std::vector<uint32_t> order;  // parents first
+  std::vector<Arc> dead_arcs;
+  std::vector<Cycle> cycles;
+  std::vector<uint32_t> cycle_of;  // kNone for a node that is on no cycle
+};
+
+}  // namespace unpin

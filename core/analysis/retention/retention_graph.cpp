@@ -1,0 +1,155 @@
+#include "analysis/retention/retention_graph.h"
+
+#include <absl/container/flat_hash_set.h>
+
+namespace unpin {
+namespace {
+
+Region relevant_region(const Snapshot& snapshot, Ownership& ownership, std::span<const NodeId> also,
+                       Progress& progress) {
+  std::vector<NodeId> targets = ownership.possibly_dead();
+  for (const Buffer& buffer : snapshot.buffers) targets.push_back(buffer.node);
+  targets.insert(targets.end(), also.begin(), also.end());
+  progress.at("finding holders");
+  return ownership.region_of(targets);
+}
+
+}  // namespace
+
+RetentionGraph::RetentionGraph(const Snapshot& snapshot, Progress& progress,
+                               std::span<const NodeId> also)
+    : snapshot_(snapshot),
+      progress_(progress),
+      ownership_(snapshot),
+      sources_(snapshot),
+      region_(relevant_region(snapshot, ownership_, also, progress)),
+      simulation_(snapshot, region_, holds_as_captured(snapshot, region_)),
+      classes_(snapshot, sources_, region_, simulation_.tree),
+      links_by_class_(classes_.all().size(), region_.links.size(),
+                      [&](uint32_t link) { return raw(region_.links[link].edge_class); }) {}
+
+const SourceFacts& RetentionGraph::source_facts(EdgeClassId id) {
+  const auto [entry, is_new] = source_facts_.try_emplace(id);
+  if (is_new) entry->second = sources_.source_facts(classes_.all(), id);
+  return entry->second;
+}
+
+std::pair<EdgeClass, SourceFacts> RetentionGraph::entries_of(NodeId container) {
+  uint32_t node = region_.index_of(container);
+  for (const uint32_t link : region_.out[node]) {
+    EdgeClassId id = region_.links[link].edge_class;
+    if (id == EdgeClassId::None || !classes_[id].is_entries()) continue;
+    if (classes_[id].kind == LabelKind::Key) id = classes_[id].sibling;
+    return {classes_[id], source_facts(id)};
+  }
+  EdgeClassId parent = EdgeClassId::None;
+  for (; parent == EdgeClassId::None && simulation_.tree.via[node] != kNone;
+       node = simulation_.tree.parent[node])
+    parent = region_.links[simulation_.tree.via[node]].edge_class;
+  const std::string type(class_name(snapshot_, container));
+  const EdgeClass above =
+      parent == EdgeClassId::None ? EdgeClass{.label = type, .identity = type} : classes_[parent];
+  Column<EdgeClassId, EdgeClass> with_entries = classes_.all();
+  const EdgeClassId id = with_entries.add({.label = above.label + "[*]",
+                                           .identity = above.identity + "[*]",
+                                           .kind = LabelKind::Item,
+                                           .parent = parent,
+                                           .holder_shape = snapshot_.shape(container),
+                                           .origin = above.origin,
+                                           .cuttable = true,
+                                           .bounded = snapshot_.has(container, NodeFlag::Bounded)});
+  return {with_entries[id], sources_.source_facts(with_entries, id)};
+}
+
+Region RetentionGraph::region_of(std::span<const NodeId> targets) {
+  Region region = ownership_.region_of(targets);
+  classes_.annotate(region);
+  return region;
+}
+
+Liveness RetentionGraph::liveness_after(const Region& region,
+                                        std::span<const EdgeClassId> cut) const {
+  progress_.at("testing fixes");
+  return replay(snapshot_, region, classes_.holds_without(region, cut));
+}
+
+Simulation RetentionGraph::simulate_cut(const Region& region,
+                                        std::span<const EdgeClassId> cut) const {
+  progress_.at("testing fixes");
+  return {snapshot_, region, classes_.holds_without(region, cut)};
+}
+
+std::vector<NodeId> RetentionGraph::buffers_behind(std::span<const EdgeClassId> cut) const {
+  std::vector<bool> reached(region_.size());
+  std::vector<uint32_t> pending;
+  const auto reach = [&](std::span<const uint32_t> links) {
+    for (const uint32_t link : links) {
+      const uint32_t node = region_.links[link].to;
+      if (!reached[node]) pending.push_back(node);
+      reached[node] = true;
+    }
+  };
+  for (const EdgeClassId id : cut) {
+    reach(links_by_class_[raw(id)]);
+    if (classes_[id].sibling != EdgeClassId::None)
+      reach(links_by_class_[raw(classes_[id].sibling)]);
+  }
+  std::vector<NodeId> buffers;
+  while (!pending.empty()) {
+    const uint32_t node = pending.back();
+    pending.pop_back();
+    if (snapshot_.buffer(region_.nodes[node]) != nullptr) buffers.push_back(region_.nodes[node]);
+    reach(region_.out[node]);
+    reach(region_.keyed[node]);
+  }
+  return buffers;
+}
+
+Outcome RetentionGraph::outcome_of(std::span<const EdgeClassId> cut) {
+  const std::vector<NodeId> buffers = buffers_behind(cut);
+  const Region region = region_of(buffers);
+  const Liveness liveness = liveness_after(region, cut);
+  Outcome outcome;
+  for (const NodeId buffer : buffers) {
+    const Life after = liveness.life[region.index_of(buffer)];
+    if (after == life(buffer) || after > Life::Collectable) {
+      outcome.still_held.push_back(buffer);
+    } else {
+      (after == Life::Freed ? outcome.at_once : outcome.after_collection).push_back(buffer);
+    }
+  }
+  return outcome;
+}
+
+RetentionGraph::Views RetentionGraph::views_of(NodeId buffer) const {
+  Views views;
+  std::vector<NodeId> parts{buffer};
+  absl::flat_hash_set<NodeId> seen;
+  for (size_t next = 0; next < parts.size(); ++next) {
+    const NodeId node = parts[next];
+    bool is_held = ownership_.rooting(node) != Rooting::None;
+    for (const auto& [holder, edge] : ownership_.references_to(node)) {
+      if (!is_within_tensor(snapshot_, holder, edge)) {
+        is_held = true;
+      } else if (holder != buffer && seen.insert(holder).second) {
+        parts.push_back(holder);
+      }
+    }
+    const Tensor* tensor = snapshot_.tensor(node);
+    const bool is_view = tensor != nullptr && tensor->storage == buffer;
+    views.tensors += uint64_t{is_view};
+    if (!is_held) continue;
+    const bool is_sized = is_view && tensor->rank != kNone && tensor->element_bytes != 0;
+    const uint64_t whole = snapshot_.buffer(buffer)->bytes;
+    views.bytes_in_use += is_sized ? std::min(whole, snapshot_.element_bytes(*tensor)) : whole;
+  }
+  return views;
+}
+
+bool RetentionGraph::is_mostly_unused(NodeId buffer) const {
+  constexpr uint64_t kSmallShare = 4;
+  const Buffer* record = snapshot_.buffer(buffer);
+  return record != nullptr && views_of(buffer).bytes_in_use <= record->bytes / kSmallShare;
+}
+
+}  // namespace unpin

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "analysis/retention/edge_classes.h"
+#include "analysis/retention/ownership.h"
+#include "base/progress.h"
+
+namespace unpin {
+
+/// A region with a cut applied: what then lives, and by which way.
+struct Simulation {
+  Simulation(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds)
+      : region(region),
+        liveness(replay(snapshot, region, std::move(holds))),
+        tree(snapshot, region, liveness) {}
+
+  const Region& region;
+  Liveness liveness;
+  HolderTree tree;
+};
+
+/// What a cut frees.
+struct Outcome {
+  std::vector<NodeId> still_held;        // behind the cut, but kept by others
+  std::vector<NodeId> at_once;           // buffers, by reference counting
+  std::vector<NodeId> after_collection;  // those that then still wait for gc.collect()
+};
+
+/// The part of a snapshot that matters (what leads to a buffer, what is dead, and what a query
+/// asks about) with its edges named. Every report starts from one.
+class RetentionGraph {
+ public:
+  RetentionGraph(const Snapshot& snapshot, Progress& progress, std::span<const NodeId> also = {});
+  RetentionGraph(const RetentionGraph&) = delete;
+  RetentionGraph& operator=(const RetentionGraph&) = delete;
+
+  const Snapshot& snapshot() const { return snapshot_; }
+  Progress& progress() const { return progress_; }
+  const Ownership& ownership() const { return ownership_; }
+  const Simulation& as_captured() const { return simulation_; }
+  const EdgeClasses& classes() const { return classes_; }
+  Life life(NodeId node) const { return simulation_.liveness.life[region_.index_of(node)]; }
+  const SourceFacts& source_facts(EdgeClassId id);
+  /// The class of a container's entries, even if they are all immortal and so in no region.
+  std::pair<EdgeClass, SourceFacts> entries_of(NodeId container);
+
+  /// `targets` must lie within the whole.
+  Region region_of(std::span<const NodeId> targets);
+  Liveness liveness_after(const Region& region, std::span<const EdgeClassId> cut) const;
+  Simulation simulate_cut(const Region& region, std::span<const EdgeClassId> cut) const;
+  Outcome outcome_of(std::span<const EdgeClassId> cut);
+
+  /// The tensors over a buffer, and how much of it those that anyone holds can reach.
+  struct Views {
+    uint64_t tensors = 0;
+    uint64_t bytes_in_use = 0;
+  };
+  Views views_of(NodeId buffer) const;
+
+  /// Whether the tensors that anyone holds cover only a small part of this buffer.
+  bool is_mostly_unused(NodeId buffer) const;
+
+ private:
+  std::vector<NodeId> buffers_behind(std::span<const EdgeClassId> cut) const;
+
+  const Snapshot& snapshot_;
+  Progress& progress_;
+  Ownership ownership_;
+  SourceIndex sources_;
+  Region region_;
+  Simulation simulation_;
+  EdgeClasses classes_;
+  Buckets links_by_class_;
+  std::map<EdgeClassId, SourceFacts> source_facts_;
+};
+
+/// Whether a node that was `before` no longer leaks. A dead one must go without the collector's
+/// help.
+constexpr bool is_released(Life before, Life after) {
+  return after == Life::Freed || (after == Life::Collectable && before == Life::Reachable);
+}
+
+}  // namespace unpin

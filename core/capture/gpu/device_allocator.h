@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+
+#include "capture/target/memory.h"
+#include "snapshot/gpu_state.h"
+
+namespace unpin::device {
+
+struct Segment {
+  PoolSegment whole;
+  std::vector<PoolBlock> blocks;
+};
+
+/// Whether `address` could be the `DeviceCachingAllocator` of one device.
+bool is_device_allocator(Memory& memory, Address address);
+
+/// Whether a thread holds its lock, and so may be halfway through a change.
+bool is_locked(Memory& memory, Address allocator);
+
+/// Every segment of one device. Nothing unless they add up to the allocator's own counters.
+std::optional<std::vector<Segment>> read_segments(Memory& memory, Address allocator,
+                                                  uint32_t device);
+
+}  // namespace unpin::device

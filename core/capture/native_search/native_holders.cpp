@@ -1,0 +1,191 @@
+#include "capture/native_search/native_holders.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "capture/native_search/python_blocks.h"
+
+namespace unpin::ledger {
+namespace {
+
+using platform::kWord;
+
+constexpr size_t kLongestName = 60;
+
+/// Classes whose count of owners follows the vtable.
+bool counts_itself(const native::ClassInfo& type) {
+  return type.is_a("N3c1020intrusive_ptr_targetE") || type.is_a("N3tsl4core10RefCountedE");
+}
+
+}  // namespace
+
+NativeHolders::NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search,
+                             const Column<NodeId, uint8_t>& rooted)
+    : walker_(bench.walker),
+      rtti_(bench.rtti),
+      heap_(heap),
+      search_(search),
+      rooted_(rooted),
+      holders_(search.places.size()) {}
+
+void NativeHolders::add(const Hit& hit) {
+  link(holder_of(hit.place, hit.pointer), hit.target, hit.place);
+}
+
+void NativeHolders::finish() && {
+  while (!shared_.empty()) {
+    const Shared shared = shared_.back();
+    shared_.pop_back();
+    add_other_owners(shared);
+  }
+  walker_.builder().insert_edges(std::move(edges_));
+}
+
+NodeId NativeHolders::add_node(const std::string& name, Address address, uint32_t owners) {
+  const auto [entry, is_new] = classes_.try_emplace(name);
+  if (is_new) {
+    entry->second =
+        walker_.types().add_native(shorten(printable(name), 2 * kLongestName), Shape::Native, {});
+  }
+  return walker_.builder().add_node(address, entry->second, owners);
+}
+
+void NativeHolders::link(Holder holder, NodeId target, uint32_t place) {
+  // A stack slot is nobody's entry: it goes when its function returns.
+  const bool is_stack = search_.seeds[search_.places[place].seed].source == Source::Stack &&
+                        walker_.draft().owners[holder.node] == 0;
+  edges_.push_back({holder.node, target,
+                    walker_.builder().label(
+                        is_stack ? LabelKind::Fixed : LabelKind::Native, is_stack ? "<slot>" : "",
+                        Flags(LabelFlag::Inferred).set(LabelFlag::Hidden, !holder.is_visible))});
+}
+
+std::string NativeHolders::name_of_variable(uint64_t library, Address pointer) {
+  const Library& own = heap_.libraries()[library];
+  const std::string symbol =
+      variables_.try_emplace(library, walker_.memory(), own.range.start).first->second.at(pointer);
+  if (symbol.empty()) return std::string(file_name(own.path));
+  return fmt::format(
+      "{} in {}",
+      shorten(printable(symbol.starts_with("_Z") ? native::demangle(symbol) : symbol),
+              kLongestName),
+      file_name(own.path));
+}
+
+NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address pointer) {
+  if (seed.owner != NodeId::None) {
+    const python::Type& type = walker_.types()[walker_.draft().class_of[seed.owner]];
+    const auto [entry, is_new] = visible_classes_.try_emplace(type.id);
+    if (is_new) entry->second = shows_native_references(walker_, type);
+    const Shape shape = walker_.draft().shape(seed.owner);
+    return {seed.owner, entry->second && (shape == Shape::Object || shape == Shape::Graph)};
+  }
+  std::string name = seed.source == Source::Stack ? "native stack" : "native memory";
+  if (seed.source == Source::Library) name = name_of_variable(seed.name, pointer);
+  const auto [entry, is_new] = roots_.try_emplace({name, seed.name});
+  if (is_new) entry->second = add_node(name, pointer, 0);
+  return {entry->second};
+}
+
+bool NativeHolders::is_rooted(uint32_t place) const {
+  const NodeId owner = search_.seeds[search_.places[place].seed].owner;
+  return owner == NodeId::None || rooted_[owner] != 0;
+}
+
+/// A dead object's stale pointer can lead into live structures, which must not be called dead. Its
+/// own block is another matter: binding libraries keep a table of those.
+bool NativeHolders::is_contested(uint32_t index) const {
+  const Place& place = search_.places[index];
+  if (is_rooted(index) || search_.places[place.parent].parent == kNone) return false;
+  for (uint32_t other = place.last_other; other != kNone; other = search_.others[other].previous) {
+    const uint32_t from = search_.others[other].from;
+    if (is_rooted(from) && search_.seeds[search_.places[from].seed].source != Source::Borrower)
+      return true;
+  }
+  return false;
+}
+
+NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer) {
+  const Place& place = search_.places[index];
+  Memory& memory = walker_.memory();
+  const native::ClassInfo* type = rtti_.class_of(place.start);
+  std::string name = type == nullptr ? "" : type->name();
+  uint32_t counted_at = index;
+  uint32_t owners = 1;
+  if (type != nullptr && type->is_control_block()) {
+    name = native::first_template_argument(name);
+    owners = rtti_.shared_count(place.start);
+  } else if (type != nullptr && counts_itself(*type)) {
+    owners = memory.get<uint32_t>(place.start + kWord);
+  } else if (const Address control = memory.pointer(place.pointer + kWord);
+             rtti_.shared_count(control) != 0 && heap_.chunk_at(control) != kNone &&
+             memory.pointer(place.pointer) == place.start) {
+    owners = rtti_.shared_count(control);
+    counted_at = search_.place_of_chunk[heap_.chunk_at(control)];
+  } else if (is_contested(index)) {
+    owners = 2;
+    counted_at = kNone;
+  }
+  if (name.starts_with("std::")) name.clear();
+  if (name.size() > kLongestName && name.ends_with('>'))
+    name = name.substr(0, name.find('<')) + "<…>";
+  if (name.empty() && owners <= 1) return outer;
+
+  const Holder holder{
+      add_node(name.empty() ? "shared C++ object" : name, place.start, std::max(owners, 1U)),
+      outer.is_visible};
+  walker_.draft().flags[holder.node].set(NodeFlag::Tracked, holder.is_visible);
+  link(outer, holder.node, index);
+  if (owners > 1 && counted_at < search_.places.size())
+    shared_.push_back({holder.node, counted_at, 1});
+  return holder;
+}
+
+NativeHolders::Holder NativeHolders::holder_of(uint32_t place, Address pointer) {
+  std::vector<uint32_t> way;
+  while (holders_[place].node == NodeId::None && search_.places[place].parent != kNone) {
+    way.push_back(place);
+    pointer = search_.places[place].pointer;
+    place = search_.places[place].parent;
+  }
+  Holder holder = holders_[place];
+  if (holder.node == NodeId::None)
+    holder = holder_at_seed(search_.seeds[search_.places[place].seed], pointer);
+  for (; !way.empty(); way.pop_back())
+    holder = holders_[way.back()] = holder_within(way.back(), holder);
+  return holder;
+}
+
+bool NativeHolders::is_below(uint32_t place, uint32_t ancestor) const {
+  // A place comes after its parent.
+  while (place != kNone && place > ancestor) place = search_.places[place].parent;
+  return place == ancestor;
+}
+
+void NativeHolders::add_other_owners(Shared shared) {
+  std::vector<OtherPointer> candidates;
+  for (uint32_t other = search_.places[shared.place].last_other; other != kNone;
+       other = search_.others[other].previous)
+    candidates.push_back(search_.others[other]);
+  // The owner that is known may point at it twice: a shared_ptr at the object and at its count,
+  // and a pybind11 instance through its value and its holder.
+  const Place& own = search_.places[shared.place];
+  const bool points_twice = walker_.memory().pointer(own.pointer) != own.start ||
+                            search_.places[own.parent].parent == kNone;
+  if (const auto twice = std::ranges::find(candidates, own.parent, &OtherPointer::from);
+      points_twice && twice != candidates.end())
+    candidates.erase(twice);
+  std::ranges::sort(candidates, {}, [&](const OtherPointer& other) {
+    return std::tuple(search_.seeds[search_.places[other.from].seed].source, other.from,
+                      other.pointer);
+  });
+  for (const auto& [place, previous, pointer] : candidates) {
+    if (shared.owners_found == walker_.draft().owners[shared.node]) return;
+    // A pointer back from its own parts is no owner.
+    if (is_below(place, shared.place) || holders_[place].node == shared.node) continue;
+    link(holder_of(place, pointer), shared.node, place);
+    ++shared.owners_found;
+  }
+}
+
+}  // namespace unpin::ledger

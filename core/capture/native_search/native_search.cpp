@@ -1,0 +1,211 @@
+#include "capture/native_search/native_search.h"
+
+#include <map>
+
+#include "base/parallel.h"
+#include "capture/native_search/lookalikes.h"
+#include "capture/native_search/native_holders.h"
+#include "capture/native_search/unreached_objects.h"
+#include "capture/python/borrowed.h"
+#include "snapshot/reach.h"
+
+namespace unpin::ledger {
+namespace {
+
+using Wanted = absl::flat_hash_map<Address, NodeId>;
+
+/// For each node, the owners that it states and no edge accounts for.
+Column<NodeId, uint32_t> unexplained_owners(const Snapshot& draft,
+                                            Column<NodeId, uint32_t> edges_in) {
+  for (const NodeId node : draft.nodes())
+    edges_in[node] = draft.owners[node] - std::min(draft.owners[node], edges_in[node]);
+  return edges_in;
+}
+
+Wanted addresses_to_find(python::Walker& walker, const HeapMap& heap,
+                         Column<NodeId, uint32_t>& missing) {
+  Snapshot& draft = walker.draft();
+  Wanted wanted;
+  for (const NodeId node : draft.nodes()) {
+    if (missing[node] == 0) continue;
+    // An object in a library's own data, such as None, is never freed.
+    draft.flags[node].set(NodeFlag::Root, heap.library_at(draft.address[node]) != nullptr);
+    if (draft.has(node, NodeFlag::Root)) {
+      missing[node] = 0;
+    } else {
+      wanted.emplace(draft.address[node], node);
+      // C code often keeps a string for the sake of its characters, and points only at those.
+      if (draft.shape(node) == Shape::Text)
+        wanted.emplace(
+            walker.values().body(draft.address[node]) + walker.layout().string.ascii_data, node);
+      if (draft.shape(node) == Shape::Bytes)
+        wanted.emplace(walker.values().body(draft.address[node]) + python::abi::kBytesData, node);
+    }
+  }
+  for (const auto& [address, node] : walker.aliases()) {
+    if (missing[node] != 0) wanted.emplace(address, node);
+  }
+  return wanted;
+}
+
+/// The words of a seed include those that its owner's reader has already made edges of.
+bool is_already_an_edge(const Snapshot& draft, const PointerSearch& search, const Hit& hit) {
+  const Place& place = search.places[hit.place];
+  const Seed& seed = search.seeds[place.seed];
+  if (seed.owner == NodeId::None) return false;
+  if (seed.owner == hit.target) return true;
+  if (seed.source != Source::Borrower && place.parent != kNone) return false;
+  for (const EdgeId edge : draft.edges(seed.owner)) {
+    if (draft.target[edge] == hit.target) return true;
+  }
+  return false;
+}
+
+Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
+  return reached_from(draft, Strength::WhileKeyLives,
+                      [&](NodeId node) { return draft.has(node, NodeFlag::Root); });
+}
+
+/// Puts the likeliest owners first. A runtime's objects are made at every step, in blocks that old
+/// pointers still name, so a thread that is at work on several is believed before loose pointers,
+/// and a dead object after the libraries.
+void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
+               PointerSearch& search) {
+  enum class Rank : uint8_t { Lender, InVector, AtWork, Usual, Doubtful };  // within a source
+  constexpr uint32_t kAtWork = 4;
+  const auto is_short_lived = [&](const Hit& hit) {
+    const Shape shape = draft.shape(hit.target);
+    return shape == Shape::Tensor || shape == Shape::Storage || shape == Shape::Backward;
+  };
+  absl::flat_hash_map<uint32_t, uint32_t> in_reach;
+  for (const Hit& hit : search.hits)
+    in_reach[search.places[hit.place].seed] += uint32_t{is_short_lived(hit)};
+  const auto rank_of = [&](const Hit& hit) {
+    const uint32_t index = search.places[hit.place].seed;
+    const Seed& seed = search.seeds[index];
+    if (!is_short_lived(hit)) return std::pair(seed.source, Rank::Usual);
+    if (seed.source == Source::Stack && in_reach[index] >= kAtWork)
+      return std::pair(Source::Object, Rank::AtWork);
+    if (seed.source != Source::Object) return std::pair(seed.source, Rank::Usual);
+    // A buffer that borrows its memory is known to keep the lender, and so is a DLPack capsule.
+    const bool is_borrower = draft.shape(seed.owner) == Shape::Storage ||
+                             draft.strings[draft.type(seed.owner).name] == "PyCapsule";
+    if (is_borrower && draft.shape(hit.target) == Shape::Tensor)
+      return std::pair(Source::Object, Rank::Lender);
+    if (search.places[hit.place].is_vector) return std::pair(Source::Object, Rank::InVector);
+    return rooted[seed.owner] != 0 ? std::pair(Source::Object, Rank::Usual)
+                                   : std::pair(Source::Library, Rank::Doubtful);
+  };
+  std::map<std::pair<Source, Rank>, std::vector<Hit>> by_rank;
+  for (const Hit& hit : search.hits) by_rank[rank_of(hit)].push_back(hit);
+  search.hits.clear();
+  for (const auto& [rank, hits] : by_rank) std::ranges::copy(hits, std::back_inserter(search.hits));
+}
+
+/// Takes back what stack slots, native or Python's, seem to explain of objects like the lost ones.
+/// True if that weakened an edge.
+bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted& wanted,
+                          Column<NodeId, uint32_t>& missing) {
+  const Snapshot& draft = walker.draft();
+  absl::flat_hash_set<NodeId> seen;
+  for (const Hit& hit : search.hits) {
+    if (!is_already_an_edge(draft, search, hit)) seen.insert(hit.target);
+  }
+  Lookalikes lookalikes(draft);
+  for (const auto& [address, node] : wanted) {
+    if (seen.insert(node).second) lookalikes.add_lost(node);
+  }
+  std::erase_if(search.hits, [&](const Hit& hit) {
+    return search.seeds[search.places[hit.place].seed].source == Source::Stack &&
+           lookalikes.resembles_the_lost(hit.target);
+  });
+  bool weakened = false;
+  if (!lookalikes.has_lost()) return weakened;
+  for (const NodeId node : draft.nodes()) {
+    if (draft.shape(node) != Shape::Frame) continue;
+    for (const EdgeId edge : draft.edges(node)) {
+      const NodeId target = draft.target[edge];
+      if (!draft.label(edge).flags.has(LabelFlag::Inferred) || !draft.holds(edge) ||
+          draft.owners[target] != 1 || !lookalikes.resembles_the_lost(target))
+        continue;
+      walker.builder().weaken(edge);
+      ++missing[target];
+      wanted.emplace(draft.address[target], target);
+      weakened = true;
+    }
+  }
+  return weakened;
+}
+
+/// Why finding no pointer to an object does not show that there is none.
+std::optional<std::string_view> doubt_about(const Moment& moment, const HeapMap& heap) {
+  if (moment.has_gaps) return "Some of the process is missing";
+  if (moment.is_in_a_collection) return "The collector was at work";
+  if (moment.threads.empty()) return "The threads' registers could not be read";
+  if (!heap.is_complete()) return "Some native memory was too large to search";
+  return std::nullopt;
+}
+
+}  // namespace
+
+void balance(Workbench& bench, std::span<const SoughtClass> sought,
+             std::vector<AddressRange> frame_chunks, const Moment& moment,
+             const std::function<void()>& meanwhile, Progress& progress) {
+  python::Walker& walker = bench.walker;
+  Snapshot& draft = walker.draft();
+  std::vector<AddressRange> ignored = std::move(frame_chunks);
+  for (const Buffer& buffer : draft.buffers)
+    ignored.push_back({buffer.data, buffer.data + buffer.bytes});
+  for (const auto& [lent, lender] : bench.loans)
+    ignored.push_back({lent.data, lent.data + lent.bytes});
+  const HeapMap heap(walker.memory(), walker.layout(), std::move(ignored), progress);
+  add_unreached_objects(bench, heap, sought, moment.is_in_a_collection || moment.has_gaps,
+                        progress);
+  walker.read_all(progress);
+  if (walker.memory().failure()) return;
+
+  Column<NodeId, uint32_t> missing =
+      unexplained_owners(draft, python::weaken_borrowed_pointers(walker.builder()));
+  Wanted wanted = addresses_to_find(walker, heap, missing);
+  NonOwners non_owners(walker, heap);
+  PointerSearch search;
+  Column<NodeId, uint8_t> rooted;
+  side_by_side(
+      progress,
+      [&] {
+        rooted = reached_from_roots(draft);
+        meanwhile();
+      },
+      [&](Progress& own) { search.run(walker, heap, non_owners, moment.threads, wanted, own); },
+      "searching native memory", walker.memory().is_copied() ? thread_count() : 1);
+  const std::optional<std::string_view> doubt = doubt_about(moment, heap);
+  if (!doubt && discount_stale_slots(walker, search, wanted, missing))
+    rooted = reached_from_roots(draft);
+  rank_hits(draft, rooted, search);
+  NativeHolders holders(bench, heap, search, rooted);
+  for (const Hit& hit : search.hits) {
+    if (missing[hit.target] == 0 || is_already_an_edge(draft, search, hit)) continue;
+    --missing[hit.target];
+    holders.add(hit);
+  }
+  std::move(holders).finish();
+
+  if (doubt) {
+    walker.warn(std::string(*doubt) + ", so leaked reference counts are not reported.");
+    return;
+  }
+  // Even a bare interpreter has hundreds of blocks from malloc.
+  constexpr size_t kFewestChunks = 64;
+  if (heap.chunks().size() < kFewestChunks) {
+    walker.warn(
+        "The process does not use glibc's malloc, so native holders have no names, and leaked "
+        "reference counts may be missed.");
+  }
+  for (const auto& [address, node] : wanted) {
+    // Under an unknown allocator, what looks like an object may be the remains of one.
+    const bool is_allocated = heap.chunk_at(address) != kNone || heap.pooled_at(address);
+    draft.flags[node].set(NodeFlag::Lost, missing[node] != 0 && is_allocated);
+  }
+}
+
+}  // namespace unpin::ledger

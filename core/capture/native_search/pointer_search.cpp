@@ -1,0 +1,321 @@
+#include "capture/native_search/pointer_search.h"
+
+#include <array>
+#include <deque>
+
+#include "capture/native_search/python_blocks.h"
+
+namespace unpin::ledger {
+namespace {
+
+using platform::kPageSize;
+using platform::kWord;
+using python::Lead;
+
+constexpr uint32_t kSkipped = kNone - 1;
+// How far objects and libraries get before stacks, where stale pointers are common, join in.
+constexpr size_t kHeadStart = 7;
+
+bool could_be_pointer(uint64_t word) {
+  constexpr uint64_t kLowest = 16 * kPageSize;
+  return word - kLowest < (uint64_t{1} << platform::kAddressBits) - kLowest;
+}
+
+/// A pointer into a block, waiting to be followed.
+struct Step {
+  Block block{};
+  Address pointer{};
+  uint32_t from = kNone;
+  uint32_t chunk = kNone;
+  bool is_to_start = false;
+};
+
+/// A word that could be a pointer, and where it is.
+struct Met {
+  Address value;
+  Address pointer;
+  uint32_t from;
+};
+
+class Searcher {
+ public:
+  Searcher(PointerSearch& result, python::Walker& walker, const HeapMap& heap,
+           NonOwners& non_owners, const absl::flat_hash_map<Address, NodeId>& wanted,
+           Progress& progress)
+      : result_(result),
+        walker_(walker),
+        memory_(walker.memory()),
+        heap_(heap),
+        wanted_(wanted),
+        progress_(progress),
+        non_owners_(non_owners) {
+    for (const auto& [address, node] : wanted) wanted_pages_.set(address, &wanted_);
+    fill_in_huge_pages(result.place_of_chunk, heap.chunks().size(), kNone);
+    reserve_in_huge_pages(result.places, 2 * heap.chunks().size() + walker.leads().size());
+    reserve_in_huge_pages(result.others, 4 * heap.chunks().size());
+    const Snapshot& draft = walker.draft();
+    for (const NodeId node : draft.nodes()) {
+      if (walker.types()[draft.class_of[node]].unknown_from != 0) partly_unknown_.push_back(node);
+    }
+    for (const Buffer& buffer : walker.draft().buffers) {
+      if (const uint32_t chunk = heap.chunk_at(buffer.data); chunk != kNone)
+        result.place_of_chunk[chunk] = kSkipped;
+    }
+  }
+
+  void run(std::span<const Registers> threads) {
+    for (size_t index = 0; index < heap_.libraries().size(); ++index)
+      start({.source = Source::Library, .name = index}, heap_.libraries()[index].data);
+    start_from_objects(Lead::Trust::Owns, Source::Object);
+    drain(kHeadStart);
+
+    std::vector<AddressRange> other = heap_.other();
+    std::vector<std::vector<AddressRange>> stacks;
+    stacks.reserve(threads.size());
+    for (const Registers& thread : threads) stacks.push_back(take_stack(thread, other));
+    start({.source = Source::OtherMemory}, other);
+    for (size_t index = 0; index < threads.size(); ++index) {
+      start({.source = Source::Stack, .name = threads[index].thread}, stacks[index]);
+      follow_all_met();
+      const uint32_t registers = add_place({}, Address::Null, kNone);
+      for (const Address value : threads[index].values) follow(value, Address::Null, registers);
+    }
+    drain();
+    start_from_objects(Lead::Trust::MayBorrow, Source::Borrower);
+    drain();
+    // What was passed over only chose the holders; it must not make a count look leaked.
+    while (!passed_over_.empty()) {
+      start({.source = Source::Borrower}, std::exchange(passed_over_, {}));
+      drain();
+    }
+  }
+
+ private:
+  /// Moves the live part of a thread's stack out of `other`, and drops the dead part.
+  std::vector<AddressRange> take_stack(const Registers& thread, std::vector<AddressRange>& other) {
+    const Address top =
+        thread.stack_pointer - platform::kRedZone - raw(thread.stack_pointer) % kWord;
+    const auto mapping = std::ranges::find_if(
+        memory_.mappings(), [&](const Mapping& each) { return each.range.contains(top); });
+    std::vector<AddressRange> live;
+    const auto own = std::ranges::find_if(other, [&](AddressRange r) { return r.contains(top); });
+    if (mapping == memory_.mappings().end() || own == other.end()) return live;
+    live.push_back({top, std::min(own->end, mapping->range.end)});
+    for (AddressRange& range : other) {
+      if (range.end > mapping->range.start && range.start < live.back().end)
+        range.start = std::min(range.end, live.back().end);
+    }
+    return live;
+  }
+
+  void start(Seed seed, std::span<const AddressRange> ranges) {
+    result_.seeds.push_back(seed);
+    for (const AddressRange& words : ranges)
+      scan(add_place(words.start, Address::Null, kNone), words);
+  }
+
+  void start_from_objects(Lead::Trust trust, Source source) {
+    for (const Lead& lead : walker_.leads()) {
+      if (lead.trust == trust) start({source, lead.owner}, std::span(&lead.words, 1));
+    }
+    const Snapshot& draft = walker_.draft();
+    for (const NodeId node : partly_unknown_) {
+      const python::Type& type = walker_.types()[draft.class_of[node]];
+      if (non_owners_.only_refers(node) != (source == Source::Borrower)) continue;
+      constexpr uint64_t kMostItems = uint64_t{1} << 24U;
+      const Address object = walker_.values().body(draft.address[node]);
+      const uint64_t items =
+          type.has(python::abi::kTypeFlag) ? 0 : memory_.word(object + python::abi::kSize);
+      const AddressRange words{
+          object + type.unknown_from,
+          object + type.basic_size + (items < kMostItems ? items * type.item_size : 0)};
+      start({source, node}, std::span(&words, 1));
+    }
+  }
+
+  uint32_t add_place(Address start, Address pointer, uint32_t parent) {
+    const auto seed = parent == kNone ? static_cast<uint32_t>(result_.seeds.size() - 1)
+                                      : result_.places[parent].seed;
+    const auto place = static_cast<uint32_t>(result_.places.size());
+    if (place % 4096 == 0) progress_.at("searching native memory");
+    result_.places.push_back({start, pointer, parent, seed});
+    return place;
+  }
+
+  void drain(size_t distance = SIZE_MAX) {
+    follow_all_met();
+    for (; distance != 0 && !pending_.empty(); --distance, pending_.pop_front()) {
+      const std::vector<Step> steps = std::exchange(pending_.front(), {});
+      for (size_t index = 0; index < steps.size(); ++index) {
+        constexpr size_t kAhead = 8;
+        if (index + kAhead < steps.size()) prefetch(steps[index + kAhead]);
+        enter(steps[index]);
+      }
+      follow_all_met();
+    }
+  }
+
+  void prefetch(const Step& step) const {
+    constexpr uint64_t kLine = 64;
+    if (step.chunk != kNone) __builtin_prefetch(&result_.place_of_chunk[step.chunk]);
+    memory_.prefetch(step.block.start);
+    memory_.prefetch(step.block.start + std::min(kLine, step.block.size - kWord));
+    memory_.prefetch(step.pointer);
+  }
+
+  /// A large block of numbers, such as a tensor of a library that is not known. Zeros prove
+  /// nothing.
+  bool is_plain_data(AddressRange words) {
+    constexpr uint64_t kLarge = uint64_t{1} << 20U, kSamples = 64,
+                       kMostScanned = uint64_t{256} << 20U;
+    if (words.size() < kLarge) return false;
+    uint64_t filled = 0;
+    for (uint64_t index = 0; index < kSamples; ++index) {
+      const View sample =
+          memory_.view(words.start + words.size() / kSamples / kWord * kWord * index, kPageSize);
+      for (uint64_t offset = 0; offset < sample.size(); offset += kWord) {
+        const Address value = sample.pointer(offset);
+        if (could_be_pointer(raw(value)) && memory_.is_mapped(value, 1)) return false;
+        filled += uint64_t{value != Address::Null};
+      }
+    }
+    return filled > kSamples * kPageSize / kWord / 2 || words.size() > kMostScanned;
+  }
+
+  void scan(uint32_t place, AddressRange words) {
+    const View bytes = memory_.view(words.start, words.size());
+    for (uint64_t offset = 0; offset + kWord <= bytes.size(); offset += kWord) {
+      met_[met_count_] = {bytes.pointer(offset), words.start + offset, place};
+      met_count_ += size_t{could_be_pointer(bytes.word(offset))};
+      if (met_count_ == met_.size()) follow_all_met();
+    }
+  }
+
+  /// Each pointer takes several lookups in a row, so many are looked up abreast.
+  void follow_all_met() {
+    const std::span batch(met_.data(), std::exchange(met_count_, 0));
+    for (const Met& each : batch) heap_.prefetch(each.value);
+    for (const Met& each : batch) {
+      const uint32_t chunk = heap_.chunk_before(each.value);
+      if (chunk == kNone) continue;
+      __builtin_prefetch(&heap_.chunks()[chunk]);
+      __builtin_prefetch(&result_.place_of_chunk[chunk]);
+    }
+    for (const auto& [value, pointer, from] : batch) follow(value, pointer, from);
+  }
+
+  void follow(Address value, Address pointer, uint32_t from) {
+    if (wanted_pages_.find(value) != nullptr) {
+      if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) {
+        if (!non_owners_.includes(wanted->second, pointer))
+          result_.hits.push_back({from, wanted->second, pointer});
+        return;
+      }
+    }
+    Step step{.pointer = pointer, .from = from, .chunk = heap_.chunk_at(value)};
+    if (step.chunk != kNone) {
+      step.block = heap_.chunks()[step.chunk];
+    } else if (const auto block =
+                   walker_.is_accounted_for(value) ? std::nullopt : heap_.pooled_at(value)) {
+      step.block = *block;
+    } else {
+      return;
+    }
+    step.is_to_start = value == step.block.start;
+    if (is_settled(step)) return;
+    const size_t due = cost_of(value, step);
+    if (pending_.size() <= due) pending_.resize(due + 1);
+    pending_[due].push_back(step);
+  }
+
+  /// Tables and padding are full of dangling pointers. Those that land in the middle of a block
+  /// give themselves away, and a library's own tables lead everywhere.
+  size_t cost_of(Address value, const Step& step) const {
+    constexpr uint64_t kLongestHeader = 3 * kWord;
+    constexpr size_t kInterior = 8, kWithinLibrary = 3;
+    const Place& from = result_.places[step.from];
+    const bool is_library =
+        result_.seeds[from.seed].source == Source::Library && from.parent != kNone;
+    const uint64_t offset = raw(value) - raw(step.block.start);
+    const bool is_start =
+        offset <= kLongestHeader && offset % kWord == 0 && 2 * offset < step.block.size;
+    return (is_library ? kWithinLibrary : 1) + (is_start ? 0 : kInterior);
+  }
+
+  uint32_t& place_of(const Step& step) {
+    return step.chunk != kNone
+               ? result_.place_of_chunk[step.chunk]
+               : place_of_pooled_.try_emplace(step.block.start, kNone).first->second;
+  }
+
+  /// Notes one more pointer to a block that has its place already.
+  bool is_settled(const Step& step) {
+    const uint32_t place = place_of(step);
+    if (place == kNone || place == kSkipped) return place == kSkipped;
+    uint32_t& last = result_.places[place].last_other;
+    if (step.is_to_start) {
+      result_.others.push_back({step.from, last, step.pointer});
+      last = static_cast<uint32_t>(result_.others.size() - 1);
+    }
+    return true;
+  }
+
+  void enter(const Step& step) {
+    if (is_settled(step)) return;
+    if (is_accounted_for(walker_, step.block)) {
+      place_of(step) = kSkipped;
+      return;
+    }
+    // An object with no owner left may be in the middle of releasing what it holds.
+    const bool is_from_stack =
+        result_.seeds[result_.places[step.from].seed].source == Source::Stack;
+    if (!is_from_stack && (step.chunk == kNone || may_hold_python_object(heap_, step.block)) &&
+        is_on_a_free_list(walker_, step.block))
+      return;
+    const uint32_t place = place_of(step) = add_place(step.block.start, step.pointer, step.from);
+    const AddressRange whole{step.block.start, step.block.start + step.block.size};
+    const std::optional<AddressRange> elements = elements_in(whole, step.pointer);
+    result_.places[place].is_vector = elements.has_value();
+    const AddressRange words = elements.value_or(whole);
+    if (is_plain_data(words)) return;
+    scan(place, words);
+    if (words.end + kWord < whole.end) passed_over_.push_back({words.end, whole.end});
+  }
+
+  /// Past the end of a std::vector are the elements that it once had.
+  std::optional<AddressRange> elements_in(AddressRange whole, Address pointer) {
+    const View vector = memory_.view(pointer, 3 * kWord);
+    const Address last = vector.pointer(kWord), end = vector.pointer(2 * kWord);
+    const bool is_vector = vector.pointer(0) == whole.start && whole.start <= last && last <= end &&
+                           end <= whole.end && whole.end < end + 4 * kWord;
+    if (!is_vector) return std::nullopt;
+    // An iterator of a std::deque has that shape too, and then the place in its map of the block.
+    const bool is_deque = memory_.pointer(memory_.pointer(pointer + 3 * kWord)) == whole.start;
+    return is_deque ? std::nullopt : std::optional(AddressRange{whole.start, last});
+  }
+
+  PointerSearch& result_;
+  python::Walker& walker_;
+  Memory& memory_;
+  const HeapMap& heap_;
+  const absl::flat_hash_map<Address, NodeId>& wanted_;
+  Progress& progress_;
+  NonOwners& non_owners_;
+  PageTable<const void> wanted_pages_;
+  absl::flat_hash_map<Address, uint32_t> place_of_pooled_;
+  std::array<Met, 64> met_{};
+  size_t met_count_ = 0;
+  std::vector<NodeId> partly_unknown_;
+  std::vector<AddressRange> passed_over_;
+  std::deque<std::vector<Step>> pending_;  // by how much further they are than the place at hand
+};
+
+}  // namespace
+
+void PointerSearch::run(python::Walker& walker, const HeapMap& heap, NonOwners& non_owners,
+                        std::span<const Registers> threads,
+                        const absl::flat_hash_map<Address, NodeId>& wanted, Progress& progress) {
+  Searcher(*this, walker, heap, non_owners, wanted, progress).run(threads);
+}
+
+}  // namespace unpin::ledger

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "capture/malloc/heap_map.h"
+#include "capture/native_search/non_owners.h"
+#include "capture/python/walker.h"
+
+namespace unpin::ledger {
+
+/// Where a search starts. An earlier one is the better explanation of a count.
+enum class Source : uint8_t { Object, Library, OtherMemory, Stack, Borrower };
+
+struct Seed {
+  Source source;
+  NodeId owner = NodeId::None;  // of an Object or a Borrower
+  uint64_t name = 0;            // the index of a Library; the thread of a Stack
+};
+
+/// A run of words that the search read. It belongs to the nearest seed.
+struct Place {
+  Address start;
+  Address pointer;  // where the pointer to it is; null for the words of a seed
+  uint32_t parent;  // the place that has that pointer; kNone for the words of a seed
+  uint32_t seed;
+  bool is_vector = false;       // the elements of a std::vector, which are seldom stale
+  uint32_t last_other = kNone;  // into PointerSearch::others
+};
+
+/// A further pointer to the start of a place.
+struct OtherPointer {
+  uint32_t from;
+  uint32_t previous;
+  Address pointer;
+};
+
+struct Hit {
+  uint32_t place;
+  NodeId target;
+  Address pointer;
+};
+
+/// Looks for pointers to the wanted nodes in all native memory that can still be reached. One in a
+/// free or unreachable block, or below a stack pointer, does not count. It changes
+/// nothing, and reads no label, flag, detail or string of the snapshot.
+struct PointerSearch {
+  void run(python::Walker& walker, const HeapMap& heap, NonOwners& non_owners,
+           std::span<const Registers> threads, const absl::flat_hash_map<Address, NodeId>& wanted,
+           Progress& progress);
+
+  std::vector<Seed> seeds;
+  std::vector<Place> places;
+  std::vector<OtherPointer> others;
+  std::vector<Hit> hits;  // the nearest first
+  std::vector<uint32_t> place_of_chunk;
+};
+
+}  // namespace unpin::ledger

@@ -1,0 +1,92 @@
+#include "capture/native_search/python_blocks.h"
+
+namespace unpin::ledger {
+namespace {
+
+namespace abi = python::abi;
+
+// An object follows its collector's header and, before that, its managed dict.
+constexpr uint64_t kGrain = 16, kLongestPrefix = 32;
+
+/// What a block has room for, less the guards of PYTHONMALLOC=debug and -X dev.
+Block without_guards(Memory& memory, Block block) {
+  if (block.size <= 2 * kGrain || memory.word(block.start + platform::kWord) != abi::kObjectGuard)
+    return block;
+  return {block.start + kGrain,
+          std::min(block.size - kGrain, __builtin_bswap64(memory.word(block.start)))};
+}
+
+uint64_t prefix_of(const python::Type& type, const python::Layout& layout) {
+  return (type.has(abi::kGcFlag) ? layout.gc_header : 0) +
+         (type.has(abi::kManagedDictFlag | abi::kManagedWeakListFlag) ? kGrain : 0);
+}
+
+/// A dict's smallest table, with no owner: 8 slots, and from 3.11 string keys.
+bool is_spare_dict_table(Memory& memory, const python::Layout& layout, Block block) {
+  constexpr uint64_t kSmallestKeys = 0x010303, kKeysMask = 0xFFFFFF, kSmallestSize = 8;
+  const uint64_t count = memory.word(block.start),
+                 size = memory.word(block.start + platform::kWord);
+  const bool is_link = layout.has_linked_free_lists && memory.is_mapped(Address{count}, 1);
+  if (count != 0 && !is_link) return false;
+  constexpr uint64_t kTableBytes = 168;
+  return layout.has_typed_dict_keys ? (size & kKeysMask) == kSmallestKeys
+                                    : size == kSmallestSize && block.size >= kTableBytes &&
+                                          block.size < kTableBytes + 2 * kGrain;
+}
+
+}  // namespace
+
+bool is_accounted_for(const python::Walker& walker, Block block) {
+  return walker.is_accounted_for(
+      block.start, std::min(block.size / kGrain * kGrain, 2 * kGrain + kLongestPrefix));
+}
+
+Address python_object_in(python::Walker& walker, Block block) {
+  constexpr uint64_t kShortestString = 41, kSlack = 32;
+  block = without_guards(walker.memory(), block);
+  const python::Layout& layout = walker.layout();
+  const View bytes = walker.memory().view(block.start, std::min(block.size, 2 * kLongestPrefix));
+  for (uint64_t offset = 0; offset <= kLongestPrefix; offset += kGrain) {
+    const python::Type* type =
+        walker.types().known_at(bytes.pointer(offset + layout.longer_header + abi::kType));
+    if (type == nullptr || prefix_of(*type, layout) != offset || type->has(abi::kTypeFlag))
+      continue;
+    const bool is_string = type->has(abi::kStringFlag);
+    const uint64_t least =
+        offset + layout.longer_header + (is_string ? kShortestString : type->basic_size);
+    const bool is_fixed = !is_string && type->item_size == 0 && !type->has(abi::kInlineValuesFlag);
+    // mimalloc's sizes are up to a quarter apart.
+    const uint64_t slack = layout.is_free_threaded ? std::max(kSlack, least / 4) : kSlack;
+    if (least <= block.size && (!is_fixed || block.size <= least + slack))
+      return block.start + offset;
+  }
+  return Address::Null;
+}
+
+bool is_on_a_free_list(python::Walker& walker, Block block) {
+  if (is_spare_dict_table(walker.memory(), walker.layout(), block)) return true;
+  const Address object = python_object_in(walker, block);
+  return object != Address::Null && walker.counts().owners(object) == 0;
+}
+
+// A C type that has a tp_traverse, and neither a dict nor Cython's fields to account for it.
+bool shows_native_references(python::Walker& walker, const python::Type& type) {
+  if (type.shows_native_references) return true;
+  const python::Values& values = walker.values();
+  const Address of_class_statements = values.field(
+      values.lookup(walker.globals_of("_frozen_importlib"), "ModuleSpec"), abi::kTpTraverse);
+  Address layer = type.address;
+  for (int depth = 0; depth < 64 && values.field(layer, abi::kTpTraverse) == of_class_statements;
+       ++depth)
+    layer = values.field(layer, abi::kTpBase);
+  const Address members = values.field(layer, abi::kTpDict);
+  const auto has_member = [&](std::string_view name) {
+    return values.lookup(members, name) != Address::Null;
+  };
+  const uint64_t flags = values.word(layer, abi::kTpFlags);
+  return (flags & abi::kGcFlag) != 0 && (flags & abi::kManagedDictFlag) == 0 &&
+         values.word(layer, abi::kTpDictOffset) == 0 && !has_member("__reduce_cython__") &&
+         !has_member("__setstate__") && !has_member("__pyx_vtable__");
+}
+
+}  // namespace unpin::ledger

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <deque>
+#include <vector>
+
+#include "capture/python/values.h"
+#include "snapshot/builder.h"
+
+namespace unpin::python {
+
+/// Arguments, other locals, cells, then captured variables. Before 3.11 these are three tuples.
+class SlotNames {
+ public:
+  SlotNames() = default;
+  explicit SlotNames(Pointers locals, Pointers cells = {}, Pointers captured = {})
+      : parts_{locals, cells, captured} {}
+
+  uint64_t size() const { return parts_[0].size() + parts_[1].size() + parts_[2].size(); }
+  Address operator[](uint64_t slot) const;
+
+ private:
+  std::array<Pointers, 3> parts_;
+};
+
+struct Code {
+  Address address{};
+  ScopeId scope{};
+  SlotNames slot_names;
+  uint32_t argument_count = 0;
+  uint32_t first_captured = 0;
+  uint32_t first_own_cell = 0;  // before 3.11 an argument's cell has a second slot, from here on
+  bool has_frame = false;
+  bool is_qualified = false;
+
+  bool is_argument(uint32_t slot) const;
+};
+
+/// Every code object met so far. Each gets a Scope in the snapshot.
+class CodeTable {
+ public:
+  CodeTable(Memory& memory, const Layout& layout, SnapshotBuilder& builder)
+      : memory_(memory), layout_(layout), builder_(builder), values_(memory, layout) {}
+
+  const Code& at(Address address) { return find(address); }
+  /// Code has the first scopes.
+  const Code& of(ScopeId scope) const { return codes_[raw(scope)]; }
+  const std::deque<Code>& all() const { return codes_; }
+
+  /// Before 3.11: takes a function's qualified name for its code, unless it is not the code's own.
+  void qualify(Address code, Address qualified_name);
+  /// Before 3.11: names the code objects among the constants of `code`, which has their names too.
+  void qualify_nested(Address code);
+
+  /// The label of each local slot. With the offset at which a frame is suspended, the locals that
+  /// it is done with are marked. Valid until the next call.
+  const std::vector<LabelId>& local_labels(Address code, uint32_t suspended_at = kNone);
+
+ private:
+  Code& find(Address address);
+  bool take_name(Code& code, Address qualified_name);
+
+  Memory& memory_;
+  const Layout& layout_;
+  SnapshotBuilder& builder_;
+  Values values_;
+  std::deque<Code> codes_;
+  absl::flat_hash_map<Address, Code*> by_address_;
+  absl::flat_hash_map<std::pair<Address, uint32_t>, std::vector<LabelId>> local_labels_;
+};
+
+}  // namespace unpin::python

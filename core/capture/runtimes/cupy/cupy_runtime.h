@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "capture/runtimes/runtime.h"
+
+namespace unpin::cupy {
+
+/// Arrays and the allocations that they point into.
+std::unique_ptr<Runtime> make_runtime(Workbench& bench);
+
+}  // namespace unpin::cupy

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "capture/python/walker.h"
+
+namespace unpin::numpy {
+
+struct Dtype {
+  std::string name;
+  uint32_t bytes = 0;
+  bool is_indirect = false;  // its elements point at more memory
+  bool holds_objects = false;
+};
+
+/// Reads `numpy.dtype` objects, which JAX and CuPy use too.
+class Dtypes {
+ public:
+  explicit Dtypes(python::Walker& walker) : walker_(walker) {}
+
+  /// Null unless a dtype is at `object`.
+  const Dtype* at(Address object);
+
+ private:
+  python::Walker& walker_;
+  std::map<Address, std::optional<Dtype>> known_;
+};
+
+}  // namespace unpin::numpy

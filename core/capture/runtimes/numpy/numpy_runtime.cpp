@@ -1,0 +1,118 @@
+#include "capture/runtimes/numpy/numpy_runtime.h"
+
+#include "capture/cpp/containers.h"
+#include "capture/runtimes/numpy/dtype.h"
+#include "capture/runtimes/release.h"
+
+namespace unpin::numpy {
+namespace {
+
+using platform::kWord;
+using python::Object;
+using python::Walker;
+
+// PyArrayObject is part of NumPy's stable ABI.
+constexpr uint64_t kData = 16, kRank = 24, kExtents = 32, kStrides = 40, kBase = 48, kDtype = 56;
+constexpr uint64_t kFlags = 64, kAllocator = 88;
+constexpr uint32_t kOwnsData = 4;
+
+class NumpyRuntime final : public Runtime {
+ public:
+  explicit NumpyRuntime(Workbench& bench)
+      : bench_(bench), walker_(bench.walker), memory_(walker_.memory()), dtypes_(walker_) {
+    walker_.types().learn({"numpy.ndarray",
+                           Shape::Tensor,
+                           [this](Walker&, const Object& array) { read_array(array); },
+                           {{kDtype, "dtype"}, {kAllocator, "<allocator>"}}});
+  }
+
+  void finish() override {
+    if (text_slots_ >= platform::kPageSize)
+      walker_.warn("The long strings in NumPy's StringDType arrays are not counted.");
+    Version(walker_, "numpy", "numpy")
+        .warn_of(unreadable_, "arrays", "their bytes are not counted");
+  }
+
+ private:
+  void read_array(const Object& array) {
+    const Address base = array.bytes.pointer(kBase);
+    const EdgeId to_base =
+        walker_.link(base, walker_.builder().label(LabelKind::Fixed, "base",
+                                                   Flags(LabelFlag::Hidden).set(LabelFlag::Part)));
+    const Address data = array.bytes.pointer(kData);
+    if (data == Address::Null) return;  // it is still being made
+    const Dtype* dtype = dtypes_.at(array.bytes.pointer(kDtype));
+    const auto shape = native::dimensions_at(memory_, array.bytes.pointer(kExtents),
+                                             array.bytes.get<uint32_t>(kRank));
+    if (dtype == nullptr || !shape) {
+      ++unreadable_;
+      return;
+    }
+    walker_.builder().add_tensor({.node = array.node,
+                                  .storage = array.node,
+                                  .dtype = walker_.builder().string(dtype->name),
+                                  .element_bytes = dtype->bytes},
+                                 std::span(*shape));
+    const AddressRange extent = extent_of(array, *shape, dtype->bytes);
+    // Shared and file mappings, as of a memmap, are not the process's own memory.
+    if (extent.size() == 0 || !memory_.is_mapped(extent.start, extent.size())) return;
+    const Buffer buffer{array.node, walker_.builder().string("cpu"), extent.size(), extent.start};
+    if ((array.bytes.get<uint32_t>(kFlags) & kOwnsData) == 0) {
+      bench_.loans.push_back(
+          {buffer, to_base == EdgeId::None ? NodeId::None : walker_.draft().target[to_base]});
+      return;
+    }
+    walker_.draft().buffers.push_back(buffer);
+    if (dtype->holds_objects) read_objects(extent, *dtype);
+    // Some extensions keep their handles in a small array of integers.
+    if (dtype->name.ends_with("int64") && extent.size() <= platform::kPageSize)
+      walker_.add_lead(extent.start, extent.size(), python::Lead::Trust::MayBorrow);
+    if (dtype->is_indirect && !dtype->holds_objects) text_slots_ += extent.size();
+  }
+
+  /// From the first to the last byte that the array can reach.
+  AddressRange extent_of(const Object& array, std::span<const int64_t> shape, uint64_t item_size) {
+    AddressRange extent{array.bytes.pointer(kData), array.bytes.pointer(kData) + item_size};
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 0) return {};
+      const auto stride = memory_.get<int64_t>(array.bytes.pointer(kStrides) + axis * kWord);
+      Address& end = stride < 0 ? extent.start : extent.end;
+      end = end + static_cast<uint64_t>(stride) * static_cast<uint64_t>(shape[axis] - 1);
+    }
+    return extent;
+  }
+
+  // The collector does not look into arrays, so a cycle through one is never freed.
+  void read_objects(AddressRange extent, const Dtype& dtype) {
+    const View bytes = memory_.view(extent.start, extent.size());
+    if (dtype.name == "object") {
+      const LabelId item = walker_.builder().label(LabelKind::Item, "", LabelFlag::Hidden);
+      for (uint64_t offset = 0; offset < bytes.size(); offset += kWord)
+        walker_.link(bytes.pointer(offset), item);
+      return;
+    }
+    // The fields of a record need not be aligned.
+    const LabelId field = walker_.builder().label(
+        LabelKind::Item, "", Flags(LabelFlag::Hidden).set(LabelFlag::Inferred));
+    for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
+      if (bytes.word(offset) % kWord == 0 && bytes.word(offset) >= platform::kPageSize &&
+          bytes.word(offset) >> platform::kAddressBits == 0)
+        walker_.link_if_object(bytes.pointer(offset), field);
+    }
+  }
+
+  Workbench& bench_;
+  Walker& walker_;
+  Memory& memory_;
+  Dtypes dtypes_;
+  uint64_t unreadable_ = 0;
+  uint64_t text_slots_ = 0;  // in bytes
+};
+
+}  // namespace
+
+std::unique_ptr<Runtime> make_runtime(Workbench& bench) {
+  return std::make_unique<NumpyRuntime>(bench);
+}
+
+}  // namespace unpin::numpy

@@ -1,0 +1,47 @@
+#include "capture/runtimes/registry.h"
+
+#include <array>
+
+#include "capture/runtimes/cupy/cupy_runtime.h"
+#include "capture/runtimes/jax/jax_runtime.h"
+#include "capture/runtimes/numpy/numpy_runtime.h"
+#include "capture/runtimes/tensorflow/tensorflow_runtime.h"
+#include "capture/runtimes/torch/torch_runtime.h"
+
+namespace unpin {
+namespace {
+
+struct Registration {
+  std::string_view module;
+  std::unique_ptr<Runtime> (*make)(Workbench&);
+};
+
+constexpr auto kRuntimes = std::to_array<Registration>({
+    {"torch._C", torch::make_runtime},
+    {"tensorflow", tensorflow::make_runtime},
+    {"jaxlib", jax::make_runtime},
+    {"cupy", cupy::make_runtime},
+    {"numpy", numpy::make_runtime},
+});
+
+}  // namespace
+
+Runtimes::Runtimes(python::Walker& walker) : bench_(walker) {
+  for (const auto& [module, make] : kRuntimes) {
+    if (walker.globals_of(module) != Address::Null) runtimes_.push_back(make(bench_));
+  }
+}
+
+std::vector<SoughtClass> Runtimes::sought_classes() {
+  std::vector<SoughtClass> all;
+  for (const auto& runtime : runtimes_)
+    std::ranges::move(runtime->sought_classes(), std::back_inserter(all));
+  return all;
+}
+
+void Runtimes::finish() {
+  for (const auto& runtime : runtimes_) runtime->finish();
+  settle_loans(bench_.walker, std::move(bench_.loans));
+}
+
+}  // namespace unpin

@@ -1,0 +1,237 @@
+#include "capture/runtimes/tensorflow/tensorflow_runtime.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include "capture/cpp/containers.h"
+#include "capture/runtimes/tensorflow/graphs.h"
+#include "capture/runtimes/tensorflow/layout.h"
+
+namespace unpin::tensorflow {
+namespace {
+
+using platform::kWord;
+using python::Lead;
+using python::Object;
+using python::Walker;
+
+constexpr std::string_view kHandle = "N10tensorflow12TensorHandleE";
+constexpr std::string_view kBuffer = "N10tensorflow12TensorBufferE";
+constexpr std::string_view kVariable = "N10tensorflow3VarE";
+
+// These structs are private to source files, so no header has them.
+constexpr uint64_t kEagerHandle = 80;
+constexpr uint64_t kCount = 8, kData = 16;
+constexpr uint64_t kAllocator = 24, kElements = 32;  // Buffer<T>
+constexpr uint64_t kRoot = 24;                       // SubBuffer<T>
+constexpr uint64_t kManagedBytes = 24;               // TF_ManagedBuffer
+constexpr uint64_t kDeviceName = 88;
+
+constexpr Flags<LabelFlag> kOwnPart = Flags(LabelFlag::Hidden).set(LabelFlag::Part);
+
+class TensorFlowRuntime final : public Runtime {
+ public:
+  explicit TensorFlowRuntime(Workbench& bench)
+      : bench_(bench),
+        walker_(bench.walker),
+        memory_(walker_.memory()),
+        rtti_(bench.rtti),
+        version_(walker_, "tensorflow", "tensorflow"),
+        handles_(layouts(), &Layout::handle, version_.release()),
+        tensors_(layouts(), &Layout::tensor, version_.release()),
+        resources_(layouts(), &Layout::resource, version_.release()) {
+    python::Types& types = walker_.types();
+    types.learn({.name = "tensorflow.python.framework.ops.EagerTensor",
+                 .shape = Shape::Tensor,
+                 .read = [this](Walker&, const Object& tensor) { read_eager_tensor(tensor); },
+                 .is_complete = false});
+    learn_graphs(walker_);
+    buffer_class_ =
+        types.add_native("TensorBuffer", Shape::Storage,
+                         [this](Walker&, const Object& buffer) { read_buffer(buffer); });
+    variable_class_ =
+        types.add_native("Variable", Shape::Tensor, [this](Walker&, const Object& variable) {
+          read_tensor(variable.node, variable.address + resources_.best().tensor);
+        });
+  }
+
+  std::vector<SoughtClass> sought_classes() override {
+    return {
+        {kHandle, [this](Address handle) { absorb_handle(handle); }},
+        {kBuffer, [this](Address buffer) { node_at(buffer, kBuffer, buffer_class_); }},
+        {kVariable, [this](Address variable) { node_at(variable, kVariable, variable_class_); }}};
+  }
+
+  void finish() override {
+    fold_graphs(walker_);
+    version_.state(layouts().front().release, layouts().back().release);
+    version_.warn_of(unreadable_, "tensors", "their bytes are not counted");
+  }
+
+ private:
+  NodeId node_at(Address object, std::string_view base, ClassId type) {
+    const auto count = memory_.get<uint32_t>(object + kCount);
+    return rtti_.is_a(object, base) && count != 0 ? walker_.native_node_at(object, type, count)
+                                                  : NodeId::None;
+  }
+
+  Address buffer_in(Address tensor) { return memory_.pointer(tensor + tensors_.best().buffer); }
+
+  void link_part(NodeId part, std::string_view name) {
+    if (part != NodeId::None)
+      walker_.builder().add_edge(part, walker_.builder().label(LabelKind::Fixed, name, kOwnPart));
+  }
+
+  /// A TensorShape starts with 16 bytes: the dimensions in one of three forms, then the dtype,
+  /// the rank and the form. Nothing unless they agree with the count of elements.
+  std::optional<std::vector<int64_t>> shape_in(Address tensor) {
+    constexpr uint64_t kRank = 14, kForm = 15, kMostShort = 6, kMostWide = 3;
+    const View bytes = memory_.view(tensor, tensors_.best().size);
+    const auto rank = bytes.get<uint8_t>(kRank);
+    const auto form = bytes.get<uint8_t>(kForm);
+    std::optional<std::vector<int64_t>> shape;
+    if (form == 2) {
+      const Address vector = bytes.pointer(0) + kWord;  // an absl::InlinedVector
+      shape = native::dimensions_at(
+          memory_, memory_.word(vector - kWord) % 2 == 1 ? memory_.pointer(vector) : vector, rank);
+    } else if (form < 2 && rank <= (form == 0 ? kMostShort : kMostWide)) {
+      shape.emplace();
+      for (uint64_t axis = 0; axis < rank; ++axis)
+        shape->push_back(form == 0 ? bytes.get<uint16_t>(2 * axis) : bytes.get<uint32_t>(4 * axis));
+    }
+    uint64_t elements = 1;
+    for (const int64_t extent : shape.value_or(std::vector<int64_t>())) elements *= extent;
+    return elements == bytes.word(tensors_.best().element_count) ? shape : std::nullopt;
+  }
+
+  void read_tensor(NodeId node, Address tensor) {
+    constexpr uint64_t kDtype = 13;
+    const Dtype dtype = dtype_of(memory_.get<uint8_t>(tensor + kDtype));
+    const Address buffer = buffer_in(tensor);
+    link_part(node_at(buffer, kBuffer, buffer_class_), "<buffer>");
+    const auto shape = shape_in(tensor);
+    walker_.builder().add_tensor({.node = node,
+                                  .storage = node_at(root_of(buffer), kBuffer, buffer_class_),
+                                  .dtype = walker_.builder().string(dtype.name),
+                                  .element_bytes = dtype.bytes},
+                                 shape ? std::optional(std::span(*shape)) : std::nullopt);
+  }
+
+  /// Hands a handle's owners to its buffer, so that tensors can link straight to that. Returns
+  /// the tensorflow::Tensor in it, or null if it has none, as when it is remote or not yet
+  /// computed.
+  Address absorb_handle(Address handle) {
+    const HandleLayout* layout = handles_.confirm([&](const HandleLayout& candidate) {
+      return rtti_.is_a(buffer_in(handle + candidate.tensor), kBuffer) &&
+             shape_in(handle + candidate.tensor);
+    });
+    const Address tensor = handle + handles_.best().tensor;
+    if (layout == nullptr) {
+      unreadable_ += uint64_t{buffer_in(tensor) != Address::Null};
+      return shape_in(tensor) && buffer_in(tensor) == Address::Null ? tensor : Address::Null;
+    }
+    const NodeId buffer = node_at(buffer_in(tensor), kBuffer, buffer_class_);
+    if (buffer == NodeId::None || walker_.is_accounted_for(handle)) return tensor;
+    const uint32_t own = buffer_in(tensor + tensors_.best().size) == buffer_in(tensor) ? 2 : 1;
+    uint32_t& owners = walker_.draft().owners[buffer];
+    owners = std::max(owners, own) - own + memory_.get<uint32_t>(handle + kCount);
+    walker_.alias(handle, buffer);
+    devices_.try_emplace(root_of(buffer_in(tensor)), memory_.pointer(handle + layout->device));
+    return tensor;
+  }
+
+  void read_eager_tensor(const Object& eager) {
+    const Address handle = eager.bytes.pointer(kEagerHandle);
+    if (!rtti_.is_a(handle, kHandle)) {
+      unreadable_ += uint64_t{handle != Address::Null};
+    } else if (const Address tensor = absorb_handle(handle); tensor != Address::Null) {
+      read_tensor(eager.node, tensor);
+    }
+  }
+
+  const std::string& class_name(Address object) {
+    std::string& name = class_names_[memory_.pointer(object)];
+    const native::ClassInfo* type = name.empty() ? rtti_.class_of(object) : nullptr;
+    if (type != nullptr) name = native::without_namespaces(type->name());
+    return name;
+  }
+
+  Address root_of(Address buffer) {
+    return class_name(buffer).starts_with("SubBuffer<") ? memory_.pointer(buffer + kRoot) : buffer;
+  }
+
+  /// "cuda:0" for "/job:localhost/replica:0/task:0/device:GPU:0".
+  std::string device_of(Address buffer, Address data, uint64_t bytes) {
+    if (memory_.is_mapped(data, bytes) ||
+        class_name(memory_.pointer(buffer + kAllocator)) == "CPUAllocator")
+      return "cpu";
+    constexpr uint64_t kProtobufTags = 3;
+    const Address text{memory_.word(devices_[buffer] + kDeviceName) & ~kProtobufTags};
+    const std::string name = memory_.c_string(memory_.pointer(text));
+    const size_t gpu = name.rfind("GPU:");
+    return gpu == std::string::npos ? "accelerator" : "cuda:" + name.substr(gpu + 4);
+  }
+
+  void read_buffer(const Object& buffer) {
+    if (const Address root = root_of(buffer.address); root != buffer.address) {
+      link_part(node_at(root, kBuffer, buffer_class_), "<buffer>");
+      return;
+    }
+    const std::string name = class_name(buffer.address);
+    const Address data = memory_.pointer(buffer.address + kData);
+    uint64_t bytes = 0;
+    if (name == "TF_ManagedBuffer") {
+      bytes = memory_.word(buffer.address + kManagedBytes);
+    } else if (name.starts_with("Buffer<")) {
+      const uint64_t elements = memory_.word(buffer.address + kElements);
+      bytes = elements * element_bytes(native::first_template_argument(name));
+      if (name.ends_with("ResourceHandle>") && elements == 1) {
+        read_resource_handle(data);
+        return;
+      }
+    }
+    if (bytes == 0 || data == Address::Null || bytes >> platform::kAddressBits != 0) {
+      // Variants, such as datasets and lists, and the memory of other runtimes.
+      walker_.add_lead(buffer.address, native::malloc_size(memory_, buffer.address).value_or(0));
+      return;
+    }
+    const Buffer record{
+        buffer.node, walker_.builder().string(device_of(buffer.address, data, bytes)), bytes, data};
+    constexpr uint64_t kDeleterArgument = 40, kOwnsMemory = 48;
+    if (name == "TF_ManagedBuffer" && memory_.get<uint8_t>(buffer.address + kOwnsMemory) == 0) {
+      bench_.loans.push_back({record});
+      walker_.add_lead(buffer.address + kDeleterArgument, kWord);
+    } else {
+      walker_.draft().buffers.push_back(record);
+    }
+  }
+
+  void read_resource_handle(Address handle) {
+    const Address field = handle + resources_.best().resource;
+    const NodeId variable = node_at(memory_.pointer(field), kVariable, variable_class_);
+    link_part(variable, "<resource>");
+    walker_.add_lead(handle, resources_.best().size,
+                     variable == NodeId::None ? Lead::Trust::Owns : Lead::Trust::MayBorrow);
+  }
+
+  Workbench& bench_;
+  Walker& walker_;
+  Memory& memory_;
+  native::Rtti& rtti_;
+  Version version_;
+  LayoutChoice<HandleLayout> handles_;
+  LayoutChoice<TensorLayout> tensors_;
+  LayoutChoice<ResourceLayout> resources_;
+  ClassId buffer_class_;
+  ClassId variable_class_;
+  absl::flat_hash_map<Address, Address> devices_;          // by buffer
+  absl::flat_hash_map<Address, std::string> class_names_;  // by vtable
+  uint64_t unreadable_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Runtime> make_runtime(Workbench& bench) {
+  return std::make_unique<TensorFlowRuntime>(bench);
+}
+
+}  // namespace unpin::tensorflow

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "capture/runtimes/runtime.h"
+
+namespace unpin::tensorflow {
+
+/// Eager tensors, variables and graphs.
+std::unique_ptr<Runtime> make_runtime(Workbench& bench);
+
+}  // namespace unpin::tensorflow

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <string>
+
+#include "capture/runtimes/torch/saved_tensors.h"
+
+namespace unpin::torch {
+
+/// Reads the backward graph: its nodes, their hooks, and the `ctx` of custom Functions.
+class Autograd {
+ public:
+  Autograd(Workbench& bench, const Version& version, Tensors& tensors);
+
+  /// None unless a live Node is at `node`.
+  NodeId node_at(Address node);
+  void read_meta(Address impl, Address meta);
+
+  uint64_t unreadable() const { return unreadable_ + saved_.unreadable(); }
+
+ private:
+  const NodeLayout* layout_of(Address node);
+  uint32_t strong_count(Address node);
+  Address context_of(Address node);
+  ClassId class_for(Address node);
+  void read_wrapper(const python::Object& wrapper);
+  void read_context(const python::Object& context);
+  void read_node(Address node, bool hooks_are_visible);
+  void read_own_fields(Address node, const NodeLayout& layout);
+  void read_hook(Address slot, std::string_view name, bool is_visible);
+  void read_hooks(Address vector, std::string_view name, bool is_visible);
+  bool shows_context(Address node);
+
+  python::Walker& walker_;
+  Memory& memory_;
+  native::Rtti& rtti_;
+  Tensors& tensors_;
+  SavedTensors saved_;
+  LayoutChoice<MetaLayout> metas_;
+  LayoutChoice<NodeLayout> nodes_;
+  LayoutChoice<ContextLayout> contexts_;
+  absl::flat_hash_map<Address, ClassId> classes_;    // by vtable, or by the class of the ctx
+  absl::flat_hash_map<Address, std::string> names_;  // by vtable
+  uint64_t unreadable_ = 0;
+};
+
+}  // namespace unpin::torch

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "capture/runtimes/runtime.h"
+
+namespace unpin::torch {
+
+/// Tensors, storages and the autograd graph.
+std::unique_ptr<Runtime> make_runtime(Workbench& bench);
+
+}  // namespace unpin::torch

@@ -1,0 +1,239 @@
+#include "capture/target/copy_plan.h"
+
+#include <array>
+
+#include "base/parallel.h"
+#include "capture/target/glibc_chunk.h"
+#include "capture/target/proc_files.h"
+#include "capture/target/ranges.h"
+
+namespace unpin {
+namespace {
+
+using platform::kPageSize;
+using platform::kWord;
+
+constexpr uint64_t kSmallestPayload = uint64_t{1} << 20U;
+constexpr uint64_t kSampleWords = 64, kSampleSize = kSampleWords * kWord;
+// Payload that cannot be told apart from its neighbours is copied, but only up to this much.
+constexpr uint64_t kMostWasted = uint64_t{2} << 30U;
+// Copying this much costs less than starting again when a block of zeros proves to be a table.
+constexpr uint64_t kFewestZeros = uint64_t{256} << 20U;
+
+/// Looks at a few words of a process, which may be running.
+class Sampler {
+ public:
+  Sampler(Target& target, std::span<const Mapping> mappings)
+      : target_(target), mappings_(mappings) {}
+
+  bool read(Address address, std::span<uint64_t> words) const {
+    return target_.read(address, std::as_writable_bytes(words)).value_or(0) == words.size_bytes();
+  }
+
+  uint64_t size_word(Address chunk) const {
+    uint64_t word = 0;
+    return read(chunk + kWord, std::span(&word, 1)) ? word : 0;
+  }
+
+  /// How many words at `address` are not zero; nothing if one of them is a pointer.
+  std::optional<uint64_t> filled_words(Address address) const {
+    std::array<uint64_t, kSampleWords> words{};
+    const auto is_pointer = [&](uint64_t word) {
+      return word != 0 && word >> platform::kAddressBits == 0 &&
+             holding(mappings_, Address{word}) != nullptr;
+    };
+    if (!read(address, words) || std::ranges::any_of(words, is_pointer)) return std::nullopt;
+    return words.size() - std::ranges::count(words, 0);
+  }
+
+  /// Whether samples from end to end are mostly not zero; nothing if one has a pointer.
+  std::optional<bool> is_filled(AddressRange range, uint64_t samples) const {
+    const uint64_t stride = (range.size() - kSampleSize) / (samples - 1) / kWord * kWord;
+    uint64_t filled = 0;
+    for (uint64_t index = 0; index < samples; ++index) {
+      const std::optional<uint64_t> words = filled_words(range.start + index * stride);
+      if (!words) return std::nullopt;
+      filled += *words;
+    }
+    return filled > samples * kSampleWords / 2;
+  }
+
+ private:
+  Target& target_;
+  std::span<const Mapping> mappings_;
+};
+
+/// Probes memory at intervals. Where a probe shows no pointer, the header of the block is sought
+/// since the last one: only that tells exactly where the block ends.
+class PayloadSearch {
+ public:
+  explicit PayloadSearch(Sampler sampler) : sampler_(sampler) {}
+
+  void run(AddressRange touched) {
+    // One large block is often followed by another.
+    constexpr uint64_t kFirstStride = 2 * kPageSize, kLongestStride = kSmallestPayload / 2;
+    constexpr uint64_t kMostInARow = 64, kSeldom = 16;
+    uint64_t stride = kFirstStride;
+    uint64_t failures = 0;
+    for (Address start = touched.start; start + kSmallestPayload <= touched.end;) {
+      const Address probe = start + stride;
+      const bool is_plain = sampler_.filled_words(probe).has_value();
+      // Under another allocator every search fails, so a long stretch gets only a few.
+      const bool is_searched = is_plain && (failures < kMostInARow || failures % kSeldom == 0);
+      const std::optional<Payload> payload =
+          is_searched ? starting_in({start, probe}, touched.end) : std::nullopt;
+      failures = is_plain && !payload ? failures + 1 : 0;
+      if (payload) {
+        found.push_back(*payload);
+        start = add_following(*payload, touched.end);
+        stride = kFirstStride;
+        continue;
+      }
+      if (is_plain) unexplained_bytes += stride;
+      start = probe;
+      stride = std::min(2 * stride, kLongestStride);
+    }
+  }
+
+  std::vector<Payload> found;
+  uint64_t unexplained_bytes = 0;  // that look like payload, in no block that was found
+
+ private:
+  /// Whether the chunks after one of `size` agree with it, up to the heap's unused rest.
+  bool is_followed(Address chunk, uint64_t size, Address end) const {
+    constexpr int kConvincingRun = 4;
+    constexpr uint64_t kAnyRoom = uint64_t{1} << 40U;
+    for (int count = 0; count < kConvincingRun; ++count) {
+      chunk = chunk + size;
+      if (chunk >= end) return chunk == page_of(chunk);
+      std::array<uint64_t, 2> header{};
+      if (!sampler_.read(chunk, header) ||
+          ((header[1] & glibc::kPreviousInUse) == 0 && header[0] != size))
+        return false;
+      size = glibc::heap_chunk_size(header[1], kAnyRoom);
+      if (size == 0) return false;
+    }
+    return true;
+  }
+
+  std::optional<Payload> payload_in(Address chunk, uint64_t word) const {
+    constexpr uint64_t kSamples = 16;
+    // The first pages have the object's header, also after malloc has aligned it.
+    const AddressRange inside{page_of(chunk) + 3 * kPageSize,
+                              page_of(chunk + (word & ~glibc::kChunkFlags)) - kPageSize};
+    const std::optional<bool> is_filled = sampler_.is_filled(inside, kSamples);
+    return is_filled ? std::optional(Payload{inside, chunk, word, *is_filled}) : std::nullopt;
+  }
+
+  /// In a heap, each header leads to the next. Returns where probing goes on.
+  Address add_following(const Payload& first, Address end) {
+    constexpr int kMostSmallInARow = 256;
+    Address chunk = first.chunk + (first.size_word & ~glibc::kChunkFlags);
+    for (int small = 0; small < kMostSmallInARow && chunk < end; ++small) {
+      const uint64_t word = sampler_.size_word(chunk);
+      const uint64_t size = glibc::heap_chunk_size(word, raw(end) - raw(chunk));
+      if (size == 0) break;
+      if (const auto payload = size < kSmallestPayload ? std::nullopt : payload_in(chunk, word)) {
+        found.push_back(*payload);
+        small = 0;
+      }
+      chunk = chunk + size;
+    }
+    return page_of(chunk);
+  }
+
+  std::optional<Payload> starting_in(AddressRange range, Address end) {
+    // An array of large integers is full of what could be a header.
+    constexpr uint64_t kMostCandidates = 64;
+    words_.resize(range.size() / kWord);
+    if (!sampler_.read(range.start, words_)) return std::nullopt;
+    uint64_t candidates = 0;
+    for (size_t index = words_.size(); index != 0 && candidates < kMostCandidates;) {
+      index -= 2;
+      const Address chunk = range.start + index * kWord;
+      const uint64_t word = words_[index + 1], room = raw(end) - raw(chunk);
+      if (word < kSmallestPayload) continue;
+      uint64_t size =
+          chunk == page_of(chunk) ? glibc::mapped_chunk_size(words_[index], word, room) : 0;
+      if (const uint64_t in_heap = glibc::heap_chunk_size(word, room - 1); in_heap != 0) {
+        ++candidates;
+        if (is_followed(chunk, in_heap, end)) size = in_heap;
+      }
+      if (size == 0) continue;
+      if (const std::optional<Payload> payload = payload_in(chunk, word)) return payload;
+    }
+    return std::nullopt;
+  }
+
+  Sampler sampler_;
+  std::vector<uint64_t> words_;
+};
+
+std::vector<AddressRange> writable_ranges(std::span<const Mapping> mappings) {
+  std::vector<AddressRange> ranges;
+  for (const Mapping& mapping : mappings) {
+    if (mapping.writable) ranges.push_back(mapping.range);
+  }
+  return ranges;
+}
+
+std::vector<AddressRange> without(std::span<const AddressRange> ranges,
+                                  std::span<const Payload> left_out) {
+  std::vector<AddressRange> holes;
+  holes.reserve(left_out.size());
+  for (const Payload& payload : left_out) holes.push_back(payload.range);
+  std::vector<AddressRange> parts;
+  for (const AddressRange& range : ranges)
+    std::ranges::copy(parts_between(range, holes), std::back_inserter(parts));
+  return parts;
+}
+
+}  // namespace
+
+CopyPlanner::CopyPlanner(Target& target, std::span<const Mapping> mappings,
+                         std::span<const AddressRange> needed)
+    : target_(target) {
+  const auto touched = target.pages_to_copy(writable_ranges(mappings));
+  if (!touched) return;
+  PayloadSearch search({target, mappings});
+  for (const AddressRange& run : *touched) search.run(run);
+  payloads_ = std::move(search.found);
+  // Blocks that are made from now on are mostly payload too.
+  const uint64_t rest = total_size(without(*touched, payloads_));
+  const uint64_t useful = rest - std::min(rest, search.unexplained_bytes);
+  affordable_ = std::min(spare_memory() / 2, std::max(kMostWasted, useful + useful / 2));
+
+  uint64_t zeros = 0;
+  for (const Payload& payload : payloads_) zeros += payload.is_filled ? 0 : payload.range.size();
+  std::erase_if(payloads_, [&](const Payload& payload) {
+    return (!payload.is_filled && zeros < kFewestZeros) ||
+           std::ranges::any_of(needed, [&](AddressRange range) {
+             return range.start < payload.range.end && payload.range.start < range.end;
+           });
+  });
+  expected_ = without(*touched, payloads_);
+  if (total_size(expected_) > affordable_) expected_.clear();
+}
+
+std::optional<CopyPlan> CopyPlanner::plan(std::span<const Mapping> mappings) const {
+  if (expected_.empty()) return std::nullopt;
+  constexpr uint64_t kSamples = 3;
+  const Sampler sampler(target_, mappings);
+  std::vector<std::optional<bool>> is_filled(payloads_.size());
+  in_parallel(payloads_.size(), [&](size_t index) {
+    const Payload& payload = payloads_[index];
+    if ((sampler.size_word(payload.chunk) ^ payload.size_word) <= glibc::kPreviousInUse)
+      is_filled[index] = sampler.is_filled(payload.range, kSamples);
+  });
+  CopyPlan plan;
+  for (size_t index = 0; index < payloads_.size(); ++index) {
+    if (is_filled[index])
+      plan.left_out.emplace_back(payloads_[index]).is_filled &= *is_filled[index];
+  }
+  auto touched = target_.pages_to_copy(without(writable_ranges(mappings), plan.left_out));
+  if (!touched || total_size(*touched) > affordable_) return std::nullopt;
+  plan.copied = std::move(*touched);
+  return plan;
+}
+
+}  // namespace unpin

@@ -1,0 +1,129 @@
+#include "capture/target/local_process.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "base/file.h"
+#include "base/parallel.h"
+#include "capture/target/page_map.h"
+#include "capture/target/proc_files.h"
+#include "capture/target/ptrace_pause.h"
+#include "capture/target/ranges.h"
+
+namespace unpin {
+namespace {
+
+// Listing the resident pages of a huge reservation would itself be a long pause.
+constexpr uint64_t kMostListed = uint64_t{64} << 30U;
+
+/// Equal amounts of address space, for threads to take.
+std::vector<std::vector<AddressRange>> shares_of(std::span<const AddressRange> ranges) {
+  constexpr uint64_t kShare = uint64_t{64} << 20U, kMostShares = 64;
+  const uint64_t share = raw(round_up(Address{kShare + total_size(ranges) / kMostShares}, kShare));
+  std::vector<std::vector<AddressRange>> shares;
+  uint64_t room = 0;
+  for (AddressRange rest : ranges) {
+    while (rest.size() != 0) {
+      if (room == 0) {
+        shares.emplace_back();
+        room = share;
+      }
+      const AddressRange part{rest.start, rest.start + std::min(room, rest.size())};
+      shares.back().push_back(part);
+      room -= part.size();
+      rest.start = part.end;
+    }
+  }
+  return shares;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopped_by,
+                                                   std::vector<Registers> from_debugger) {
+  if (pid == 0 || pid > INT_MAX || has_exited(static_cast<pid_t>(pid))) {
+    return fail(fmt::format("There is no running process {}.", pid),
+                "Find its id with `pgrep -af python`. A container has ids of its own.");
+  }
+  if (static_cast<pid_t>(pid) == ::getpid()) {
+    return fail(fmt::format("Process {} is the one that unpin runs in.", pid),
+                "Give the id of the Python process to inspect.");
+  }
+  return std::unique_ptr<Target>(std::make_unique<LocalProcess>(static_cast<pid_t>(pid), stopped_by,
+                                                                std::move(from_debugger)));
+}
+
+Result<std::vector<Mapping>> LocalProcess::mappings() {
+  const File file = File::open_for_reading(proc_path(pid_, "maps"));
+  std::string maps;
+  const bool read = file.is_open() && file.read_into(maps);
+  if (has_exited(pid_)) return fail(exited_during_capture(pid_));
+  if (!read) return fail(explain_refusal(Access::to(pid_)));
+  return parse_maps(maps);
+}
+
+Result<size_t> LocalProcess::read(Address address, std::span<std::byte> into) {
+  const iovec local{into.data(), into.size()};
+  const iovec remote{std::bit_cast<void*>(address), into.size()};
+  const ssize_t got = ::process_vm_readv(pid_, &local, 1, &remote, 1, 0);
+  if (got >= 0) return static_cast<size_t>(got);
+  if (errno == ESRCH) return fail(exited_during_capture(pid_));
+  if (errno == EPERM || errno == ENOSYS) return fail(explain_refusal(Access::to(pid_)));
+  return 0;
+}
+
+Result<std::unique_ptr<Pause>> LocalProcess::pause(Progress& progress) {
+  if (stopped_by_ == StoppedBy::Debugger) return nullptr;
+  return pause_with_ptrace(pid_, progress, registers_);
+}
+
+// The first reaches even a deleted file, but takes CAP_SYS_ADMIN. The second is for a container.
+std::vector<std::string> LocalProcess::paths_to(const Mapping& mapping) const {
+  const auto [start, end] = mapping.range;
+  return {proc_path(pid_, fmt::format("map_files/{:x}-{:x}", raw(start), raw(end))),
+          proc_path(pid_, "root") + mapping.file, mapping.file};
+}
+
+std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
+  std::vector<AddressRange> touched;
+  return PageMap(pid_).add_touched(range, touched) ? touched : std::vector{range};
+}
+
+std::optional<std::vector<AddressRange>> LocalProcess::pages_to_copy(
+    std::span<const AddressRange> ranges) {
+  const std::vector<std::vector<AddressRange>> shares = shares_of(ranges);
+  PageMap pages(pid_, kMostListed);
+  std::vector<std::vector<AddressRange>> found(shares.size());
+  std::atomic<bool> is_known = true;
+  in_parallel(shares.size(), [&](size_t index) {
+    for (const AddressRange& part : shares[index]) {
+      if (!pages.add_touched(part, found[index])) is_known = false;
+    }
+  });
+  std::vector<AddressRange> touched;
+  for (const auto& each : found) touched.insert(touched.end(), each.begin(), each.end());
+  return is_known ? std::optional(joined(touched)) : std::nullopt;
+}
+
+bool LocalProcess::read_from_file(const Mapping& mapping, Address page, std::span<std::byte> into) {
+  const auto offset = static_cast<off_t>(mapping.offset + (raw(page) - raw(mapping.range.start)));
+  return std::ranges::any_of(paths_to(mapping), [&](const std::string& path) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_ino != mapping.inode)
+      return false;
+    const File file = File::open_for_reading(path);
+    return ::pread(file.descriptor(), into.data(), into.size(), offset) == std::ssize(into);
+  });
+}
+
+}  // namespace unpin

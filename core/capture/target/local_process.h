@@ -1,0 +1,38 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "capture/target/target.h"
+
+namespace unpin {
+
+/// A process on this machine, read with process_vm_readv.
+class LocalProcess final : public Target {
+ public:
+  enum class StoppedBy : uint8_t { Us, Debugger };
+
+  static Result<std::unique_ptr<Target>> open(uint64_t pid, StoppedBy stopped_by,
+                                              std::vector<Registers> from_debugger = {});
+
+  LocalProcess(pid_t pid, StoppedBy stopped_by, std::vector<Registers> from_debugger = {})
+      : pid_(pid), stopped_by_(stopped_by), registers_(std::move(from_debugger)) {}
+
+  uint64_t pid() const override { return pid_; }
+  bool is_local() const override { return true; }
+  Result<std::vector<Mapping>> mappings() override;
+  Result<size_t> read(Address address, std::span<std::byte> into) override;
+  Result<std::unique_ptr<Pause>> pause(Progress& progress) override;
+  std::vector<Registers> registers() override { return registers_; }
+  std::vector<std::string> paths_to(const Mapping& mapping) const override;
+  std::vector<AddressRange> touched_pages(AddressRange range) override;
+  std::optional<std::vector<AddressRange>> pages_to_copy(
+      std::span<const AddressRange> ranges) override;
+  bool read_from_file(const Mapping& mapping, Address page, std::span<std::byte> into) override;
+
+ private:
+  pid_t pid_;
+  StoppedBy stopped_by_;
+  std::vector<Registers> registers_;
+};
+
+}  // namespace unpin

@@ -1,0 +1,265 @@
+#include "capture/target/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "base/parallel.h"
+#include "capture/target/ranges.h"
+
+namespace unpin {
+namespace {
+
+using platform::kPageSize;
+
+constexpr uint64_t kFetchSize = uint64_t{64} << 10U;
+constexpr uint64_t kPieceSize = uint64_t{4} << 20U;
+
+struct Piece {
+  Address start;
+  std::span<std::byte> mirror;
+  Result<size_t> copied = 0;
+};
+
+template <typename MirrorOf>
+std::vector<Piece> split(std::span<const AddressRange> ranges, MirrorOf mirror_of) {
+  std::vector<Piece> pieces;
+  for (const AddressRange& range : ranges) {
+    std::byte* mirror = mirror_of(range.start);
+    for (Address start = range.start; mirror != nullptr && start < range.end;) {
+      const AddressRange piece{start, std::min(round_up(start + 1, kPieceSize), range.end)};
+      pieces.push_back({start, {mirror, piece.size()}});
+      mirror += piece.size();
+      start = piece.end;
+    }
+  }
+  return pieces;
+}
+
+}  // namespace
+
+Memory::Memory(Target& target, std::vector<Mapping> mappings) : target_(target) {
+  reset(std::move(mappings));
+}
+
+// The kernel would free the pages on one core.
+Memory::~Memory() {
+  if (!copy_ || total_size(copy_->copied) < 16 * kPieceSize) return;
+  try {
+    const auto pieces = split(copy_->copied, [&](Address start) { return mirror_of(start); });
+    in_parallel(pieces.size(), [&](size_t index) {
+      ::madvise(pieces[index].mirror.data(), pieces[index].mirror.size(), MADV_DONTNEED);
+    });
+  } catch (const std::bad_alloc&) {
+    reservations_.clear();
+  }
+}
+
+void Memory::reset(std::vector<Mapping> mappings) {
+  mappings_ = std::move(mappings);
+  pages_ = {};
+  spans_.clear();
+  relocated_.clear();
+  for (const Mapping& mapping : mappings_) {
+    if (spans_.empty() || spans_.back().range.end != mapping.range.start)
+      spans_.push_back({mapping.range});
+    spans_.back().range.end = mapping.range.end;
+  }
+}
+
+std::byte* Memory::reserve(AddressRange range) {
+  constexpr uint64_t kWidestMargin = uint64_t{1} << 30U;
+  auto room = std::ranges::find_if(reservations_, [&](const Reservation& each) {
+    return each.range.start <= range.start && range.end <= each.range.end;
+  });
+  if (room == reservations_.end()) {
+    const uint64_t margin = std::min(range.size() / 4, kWidestMargin);
+    const Address start = range.start - std::min(raw(range.start), margin);
+    const AddressRange wide{start - raw(start) % kHugePage,
+                            round_up(range.end + margin, kHugePage)};
+    room = reservations_.insert(room, {wide, ZeroPages(wide.size() + kHugePage)});
+  }
+  // Huge pages lie alike on both sides, so that no piece of a copy has a part of one.
+  std::byte* first = room->pages.data();
+  first += -std::bit_cast<uintptr_t>(first) % kHugePage;
+  return first + (raw(range.start) - raw(room->range.start));
+}
+
+std::byte* Memory::mirror_of(Address address) {
+  Span* span = holding(spans_, address);
+  if (span == nullptr) return nullptr;
+  try {
+    if (span->mirror == nullptr) span->mirror = reserve(span->range);
+  } catch (const std::bad_alloc&) {
+    failure_ = Error{"There is no address space left to copy the target's memory into.",
+                     "Raise `ulimit -v` for unpin, or free some memory."};
+    return nullptr;
+  }
+  return span->mirror + (raw(address) - raw(span->range.start));
+}
+
+void Memory::publish(Address start, uint64_t size, const std::byte* mirror) {
+  for (uint64_t done = 0; done + kPageSize <= size; done += kPageSize) {
+    pages_.set(start + done, mirror + done);
+  }
+}
+
+bool Memory::fetch(Address page) {
+  const Mapping* mapping = holding(mappings_, page);
+  std::byte* mirror = mapping != nullptr && !failure_ ? mirror_of(page) : nullptr;
+  if (mirror == nullptr) return false;
+  const auto covers = [&](AddressRange range) { return range.contains(page); };
+  if (std::ranges::any_of(failed_copies_, covers)) return false;
+  if (const Payload* payload = copy_ ? holding(copy_->left_out, page) : nullptr)
+    return fetch_left_out(*payload, page, mirror);
+  if (fetch_unchanged(*mapping, page, mirror)) return true;
+  // Reading a library's page makes the process map it.
+  const bool is_alone = target_.is_local() && !mapping->file.empty();
+  return fetch_with_neighbours(is_alone ? AddressRange{page, page + kPageSize} : mapping->range,
+                               page, mirror);
+}
+
+/// Whether the process had not written to the page when it was stopped.
+bool Memory::is_unchanged(const Mapping& mapping, Address page) {
+  const AddressRange range{page, page + kPageSize};
+  if (mapping.writable) return copy_ && parts_within(range, copy_->copied).empty();
+  if (mapping.file.empty() || !target_.is_local()) return false;
+  const auto [entry, is_new] = relocated_.try_emplace(mapping.range.start);
+  if (is_new) entry->second = target_.touched_pages(mapping.range);
+  return parts_within(range, entry->second).empty();
+}
+
+bool Memory::is_as_in_file(Address address) {
+  const std::scoped_lock lock(fetching_);
+  const Mapping* mapping = holding(mappings_, address);
+  return mapping != nullptr && !mapping->file.empty() && is_unchanged(*mapping, page_of(address));
+}
+
+bool Memory::fetch_unchanged(const Mapping& mapping, Address page, std::byte* mirror) {
+  if (!is_unchanged(mapping, page)) return false;
+  if (mapping.file.empty()) {
+    std::memset(mirror, 0, kPageSize);
+  } else if (!target_.read_from_file(mapping, page, {mirror, kPageSize})) {
+    return false;
+  }
+  publish(page, kPageSize, mirror);
+  return true;
+}
+
+// Numbers that are still numbers mislead nobody, but zeros may have been a table's entries.
+bool Memory::fetch_left_out(const Payload& payload, Address page, std::byte* mirror) {
+  const bool was_read = fetch_with_neighbours({page, page + kPageSize}, page, mirror);
+  const View words({mirror, kPageSize});
+  bool is_sound = was_read && payload.is_filled;
+  for (uint64_t offset = 0; is_sound && offset < kPageSize; offset += platform::kWord)
+    is_sound = words.word(offset) == 0 || !is_mapped(words.pointer(offset), 1);
+  if (!is_sound && (misjudged_.empty() || !misjudged_.back().contains(page)))
+    misjudged_.push_back(payload.range);
+  return was_read;
+}
+
+// Never reads a page twice: it may have changed.
+bool Memory::fetch_with_neighbours(AddressRange limits, Address page, std::byte* mirror) {
+  const Address block = page - raw(page) % kFetchSize;
+  const Address low = std::max(block, limits.start);
+  const Address high = std::min(block + kFetchSize, limits.end);
+  Address start = page;
+  Address end = page + kPageSize;
+  while (start > low && pages_.find(start - kPageSize) == nullptr) start = start - kPageSize;
+  while (end < high && pages_.find(end) == nullptr) end = end + kPageSize;
+  for (const AddressRange range :
+       {AddressRange{start, end}, AddressRange{page, page + kPageSize}}) {
+    std::byte* into = mirror - (raw(page) - raw(range.start));
+    const Result<size_t> got = target_.read(range.start, {into, range.size()});
+    if (!got) {
+      failure_ = got.error();
+      return false;
+    }
+    publish(range.start, *got, into);
+    if (pages_.find(page) != nullptr) return true;
+  }
+  return false;
+}
+
+bool Memory::is_mapped(Address address, uint64_t size) const {
+  const Span* span = holding(spans_, address);
+  return span != nullptr && size <= raw(span->range.end) - raw(address);
+}
+
+std::vector<AddressRange> Memory::touched_pages(AddressRange range) {
+  if (!copy_) return target_.touched_pages(range);
+  std::vector<AddressRange> touched = parts_within(range, copy_->copied);
+  for (const Payload& payload : copy_->left_out) {
+    if (!payload.is_filled)
+      std::ranges::copy(parts_within(range, {&payload.range, 1}), std::back_inserter(touched));
+  }
+  std::ranges::sort(touched, {}, &AddressRange::start);
+  return touched;
+}
+
+std::vector<std::string> Memory::paths_to_file_at(Address address) const {
+  const Mapping* mapping = holding(mappings_, address);
+  return mapping == nullptr ? std::vector<std::string>() : target_.paths_to(*mapping);
+}
+
+View Memory::load(Address address, uint64_t size) {
+  if (size == 0 || !is_mapped(address, size)) return {};
+  for (Address page = page_of(address); page < address + size; page = page + kPageSize) {
+    if (pages_.find(page) != nullptr) continue;
+    const std::scoped_lock lock(fetching_);
+    if (pages_.find(page) == nullptr && !fetch(page)) return {};
+  }
+  return View({pages_.find(address) + raw(address) % kPageSize, size});
+}
+
+std::string Memory::c_string(Address address, size_t limit) {
+  std::string text;
+  while (text.size() < limit) {
+    const Address next = address + text.size();
+    const uint64_t room = std::min(limit - text.size(), kPageSize - raw(next) % kPageSize);
+    const std::string_view rest = view(next, room).text();
+    const std::string_view part = rest.substr(0, rest.find('\0'));
+    text += part;
+    if (part.size() < room) break;
+  }
+  return text;
+}
+
+void Memory::prepare(std::span<const AddressRange> ranges) {
+  // Each of CPython's arenas is smaller than a huge page, and may end in a few untouched pages.
+  for (const Span& span : spans_) {
+    for (const AddressRange& run : nearly_joined(parts_within(span.range, ranges))) {
+      std::byte* mirror = mirror_of(run.start);
+      if (mirror != nullptr) prefer_huge_pages(mirror, run.size());
+    }
+  }
+  std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
+  in_parallel(pieces.size(), [&](size_t index) {
+    const std::span<std::byte> mirror = pieces[index].mirror;
+    if (fault_in(mirror.data(), mirror.size())) return;
+    for (size_t offset = 0; offset < mirror.size(); offset += kPageSize) mirror[offset] = {};
+  });
+  pages_ = {};
+}
+
+void Memory::copy(CopyPlan plan) {
+  std::vector<Piece> pieces = split(plan.copied, [&](Address start) { return mirror_of(start); });
+  in_parallel(pieces.size(), [&](size_t index) {
+    pieces[index].copied = target_.read(pieces[index].start, pieces[index].mirror);
+  });
+  for (const Piece& piece : pieces) {
+    if (!piece.copied) {
+      failure_ = piece.copied.error();
+      return;
+    }
+    publish(piece.start, *piece.copied, piece.mirror.data());
+    if (*piece.copied < piece.mirror.size()) {
+      failed_copies_.push_back({piece.start + *piece.copied, piece.start + piece.mirror.size()});
+    }
+  }
+  copy_ = std::move(plan);
+}
+
+}  // namespace unpin

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "capture/target/copy_plan.h"
+#include "capture/target/page_table.h"
+#include "capture/target/target.h"
+
+namespace unpin {
+
+/// Bytes of the target. A read past the end gives zero, so damaged sizes cannot reach our memory.
+class View {
+ public:
+  View() = default;
+  explicit View(std::span<const std::byte> bytes) : bytes_(bytes) {}
+
+  explicit operator bool() const { return !bytes_.empty(); }
+  size_t size() const { return bytes_.size(); }
+
+  template <typename T>
+  T get(uint64_t offset) const {
+    T value{};
+    if (offset < bytes_.size() && sizeof(T) <= bytes_.size() - offset) {
+      std::memcpy(&value, bytes_.data() + offset, sizeof(T));
+    }
+    return value;
+  }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()};
+  }
+  uint64_t word(uint64_t offset) const { return get<uint64_t>(offset); }
+  Address pointer(uint64_t offset) const { return get<Address>(offset); }
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+/// Our copy of a target's memory. Pages are fetched when first asked for, or ahead by `copy`.
+/// Views stay valid as long as the Memory. After a copy, several threads may read at once.
+class Memory {
+ public:
+  Memory(Target& target, std::vector<Mapping> mappings);
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  ~Memory();
+
+  /// Empty unless every byte is readable.
+  View view(Address address, uint64_t size) {
+    const uint64_t offset = raw(address) % platform::kPageSize;
+    const std::byte* page = pages_.find(address);
+    if (page != nullptr && size <= platform::kPageSize - offset) return View({page + offset, size});
+    return load(address, size);
+  }
+
+  /// Zero where the memory is unreadable.
+  template <typename T>
+  T get(Address address) {
+    const uint64_t offset = raw(address) % platform::kPageSize;
+    const std::byte* page = pages_.find(address);
+    if (page == nullptr || offset > platform::kPageSize - sizeof(T)) [[unlikely]]
+      return load(address, sizeof(T)).template get<T>(0);
+    T value;
+    std::memcpy(&value, page + offset, sizeof(T));
+    return value;
+  }
+  uint64_t word(Address address) { return get<uint64_t>(address); }
+  Address pointer(Address address) { return get<Address>(address); }
+  std::string c_string(Address address, size_t limit = 256);
+
+  /// Asks the processor for a line that will be read soon.
+  void prefetch(Address address) const {
+    if (const std::byte* page = pages_.find(address))
+      __builtin_prefetch(page + raw(address) % platform::kPageSize);
+  }
+
+  bool is_mapped(Address address, uint64_t size) const;
+  /// The whole pages of a writable range that the program has used, as of the pause.
+  std::vector<AddressRange> touched_pages(AddressRange range);
+  const std::vector<Mapping>& mappings() const { return mappings_; }
+
+  /// Where on this machine the file that is mapped at `address` may be.
+  std::vector<std::string> paths_to_file_at(Address address) const;
+
+  /// Faults in our side of `ranges` while the target still runs, which shortens the pause.
+  void prepare(std::span<const AddressRange> ranges);
+
+  /// Forgets what was read, and keeps the prepared memory.
+  void reset(std::vector<Mapping> mappings);
+
+  /// Copies on several threads. From then on, what the plan does not name reads as it did in the
+  /// target: zero, or as in its file. What it leaves out is read as it is by then.
+  void copy(CopyPlan plan);
+  bool is_copied() const { return copy_.has_value(); }
+
+  /// Whether the page is known to be as in its file, so that no pointer has been stored in it.
+  bool is_as_in_file(Address address);
+
+  /// Blocks that were left out, and were needed after all. If there are any, what was read is not
+  /// of one moment.
+  const std::vector<AddressRange>& misjudged() const { return misjudged_; }
+
+  /// Set once the target is out of reach or we are out of memory; what was read is then partial.
+  const std::optional<Error>& failure() const { return failure_; }
+
+ private:
+  /// Adjacent mappings, mirrored in one piece so that a view can span them.
+  struct Span {
+    AddressRange range;
+    std::byte* mirror = nullptr;
+  };
+
+  /// Room for a span, with a margin for it to grow into.
+  struct Reservation {
+    AddressRange range;
+    ZeroPages pages;
+  };
+
+  View load(Address address, uint64_t size);
+  bool fetch(Address page);
+  bool is_unchanged(const Mapping& mapping, Address page);
+  bool fetch_unchanged(const Mapping& mapping, Address page, std::byte* mirror);
+  bool fetch_with_neighbours(AddressRange limits, Address page, std::byte* mirror);
+  bool fetch_left_out(const Payload& payload, Address page, std::byte* mirror);
+  std::byte* mirror_of(Address address);
+  std::byte* reserve(AddressRange range);
+  void publish(Address start, uint64_t size, const std::byte* mirror);
+
+  Target& target_;
+  PageTable<const std::byte> pages_;
+  std::vector<Mapping> mappings_;
+  std::vector<Span> spans_;
+  std::vector<Reservation> reservations_;
+  std::optional<CopyPlan> copy_;
+  std::map<Address, std::vector<AddressRange>>
+      relocated_;  // the changed pages of constant mappings
+  std::vector<AddressRange> failed_copies_;
+  std::vector<AddressRange> misjudged_;
+  std::optional<Error> failure_;
+  std::mutex fetching_;
+};
+
+}  // namespace unpin

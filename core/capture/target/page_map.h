@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <vector>
+
+#include "base/file.h"
+#include "capture/target/target.h"
+
+namespace unpin {
+
+/// Which pages a process has of its own, in memory or in swap. The others are still zero, or as in
+/// their file.
+class PageMap {
+ public:
+  /// Where the kernel must be asked page by page, it is asked about `most_listed` bytes at most.
+  explicit PageMap(pid_t pid, uint64_t most_listed = UINT64_MAX);
+
+  /// False if they cannot be told. Several threads may ask at once.
+  bool add_touched(AddressRange range, std::vector<AddressRange>& touched);
+
+ private:
+  bool scan(AddressRange range, std::vector<AddressRange>& touched) const;
+  bool list(AddressRange range, std::vector<AddressRange>& touched) const;
+
+  File file_;
+  uint64_t most_listed_;
+  std::atomic<uint64_t> listed_ = 0;
+};
+
+}  // namespace unpin

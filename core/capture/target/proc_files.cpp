@@ -1,0 +1,140 @@
+#include "capture/target/proc_files.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+#include "base/file.h"
+
+namespace unpin {
+namespace {
+
+std::string proc_field(std::string_view contents, std::string_view name) {
+  const std::string key = fmt::format("\n{}:", name);
+  size_t start = contents.find(key);
+  if (start == std::string_view::npos) return {};
+  start = contents.find_first_not_of(" \t", start + key.size());
+  if (start == std::string_view::npos) return {};
+  return std::string(contents.substr(start, contents.find('\n', start) - start));
+}
+
+}  // namespace
+
+std::string proc_path(pid_t pid, std::string_view file) {
+  return fmt::format("/proc/{}/{}", pid, file);
+}
+
+uint64_t proc_number(std::string_view contents, std::string_view name) {
+  return std::strtoull(proc_field(contents, name).c_str(), nullptr, 10);
+}
+
+bool has_exited(pid_t pid) {
+  const std::string state = proc_field(read_or_empty(proc_path(pid, "status")), "State");
+  return state.empty() || state[0] == 'Z' || state[0] == 'X';
+}
+
+bool is_plain_memory(std::string_view file) {
+  const bool device =
+      file.starts_with("/dev/") && !file.starts_with("/dev/shm/") && !file.starts_with("/dev/zero");
+  return !device && !file.starts_with("[v") && !file.starts_with("anon_inode:");
+}
+
+std::vector<Mapping> parse_maps(std::string_view maps) {
+  std::vector<Mapping> mappings;
+  std::istringstream lines{std::string(maps)};
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream fields(line);
+    uint64_t start = 0;
+    uint64_t end = 0;
+    char dash = 0;
+    std::string access;
+    std::string device;
+    Mapping mapping;
+    fields >> std::hex >> start >> dash >> end >> access >> mapping.offset >> device >> std::dec >>
+        mapping.inode;
+    if (!fields || access.size() != 4 || access[0] != 'r' || access[3] != 'p') continue;
+    std::getline(fields >> std::ws, mapping.file);
+    // The list of a running process can change while it is read, and then repeat a range.
+    const bool in_order = mappings.empty() || raw(mappings.back().range.end) <= start;
+    if (!is_plain_memory(mapping.file) || !in_order || start >= end) continue;
+    if (mapping.file.starts_with('[')) mapping.file.clear();
+    mapping.range = {Address{start}, Address{end}};
+    mapping.writable = access[1] == 'w';
+    mappings.push_back(std::move(mapping));
+  }
+  return mappings;
+}
+
+std::vector<Cgroup> cgroups_of(std::string_view process, const std::string& root) {
+  std::vector<Cgroup> groups;
+  std::istringstream lines(read_or_empty(fmt::format("{}/proc/{}/cgroup", root, process)));
+  for (std::string line; std::getline(lines, line);) {
+    const bool is_v2 = line.starts_with("0::");
+    if (!is_v2 && line.find(":memory:") == std::string::npos) continue;
+    for (std::string group = line.substr(line.find(':', line.find(':') + 1) + 1) + "/";
+         group.find('/') != std::string::npos;) {
+      group.resize(group.rfind('/'));
+      const std::string folder =
+          fmt::format("{}/sys/fs/cgroup{}{}", root, is_v2 ? "" : "/memory", group);
+      const auto number = [&](std::string_view v2, std::string_view v1) {
+        const std::string text =
+            read_or_empty(fmt::format("{}/memory.{}", folder, is_v2 ? v2 : v1));
+        return std::strtoull(text.c_str(), nullptr, 10);
+      };
+      groups.push_back(
+          {folder, number("max", "limit_in_bytes"), number("current", "usage_in_bytes")});
+    }
+  }
+  return groups;
+}
+
+uint64_t spare_memory(const std::string& root) {
+  uint64_t spare = proc_number(read_or_empty(root + "/proc/meminfo"), "MemAvailable") * 1024;
+  for (const Cgroup& group : cgroups_of("self", root)) {
+    if (group.limit != 0) spare = std::min(spare, group.limit - std::min(group.limit, group.used));
+  }
+  return spare;
+}
+
+Access Access::to(pid_t pid) {
+  const std::string status = read_or_empty(proc_path(pid, "status"));
+  const std::string scope = read_or_empty("/proc/sys/kernel/yama/ptrace_scope");
+  return {.pid = pid,
+          .tracer = proc_number(status, "TracerPid"),
+          .yama_scope = std::strtoull(scope.c_str(), nullptr, 10),
+          .same_user = proc_number(status, "Uid") == ::geteuid()};
+}
+
+Error explain_refusal(const Access& access) {
+  const auto refusal = [&](std::string_view why, std::string remedy) {
+    return Error{fmt::format("No permission to inspect process {}: {}.", access.pid, why),
+                 std::move(remedy)};
+  };
+  const std::string capability =
+      "Run unpin with sudo or with CAP_SYS_PTRACE (in a container: --cap-add=SYS_PTRACE)";
+  if (access.tracer != 0) {
+    return refusal(fmt::format("process {} is already tracing it", access.tracer),
+                   "Detach that debugger, or if it is LLDB, load the plugin there.");
+  }
+  if (access.yama_scope >= 3) {
+    return refusal("Yama's ptrace_scope is 3, which forbids all tracing",
+                   "Lower kernel.yama.ptrace_scope in /etc/sysctl.d and reboot.");
+  }
+  if (!access.same_user) return refusal("it belongs to another user", capability + ".");
+  if (access.yama_scope > 0) {
+    return refusal(fmt::format("Yama's ptrace_scope is {}", access.yama_scope),
+                   capability + ", or run `sudo sysctl kernel.yama.ptrace_scope=0`.");
+  }
+  return refusal("the kernel refused (a seccomp filter, or a target that is not dumpable)",
+                 capability + ".");
+}
+
+Error exited_during_capture(pid_t pid) {
+  return {fmt::format("Process {} exited during the capture.", pid),
+          "Run it again, and keep it alive until unpin has finished reading."};
+}
+
+}  // namespace unpin

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "capture/target/target.h"
+
+namespace unpin {
+
+std::string proc_path(pid_t pid, std::string_view file);
+
+/// The number after "`name`:" in a file such as /proc/PID/status; 0 when it is absent.
+uint64_t proc_number(std::string_view contents, std::string_view name);
+
+/// Whether the process or thread is gone or a zombie.
+bool has_exited(pid_t pid);
+
+/// Whether memory that is backed by this file can be read with no effect on a device.
+bool is_plain_memory(std::string_view file);
+
+/// The readable, private, plain mappings in the text of /proc/PID/maps.
+std::vector<Mapping> parse_maps(std::string_view maps);
+
+struct Cgroup {
+  std::string folder;
+  uint64_t limit = 0;  // 0 when it has none
+  uint64_t used = 0;
+};
+
+/// The memory cgroups above a process, innermost first. `process` is an id or "self".
+std::vector<Cgroup> cgroups_of(std::string_view process, const std::string& root);
+
+/// Memory that we can take without bringing on the out-of-memory killer, whose likely victim is the
+/// target: the least that the machine and each of our cgroups have left. `root` is for tests.
+uint64_t spare_memory(const std::string& root = "");
+
+/// What decides whether one process may inspect another.
+struct Access {
+  pid_t pid = 0;
+  uint64_t tracer = 0;
+  uint64_t yama_scope = 0;
+  bool same_user = true;
+
+  static Access to(pid_t pid);
+};
+
+/// Says why the kernel refused, and what would help.
+Error explain_refusal(const Access& access);
+
+Error exited_during_capture(pid_t pid);
+
+}  // namespace unpin

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "commands/verbs.h"
-
-namespace unpin {
-
-Result<ExitStatus> run_doctor(const Request& request, Host& host);
-
-}  // namespace unpin

@@ -1,0 +1,93 @@
+#include "commands/run/recorder.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "capture/target/proc_files.h"
+#include "commands/delivery.h"
+#include "snapshot/file/snapshot_file.h"
+#include "snapshot/file/step_files.h"
+
+namespace unpin {
+namespace {
+
+/// The other ranks of this job write to the same folder, and may be ahead.
+bool is_of_another_run(const StepFile& file, const std::optional<ProcessName>& own) {
+  const std::optional<ProcessName> name = ProcessName::found_in(file.path);
+  return !own || !name || name->rank == own->rank || name->ranks != own->ranks;
+}
+
+}  // namespace
+
+Result<Recorder> Recorder::open(const Request& request, const std::string& folder,
+                                std::optional<uint64_t> keep) {
+  if (!folder.empty()) {
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error || ::access(folder.c_str(), W_OK) != 0) {
+      return fail(fmt::format("Cannot save snapshots in {}: {}.", folder,
+                              describe_errno(error ? error.value() : errno)),
+                  "Give --save a folder that you can write to.");
+    }
+    if (std::ranges::any_of(step_files_in(folder), [&](const StepFile& file) {
+          return is_of_another_run(file, request.rank);
+        })) {
+      return fail(fmt::format("{} has the snapshots of an earlier run.", folder),
+                  "Remove them, or give --save another folder.");
+    }
+  }
+  Recorder recorder;
+  recorder.warmup_ = request.warmup.value_or(1);
+  recorder.rank_ = request.rank;
+  recorder.folder_ = folder;
+  recorder.keep_ = keep;
+  return recorder;
+}
+
+void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
+  // The file comes first: near the memory limit, unpin may be the next to be killed.
+  std::string file;
+  if (!folder_.empty()) {
+    file = std::filesystem::path(folder_) / step_file_name(step);
+    if (rank_) file = rank_->put_in(file);
+    if (const Result<uint64_t> saved = save_snapshot(snapshot, file, progress)) {
+      saved_.push_back(file);
+    } else {
+      save_error_ = saved.error();
+      file.clear();
+    }
+  }
+  for (; keep_ && saved_.size() > *keep_; saved_.pop_front()) {
+    ::unlink(saved_.front().c_str());
+    series_.forget_file(saved_.front());
+  }
+  host_room_ = spare_memory();
+  series_.add(std::make_shared<const Snapshot>(std::move(snapshot)),
+              {.number = step, .is_warmup = step <= warmup_, .file = file}, progress);
+}
+
+StepsReport Recorder::report(const Request& request, bool program_ended, Progress& progress) const {
+  return report_on(series_, request, {.program_ended = program_ended, .host_room = host_room_},
+                   progress);
+}
+
+StepsReport report_on(const Series& series, const Request& request, GrowthOptions options,
+                      Progress& progress) {
+  options.leaks = leak_options(request);
+  options.only = request.only;
+  StepsReport report{judge_growth(series, options, progress), {}, {}, request.all};
+  report.gpu_changes = series.gpu_changes();
+  report.rank = request.rank;
+  review(report, request);
+  return report;
+}
+
+Result<ExitStatus> deliver_steps(const Series& series, const StepsReport& report,
+                                 const Request& request, Host& host) {
+  return deliver(series.last(), report, request, host, status_of(report, request));
+}
+
+}  // namespace unpin

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+
+#include "commands/verbs/verbs.h"
+#include "report/steps_report.h"
+
+namespace unpin {
+
+/// Takes the snapshots of a live process into a series, and saves them if it is asked to.
+class Recorder {
+ public:
+  /// Makes the folder, and refuses one that has the steps of another run. It may be empty.
+  static Result<Recorder> open(const Request& request, const std::string& folder,
+                               std::optional<uint64_t> keep = std::nullopt);
+
+  /// The earlier steps of the warm-up need no snapshot.
+  bool wants(uint64_t step) const { return step >= warmup_; }
+  void record(Snapshot snapshot, uint64_t step, Progress& progress);
+
+  const Series& series() const { return series_; }
+  const std::string& folder() const { return folder_; }
+  uint64_t warmup() const { return warmup_; }
+  bool is_empty() const { return series_.steps().empty(); }
+  /// The snapshots that followed the baseline.
+  uint64_t measured() const { return is_empty() ? 0 : series_.judged_steps().size() - 1; }
+  /// Why a snapshot could not be saved. The series goes on without the file.
+  const std::optional<Error>& save_error() const { return save_error_; }
+
+  StepsReport report(const Request& request, bool program_ended, Progress& progress) const;
+
+ private:
+  Series series_;
+  uint64_t warmup_ = 1;
+  std::string folder_;
+  std::optional<ProcessName> rank_;
+  std::optional<uint64_t> keep_;
+  std::deque<std::string> saved_;
+  std::optional<Error> save_error_;
+  uint64_t host_room_ = 0;
+};
+
+StepsReport report_on(const Series& series, const Request& request, GrowthOptions options,
+                      Progress& progress);
+
+/// Delivers the report, with the status that --check asks for.
+Result<ExitStatus> deliver_steps(const Series& series, const StepsReport& report,
+                                 const Request& request, Host& host);
+
+}  // namespace unpin

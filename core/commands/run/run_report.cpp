@@ -1,0 +1,90 @@
+#include "commands/run/run_report.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "base/text.h"
+#include "commands/delivery.h"
+
+namespace unpin {
+namespace {
+
+Error failure_of(const ProgramEnd& end, std::string_view remedy) {
+  return {end.signal != 0 ? fmt::format("The program was ended by signal {} ({}).", end.signal,
+                                        ::strsignal(end.signal))
+                          : fmt::format("The program failed with status {}.", end.status),
+          std::string(remedy)};
+}
+
+Error explain_no_snapshot(const RunRecord& run, const ProgramEnd& end) {
+  if (const std::optional<Error> error = run.error ? run.error : run.agent.refusal()) return *error;
+  Error error = run.agent.explain_no_step();
+  if (run.passes != 0) {
+    error = {
+        fmt::format("The program made {}, fewer than the warm-up.", counted(run.passes, "step")),
+        "Give a smaller --warmup, or let it run longer."};
+  } else if (run.request.every && run.request.at.empty() && run.agent.has_started()) {
+    error = {"The program ended before the first snapshot.", "Give a shorter --every, or --at."};
+  }
+  if (end.failed()) error.cause = failure_of(end, "").cause + " " + error.cause;
+  return error;
+}
+
+Result<ExitStatus> deliver_without_steps(const RunRecord& run, const ProgramEnd& end) {
+  if (!run.agent.has_started()) {
+    return fail("The command started no Python that unpin could follow.",
+                "Give `-- python repro.py`, without -I, -E or -S.");
+  }
+  const Request& request = run.request;
+  const SteplessReport report{run.gpu.report(false), end};
+  if (run.gpu.error() && !report.moment) return fail(*run.gpu.error());
+  Result<ExitStatus> delivered = deliver(
+      request.json ? to_json(report) : to_text(report, colour_for(request, run.host)), request,
+      run.host, report.moment ? status_of(report.moment->leaks, request) : ExitStatus::Done);
+  if (run.gpu.error()) return fail(*run.gpu.error());
+  if (delivered && end.failed()) return fail(failure_of(end, "Its own messages are above."));
+  return delivered;
+}
+
+void add_warnings(const RunRecord& run, std::vector<std::string>& warnings) {
+  const Request& request = run.request;
+  if (request.prove && !run.proofs)
+    warnings.emplace_back("Nothing was proved: the program ended without warning.");
+  if (request.steps && run.recorder.measured() < *request.steps) {
+    warnings.push_back(fmt::format("The program made {} of the {} after the warm-up.",
+                                   run.recorder.measured(), counted(*request.steps, "step")));
+  }
+  if (run.passes == 1 && !request.at.empty() && !request.every) {
+    warnings.push_back(
+        fmt::format("'{}' was passed once. If it is compiled, as by jax.jit, give --at the line "
+                    "that calls it.",
+                    printable(request.at)));
+  }
+}
+
+}  // namespace
+
+Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
+  const Recorder& recorder = run.recorder;
+  if (recorder.is_empty() && run.gpu.stands_alone() && !run.agent.refusal() && !run.error)
+    return deliver_without_steps(run, end);
+  if (recorder.is_empty() || run.agent.refusal()) return fail(explain_no_snapshot(run, end));
+
+  Progress quiet;
+  StepsReport report =
+      run.report ? *run.report : recorder.report(run.request, ran_to_its_end, quiet);
+  report.program = end;
+  report.moment = run.gpu.report(true);
+  report.proofs = run.proofs;
+  add_warnings(run, report.warnings);
+  Result<ExitStatus> delivered = deliver_steps(recorder.series(), report, run.request, run.host);
+  if (const std::optional<Error> error = run.error ? run.error : recorder.save_error())
+    return fail(*error);
+  if (run.gpu.error()) return fail(*run.gpu.error());
+  if (delivered && end.failed())
+    return fail(failure_of(end, "The report covers the steps that it made before that."));
+  return delivered;
+}
+
+}  // namespace unpin

@@ -1,0 +1,121 @@
+#include "report/html/html_finding.h"
+
+#include <absl/strings/escaping.h>
+
+#include <array>
+
+#include "report/diagram/picture.h"
+#include "report/selection.h"
+#include "report/source_excerpt.h"
+#include "report/wording.h"
+
+namespace unpin {
+namespace {
+
+class Traces {
+ public:
+  Traces(const Snapshot& snapshot, const Finding& finding)
+      : snapshot_(snapshot), picture_(picture_of(snapshot, finding)) {}
+
+  Html of(const Trace& trace) const {
+    Html path;
+    for (const Hop& hop : trace.path) path += html("{}{}", edge(hop, false), node(hop.to));
+    if (trace.cycle.empty())
+      return html(R"(<div class="trace">{}{}</div>)", node(trace.start), path);
+    // The loop is drawn so that it ends at the node from which the path leaves.
+    Html loop;
+    for (const Hop& hop : trace.cycle) loop += html("{}{}", edge(hop, true), node(hop.to));
+    return html(R"(<div class="trace"><div class="loop{}">{}</div>{}</div>)",
+                trace.cycle.front().is_cut ? " cut" : "", loop, path);
+  }
+
+ private:
+  Html node(NodeId id) const {
+    constexpr std::array kLooks{"plain", "start", "cycle", "buffer"};
+    const Picture::Node& node = picture_.nodes[picture_.index_of(id)];
+    Html notes;
+    for (const std::string& note : {node.note, node.role}) {
+      if (!note.empty()) notes += html(" <small>{}</small>", note);
+    }
+    return html(R"(<div class="node {}"><span>{}</span>{}</div>)", kLooks[raw(node.look)],
+                node.title, notes);
+  }
+
+  Html edge(const Hop& hop, bool in_cycle) const {
+    constexpr std::array kLooks{"plain", "uncertain", "cycle", "cut"};
+    return html(R"(<div class="edge {}">{}{}</div>)",
+                kLooks[raw(look_of(snapshot_, hop, in_cycle))], hop.is_cut ? "✂ " : "",
+                describe_hop(snapshot_, hop));
+  }
+
+  const Snapshot& snapshot_;
+  Picture picture_;
+};
+
+Html site_of(const Snapshot& snapshot, const Location& site) {
+  const Result<std::vector<SourceLine>> excerpt = source_around(site, snapshot.process.captured_at);
+  Html lines;
+  for (const auto& [number, text] : excerpt.value_or(std::vector<SourceLine>())) {
+    lines += html(R"(<{0} data-line="{1}">{2}</{0}>)", number == site.line ? "mark" : "span",
+                  number, text);
+  }
+  return html(R"(<figure><figcaption>{}:{}</figcaption>{}</figure>)", site.file, site.line,
+              excerpt ? html("<pre>{}</pre>", lines) : html("<p>{}</p>", excerpt.error().cause));
+}
+
+Html fix_of(const Snapshot& snapshot, const Fix& fix, size_t number) {
+  Html sites;
+  for (const Location& site : fix.sites()) sites += site_of(snapshot, site);
+  return html(R"(<details class="fix"{}><summary><b>{}</b> {}</summary><p>{}</p>{}</details>)",
+              number == 1 ? " open" : "", heading_of(number, fix), labels_of(fix), fix.advice,
+              sites);
+}
+
+/// As an image, in which nothing can run.
+Html graph_of(const std::string& svg) {
+  if (svg.empty()) return {};
+  return html(R"(<details class="graph"><summary>As one graph</summary>)"
+              R"(<img alt="The same traces as a graph" src="data:image/svg+xml;base64,{}">)"
+              "</details>",
+              absl::Base64Escape(svg));
+}
+
+}  // namespace
+
+Html verdict_badge(const Finding& finding) {
+  return html(R"(<span class="badge {}">{}</span>)", to_string(finding.verdict),
+              verdict_of(finding));
+}
+
+Html labels_of(const Fix& fix) {
+  if (fix.edges.empty()) return html("release the reference");
+  Html labels;
+  for (const FixEdge& edge : fix.edges)
+    labels += html("{}<code>{}</code>", labels.markup.empty() ? "" : " and ", edge.edges.label);
+  return labels;
+}
+
+Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t number,
+                  const std::string& svg) {
+  const Traces painter(snapshot, finding);
+  Html traces;
+  for (const Trace& trace : finding.traces) traces += painter.of(trace);
+  Html fixes;
+  for (size_t index = 0; index < finding.fixes.size(); ++index)
+    fixes += fix_of(snapshot, finding.fixes[index], index + 1);
+  if (finding.fixes.empty()) fixes = html("<p>unpin has no fix to offer for this one.</p>");
+  for (const std::string& note : notes_on(finding)) fixes += html("<p>{}</p>", note);
+  // An ordinary owner needs no proof, so it starts closed.
+  return html(R"(<details class="finding {0}"{2}>
+<summary><span class="number">#{1}</span> {3} <h3>{4}</h3> <span class="nature">{5}</span></summary>
+<div class="body" id="finding-{1}"><div class="traces">{6}</div>
+<div class="fixes">{7}</div></div>
+{8}<p class="signature">Signature <code>{9}</code></p></details>
+)",
+              to_string(finding.verdict), number,
+              finding.verdict == Verdict::Held && number > 1 ? "" : " open", verdict_badge(finding),
+              amount_of(snapshot, finding), nature_of(snapshot, finding), traces, fixes,
+              graph_of(svg), finding.signature);
+}
+
+}  // namespace unpin

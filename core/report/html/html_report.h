@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/queries/buffer_list.h"
+#include "base/progress.h"
+#include "report/selection.h"
+
+namespace unpin {
+
+/// One page that loads nothing and runs no script. Graphviz adds graphs to it, if it is there.
+std::string to_html(const Selection& selection, const BufferList& buffers, Progress& progress);
+
+}  // namespace unpin

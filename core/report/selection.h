@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/diagnosis/leaks.h"
+
+// What the exports of a report share: which findings they show, and the words around them.
+namespace unpin {
+
+struct Selection {
+  const Snapshot& snapshot;
+  const LeakReport& report;
+  std::vector<size_t> numbers;  // as `leaks` prints them, from 1
+
+  const Finding& finding(size_t number) const { return report.findings[number - 1]; }
+};
+
+/// "16.0 MiB leaked", or "No leak found".
+std::string headline_of(const LeakReport& report);
+
+/// "LEAK".
+std::string verdict_of(const Finding& finding);
+
+/// "Fix 1 frees 16.0 MiB".
+std::string heading_of(size_t number, const Fix& fix);
+
+/// Sentences on what one snapshot cannot tell, what is left out, and how much is explained.
+std::vector<std::string> closing_remarks(const Selection& selection);
+
+}  // namespace unpin

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/growth/cut_plan.h"
+#include "analysis/growth/growth_report.h"
+#include "base/process_name.h"
+#include "report/text/gpu_text.h"
+
+namespace unpin {
+
+/// How a program that unpin launched came to its end.
+struct ProgramEnd {
+  int status = 0;
+  int signal = 0;
+  bool by_unpin = false;  // after the last of --steps
+
+  bool failed() const { return !by_unpin && (status != 0 || signal != 0); }
+};
+
+/// What `run`, `diff`, `watch` and `steps` print.
+struct StepsReport : GrowthReport {
+  std::optional<ProgramEnd> program;
+  std::optional<std::vector<Proof>> proofs;  // with --prove
+  bool shows_all = false;                    // no finding is cut down to a line
+  bool only_last_step = false;               // of the table, as after `unpin step`
+  std::vector<GpuChange> gpu_changes;        // from the baseline to the last step
+  std::optional<GpuMoment> moment;           // with --on-oom
+  std::optional<ProcessName> rank;           // under a launcher
+};
+
+/// What `run` prints for --on-oom or --cupti when there is no step.
+struct SteplessReport {
+  std::optional<GpuMoment> moment;
+  ProgramEnd program;
+};
+
+std::string to_text(const SteplessReport& report, Colour colour);
+std::string to_json(const SteplessReport& report);
+
+std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style);
+std::string to_json(const Snapshot& snapshot, const StepsReport& report);
+
+/// "step 3: cpu 28.0 MiB (+8.0 MiB) · Meter.total +8.0 MiB", for the last of `steps`.
+std::string describe_last_step(std::span<const Step> steps);
+
+}  // namespace unpin

@@ -1,0 +1,157 @@
+#include "report/text/gpu_text.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "report/gpu_wording.h"
+#include "report/growth_wording.h"
+
+namespace unpin {
+namespace {
+
+constexpr size_t kProseWidth = 94;
+
+void add_prose(Page& page, const std::string& text) {
+  std::string_view margin = "  ";
+  for (const std::string& part : wrap(text, kProseWidth)) {
+    page.line(fmt::format("{}{}", margin, part));
+    margin = "    ";
+  }
+}
+
+/// `changes` is empty, or has what to put after each line's amount.
+void add_lines(Page& page, std::span<const GpuLine> lines,
+               std::span<const std::string> changes = {}) {
+  std::vector<std::string> labels = tree_strokes(lines);
+  size_t width = 0;
+  for (size_t index = 0; index < lines.size(); ++index)
+    width = std::max(width, count_characters(labels[index] += lines[index].label));
+  for (size_t index = 0; index < lines.size(); ++index) {
+    const GpuLine& line = lines[index];
+    const std::string text = fmt::format(
+        "{:>12}{}  {}", amount_of(line),
+        changes.empty() ? "" : fmt::format("{:>13}", changes[index]), padded(labels[index], width));
+    const bool is_leak = line.id.ends_with("/leaked") && line.bytes != 0;
+    page.line(fmt::format("{}  {}", is_leak ? page.paint(kRed, text) : text,
+                          page.paint(kDim, line.source)));
+  }
+}
+
+void add_holders(Page& page, const DeviceAccount& account) {
+  if (account.holders.empty()) return;
+  page.line();
+  page.line(fmt::format("  Largest holders, with their share of {}:",
+                        account.board ? "the device" : "its tensors"));
+  uint64_t rest = account.buffer_bytes;
+  for (const DeviceHolder& holder : account.holders) {
+    page.line(fmt::format("{:>12}  {:>4}  {}", format_bytes(holder.bytes),
+                          share_of(account, holder), describe_holder(holder)));
+    rest -= holder.bytes;
+  }
+  if (rest != 0)
+    page.line(page.paint(kDim, fmt::format("{:>12}        all others", format_bytes(rest))));
+}
+
+std::string launcher_word(const GpuProcess& process) {
+  if (!process.launcher_is_gone) return "-";
+  return *process.launcher_is_gone ? "gone" : "alive";
+}
+
+void add_processes(Page& page, std::span<const GpuProcess> processes) {
+  constexpr size_t kLongestCommand = 60;
+  constexpr std::string_view kRow = "{:>10}  {:>10}  {:>4}  {:<8}  {}";
+  page.line(processes.empty() ? "  NVML lists no process on it."
+                              : page.paint(kDim, fmt::format(kRow, "PID", "MEMORY", "RANK",
+                                                             "LAUNCHER", "COMMAND")));
+  for (const GpuProcess& process : processes) {
+    const std::string text =
+        fmt::format(kRow, process.pid, process.bytes ? format_bytes(*process.bytes) : "unknown",
+                    process.rank ? std::to_string(*process.rank) : "-", launcher_word(process),
+                    process.is_visible ? shorten(process.command, kLongestCommand)
+                                       : "(not in this container, or it has just ended)");
+    page.line(process.launcher_is_gone.value_or(false) ? page.paint(kYellow, text) : text);
+  }
+}
+
+void add_report(Page& page, const GpuReport& report) {
+  page.heading();
+  if (report.out_of_memory)
+    page.line(page.paint(kRed, "Taken at " + describe_error(*report.out_of_memory)));
+  if (report.devices.empty()) page.line(why_no_device(report));
+  for (const DeviceAccount& account : report.devices) {
+    page.line();
+    page.line(page.paint(kBold, account.device) +
+              (account.board ? "  " + describe_board(*account.board) : ""));
+    add_lines(page, account.lines);
+    const std::vector<std::string> remarks = remarks_on(account);
+    if (!remarks.empty()) page.line();
+    for (const std::string& remark : remarks) add_prose(page, remark);
+    add_holders(page, account);
+  }
+  if (!report.gaps.empty() && !report.devices.empty()) {
+    page.line();
+    page.line(page.paint(kYellow, "Why some figures are unknown:"));
+  }
+  for (const GpuGap& gap : report.gaps)
+    add_prose(page, fmt::format("{}: {} {}", gap.source, gap.why.cause, gap.why.remedy));
+}
+
+}  // namespace
+
+std::string to_text(const Snapshot& snapshot, const GpuReport& report, TextStyle style) {
+  Page page(snapshot, style);
+  add_report(page, report);
+  page.warnings(snapshot.process.warnings);
+  return page.take();
+}
+
+std::string to_text(const GpuMoment& moment, Colour colour) {
+  constexpr size_t kMostFindings = 3;
+  Page page(*moment.snapshot, colour);
+  add_report(page, moment.gpu);
+  const std::vector<Finding>& findings = moment.leaks.findings;
+  for (size_t index = 0; index < std::min(kMostFindings, findings.size()); ++index)
+    page.finding(fmt::format("#{} ", index + 1), findings[index]);
+  if (!moment.file.empty()) {
+    page.line();
+    page.line(fmt::format("The snapshot is in {}, for `unpin leaks` and `unpin view`.",
+                          printable(moment.file)));
+  }
+  page.warnings(moment.leaks.warnings);
+  return page.take();
+}
+
+void write_gpu_changes(Page& page, std::span<const GpuChange> changes) {
+  for (const GpuChange& change : changes) {
+    std::vector<std::string> differences(change.lines.size());
+    for (size_t index = 0; index < differences.size(); ++index) {
+      const std::optional<uint64_t> now = change.lines[index].bytes, before = change.before[index];
+      if (!now || now == before) continue;
+      differences[index] =
+          before ? signed_bytes(static_cast<int64_t>(*now - *before)) : "was unknown";
+    }
+    page.line();
+    page.line(page.paint(kBold, change.device) + " at the last step, and since the warm-up");
+    add_lines(page, change.lines, differences);
+  }
+}
+
+std::string to_text(std::span<const ListedGpu> gpus, Colour colour) {
+  const Snapshot none;
+  Page page(none, colour);
+  bool has_orphan = false;
+  for (const ListedGpu& gpu : gpus) {
+    page.line(fmt::format("{}  {}", page.paint(kBold, fmt::format("GPU {}", gpu.index)),
+                          describe_board(gpu.board)));
+    add_processes(page, gpu.processes);
+    page.line();
+    for (const GpuProcess& process : gpu.processes)
+      has_orphan |= process.launcher_is_gone.value_or(false);
+  }
+  if (has_orphan) page.line("A process whose launcher is gone is probably left from an ended job.");
+  page.line(gpus.empty() ? "NVML lists no GPU."
+                         : "`unpin gpu --pid PID` shows where a Python process's bytes are.");
+  return page.take();
+}
+
+}  // namespace unpin

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "analysis/gpu/gpu_change.h"
+#include "report/text/text_page.h"
+#include "snapshot/gpu_listing.h"
+
+namespace unpin {
+
+/// What `unpin run` reports of the snapshot at out-of-memory, or at the program's end.
+struct GpuMoment {
+  const Snapshot* snapshot = nullptr;
+  std::string file;  // where it is saved, if it is
+  GpuReport gpu;
+  LeakReport leaks;
+};
+
+std::string to_text(const Snapshot& snapshot, const GpuReport& report, TextStyle style);
+std::string to_text(const GpuMoment& moment, Colour colour);
+std::string to_text(std::span<const ListedGpu> gpus, Colour colour);
+
+void write_gpu_changes(Page& page, std::span<const GpuChange> changes);
+
+}  // namespace unpin

@@ -1,0 +1,208 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "report/growth_wording.h"
+#include "report/steps_report.h"
+#include "report/wording.h"
+
+namespace unpin {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr size_t kRowsAtEachEnd = 8, kChangesInRow = 2, kLongestChange = 60;
+constexpr size_t kMostMinorInFull = 2, kMostLines = 10;
+
+int64_t added(uint64_t now, uint64_t before) { return static_cast<int64_t>(now - before); }
+
+std::string largest_changes(const Step& step, size_t most) {
+  std::vector<std::string> parts;
+  for (Change change : std::span(step.changes).first(std::min(most, step.changes.size()))) {
+    // Beside buffers, a few small objects are noise.
+    if (change.bytes == 0 && step.changes.front().bytes != 0) break;
+    change.label = shorten(change.label, kLongestChange);
+    parts.push_back(describe_change(change));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::vector<std::string> devices_in(std::span<const Step> steps) {
+  std::vector<std::string> names;
+  for (const Step& step : steps) {
+    for (const Step::Device& device : step.devices) {
+      if (std::ranges::find(names, device.name) == names.end()) names.push_back(device.name);
+    }
+  }
+  return names;
+}
+
+std::vector<Row> rows_of(std::span<const Step> steps) {
+  const std::vector<std::string> devices = devices_in(steps);
+  std::vector<Row> rows{{"STEP"}};
+  for (const std::string& device : devices) rows[0].insert(rows[0].end(), {device, ""});
+  rows[0].insert(rows[0].end(), {"OBJECTS", "CHANGES"});
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const Step& step = steps[index];
+    if (index > kRowsAtEachEnd && index + kRowsAtEachEnd < steps.size()) continue;
+    Row& row = rows.emplace_back(Row{format_count(step.number)});
+    if (index == kRowsAtEachEnd && index + kRowsAtEachEnd + 1 < steps.size()) {
+      row = {"…"};
+      row.resize(rows[0].size());
+      continue;
+    }
+    for (const std::string& device : devices) {
+      const int64_t change =
+          index == 0 ? 0 : added(step.bytes_on(device), steps[index - 1].bytes_on(device));
+      row.insert(row.end(),
+                 {format_bytes(step.bytes_on(device)), change == 0 ? "" : signed_bytes(change)});
+    }
+    row.push_back(format_count(step.objects));
+    row.push_back(step.is_warmup ? "warm-up" : largest_changes(step, kChangesInRow));
+  }
+  return rows;
+}
+
+void write_table(Page& page, const std::vector<Row>& rows) {
+  std::vector<size_t> widths(rows[0].size() - 1);
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < widths.size(); ++column)
+      widths[column] = std::max(widths[column], count_characters(row[column]));
+  }
+  for (const Row& row : rows) {
+    std::string text;
+    for (size_t column = 0; column < widths.size(); ++column) {
+      if (widths[column] != 0)
+        text +=
+            std::string(widths[column] - count_characters(row[column]), ' ') + row[column] + "  ";
+    }
+    text += row.back();
+    text.resize(text.find_last_not_of(' ') + 1);
+    page.line(&row == rows.data() ? page.paint(kDim, text) : text);
+  }
+}
+
+void write_last_step(Page& page, std::span<const Step> steps) {
+  const std::string text = describe_last_step(steps);
+  page.line(page.paint(kBold, text.substr(0, text.find(" · "))));
+  for (const Change& change : steps.back().changes) page.line("   " + describe_change(change));
+}
+
+std::string in_one_line(const Page& page, const Snapshot& snapshot, const Finding& finding) {
+  const std::string rate = describe_rate(finding);
+  const std::string holder = holder_of(finding);
+  const bool rate_names_it =
+      rate.find(holder.substr(0, holder.rfind('[')) + " +") != std::string::npos;
+  std::string text = amount_of(snapshot, finding);
+  if (!rate_names_it) text += " · " + holder;
+  if (!rate.empty()) text += " · " + rate;
+  const std::vector<Location> sites =
+      rate.empty() || finding.fixes.empty() ? std::vector<Location>() : finding.fixes[0].sites();
+  return sites.empty() ? text : fmt::format("{} · {}", text, page.location(sites.front()));
+}
+
+void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& report) {
+  size_t minor_in_full = report.has_leak() ? kMostMinorInFull : 0;
+  size_t lines = 0;
+  bool follows_a_line = false;
+  for (size_t index = 0; index < report.findings.size(); ++index) {
+    const Finding& finding = report.findings[index];
+    const std::string number = fmt::format("#{} ", index + 1);
+    const bool is_notable =
+        finding.verdict != Verdict::Held || finding.growth->trend >= Trend::Sawtooth;
+    if (!finding.suppressed_by.empty() && !report.shows_all) {
+      page.folded(number, finding, in_one_line(page, snapshot, finding));
+      follows_a_line = false;
+    } else if (report.shows_all || (is_notable && !finding.is_minor) ||
+               (finding.verdict == Verdict::Leak && minor_in_full++ < kMostMinorInFull)) {
+      page.finding(number, finding);
+      follows_a_line = false;
+    } else if (lines++ < kMostLines) {
+      if (!std::exchange(follows_a_line, true)) page.line();
+      page.line(fmt::format("{}  {}", page.verdict(number, finding),
+                            in_one_line(page, snapshot, finding)));
+    }
+  }
+  if (lines > kMostLines)
+    page.line(fmt::format("and {} more. --all lists them.", format_count(lines - kMostLines)));
+}
+
+void write_proofs(Page& page, const std::vector<Proof>& proofs) {
+  page.line();
+  if (proofs.empty()) page.line("Nothing to prove: no leak holds a buffer.");
+  for (const Proof& proof : proofs) {
+    const std::string title = fmt::format("Proof of #{}:", proof.finding);
+    if (!proof.freed_bytes) {
+      page.line(fmt::format("{} not cut. {}", page.paint(kYellow, title), proof.obstacle));
+      continue;
+    }
+    page.line(fmt::format("{} cut {}{}", page.paint(proof.holds() ? kGreen : kRed, title),
+                          proof.label, proof.collected ? ", then ran gc.collect()" : ""));
+    page.line(fmt::format("   predicted {}, freed {}{}", format_bytes(proof.predicted_bytes),
+                          format_bytes(*proof.freed_bytes),
+                          proof.holds() ? "" : ": this fix is not proved"));
+    if (!proof.obstacle.empty()) page.line("   " + proof.obstacle);
+  }
+}
+
+}  // namespace
+
+std::string describe_last_step(std::span<const Step> steps) {
+  const Step& step = steps.back();
+  std::vector<std::string> parts;
+  for (const std::string& device : devices_in(steps.last(std::min<size_t>(steps.size(), 2)))) {
+    parts.push_back(fmt::format("{} {}", device, format_bytes(step.bytes_on(device))));
+    if (steps.size() == 1) continue;
+    const int64_t change = added(step.bytes_on(device), steps[steps.size() - 2].bytes_on(device));
+    if (change != 0) parts.back() += fmt::format(" ({})", signed_bytes(change));
+  }
+  parts.push_back(counted(step.objects, "object"));
+  const std::string changes = largest_changes(step, 1);
+  return fmt::format("Step {}{}: {}{}{}", step.number, step.is_warmup ? " (warm-up)" : "",
+                     fmt::join(parts, ", "), changes.empty() ? "" : " · ", changes);
+}
+
+std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style) {
+  Page page(snapshot, style);
+  if (report.rank) {
+    page.line(page.paint(
+        kBold, fmt::format("Rank {}{}, on {}", *report.rank->rank,
+                           report.rank->ranks ? fmt::format(" of {}", *report.rank->ranks) : "",
+                           report.rank->host)));
+  }
+  if (report.only_last_step) {
+    write_last_step(page, report.steps);
+    if (report.judged_steps == 0) return page.take();
+  } else {
+    page.heading();
+    write_table(page, rows_of(report.steps));
+    if (report.judged_steps != 0) write_gpu_changes(page, report.gpu_changes);
+  }
+  write_findings(page, snapshot, report);
+  if (report.proofs) write_proofs(page, *report.proofs);
+  const std::string folded = report.only_last_step ? "" : folded_line(report.folded);
+  const bool is_clean = !report.has_leak() && report.judged_steps != 0;
+  const bool fails_check = report.review.is_check && report.has_leak();
+  if (is_clean || fails_check || !folded.empty()) page.line();
+  if (fails_check) page.signatures(report.findings);
+  if (is_clean) {
+    const bool has_small = std::ranges::any_of(report.findings, [](const Finding& finding) {
+      return finding.verdict == Verdict::Leak && finding.suppressed_by.empty();
+    });
+    page.line(fmt::format("No leak{} in {} after the warm-up{}.",
+                          has_small ? " as large as --min-bytes" : "",
+                          counted(report.judged_steps, "step"),
+                          has_suppressed_leak(report.findings) ? ", but what is suppressed" : ""));
+  }
+  if (!folded.empty()) page.line(page.paint(kDim, folded));
+  page.warnings(report.warnings);
+  return page.take() + (report.moment ? "\n" + to_text(*report.moment, style.colour) : "");
+}
+
+std::string to_text(const SteplessReport& report, Colour colour) {
+  return report.moment ? to_text(*report.moment, colour)
+                       : "No snapshot was taken: the program raised no out-of-memory error of "
+                         "PyTorch, TensorFlow, JAX or CuPy.\n";
+}
+
+}  // namespace unpin

@@ -1,0 +1,232 @@
+#include "report/text/text_page.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+
+#include "base/text.h"
+#include "report/growth_wording.h"
+#include "report/wording.h"
+
+namespace unpin {
+namespace {
+
+constexpr size_t kAdviceWidth = 90;
+constexpr size_t kNodeColumn = 50;
+
+std::string labels_of(const Fix& fix) {
+  std::vector<std::string_view> labels;
+  labels.reserve(fix.edges.size());
+  for (const FixEdge& edge : fix.edges) labels.emplace_back(edge.edges.label);
+  if (labels.empty()) labels.emplace_back("release the reference");
+  return fmt::to_string(fmt::join(labels, "  and  "));
+}
+
+}  // namespace
+
+std::string padded(std::string text, size_t width) {
+  return text.append(width - std::min(width, count_characters(text)), ' ');
+}
+
+std::string folded_line(const LeakReport::Folded& folded) {
+  std::vector<std::string> parts;
+  if (folded.findings != 0)
+    parts.push_back(fmt::format("{} ({})", counted(folded.findings, "smaller finding"),
+                                format_bytes(folded.bytes)));
+  if (folded.empty_cycles != 0)
+    parts.push_back(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
+  if (folded.lost_counts != 0)
+    parts.push_back(counted(folded.lost_counts, "small leaked count") +
+                    ", as imports leave behind");
+  return parts.empty() ? ""
+                       : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, "; "));
+}
+
+bool has_suppressed_leak(std::span<const Finding> findings) {
+  return std::ranges::any_of(findings, [](const Finding& finding) {
+    return finding.verdict == Verdict::Leak && !finding.is_minor && !finding.suppressed_by.empty();
+  });
+}
+
+std::string Page::take() {
+  if (!problems_.empty()) text_ += "\n" + problems_;
+  return std::move(text_);
+}
+
+std::string Page::location(const Location& location) const {
+  return style_.aids.whole_paths ? fmt::format("{}:{}", location.file, location.line)
+                                 : short_location(location);
+}
+
+std::string Page::paint(std::string_view attributes, std::string_view text) const {
+  return style_.colour == Colour::On ? fmt::format("\x1b[{}m{}\x1b[0m", attributes, text)
+                                     : std::string(text);
+}
+
+std::string Page::verdict(const std::string& number, const Finding& finding) const {
+  constexpr std::array kVerdictColours{kRed, kYellow, kBold};
+  return paint(kVerdictColours[raw(finding.verdict)],
+               number + absl::AsciiStrToUpper(std::string(to_string(finding.verdict))));
+}
+
+void Page::heading() {
+  const ProcessInfo& process = snapshot_.process;
+  std::string text = "Python " + process.python;
+  for (const std::string& runtime : process.runtimes) text += ", " + runtime;
+  text += fmt::format(" · {}", counted(snapshot_.node_count(), "object"));
+  if (process.paused_microseconds != 0)
+    text += fmt::format(" · paused {} ms", (process.paused_microseconds + 999) / 1000);
+  line(paint(kDim, text));
+}
+
+void Page::device(const DeviceBytes& total, std::string_view remark) {
+  line(fmt::format("{}  {} in {}{}", paint(kBold, snapshot_.strings[total.device]),
+                   format_bytes(total.bytes), counted(total.buffers, "buffer"), remark));
+}
+
+void Page::warnings(std::span<const std::string> warnings) {
+  if (!warnings.empty()) line();
+  for (const std::string& warning : warnings)
+    line(fmt::format("{} {}", paint(kYellow, "Warning:"), warning));
+}
+
+void Page::finding(const std::string& number, const Finding& finding) {
+  line();
+  line(fmt::format("{}  {} · {}", verdict(number, finding),
+                   paint(kBold, amount_of(snapshot_, finding)), nature_of(snapshot_, finding)));
+  reasons(finding);
+  // An ordinary owner needs no proof; the fix names all its holders.
+  details(finding, finding.verdict == Verdict::Held && !number.empty() ? 1 : kMostTraces);
+  list_as_problem(number, finding, amount_of(snapshot_, finding));
+}
+
+void Page::details(const Finding& finding, size_t most_traces) {
+  if (finding.growth) {
+    for (const std::string& part : describe_growth(finding)) line("   " + paint(kBold, part));
+  }
+  for (const Trace& way :
+       std::span(finding.traces).first(std::min(most_traces, finding.traces.size()))) {
+    if (&way != &finding.traces.front()) line(paint(kDim, "   and"));
+    trace(way);
+  }
+  for (size_t index = 0; index < std::min(most_traces, finding.fixes.size()); ++index)
+    fix(index + 1, finding.fixes[index]);
+  if (finding.known_leak) known_leak(*finding.known_leak);
+}
+
+void Page::folded(const std::string& number, const Finding& finding, std::string_view summary) {
+  line();
+  line(fmt::format("{} {}  {}{}", paint(kBold, number + "SUPPRESSED"), to_string(finding.verdict),
+                   summary, finding.known_leak ? " · known leak " + finding.known_leak->id : ""));
+  reasons(finding);
+}
+
+void Page::reasons(const Finding& finding) {
+  for (const Suppression& entry : finding.suppressed_by) {
+    line(fmt::format("   {} {}",
+                     paint(kDim, fmt::format("Suppressed by {}:{}:", entry.file, entry.line)),
+                     entry.reason));
+  }
+}
+
+void Page::signatures(std::span<const Finding> findings) {
+  std::vector<std::string> parts;
+  for (size_t index = 0; index < findings.size(); ++index) {
+    if (findings[index].fails_check())
+      parts.push_back(fmt::format("#{} {}", index + 1, findings[index].signature));
+  }
+  if (!parts.empty())
+    line(paint(kDim, fmt::format("Signatures, for --suppressions: {}.", fmt::join(parts, ", "))));
+}
+
+void Page::known_leak(const KnownLeak& leak) {
+  line(fmt::format("   {} {}", paint(kYellow, fmt::format("Known leak {}:", leak.id)),
+                   affected_by(leak)));
+  paragraph(leak.summary);
+  paragraph("Workaround: " + leak.workaround);
+  line(paint(kDim, "     " + leak.url));
+}
+
+void Page::paragraph(const std::string& text) {
+  for (const std::string& part : wrap(text, kAdviceWidth)) line(fmt::format("     {}", part));
+}
+
+void Page::list_as_problem(const std::string& number, const Finding& finding,
+                           std::string_view amount) {
+  if (!style_.aids.problems || finding.verdict == Verdict::Held || finding.fixes.empty()) return;
+  const Fix& first = finding.fixes.front();
+  for (const Location& site : first.sites()) {
+    problems_ += fmt::format("{}:{}: {}: {}{} of {}: {}. {}\n", site.file, site.line,
+                             finding.fails_check() ? "error" : "warning", number,
+                             finding.verdict == Verdict::Leak ? "leak" : "suspected leak", amount,
+                             labels_of(first), first.advice);
+  }
+}
+
+void Page::traces(const Finding& finding) {
+  for (const Trace& way : finding.traces) {
+    if (&way != &finding.traces.front()) line("   and");
+    trace(way);
+  }
+}
+
+void Page::node(std::string_view margin, NodeId id, std::string_view remark) {
+  const std::string text = fmt::format("{}{}{}", margin, describe_node(snapshot_, id), remark);
+  const std::optional<Location> definition = definition_of(snapshot_, id);
+  const std::string note = definition ? location(*definition) : note_on(snapshot_, id);
+  line(note.empty() ? text : fmt::format("{}  {}", padded(text, kNodeColumn), paint(kDim, note)));
+}
+
+void Page::hop(std::string_view margin, std::string_view stroke, const Hop& hop) {
+  const std::string name = describe_hop(snapshot_, hop);
+  line(fmt::format("{}{}", margin,
+                   hop.is_cut ? paint(kRed, "✂ " + name) : fmt::format("{} {}", stroke, name)));
+}
+
+void Page::trace(const Trace& way) {
+  std::string_view margin = "   ";
+  if (way.cycle.empty()) {
+    node(margin, way.start,
+         way.from == Trace::From::NativeCode
+             ? fmt::format(" {}", role_of_native_start(snapshot_, way.start))
+             : "");
+  } else {
+    node("   ╭▶ ", way.start);
+    for (const Hop& step : std::span(way.cycle).first(way.cycle.size() - 1)) {
+      hop("   │  ", "│", step);
+      node("   │  ", step.to);
+    }
+    // The path leaves from the first node, which a longer loop has to name again.
+    const bool goes_on = way.cycle.size() == 1 && !way.path.empty();
+    hop("   ╰──", goes_on ? "┤" : "╯", way.cycle.back());
+    margin = "      ";
+    if (!goes_on && !way.path.empty())
+      line(fmt::format("{}the same {}", margin, describe_node(snapshot_, way.start)));
+  }
+  for (size_t index = 0; index < way.path.size(); ++index) {
+    // A run of one operation reads better as `AddBackward0 × 4` than as a count of its edges.
+    const auto is_run = [&](size_t at) {
+      return at != 0 && at < way.path.size() && way.path[at].repeats > 1 &&
+             snapshot_.shape(way.path[at].from) == Shape::Backward;
+    };
+    Hop step = way.path[index];
+    if (is_run(index)) step.repeats = 1;
+    hop(margin, "│", step);
+    node(margin, step.to,
+         is_run(index + 1) ? " × " + format_count(way.path[index + 1].repeats) : "");
+  }
+}
+
+void Page::fix(size_t number, const Fix& fix) {
+  const std::string frees =
+      fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
+  line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)),
+                   labels_of(fix)));
+  paragraph(fix.advice);
+  for (const Location& site : fix.sites())
+    line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));
+}
+
+}  // namespace unpin

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/diagnosis/leaks.h"
+#include "report/editor_aids.h"
+
+namespace unpin {
+
+enum class Colour : bool { Off, On };
+
+struct TextStyle {
+  TextStyle(Colour colour, EditorAids aids = {}) : colour(colour), aids(aids) {}
+
+  Colour colour;
+  EditorAids aids;
+};
+
+// ANSI attributes.
+inline constexpr std::string_view kBold = "1", kDim = "2", kRed = "1;31", kGreen = "1;32",
+                                  kYellow = "1;33";
+
+inline constexpr size_t kMostTraces = 4;
+
+std::string padded(std::string text, size_t width);
+std::string folded_line(const LeakReport::Folded& folded);
+/// Whether --check would fail but for the suppressions.
+bool has_suppressed_leak(std::span<const Finding> findings);
+
+/// The parts that text reports are made of.
+class Page {
+ public:
+  Page(const Snapshot& snapshot, TextStyle style) : snapshot_(snapshot), style_(style) {}
+
+  std::string take();
+  std::string paint(std::string_view attributes, std::string_view text) const;
+  std::string location(const Location& location) const;
+  /// "#1 LEAK", in its colour.
+  std::string verdict(const std::string& number, const Finding& finding) const;
+
+  void line(std::string_view text = {}) { text_.append(text).append("\n"); }
+  void append(std::string_view lines) { text_.append(lines); }
+  void heading();
+  void device(const DeviceBytes& total, std::string_view remark);
+  void warnings(std::span<const std::string> warnings);
+  void finding(const std::string& number, const Finding& finding);
+  /// What follows a finding's first line.
+  void details(const Finding& finding, size_t most_traces);
+  void traces(const Finding& finding);
+  /// A suppressed finding in one line, with `summary`, and the reasons.
+  void folded(const std::string& number, const Finding& finding, std::string_view summary);
+  void reasons(const Finding& finding);
+  /// With --problems, adds its sites to the lines that close the page.
+  void list_as_problem(const std::string& number, const Finding& finding, std::string_view amount);
+  /// After --check, the signatures that a suppressions file would name.
+  void signatures(std::span<const Finding> findings);
+
+ private:
+  void node(std::string_view margin, NodeId id, std::string_view remark = {});
+  void hop(std::string_view margin, std::string_view stroke, const Hop& hop);
+  void trace(const Trace& way);
+  void fix(size_t number, const Fix& fix);
+  void known_leak(const KnownLeak& leak);
+  void paragraph(const std::string& text);
+
+  const Snapshot& snapshot_;
+  TextStyle style_;
+  std::string text_;
+  std::string problems_;
+};
+
+}  // namespace unpin

@@ -1,0 +1,126 @@
+#include "report/wording.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+
+namespace unpin {
+
+std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> devices) {
+  std::vector<std::string> parts;
+  for (const DeviceBytes& device : devices) {
+    parts.push_back(
+        fmt::format("{} on {}", format_bytes(device.bytes), snapshot.strings[device.device]));
+  }
+  return fmt::format("{}", fmt::join(parts, " + "));
+}
+
+std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
+  if (finding.targets.empty() && finding.growth) return "nothing now";
+  if (finding.bytes == 0 && finding.objects == 0) return counted(finding.targets.size(), "object");
+  std::string objects = fmt::format("{} in {}", format_bytes(finding.object_bytes),
+                                    counted(finding.objects, "object"));
+  if (finding.bytes == 0) return objects;
+  const std::string buffers = amount_of(snapshot, finding.devices);
+  return finding.object_bytes > finding.bytes ? fmt::format("{} and {}", buffers, objects)
+                                              : buffers;
+}
+
+std::string nature_of(const Snapshot& snapshot, const Finding& finding) {
+  const std::string times =
+      finding.instances > 1 ? fmt::format(" × {}", format_count(finding.instances)) : "";
+  if (finding.kind == Kind::Refcount) {
+    return fmt::format("leaked reference count{} · {}", times,
+                       finding.bytes == 0 && finding.objects == 0
+                           ? "still in use, but can never be freed"
+                           : "gc.collect() will not free it");
+  }
+  if (finding.kind == Kind::Uncollectable)
+    return fmt::format("dead cycle{} · gc.collect() will not free it", times);
+  if (finding.kind == Kind::Cycle) {
+    return fmt::format("dead cycle{} · {}", times,
+                       snapshot.process.collector_enabled
+                           ? "freed only when the collector next runs"
+                           : "the collector is off, so only gc.collect() frees it");
+  }
+  const size_t holders = finding.fixes.empty() ? 0 : finding.fixes.front().edges.size();
+  std::string text = fmt::format("reachable{}", times);
+  if (holders > 1) text += fmt::format(" · {} holders at once", holders);
+  switch (finding.rest) {
+    case HolderGroup::Rest::Native:
+      return text + (holders == 0 ? " · held by native code" : " · native code holds it too");
+    case HolderGroup::Rest::Fixed: return text + " · held by edges that cannot be changed";
+    case HolderGroup::Rest::Untested: return text + " · too many holders to follow";
+    case HolderGroup::Rest::Nothing: break;
+  }
+  return text;
+}
+
+std::string_view role_of_native_start(const Snapshot& snapshot, NodeId start) {
+  if (snapshot.has(start, NodeFlag::Lost)) return "(nothing owns one of its references)";
+  return snapshot.owners[start] == 0 ? "(native root)" : "(held by native code)";
+}
+
+std::string explained_share(const Accounting& sum) {
+  // Rounded down, so that 100% means all.
+  const auto share = [](uint64_t part, uint64_t whole) {
+    const auto hundredths = static_cast<uint64_t>(10'000.0L * part / std::max<uint64_t>(whole, 1));
+    return part == whole ? "100%" : fmt::format("{}.{:02}%", hundredths / 100, hundredths % 100);
+  };
+  return fmt::format("Explained: {} of references and {} of buffer bytes.",
+                     share(sum.explained_references, sum.references),
+                     share(sum.explained_bytes, sum.bytes));
+}
+
+std::string short_location(const Location& location) {
+  constexpr std::string_view kPackages = "-packages/";
+  const std::string_view file = location.file;
+  const size_t packages = file.rfind(kPackages);
+  return fmt::format("{}:{}",
+                     packages == std::string_view::npos ? file_name(file)
+                                                        : file.substr(packages + kPackages.size()),
+                     location.line);
+}
+
+std::string note_on(const Snapshot& snapshot, NodeId node) {
+  if (const Buffer* buffer = buffer_behind(snapshot, node)) {
+    const Tensor* tensor = snapshot.tensor(node);
+    const bool is_view = tensor != nullptr && tensor->rank != kNone &&
+                         snapshot.element_bytes(*tensor) < buffer->bytes;
+    return fmt::format("{}{} on {}", is_view ? "view of " : "", format_bytes(buffer->bytes),
+                       snapshot.strings[buffer->device]);
+  }
+  const std::optional<Location> definition = definition_of(snapshot, node);
+  return definition ? short_location(*definition) : "";
+}
+
+std::string describe_hop(const Snapshot& snapshot, const Hop& hop) {
+  const Label& label = snapshot.label(hop.edge);
+  std::string text = label.strength == Strength::WhileKeyLives ? "weak-keyed value"
+                                                               : describe_edge(snapshot, hop.edge);
+  if (hop.repeats > 1) text += fmt::format(" × {}", format_count(hop.repeats));
+  if (label.flags.has(LabelFlag::Inferred) && label.strength != Strength::Weak)
+    text += " (inferred)";
+  if (label.strength == Strength::Weak) text += " (weak)";
+  if (hop.skipped != 0) text += fmt::format(", then {}", counted(hop.skipped, "more edge"));
+  return text;
+}
+
+std::string affected_by(const KnownLeak& leak) {
+  return fmt::format("{} {} to {}; {}", leak.library, leak.first_version, leak.last_version,
+                     leak.fixed_in.empty() ? "no fix is known" : "fixed in " + leak.fixed_in);
+}
+
+std::vector<std::string> notes_on(const Finding& finding) {
+  std::vector<std::string> notes;
+  if (const auto& leak = finding.known_leak) {
+    notes.push_back(fmt::format("Known leak {}: {}. {} Workaround: {} {}", leak->id,
+                                affected_by(*leak), leak->summary, leak->workaround, leak->url));
+  }
+  for (const Suppression& entry : finding.suppressed_by)
+    notes.push_back("Suppressed: " + entry.reason);
+  return notes;
+}
+
+}  // namespace unpin

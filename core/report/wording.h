@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/diagnosis/finding.h"
+#include "analysis/retention/accounting.h"
+
+// Phrases that the text report and the picture share.
+namespace unpin {
+
+/// "16.0 MiB on cuda:0", or the dead objects when there is no buffer.
+std::string amount_of(const Snapshot& snapshot, const Finding& finding);
+
+/// "dead cycle × 12 · freed only when the collector next runs".
+std::string nature_of(const Snapshot& snapshot, const Finding& finding);
+
+std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> devices);
+
+/// "torch/utils/_pytree.py:1429": a library's file from its package down, any other by its name.
+std::string short_location(const Location& location);
+
+/// What to show beside a node: where it is defined, or its buffer's size and device.
+std::string note_on(const Snapshot& snapshot, NodeId node);
+
+/// The edge's name, with its repeats and whether it is inferred or conditional.
+std::string describe_hop(const Snapshot& snapshot, const Hop& hop);
+
+/// What to say of the node at which a trace from native code starts.
+std::string_view role_of_native_start(const Snapshot& snapshot, NodeId start);
+
+/// "Explained: 99.93% of references and 100% of buffer bytes."
+std::string explained_share(const Accounting& sum);
+
+/// "Keras 3.12.0 to 3.15.1; fixed in 3.16.0".
+std::string affected_by(const KnownLeak& leak);
+
+/// What people have written down about it: a library's known bug, and why it is suppressed.
+std::vector<std::string> notes_on(const Finding& finding);
+
+}  // namespace unpin

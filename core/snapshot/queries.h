@@ -1,0 +1,45 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "snapshot/snapshot.h"
+
+namespace unpin {
+
+struct ClassName {
+  std::string_view module;
+  std::string_view name;
+};
+
+/// `isinstance` for a snapshot.
+class Instances {
+ public:
+  Instances(const Snapshot& snapshot, std::initializer_list<ClassName> classes);
+
+  bool contains(NodeId node) const { return matches_[raw(snapshot_.class_of[node])]; }
+
+ private:
+  const Snapshot& snapshot_;
+  std::vector<bool> matches_;
+};
+
+struct DeviceBytes {
+  StringId device{};
+  uint64_t bytes = 0;
+  uint64_t buffers = 0;
+};
+
+/// The buffers among `nodes`, summed for each device: accelerators first, then by size.
+std::vector<DeviceBytes> bytes_by_device(const Snapshot& snapshot, std::span<const NodeId> nodes);
+
+uint64_t buffer_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes);
+std::vector<NodeId> buffer_nodes(const Snapshot& snapshot);
+bool is_host(const Snapshot& snapshot, StringId device);
+
+/// All the memory that a device such as "cuda:0" has, if NVML told it at the capture.
+std::optional<uint64_t> device_capacity(const Snapshot& snapshot, std::string_view device);
+
+}  // namespace unpin
