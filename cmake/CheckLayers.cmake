@@ -3,7 +3,9 @@
 cmake_minimum_required(VERSION 3.22)
 include(${TABLE})
 
-# A subfolder's layer is declared before its parent's, so the first match is the right one.
+# With subfolders before their parents, the first match is the right one.
+list(SORT layers ORDER DESCENDING)
+
 function(layer_of path result)
   set(${result} "" PARENT_SCOPE)
   foreach(layer IN LISTS layers)

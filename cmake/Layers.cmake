@@ -1,16 +1,15 @@
 # The source is in layers. Each is a folder and a static library, and may include only the layers
 # that it names and theirs. The build fails on any other include (CheckLayers.cmake).
 
-# layer(FOLDER [USES FOLDER...] [LINKS LIBRARY...]) makes the library unpin_<FOLDER>, with `_` for
-# `/`. A layer has its subfolders too, but for those that were declared as layers before it.
+# layer(FOLDER [FLAT] [USES FOLDER...] [LINKS LIBRARY...]) makes the library unpin_<FOLDER>, with `_`
+# for `/`. A layer has its subfolders too, unless it is FLAT.
 function(layer folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
-  get_property(layers DIRECTORY PROPERTY layers)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-       ${folder}/*.cpp ${folder}/*.h)
-  foreach(earlier IN LISTS layers)
-    list(FILTER files EXCLUDE REGEX "^${earlier}/")
-  endforeach()
+  cmake_parse_arguments(PARSE_ARGV 1 arg FLAT "" "USES;LINKS")
+  set(glob GLOB_RECURSE)
+  if(arg_FLAT)
+    set(glob GLOB)
+  endif()
+  file(${glob} files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp ${folder}/*.h)
   set_property(DIRECTORY APPEND PROPERTY layered_files ${files})
   list(FILTER files EXCLUDE REGEX "/main\\.cpp$")
 
@@ -38,7 +37,6 @@ function(layer folder)
   list(REMOVE_DUPLICATES allowed)
   target_link_libraries(${target} PUBLIC ${arg_LINKS})
   set_target_properties(${target} PROPERTIES allowed_layers "${allowed}")
-  set_property(DIRECTORY APPEND PROPERTY layers ${folder})
   set_property(GLOBAL APPEND_STRING PROPERTY layer_table
                "list(APPEND layers ${folder})\nset(allowed_${folder} ${allowed})\n")
 endfunction()

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
 #include "analysis/review/suppressions.h"
 #include "base/text.h"
 #include "capture/capture.h"
@@ -27,10 +27,8 @@ Result<Snapshot> open_source(const Request& request, Host& host) {
   return capture(**target, host.progress());
 }
 
-LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host) {
-  RetentionGraph retention(snapshot, host.progress());
-  LeakReport report = find_leaks(retention, leak_options(request));
-  advise(snapshot, report.findings);
+LeakReport reviewed_leaks(const Snapshot& snapshot, const Request& request, Host& host) {
+  LeakReport report = diagnose(snapshot, leak_options(request), host.progress());
   review(report, request);
   return report;
 }

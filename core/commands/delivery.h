@@ -18,8 +18,8 @@ inline uint64_t limit_of(const Request& request, uint64_t usual) {
   return request.limit.value_or(request.all ? UINT64_MAX : usual);
 }
 
-/// The findings, with their advice.
-LeakReport diagnose(const Snapshot& snapshot, const Request& request, Host& host);
+/// The findings, held against the request's suppressions.
+LeakReport reviewed_leaks(const Snapshot& snapshot, const Request& request, Host& host);
 
 /// Holds a report against the request's suppressions.
 void review(LeakReport& report, const Request& request);

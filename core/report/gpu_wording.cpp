@@ -92,7 +92,7 @@ std::string describe_holder(const DeviceHolder& holder) {
   const std::string buffers = counted(holder.buffers.size(), "buffer");
   if (holder.repeats == 0) return fmt::format("{} held by {}", buffers, holder.label);
   std::string text = fmt::format("`{}`", holder.label);
-  if (holder.kind < Kind::Retained) {
+  if (is_dead_cycle(holder.kind)) {
     const char* noun = holder.kind == Kind::Cycle ? "dead cycle" : "uncollectable cycle";
     text = fmt::format("{} with {}", counted(holder.repeats, noun), text);
   } else if (holder.are_entries) {

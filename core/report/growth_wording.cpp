@@ -82,8 +82,7 @@ std::string describe_rate(const Finding& finding) {
   if (growth.entries > 0 && finding.kind == Kind::Retained && !finding.fixes.empty()) {
     const EdgeClass& edges = finding.fixes.front().edges.front().edges;
     if (edges.is_entries() && !edges.native) {
-      parts.push_back(fmt::format("{} {} a step", edges.label.substr(0, edges.label.rfind('[')),
-                                  rate_of(growth.entries)));
+      parts.push_back(fmt::format("{} {} a step", edges.container.label, rate_of(growth.entries)));
     }
   }
   if (growth.references > 0) parts.push_back(rate_of(growth.references, "reference") + " a step");

@@ -56,6 +56,14 @@ inline constexpr std::string_view kExitHandlers = "atexit handlers";
 /// The name of the edges from a graph to the values that it captured while it was traced.
 inline constexpr std::string_view kCapturedInputs = "_captured_inputs";
 
+/// The names of the edges that stand for a compiler's caches.
+inline constexpr std::string_view kJaxCaches = "jit caches";
+inline constexpr std::string_view kTorchCompileCaches =
+    "torch.compile caches (co_extra, __compiled_fn)";
+
+/// The class of a native holder that has no other name.
+inline constexpr std::string_view kNativeMemory = "native memory";
+
 /// Whose code something is.
 enum class Origin : uint8_t { User, Library, Standard, Last = Standard };
 

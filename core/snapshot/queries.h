@@ -39,6 +39,10 @@ uint64_t buffer_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes);
 std::vector<NodeId> buffer_nodes(const Snapshot& snapshot);
 bool is_host(const Snapshot& snapshot, StringId device);
 
+/// When capture came upon a node: along the collector's lists, which is roughly from old to young,
+/// and then breadth first. Nothing else may read a meaning into an id's number.
+constexpr uint32_t discovery_order(NodeId node) { return raw(node); }
+
 /// All the memory that a device such as "cuda:0" has, if NVML told it at the capture.
 std::optional<uint64_t> device_capacity(const Snapshot& snapshot, std::string_view device);
 

@@ -5,7 +5,7 @@
 #include <QCoreApplication>
 #include <QTemporaryDir>
 
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
 #include "analysis/queries/neighbours.h"
 #include "base/child_process.h"
 #include "models/step_series.h"
@@ -58,8 +58,7 @@ Result<Snapshot> read_source(const Source& source, Progress& progress) {
 }
 
 Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& options) {
-  LeakReport report = find_leaks(analysis->retention, options);
-  advise(*analysis->snapshot, report.findings);
+  LeakReport report = diagnose(analysis->retention, options);
   return {std::move(analysis), std::move(report)};
 }
 
@@ -97,11 +96,10 @@ Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
     if (findings.size() == kMostGroups) {
       listing.unlisted_objects += groups[index].targets.size();
     } else {
-      findings.push_back(
-          diagnose(retention, groups[index], retention.region_of(groups[index].targets)));
+      findings.push_back(diagnose_group(retention, groups[index]));
     }
   }
-  advise(snapshot, findings);
+
   if (!roots.empty()) findings.push_back(as_roots(std::move(roots)));
   return listing;
 }

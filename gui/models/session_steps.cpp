@@ -19,7 +19,7 @@ std::optional<size_t> first_finding(const Listing& listing, Fits fits) {
 
 std::optional<size_t> finding_behind(const Listing& listing, const Change& change) {
   return first_finding(listing, [&](const Finding& finding) {
-    if (change.signature.empty()) return holder_of(finding).starts_with(change.label + "[");
+    if (change.signature.empty()) return finding.cuts_entries_of(change.label);
     return finding.signature == change.signature && !is_from_census(finding);
   });
 }

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "analysis/fixes/advice.h"
-#include "analysis/growth/verdict.h"
+#include "analysis/diagnose.h"
+#include "analysis/diagnosis/finding_order.h"
+#include "analysis/growth/finding_growth.h"
 
 namespace unpin::gui {
 namespace {
@@ -46,19 +47,11 @@ void forget_ids(Finding& finding) {
   for (Fix& fix : finding.fixes) {
     for (FixEdge& edge : fix.edges) {
       edge.sample = EdgeId::None;
-      edge.edges = {
-          .label = edge.edges.label, .identity = edge.edges.identity, .kind = edge.edges.kind};
+      edge.edges = {.label = edge.edges.label,
+                    .identity = edge.edges.identity,
+                    .container = edge.edges.container,
+                    .kind = edge.edges.kind};
     }
-  }
-}
-
-void count_as_folded(const Finding& finding, LeakReport::Folded& folded) {
-  folded.bytes += finding.bytes;
-  if (finding.bytes != 0) {
-    ++folded.findings;
-  } else {
-    (finding.kind == Kind::Refcount ? folded.lost_counts : folded.empty_cycles) +=
-        finding.instances;
   }
 }
 
@@ -121,21 +114,23 @@ Listing StepSeries::list_earlier(size_t index, const std::shared_ptr<const Snaps
                                  const LeakOptions& options, Progress& progress) const {
   std::vector<Finding> plain = plain_growers(index, snapshot, progress);
   Listing listing{analysis_for(snapshot, plain, progress)};
-  LeakReport& report = listing.report = find_leaks(listing.analysis->retention, {.all = true});
-  std::ranges::move(plain, std::back_inserter(report.findings));
-  for (Finding& finding : report.findings) judge_by_the_end(*snapshot, finding);
+  LeakReport& report = listing.report =
+      diagnose(listing.analysis->retention, {.all = true}, [&](std::vector<Finding>& findings) {
+        std::ranges::move(plain, std::back_inserter(findings));
+        for (Finding& finding : findings) judge_by_the_end(*snapshot, finding);
+      });
   std::erase_if(report.findings, [&](const Finding& finding) {
     if (!finding.is_minor || options.all || at_the_end(finding) != nullptr) return false;
-    count_as_folded(finding, report.folded);
+    report.folded.add(finding);
     return true;
   });
   // The order of the last step, so that the list stands still while the slider moves.
   std::ranges::stable_sort(report.findings, {}, [&](const Finding& finding) {
     const Finding* last = at_the_end(finding);
-    return std::tuple(finding.is_minor, finding.verdict,
-                      last == nullptr ? PTRDIFF_MAX : last - judged_.findings.data());
+    return std::pair(Rank{.is_minor = finding.is_minor, .verdict = finding.verdict},
+                     last == nullptr ? PTRDIFF_MAX : last - judged_.findings.data());
   });
-  advise(*snapshot, report.findings);
+
   report.warnings.insert(report.warnings.end(), series_.warnings().begin(),
                          series_.warnings().end());
   return listing;
@@ -171,7 +166,7 @@ void StepSeries::judge_by_the_end(const Snapshot& snapshot, Finding& finding) co
   }
   // Without the targets, which the series would take for nodes of its last snapshot.
   finding.growth = growth_of(series_, {.signature = finding.signature});
-  give_verdict(snapshot, {}, judged_.judged_steps, finding);
+  judge_by_growth(snapshot, {}, judged_.judged_steps, finding);
 }
 
 }  // namespace unpin::gui

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "analysis/diagnosis/verdict.h"
 #include "analysis/retention/describe.h"
 #include "base/text.h"
 
@@ -136,7 +137,7 @@ TensorTable::TensorTable(const Listing& findings)
       labels.emplace_back(retention.classes()[culprit.edges].label);
     // These are too small to be worth judging as suspects.
     add({owner_name(labels, group.rest, kind_of(group.life)),
-         group.life == Life::Reachable ? Verdict::Held : Verdict::Leak},
+         verdict_on(*snapshot, {.kind = kind_of(group.life)})},
         group.targets);
   }
   const auto unknown = static_cast<uint32_t>(owners.size());

@@ -1,4 +1,4 @@
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
 #include "base/text.h"
 #include "fuzz/targets.h"
 #include "report/chrome/heap_snapshot.h"
@@ -18,8 +18,7 @@ void report_on(const Snapshot& snapshot) {
   };
   Progress progress;
   RetentionGraph retention(snapshot, progress);
-  LeakReport leaks = find_leaks(retention, {.min_bytes = 1});
-  advise(snapshot, leaks.findings);
+  LeakReport leaks = diagnose(retention, {.min_bytes = 1});
   print(leaks);
   print(list_buffers(retention, 0, 50));
   to_dot(snapshot, leaks.findings);
@@ -36,7 +35,6 @@ void report_on(const Snapshot& snapshot) {
   write_heap_snapshot({snapshot, leaks, {}}, [](std::string_view) { return true; }, progress);
   const std::string subject = format_address(snapshot.address[snapshot.buffers.front().node]);
   if (Result<WhyReport> holders = why(snapshot, subject, {}, 5, progress)) {
-    advise(snapshot, holders->findings);
     print(*holders);
   }
   const std::vector<std::string> edges{"captures batch"};

@@ -1,6 +1,6 @@
 #include "heap.h"
 
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
 
 namespace unpin::testing {
 
@@ -131,8 +131,7 @@ Snapshot Heap::finish() const {
 Diagnosis::Diagnosis(const Heap& heap, LeakOptions options) : snapshot(heap.finish()) {
   Progress progress;
   RetentionGraph retention(snapshot, progress);
-  report = find_leaks(retention, options);
-  advise(snapshot, report.findings);
+  report = diagnose(retention, options);
 }
 
 std::vector<std::string> Diagnosis::labels(size_t finding, size_t fix) const {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <random>
 
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
 #include "heap.h"
 #include "report/diagram/dot.h"
 #include "report/json/json_report.h"
@@ -46,8 +46,7 @@ Result<Snapshot> decoded(const std::string& file) {
 std::string reports_on(const Snapshot& snapshot) {
   Progress progress;
   RetentionGraph retention(snapshot, progress);
-  LeakReport report = find_leaks(retention, {.all = true});
-  advise(snapshot, report.findings);
+  LeakReport report = diagnose(retention, {.all = true});
   return to_json(snapshot, report) + to_json(snapshot, list_buffers(retention, 0, 100)) +
          to_dot(snapshot, report.findings);
 }

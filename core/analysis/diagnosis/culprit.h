@@ -1,46 +1,30 @@
 #pragma once
 
-#include <compare>
+#include <string>
 #include <vector>
 
+#include "analysis/diagnosis/reason.h"
 #include "analysis/retention/edge_classes.h"
 
 namespace unpin {
 
-/// Why a class of edges is the one to cut. Each has a rule in advice/.
-enum class Reason : uint8_t {
-  // Shapes that are known to leak.
-  KeyedDict,
-  CacheKey,
-  ValueHoldsKey,
-  Capture,
-  OwnClosure,
-  BackPointer,
-  BoundCallable,
-  StoredException,
-  Traceback,
-  SpentLocal,
-  SmallView,
-  KeepsGraph,
-  ContextOutput,
-  GradGraph,
-  TraceCapture,
-  JitCache,
-  Chain,
-  // Entries of a long-lived container.
-  Entries,
-  // Ordinary references.
-  CycleEdge,
-  Owner,
-  OwnData,
+/// What one inspector has to say of one edge.
+struct Evidence {
+  const Reason* reason = nullptr;  // null for a sign that only adds to the edge's weight
+  int weight = 0;                  // for cutting it; negative is against
+  std::string sentence;
 };
 
-constexpr bool is_known_shape(Reason reason) { return reason < Reason::Entries; }
-
+/// A class of edges to cut, and why.
 struct Culprit {
-  EdgeClassId edges;
-  Reason reason;
-  auto operator<=>(const Culprit&) const = default;
+  EdgeClassId edges = EdgeClassId::None;
+  const Reason* reason = &reasons::kOwnData;
+  std::vector<Evidence> evidence;  // what decided it comes first; empty until it is ranked
+
+  bool is(const Reason& other) const { return reason == &other; }
+  bool is_same_as(const Culprit& other) const {
+    return edges == other.edges && reason == other.reason;
+  }
 };
 
 inline Cut cut_of(std::span<const Culprit> culprits) {

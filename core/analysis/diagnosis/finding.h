@@ -12,25 +12,34 @@
 namespace unpin {
 
 enum class Kind : uint8_t { Cycle, Uncollectable, Retained, Refcount };
+/// A scale, from the most serious down.
 enum class Verdict : uint8_t { Leak, Suspect, Held };
 
 std::string_view to_string(Kind kind);
 std::string_view to_string(Verdict verdict);
 Kind kind_of(Life life);
+constexpr bool is_dead_cycle(Kind kind) {
+  return kind == Kind::Cycle || kind == Kind::Uncollectable;
+}
 
 /// One class of edges to cut.
 struct FixEdge {
   EdgeClass edges;
-  Reason reason;
+  const Reason* reason = &reasons::kOwnData;
+  std::vector<Evidence> evidence;  // why this edge was chosen
   SourceFacts source;
   EdgeId sample = EdgeId::None;
+  std::vector<std::string> containers;  // the labels of those that the edges are in
+  Edit edit;                            // filled in by fixes/
+
+  bool is(const Reason& other) const { return reason == &other; }
 };
 
 struct Fix {
   std::vector<FixEdge> edges;  // none for a leaked count
   uint64_t frees_bytes = 0;  // tested on the graph; more than the finding's if the edges hold more
   bool needs_collection = false;
-  std::string advice;  // filled in by advice/
+  std::string advice;  // worded from the edits, by fixes/
 
   std::vector<Location> sites() const;
 };
@@ -39,7 +48,8 @@ struct Fix {
 struct Finding {
   std::string signature;
   Kind kind = Kind::Retained;
-  Verdict verdict = Verdict::Held;
+  Verdict verdict = Verdict::Held;  // from verdict.h
+  bool looks_like_a_leak = false;   // in one snapshot, though it is reachable
   HolderGroup::Rest rest = HolderGroup::Rest::Nothing;
   uint64_t instances = 0;
   uint64_t bytes = 0;
@@ -55,15 +65,23 @@ struct Finding {
   std::optional<KnownLeak> known_leak;
   std::vector<Suppression> suppressed_by;
 
+  std::string warning;  // about this finding; the report's warnings have it too
+
+  /// Of the first fix; null if there is none.
+  const FixEdge* first_edge() const;
+  /// Whether the first fix is inside the container with this label.
+  bool cuts_entries_of(std::string_view container) const;
+  /// Whether it is known only from earlier steps, and holds nothing in the last.
+  bool is_past() const { return growth && targets.empty(); }
+
   bool fails_check() const {
     return verdict == Verdict::Leak && !is_minor && suppressed_by.empty();
   }
 };
 
-/// Measures a group, judges it, and finds its fixes and traces. `region` is that of its targets.
-Finding diagnose(RetentionGraph& retention, const HolderGroup& group, const Region& region);
-
-/// A short hash of names that are the same in every run.
-std::string signature_of(std::string_view names);
+/// Whether it is garbage that the collector, which is on, will free.
+inline bool awaits_collector(const Snapshot& snapshot, const Finding& finding) {
+  return finding.kind == Kind::Cycle && snapshot.process.collector_enabled;
+}
 
 }  // namespace unpin

@@ -19,7 +19,14 @@ enum class Trend : uint8_t {
   EveryStep,
 };
 
-constexpr bool is_leak(Trend trend) { return trend >= Trend::LowWater; }
+constexpr bool is_leak(Trend trend) {
+  return trend == Trend::LowWater || trend == Trend::EveryStep;
+}
+
+/// Whether it rose time after time, even if it was given back or will stop.
+constexpr bool rises_repeatedly(Trend trend) {
+  return trend != Trend::Flat && trend != Trend::Levelled && trend != Trend::Unsure;
+}
 
 /// What a series of steps showed of one finding. Rates are for one step.
 struct Growth {

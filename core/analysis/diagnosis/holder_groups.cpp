@@ -1,9 +1,12 @@
 #include "analysis/diagnosis/holder_groups.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <deque>
 #include <map>
 
-#include "analysis/diagnosis/blame.h"
+#include "analysis/diagnosis/holder_paths.h"
+#include "analysis/diagnosis/ranker.h"
 #include "snapshot/queries.h"
 
 namespace unpin {
@@ -25,10 +28,10 @@ class Grouper {
   std::vector<HolderGroup> run(std::span<const NodeId> targets) {
     std::map<Life, HolderGroup> by_life;
     for (const NodeId target : targets) by_life[retention_.life(target)].targets.push_back(target);
-    Blame blame(retention_, retention_.as_captured());
+    HolderPaths paths(retention_, retention_.as_captured());
     for (auto& [life, group] : by_life) {
       group.life = life;
-      split(group, retention_.as_captured(), blame);
+      split(group, retention_.as_captured(), paths);
     }
     while (!pending_.empty()) {
       HolderGroup group = std::move(pending_.front());
@@ -45,18 +48,24 @@ class Grouper {
 
  private:
   /// Gives each of the targets, which all still live in `simulation`, one more culprit.
-  void split(const HolderGroup& group, const Simulation& simulation, Blame& blame) {
-    std::map<Culprit, HolderGroup> parts;
+  void split(const HolderGroup& group, const Simulation& simulation, HolderPaths& paths) {
+    std::map<std::tuple<EdgeClassId, int, std::string_view>, HolderGroup> parts;
     std::map<std::pair<Rest, ClassId>, HolderGroup> stuck;
     for (const NodeId target : group.targets) {
       const uint32_t node = simulation.region.index_of(target);
-      const std::optional<Culprit> next = blame.first_choice(node, group.culprits);
-      const bool is_new = next && std::ranges::find(group.culprits, next->edges, &Culprit::edges) ==
-                                      group.culprits.end();
+      const Culprit* next = paths.best_cut(node, group.culprits);
+      const bool is_new =
+          next != nullptr &&
+          std::ranges::find(group.culprits, next->edges, &Culprit::edges) == group.culprits.end();
       const uint32_t start = simulation.tree.start[node];
       if (is_new) {
-        parts[*next].targets.push_back(target);
-      } else if (simulation.region.rooting[start] < Rooting::Unexplained) {
+        HolderGroup& part = parts[{next->edges, rank_of(next->reason->role), next->reason->name}];
+        if (part.targets.empty()) {
+          part.culprits = group.culprits;
+          part.culprits.push_back(*next);
+        }
+        part.targets.push_back(target);
+      } else if (!has_unseen_owner(simulation.region.rooting[start])) {
         stuck[{Rest::Fixed, ClassId::None}].targets.push_back(target);
       } else {
         const ClassId holder = retention_.snapshot().class_of[simulation.region.nodes[start]];
@@ -64,10 +73,8 @@ class Grouper {
             target);
       }
     }
-    for (auto& [next, part] : parts) {
+    for (auto& [key, part] : parts) {
       part.life = group.life;
-      part.culprits = group.culprits;
-      part.culprits.push_back(next);
       pending_.push_back(std::move(part));
     }
     // Cuts that leave a dead cycle whole, as in a class, are no fix at all.
@@ -99,12 +106,12 @@ class Grouper {
       finish(std::move(freed));
     }
     if (!held.targets.empty()) {
-      Blame blame(retention_, simulation);
-      split(held, simulation, blame);
+      HolderPaths paths(retention_, simulation);
+      split(held, simulation, paths);
     }
   }
 
-  /// Buffers with many holders come back once for each, with smaller groups in between.
+  /// A group is tested once for each of its holders, so the largest region is kept for reuse.
   const Region& region_of(const std::vector<NodeId>& targets) {
     if (targets == large_targets_) return large_;
     small_ = retention_.region_of(targets);
@@ -115,7 +122,7 @@ class Grouper {
 
   void spend(uint64_t links) { budget_ -= std::min(budget_, links); }
 
-  // The last one was needed, or the round before would have been the end.
+  /// Drops each culprit without which the targets are still freed. The last is known to be needed.
   void drop_needless_culprits(const Region& region, HolderGroup& group) {
     for (size_t index = group.culprits.size() - 1; index-- > 0;) {
       std::vector<Culprit> fewer = group.culprits;
@@ -132,12 +139,11 @@ class Grouper {
       return buffer_bytes(retention_.snapshot(), group.targets);
     };
     for (HolderGroup& graph : groups) {
-      if (graph.culprits.size() != 1 || graph.culprits.front().reason != Reason::KeepsGraph)
-        continue;
+      if (graph.culprits.size() != 1 || !graph.culprits.front().is(reasons::kStoredGraph)) continue;
       const Region region = retention_.region_of(graph.targets);
       const auto owner = std::ranges::find_if(groups, [&](const HolderGroup& other) {
-        return other.culprits.size() == 1 && other.culprits.front().reason <= Reason::Entries &&
-               other.culprits.front().reason != Reason::KeepsGraph && other.life == graph.life &&
+        return other.culprits.size() == 1 && !other.culprits.front().reason->is_ordinary() &&
+               !other.culprits.front().is(reasons::kStoredGraph) && other.life == graph.life &&
                other.rest == Rest::Nothing && !other.targets.empty() &&
                std::ranges::count(region.links, other.culprits.front().edges, &Link::edge_class) !=
                    0 &&
@@ -180,6 +186,18 @@ class Grouper {
 std::vector<HolderGroup> group_by_holders(RetentionGraph& retention,
                                           std::span<const NodeId> targets) {
   return Grouper(retention).run(targets);
+}
+
+uint64_t count_held(const RetentionGraph& retention, const Region& region, EdgeClassId id) {
+  absl::flat_hash_set<uint32_t> keys;
+  absl::flat_hash_set<uint32_t> values;
+  for (const Link& link : region.links) {
+    if (!retention.classes().is_in(link.edge_class, id)) continue;
+    const bool is_key = retention.classes()[link.edge_class].kind == LabelKind::Key;
+    (is_key ? keys : values).insert(link.to);
+  }
+  return retention.classes()[id].kind == LabelKind::Key || values.empty() ? keys.size()
+                                                                          : values.size();
 }
 
 bool releases(RetentionGraph& retention, const Region& region, const HolderGroup& group,

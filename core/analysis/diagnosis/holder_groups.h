@@ -30,6 +30,9 @@ struct HolderGroup {
 std::vector<HolderGroup> group_by_holders(RetentionGraph& retention,
                                           std::span<const NodeId> targets);
 
+/// How many objects of `region` a class of edges holds. A key and its value count as one.
+uint64_t count_held(const RetentionGraph& retention, const Region& region, EdgeClassId id);
+
 /// Whether every target is released by `cut`. `region` must hold them all.
 bool releases(RetentionGraph& retention, const Region& region, const HolderGroup& group,
               std::span<const EdgeClassId> cut);

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <tuple>
 
+#include "analysis/diagnosis/explanation.h"
+#include "analysis/diagnosis/finding_order.h"
 #include "analysis/diagnosis/lost_counts.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -80,7 +81,7 @@ class LeakFinder {
     side_by_side(
         retention_.progress(), add_findings,
         [&](Progress&) { report_.accounting = account_for(retention_); }, "counting references");
-    rank();
+    rank_by_size(snapshot_, report_.findings, options_.min_bytes);
     return std::move(report_);
   }
 
@@ -109,7 +110,7 @@ class LeakFinder {
 
   void add(const HolderGroup& group) {
     const uint64_t bytes = buffer_bytes(snapshot_, group.targets);
-    const bool is_dead = group.life < Life::Lost;
+    const bool is_dead = !is_rooted(group.life);
     const bool is_needed = is_dead || bytes >= options_.min_bytes || options_.all;
     const Region region = is_needed ? retention_.region_of(group.targets) : Region();
     const Garbage garbage = is_dead ? claim_cycles(region) : Garbage();
@@ -120,15 +121,15 @@ class LeakFinder {
       if (bytes == 0) report_.folded.empty_cycles += group.targets.size();
       return;
     }
-    Finding finding = diagnose(retention_, group, region);
+    Finding finding = explain(retention_, group, region);
     finding.objects = garbage.objects;
     finding.object_bytes = garbage.bytes;
     finding.is_minor = is_minor;
     if (group.life == Life::Lost) lost_.claim(region, finding);
     if (group.rest == HolderGroup::Rest::Untested && !is_minor) {
-      report_.warnings.push_back(
-          fmt::format("Finding {} ({}) has more holders than unpin followed.", finding.signature,
-                      format_bytes(bytes)));
+      finding.warning = fmt::format("Finding {} ({}) has more holders than unpin followed.",
+                                    finding.signature, format_bytes(bytes));
+      report_.warnings.push_back(finding.warning);
     }
     report_.findings.push_back(std::move(finding));
   }
@@ -157,20 +158,6 @@ class LeakFinder {
     }
   }
 
-  void rank() {
-    const auto key = [&](const Finding& finding) {
-      uint64_t on_devices = 0;
-      for (const DeviceBytes& device : finding.devices) {
-        if (!is_host(snapshot_, device.device)) on_devices += device.bytes;
-      }
-      const bool only_objects =
-          finding.bytes == 0 || (!finding.is_minor && finding.bytes < options_.min_bytes);
-      return std::tuple(finding.is_minor, only_objects, finding.verdict, ~on_devices,
-                        ~finding.bytes, ~finding.object_bytes, std::string_view(finding.signature));
-    };
-    std::ranges::stable_sort(report_.findings, {}, key);
-  }
-
   RetentionGraph& retention_;
   const Snapshot& snapshot_;
   const LeakOptions& options_;
@@ -182,6 +169,15 @@ class LeakFinder {
 }  // namespace
 
 bool LeakReport::has_leak() const { return std::ranges::any_of(findings, &Finding::fails_check); }
+
+void LeakReport::Folded::add(const Finding& finding) {
+  bytes += finding.bytes;
+  if (finding.bytes != 0) {
+    ++findings;
+  } else if (!finding.is_past()) {
+    (finding.kind == Kind::Refcount ? lost_counts : empty_cycles) += finding.instances;
+  }
+}
 
 LeakReport find_leaks(RetentionGraph& retention, const LeakOptions& options) {
   return LeakFinder(retention, options).run();

@@ -31,12 +31,15 @@ struct LeakReport {
     uint64_t bytes = 0;
     uint64_t empty_cycles = 0;  // dead cycles that pin no buffer
     uint64_t lost_counts = 0;   // objects with a leaked count that pin none
+
+    void add(const Finding& finding);
   } folded;
 
   /// What --check fails on.
   bool has_leak() const;
 };
 
+/// The findings have no advice yet: analysis/diagnose.h gives finished ones.
 LeakReport find_leaks(RetentionGraph& retention, const LeakOptions& options);
 
 }  // namespace unpin

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "analysis/diagnosis/signature.h"
+#include "analysis/diagnosis/verdict.h"
+
 namespace unpin {
 namespace {
 
@@ -54,7 +57,7 @@ std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
     finding.signature = signature_of(fmt::format("refcount {}", qualified_name(snapshot_, type)));
     finding.instances = finding.targets.size();
     finding.kind = Kind::Refcount;
-    finding.verdict = Verdict::Leak;
+    finding.verdict = verdict_on(snapshot_, finding);
     finding.is_minor = finding.object_bytes < min_bytes || is_made_at_import(snapshot_, sample);
     finding.traces = {{.from = Trace::From::NativeCode, .start = sample}};
     finding.fixes = {release_of(finding)};

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-// What people have written down about findings. advice/ reads it and matches it.
+// What people have written down about findings. review/ reads it and matches it.
 namespace unpin {
 
 /// A bug in a library, from resources/known_leaks.toml.

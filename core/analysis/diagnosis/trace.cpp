@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "analysis/diagnosis/cycle_break.h"
+#include "analysis/diagnosis/ranker.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -113,13 +113,14 @@ std::string name_of_start(const Snapshot& snapshot, const Region& region, uint32
   const NodeId start = snapshot.shown(region.nodes[index]);
   const Shape shape = snapshot.shape(start);
   if (shape == Shape::Module) return std::string(scope_name(snapshot, snapshot.scope(start)));
-  if (region.rooting[index] >= Rooting::Unexplained && snapshot.owners[start] != 0) {
+  if (has_unseen_owner(region.rooting[index]) && snapshot.owners[start] != 0) {
     return fmt::format("<{}> → {}",
                        region.rooting[index] == Rooting::Lost ? "leaked count" : "native code",
                        class_name(snapshot, start));
   }
   // Describing a container counts its entries, and each of them may ask for this.
-  const bool is_container = shape >= Shape::List && shape <= Shape::Set;
+  const bool is_container =
+      shape == Shape::List || shape == Shape::Tuple || shape == Shape::Dict || shape == Shape::Set;
   return fmt::format("<{}>", is_container ? std::string(class_name(snapshot, start))
                                           : describe_node(snapshot, start));
 }
@@ -156,7 +157,7 @@ Trace trace_to(RetentionGraph& retention, const Simulation& simulation, uint32_t
     path = shortest_path(region.size(), simulation.tree.dead_arcs, members, node).value_or(path);
     start = path.empty() ? node : path.front().from;
     std::ranges::rotate(loop, std::ranges::find(loop, start, &Arc::from));
-  } else if (region.rooting[start] >= Rooting::Unexplained) {
+  } else if (has_unseen_owner(region.rooting[start])) {
     trace.from = Trace::From::NativeCode;
   }
   trace.start = retention.snapshot().shown(region.nodes[start]);

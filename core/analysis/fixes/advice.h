@@ -1,12 +1,10 @@
 #pragma once
 
-#include <span>
-
 #include "analysis/diagnosis/finding.h"
 
 namespace unpin {
 
-/// Writes the advice of every fix, and names the known leaks.
-void advise(const Snapshot& snapshot, std::span<Finding> findings);
+/// Gives each edge of each fix its edit, and words the fixes' advice from those.
+void advise(const Snapshot& snapshot, Finding& finding);
 
 }  // namespace unpin

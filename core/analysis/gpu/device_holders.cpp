@@ -47,9 +47,10 @@ void count_repeats(RetentionGraph& retention, const Region& region, EdgeClassId 
   for (const Link& link : region.links) {
     if (link.edge_class == id) held.insert(link.to);
   }
-  holder.are_entries = holder.label.ends_with("[*]");
+  const EdgeClass& edges = retention.classes()[id];
+  holder.are_entries = edges.kind == LabelKind::Item && !edges.native;
   if (holder.are_entries) {
-    holder.label.resize(holder.label.size() - 3);
+    holder.label = edges.container.label;
   } else if (held.size() == 1) {
     Held entries = entries_of(snapshot, region, *held.begin());
     holder.are_entries = !entries.empty();
@@ -87,7 +88,7 @@ DeviceHolder describe(RetentionGraph& retention, HolderGroup group) {
   } else {
     const EdgeClassId first = group.culprits.front().edges;
     holder.label = retention.classes()[first].label;
-    if (group.life < Life::Lost) {
+    if (!is_rooted(group.life)) {
       const Simulation simulation = retention.simulate_cut(region, {});
       holder.repeats = std::ranges::count_if(simulation.tree.cycles, &Cycle::is_outermost);
     } else {

@@ -35,7 +35,7 @@ std::map<std::string, DeviceAccount> devices_in_use(const RetentionGraph& retent
     DeviceAccount& account = devices[name == "accelerator" ? jax : std::string(name)];
     account.buffers.push_back(buffer.node);
     account.buffer_bytes += buffer.bytes;
-    if (retention.life(buffer.node) <= Life::Collectable) account.collectable_bytes += buffer.bytes;
+    if (is_collectable(retention.life(buffer.node))) account.collectable_bytes += buffer.bytes;
   };
   for (const Buffer& buffer : snapshot.buffers) {
     if (!is_host(snapshot, buffer.device)) add(buffer);

@@ -43,7 +43,7 @@ uint64_t PoolUse::releasable(size_t first, size_t end, bool after_collection) co
   for (size_t index = first; index < end; ++index) {
     const PoolBlock& block = gpu_.blocks[index];
     if (!block.flags.has(BlockFlag::Allocated) ||
-        (after_collection && lives_[index] && lives_[index] <= Life::Collectable))
+        (after_collection && lives_[index] && is_collectable(*lives_[index])))
       continue;
     const uint64_t offset = raw(block.address) - raw(segment.address);
     end_run(offset);

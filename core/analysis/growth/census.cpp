@@ -6,14 +6,13 @@
 
 #include <array>
 
+#include "analysis/diagnosis/libraries/library.h"
 #include "analysis/retention/describe.h"
 
 namespace unpin {
 namespace {
 
 constexpr int kLongestLoop = 48;
-constexpr auto kHarnessModules = std::to_array<std::string_view>(
-    {"unpin._", "_pytest.", "unittest.case", "unittest.result", "unittest.runner"});
 
 uint64_t combine(uint64_t first, uint64_t second) {
   const std::array parts{first, second};
@@ -34,9 +33,8 @@ class Census::Walk {
   Walk(Census& census, const Snapshot& snapshot, Progress& progress)
       : census_(census), snapshot_(snapshot), progress_(progress), seen_(snapshot.node_count()) {
     for (const Class& type : snapshot.classes.values()) {
-      const std::string_view module = snapshot.strings[type.module];
-      is_harness_class_.push_back(std::ranges::any_of(
-          kHarnessModules, [&](std::string_view start) { return module.starts_with(start); }));
+      is_harness_class_.push_back(
+          libraries::ask(&Library::is_harness_module, snapshot.strings[type.module]));
       class_hashes_.add(combine(hash_name(snapshot.strings[type.module]),
                                 hash_name(snapshot.strings[type.name])));
     }
@@ -57,7 +55,7 @@ class Census::Walk {
                                   hash_name(scope_name(snapshot_, snapshot_.scope(node)))),
                           node);
     }
-    // Ids follow the collector's lists, which change order; ties must break alike at every step.
+    // Ties go by address, since ids differ from step to step and a place must not.
     std::ranges::sort(starts, {}, [&](const auto& start) {
       return std::pair(start.first, snapshot_.address[start.second]);
     });
@@ -188,7 +186,8 @@ std::string Census::name_of(const Snapshot& snapshot, PlaceId place) const {
     const EdgeId edge = edge_into_[place];
     const LabelKind kind = snapshot.label(edge).kind;
     if (kind == LabelKind::Through) continue;
-    const bool is_variable = kind >= LabelKind::Local && kind <= LabelKind::ContextValue;
+    const bool is_variable = kind == LabelKind::Local || kind == LabelKind::Capture ||
+                             kind == LabelKind::Default || kind == LabelKind::ContextValue;
     below.insert(0,
                  is_entry(kind) ? "[*]" : (is_variable ? " " : "") + describe_edge(snapshot, edge));
     const NodeId holder = snapshot.unfolded(snapshot.holder(edge));

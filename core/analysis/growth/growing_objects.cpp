@@ -2,6 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "analysis/diagnosis/explanation.h"
+#include "analysis/diagnosis/inspector.h"
+#include "analysis/diagnosis/libraries/library.h"
+#include "analysis/diagnosis/signature.h"
+
 namespace unpin {
 namespace {
 
@@ -124,7 +129,8 @@ std::optional<HolderGroup> largest_group(RetentionGraph& retention, std::vector<
   if (groups.empty()) return std::nullopt;
   return std::move(*std::ranges::max_element(groups, {}, [&](const HolderGroup& group) {
     const bool are_objects = !is_plain_value(retention.snapshot().shape(group.targets.front()));
-    const bool has_shape = !group.culprits.empty() && is_known_shape(group.culprits.front().reason);
+    const bool has_shape =
+        !group.culprits.empty() && group.culprits.front().reason->is_known_shape();
     return std::tuple(are_objects, group.targets.size(), has_shape);
   }));
 }
@@ -132,7 +138,7 @@ std::optional<HolderGroup> largest_group(RetentionGraph& retention, std::vector<
 /// A weak container grows because something else keeps its entries, and that is the finding.
 bool is_weak(const Snapshot& snapshot, const GrowingPlace& place) {
   return snapshot.has(place.container, NodeFlag::Folded) &&
-         class_name(snapshot, snapshot.unfolded(place.container)).starts_with("Weak");
+         libraries::ask(&Library::is_weak_container, snapshot, snapshot.unfolded(place.container));
 }
 
 /// What fills a container may be shared or immortal, and then no cut frees it: the fault is still
@@ -140,8 +146,11 @@ bool is_weak(const Snapshot& snapshot, const GrowingPlace& place) {
 Finding blame_container(RetentionGraph& retention, NodeId container, EdgeId edge, Trace trace) {
   const Snapshot& snapshot = retention.snapshot();
   const NodeId entry = snapshot.target[edge];
-  FixEdge cut{.reason = Reason::Entries, .sample = edge};
-  std::tie(cut.edges, cut.source) = retention.entries_of(container);
+  auto [edges, source] = retention.entries_of(container);
+  const Culprit culprit{
+      .reason = &reasons::kEntries,
+      .evidence = {{&reasons::kEntries, path_weight::kGrows, "It gained entries over the steps."}}};
+  FixEdge cut = fix_edge(retention, std::move(edges), std::move(source), culprit, edge);
   trace.path.push_back({trace.end(), snapshot.shown(entry), edge, 1, 0, true});
   return {.signature = signature_of("grows " + cut.edges.identity),
           .rest = HolderGroup::Rest::Nothing,
@@ -156,7 +165,7 @@ std::vector<GrowingPlace> find_growing_places(const Series& series) {
   return PlaceFinder(series).run();
 }
 
-std::optional<Finding> diagnose(RetentionGraph& retention, const GrowingPlace& place) {
+std::optional<Finding> explain(RetentionGraph& retention, const GrowingPlace& place) {
   const auto trace = [&](NodeId node) {
     return trace_to(retention, retention.as_captured(),
                     retention.as_captured().region.index_of(node), {});
@@ -164,13 +173,13 @@ std::optional<Finding> diagnose(RetentionGraph& retention, const GrowingPlace& p
   const std::optional<HolderGroup> group = largest_group(retention, place.samples);
   const bool has_shape = group && group->rest == HolderGroup::Rest::Nothing &&
                          group->culprits.size() == 1 &&
-                         group->culprits.front().reason <= Reason::ValueHoldsKey;
+                         group->culprits.front().reason->is_about_keys;
   Finding finding;
   if (place.container != NodeId::None && !has_shape) {
     if (is_weak(retention.snapshot(), place)) return std::nullopt;
     finding = blame_container(retention, place.container, place.entry, trace(place.container));
   } else if (group) {
-    finding = diagnose(retention, *group, retention.region_of(group->targets));
+    finding = explain(retention, *group, retention.region_of(group->targets));
   } else {
     const NodeId root = place.samples.front();
     finding = {

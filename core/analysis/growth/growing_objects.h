@@ -23,6 +23,6 @@ std::vector<GrowingPlace> find_growing_places(const Series& series);
 
 /// Names the holder and the fix, if the growth is a fault of its own. `retention` must cover the
 /// container and the samples.
-std::optional<Finding> diagnose(RetentionGraph& retention, const GrowingPlace& place);
+std::optional<Finding> explain(RetentionGraph& retention, const GrowingPlace& place);
 
 }  // namespace unpin

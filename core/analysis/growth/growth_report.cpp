@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
+#include "analysis/diagnosis/finding_order.h"
+#include "analysis/diagnosis/verdict.h"
+#include "analysis/growth/finding_growth.h"
 #include "analysis/growth/growing_objects.h"
-#include "analysis/growth/verdict.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -24,7 +26,7 @@ bool share_a_cut(const Finding& one, const Finding& other) {
   return share_an_edge(one.fixes.front(), other.fixes.front());
 }
 
-/// The newest of a leak's buffers, which a variable holds too, is no news of its own.
+/// Whether `other` is only the newest of a leak's buffers, which a variable holds as well.
 bool is_tail_of(const Finding& leak, const Finding& other) {
   return grows(leak) && leak.bytes != 0 && !grows(other) && !other.fixes.empty() &&
          std::ranges::any_of(
@@ -48,32 +50,37 @@ class GrowthJudge {
         options_(options),
         places_(find_growing_places(series)),
         retention_(snapshot_, progress, nodes_of(places_)),
-        report_{find_leaks(retention_, {.min_bytes = options.leaks.min_bytes, .all = true}),
+        report_{{},
                 series.steps(),
                 series.steps().back().number - series.judged_steps().front().number} {}
 
   GrowthReport run() && {
-    for (Finding& finding : report_.findings) finding.growth = growth_of(series_, finding);
-    for (const GrowingPlace& place : places_) add(place);
-    for (Finding& finding : report_.findings) {
-      if (std::ranges::any_of(report_.findings,
-                              [&](const Finding& leak) { return is_tail_of(leak, finding); }))
-        finding.growth->trend = Trend::Flat;
-      give_verdict(snapshot_, options_, report_.judged_steps, finding);
-      foresee(finding);
-    }
-    advise(snapshot_, report_.findings);
+    static_cast<LeakReport&>(report_) =
+        diagnose(retention_, {.min_bytes = options_.leaks.min_bytes, .all = true},
+                 [&](std::vector<Finding>& findings) { add_growth(findings); });
     add_past_sawteeth();
     warn();
     fold();
-    rank();
+    rank_by_growth(snapshot_, report_.findings);
     return std::move(report_);
   }
 
  private:
+  void add_growth(std::vector<Finding>& findings) {
+    for (Finding& finding : findings) finding.growth = growth_of(series_, finding);
+    for (const GrowingPlace& place : places_) add(place, findings);
+    for (Finding& finding : findings) {
+      if (std::ranges::any_of(findings,
+                              [&](const Finding& leak) { return is_tail_of(leak, finding); }))
+        finding.growth->trend = Trend::Flat;
+      judge_by_growth(snapshot_, options_, report_.judged_steps, finding);
+      forecast(finding);
+    }
+  }
+
   /// The growing finding whose buffers these objects hold.
-  Finding* finding_behind(const GrowingPlace& place) {
-    for (Finding& finding : report_.findings) {
+  Finding* finding_behind(const GrowingPlace& place, std::vector<Finding>& findings) {
+    for (Finding& finding : findings) {
       if (finding.bytes == 0 || !grows(finding)) continue;
       const auto is_at_place = [&](NodeId node) {
         return std::ranges::binary_search(place.buffers, node);
@@ -89,19 +96,19 @@ class GrowthJudge {
     return nullptr;
   }
 
-  void add(const GrowingPlace& place) {
-    std::optional<Finding> diagnosed = diagnose(retention_, place);
-    if (!diagnosed) return;
-    Finding& plain = *diagnosed;
-    const auto same = std::ranges::find_if(report_.findings, [&](const Finding& known) {
+  void add(const GrowingPlace& place, std::vector<Finding>& findings) {
+    std::optional<Finding> explained = explain(retention_, place);
+    if (!explained) return;
+    Finding& plain = *explained;
+    const auto same = std::ranges::find_if(findings, [&](const Finding& known) {
       return grows(known) && known.kind == plain.kind && share_a_cut(known, plain);
     });
-    Finding* known = same != report_.findings.end() ? &*same : finding_behind(place);
+    Finding* known = same != findings.end() ? &*same : finding_behind(place, findings);
     if (known == nullptr) {
-      take_buffers(place, plain);
+      take_buffers(place, plain, findings);
       plain.instances = series_.census().places()[place.head].tally.*
                         (place.container == NodeId::None ? &Tally::items : &Tally::entries);
-      report_.findings.push_back(std::move(plain));
+      findings.push_back(std::move(plain));
       return;
     }
     known->objects += plain.objects;
@@ -110,10 +117,11 @@ class GrowthJudge {
     known->growth->object_bytes += place.growth.object_bytes;
   }
 
-  /// Under names that are made at each step, each buffer has a holder and a finding of its own.
-  void take_buffers(const GrowingPlace& place, Finding& plain) {
+  /// Moves the buffers at a place into its finding. Where a program makes a new name at each step,
+  /// each of them would otherwise be a finding of its own.
+  void take_buffers(const GrowingPlace& place, Finding& plain, std::vector<Finding>& findings) {
     std::vector<NodeId> buffers;
-    const size_t taken = std::erase_if(report_.findings, [&](const Finding& other) {
+    const size_t taken = std::erase_if(findings, [&](const Finding& other) {
       if (place.growth.bytes <= 0 || other.bytes == 0 ||
           !std::ranges::includes(place.buffers, other.targets))
         return false;
@@ -127,7 +135,8 @@ class GrowthJudge {
     if (taken == 0) plain.growth->bytes = 0;
   }
 
-  void foresee(Finding& finding) const {
+  /// Estimates how many more steps it takes to fill a device or the host.
+  void forecast(Finding& finding) const {
     Growth& growth = *finding.growth;
     if (!grows(finding)) return;
     const auto consider = [&](std::string_view device, std::optional<uint64_t> room, double rate) {
@@ -160,10 +169,10 @@ class GrowthJudge {
       finding.bytes = 0;
       finding.growth = growth_of(series_, finding);
       const bool is_listed = std::ranges::any_of(report_.findings, [&](const Finding& known) {
-        return known.growth->trend >= Trend::Sawtooth && share_a_cut(known, finding);
+        return rises_repeatedly(known.growth->trend) && share_a_cut(known, finding);
       });
       if (finding.growth->trend != Trend::Sawtooth || is_listed) continue;
-      finding.verdict = finding.kind == Kind::Retained ? Verdict::Held : Verdict::Suspect;
+      finding.verdict = verdict_on(snapshot_, finding);
       finding.is_minor = finding.growth->peak_bytes < options_.leaks.min_bytes;
       report_.findings.push_back(std::move(finding));
     }
@@ -200,7 +209,7 @@ class GrowthJudge {
     switch (options_.only) {
       case Only::Objects: return grows(finding);
       case Only::Tensors: return grows(finding) && finding.growth->bytes > 0;
-      case Only::Cycles: return grows(finding) && finding.kind < Kind::Retained;
+      case Only::Cycles: return grows(finding) && is_dead_cycle(finding.kind);
       case Only::Everything: break;
     }
     return true;
@@ -209,35 +218,13 @@ class GrowthJudge {
   void fold() {
     std::erase_if(report_.findings, [&](const Finding& finding) {
       if (!is_wanted(finding)) {
-        std::erase_if(report_.warnings, [&](const std::string& warning) {
-          return warning.starts_with("Finding " + finding.signature);
-        });
+        std::erase(report_.warnings, finding.warning);
         return true;
       }
       const bool waits = awaits_collector(snapshot_, finding);
       if (!finding.is_minor || options_.leaks.all || (grows(finding) && !waits)) return false;
-      LeakReport::Folded& folded = report_.folded;
-      folded.bytes += finding.bytes;
-      if (finding.bytes != 0) {
-        ++folded.findings;
-      } else if (!finding.targets.empty()) {
-        (finding.kind == Kind::Refcount ? folded.lost_counts : folded.empty_cycles) +=
-            finding.instances;
-      }
+      report_.folded.add(finding);
       return true;
-    });
-  }
-
-  // find_leaks has ranked by size; what grows goes before what does not.
-  void rank() {
-    std::ranges::stable_sort(report_.findings, {}, [&](const Finding& finding) {
-      const Growth& growth = *finding.growth;
-      const bool on_device =
-          !finding.devices.empty() && !is_host(snapshot_, finding.devices[0].device);
-      const bool only_objects = growth.bytes < growth.object_bytes || growth.peak_bytes == 0;
-      const double rate = grows(finding) ? growth.bytes + growth.object_bytes + growth.entries : 0;
-      return std::tuple(finding.is_minor, finding.verdict, only_objects,
-                        growth.trend < Trend::Sawtooth, rate > 0 && !on_device, -rate);
     });
   }
 

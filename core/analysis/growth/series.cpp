@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
 
 namespace unpin {
 namespace {
@@ -34,10 +34,9 @@ uint64_t key_of(const Finding& finding) { return std::stoull(finding.signature, 
 
 uint64_t key_of(const FixEdge& edge) {
   constexpr uint64_t kNoSignature = uint64_t{1} << 63U;
-  const std::string_view identity = edge.edges.identity;
   // A mapping's keys and its entries are one holder.
   const std::string_view holder =
-      edge.edges.is_entries() ? identity.substr(0, identity.rfind('[')) : identity;
+      edge.edges.is_entries() ? edge.edges.container.identity : edge.edges.identity;
   return std::hash<std::string_view>()(holder) | kNoSignature;
 }
 
@@ -60,8 +59,7 @@ uint64_t Step::bytes_on(std::string_view device) const {
 StepAnalysis::StepAnalysis(std::shared_ptr<const Snapshot> snapshot, Progress& progress)
     : snapshot(std::move(snapshot)) {
   RetentionGraph retention(*this->snapshot, progress);
-  report = find_leaks(retention, {.all = true});
-  advise(retention.snapshot(), report.findings);
+  report = diagnose(retention, {.all = true});
   census.emplace(retention.snapshot(), retention.ownership(), progress);
   gpu = account_for_gpus(retention, 0);
 }
@@ -116,6 +114,10 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
         change_of(holder_of(peak), tally_of(tallies, key), tally_of(by_signature_.latest(), key));
     if (steps_.empty() || (change.bytes == 0 && change.objects == 0)) continue;
     change.signature = peak.signature;
+    if (!peak.fixes.empty()) {
+      for (const FixEdge& edge : peak.fixes.front().edges)
+        std::ranges::copy(edge.containers, std::back_inserter(change.containers));
+    }
     step.changes.push_back(std::move(change));
   }
   if (is_baseline)
@@ -123,7 +125,8 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
   by_signature_.add(step.number, std::move(tallies), is_baseline);
 }
 
-// Containers that were there before are enough: what is new sits in one of them.
+/// Lists the containers whose length changed. New objects need no line, as they are in one of
+/// those.
 void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) {
   const std::vector<Change> of_buffers = step.changes;
   for (const PlaceId id : census_->places().ids()) {
@@ -134,10 +137,10 @@ void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) 
         shape == Shape::Native || shape == Shape::Code || shape == Shape::Tuple)
       continue;
     const std::string name = census_->name_of(snapshot, id);
-    const auto names_it = [&](const Change& known) {
-      return known.label.find(name + "[") != std::string::npos;
+    const auto is_in_it = [&](const Change& known) {
+      return std::ranges::find(known.containers, name) != known.containers.end();
     };
-    if (std::ranges::none_of(of_buffers, names_it))
+    if (std::ranges::none_of(of_buffers, is_in_it))
       step.changes.push_back(
           {.label = name, .entries = difference(place.tally.entries, before.entries)});
   }

@@ -19,6 +19,7 @@ struct Change {
   int64_t bytes = 0;
   int64_t entries = 0;
   int64_t objects = 0;
+  std::vector<std::string> containers;  // that the holder is inside
 };
 
 /// What is kept of a snapshot when the next one replaces it.

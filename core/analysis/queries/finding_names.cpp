@@ -2,16 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "analysis/diagnose.h"
 #include "base/text.h"
 
 namespace unpin {
 
 std::optional<uint64_t> number_in(std::string_view name) {
   return parse_number(name.starts_with('#') ? name.substr(1) : name);
-}
-
-bool looks_like_signature(std::string_view name) {
-  return name.size() == 8 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
 Result<Finding> finding_called(const Snapshot& snapshot, std::string_view name, LeakOptions options,
@@ -21,7 +18,7 @@ Result<Finding> finding_called(const Snapshot& snapshot, std::string_view name, 
   // Minor findings rank last, so listing them changes no other's number.
   for (const bool all : {false, true}) {
     options.all = all;
-    std::vector<Finding> findings = find_leaks(retention, options).findings;
+    std::vector<Finding> findings = diagnose(retention, options).findings;
     for (size_t index = 0; index < findings.size(); ++index) {
       if (findings[index].signature == name || number == index + 1)
         return std::move(findings[index]);

@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "analysis/diagnosis/leaks.h"
+#include "analysis/diagnosis/signature.h"
 #include "base/result.h"
 
 // What a user may call a finding: 1, #1, or its signature.
 namespace unpin {
 
 std::optional<uint64_t> number_in(std::string_view name);
-bool looks_like_signature(std::string_view name);
 
 /// In the report that `options` gives, or among those that it folds away.
 Result<Finding> finding_called(const Snapshot& snapshot, std::string_view name, LeakOptions options,

@@ -45,8 +45,7 @@ Prediction predict(RetentionGraph& retention, std::span<const EdgeName> names,
   const Liveness liveness = retention.liveness_after(region, cut);
   for (const NodeId node : known) {
     const Life after = liveness.life[region.index_of(node)];
-    if (after != retention.life(node) && after <= Life::Collectable)
-      prediction.released[node] = after;
+    if (after != retention.life(node) && is_collectable(after)) prediction.released[node] = after;
   }
   return prediction;
 }

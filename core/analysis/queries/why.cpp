@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "analysis/diagnose.h"
 #include "analysis/queries/finding_names.h"
 #include "base/text.h"
 
@@ -136,7 +137,7 @@ Result<WhyReport> why(const Snapshot& snapshot, std::string_view what, const Lea
       report.unlisted_nodes += group.targets.size();
       continue;
     }
-    report.findings.push_back(diagnose(retention, group, retention.region_of(group.targets)));
+    report.findings.push_back(diagnose_group(retention, group));
   }
   return report;
 }

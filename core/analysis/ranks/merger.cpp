@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "analysis/diagnosis/finding_order.h"
 #include "analysis/ranks/differences.h"
 #include "analysis/review/suppressions.h"
 #include "base/text.h"
@@ -11,11 +12,8 @@
 namespace unpin {
 namespace {
 
-/// The worse case is the lesser.
-auto mildness_of(const Finding& finding) {
-  return std::tuple(finding.is_minor, finding.verdict, !finding.suppressed_by.empty(),
-                    ~finding.bytes, ~finding.object_bytes);
-}
+/// Of two members' cases of one finding, the worse has the lesser rank.
+Rank severity_of(const Finding& finding) { return rank_in_job(finding, false); }
 
 }  // namespace
 
@@ -48,7 +46,7 @@ void Merger::add(Finding finding, std::optional<Rendering> rendering) {
   if (finding.growth)
     share.bytes_per_step = share.bytes_per_step.value_or(0) + finding.growth->bytes;
 
-  if (!rendering || (group.worst && mildness_of(*group.worst) <= mildness_of(finding))) return;
+  if (!rendering || (group.worst && severity_of(*group.worst) <= severity_of(finding))) return;
   group.worst = std::move(finding);
   group.spread.shown_for = member;
   group.spread.rendering = std::move(*rendering);
@@ -67,9 +65,7 @@ void Merger::list_findings() {
     }
   }
   std::ranges::stable_sort(listed, {}, [](const Group* group) {
-    const Finding& worst = *group->worst;
-    return std::tuple(worst.is_minor, worst.verdict, !group->spread.rendering.is_on_device,
-                      mildness_of(worst));
+    return rank_in_job(*group->worst, group->spread.rendering.is_on_device);
   });
   for (Group* group : listed) {
     report_.findings.push_back(std::move(*group->worst));

@@ -173,6 +173,21 @@ bool is_within_tensor(const Snapshot& snapshot, NodeId holder, EdgeId edge) {
            buffer_behind(snapshot, holder) == buffer_behind(snapshot, snapshot.target[edge])));
 }
 
+std::string_view package_of(const Snapshot& snapshot, ClassId type) {
+  const std::string_view module = snapshot.strings[snapshot.classes[type].module];
+  return module.substr(0, module.find('.'));
+}
+
+bool is_subclass(const Snapshot& snapshot, ClassId type, std::string_view package,
+                 std::string_view name) {
+  const auto is_it = [&](ClassId id) {
+    return snapshot.strings[snapshot.classes[id].name] == name &&
+           package_of(snapshot, id) == package;
+  };
+  return type != ClassId::None &&
+         (is_it(type) || std::ranges::any_of(snapshot.ancestors_of(type), is_it));
+}
+
 Origin origin_of(const Snapshot& snapshot, NodeId node) {
   if (const ScopeId scope = snapshot.scope(node); scope != ScopeId::None)
     return snapshot.scopes[scope].origin;

@@ -50,6 +50,13 @@ bool is_grad_fn(const Snapshot& snapshot, EdgeId edge);
 /// Whether the edge is part of how a tensor reaches its memory, such as a view's base.
 bool is_within_tensor(const Snapshot& snapshot, NodeId holder, EdgeId edge);
 
+/// Whether a class, or one of its bases, is called `name` and is from this top-level package.
+bool is_subclass(const Snapshot& snapshot, ClassId type, std::string_view package,
+                 std::string_view name);
+
+/// "torch" for torch.nn.modules.linear.Linear.
+std::string_view package_of(const Snapshot& snapshot, ClassId type);
+
 /// Whose code a node is, or is an instance of.
 Origin origin_of(const Snapshot& snapshot, NodeId node);
 

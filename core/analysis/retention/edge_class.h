@@ -7,11 +7,30 @@
 
 namespace unpin {
 
+/// The three ways in which a reference is spelt.
+struct Spelling {
+  std::string label;     // "visit captures batch"
+  std::string noun;      // inside a sentence: "visit's captured batch"
+  std::string identity;  // with modules and enclosing functions; the same in every run
+};
+
+/// The named reference that a label starts with: `Logger.history` for `Logger.history[*][*]`.
+struct Variable {
+  LabelKind kind = LabelKind::Fixed;
+  StringId name{};
+  ClassId holder = ClassId::None;  // for a class attribute, that class
+  ScopeId scope = ScopeId::None;   // of the module, function or frame that has it
+};
+
 /// The edges that one change to the source would cut: every `Link.previous`, every capture of one
 /// variable by one function, every entry of one container.
 struct EdgeClass {
-  std::string label;
-  std::string identity;  // the label with modules and enclosing functions; the same in every run
+  std::string label;  // these three as in Spelling
+  std::string noun;
+  std::string identity;
+  Spelling container;  // of entries: the same without the last subscript
+  Variable top;
+  StringId container_name{};  // of entries: the attribute or variable that holds their container
   LabelKind kind = LabelKind::Fixed;  // Item for all entries; Key for a mapping's keys alone
   StringId name{};
   std::vector<std::string> traced;  // the functions whose traces or compiled code the edges keep
@@ -32,6 +51,12 @@ struct EdgeClass {
   bool native = false;  // entries that a search found in the native memory of the holder
 
   bool is_entries() const { return kind == LabelKind::Item || kind == LabelKind::Key; }
+
+  /// Makes this the class of the entries of the container that it has spelt so far.
+  void add_subscript(std::string_view subscript) {
+    container = {label, noun, identity};
+    for (std::string* spelling : {&label, &noun, &identity}) spelling->append(subscript);
+  }
 };
 
 }  // namespace unpin

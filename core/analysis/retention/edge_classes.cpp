@@ -26,6 +26,15 @@ std::string spell(LabelKind kind, std::string_view holder, std::string_view name
   }
 }
 
+std::string spell_as_noun(LabelKind kind, std::string_view holder, std::string_view name) {
+  switch (kind) {
+    case LabelKind::Local: return fmt::format("{}'s local {}", holder, name);
+    case LabelKind::Capture: return fmt::format("{}'s captured {}", holder, name);
+    case LabelKind::Default: return fmt::format("{}'s default {}", holder, name);
+    default: return spell(kind, holder, name);
+  }
+}
+
 bool can_be_changed(LabelKind kind, Shape holder) {
   if (kind == LabelKind::Native)
     return holder == Shape::Object || holder == Shape::Native || holder == Shape::Code ||
@@ -69,7 +78,9 @@ EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, R
 EdgeClassId EdgeClasses::named_cache(StringId name) {
   const std::string text(snapshot_.strings[name]);
   return intern({.label = text,
+                 .noun = text,
                  .identity = text,
+                 .container = {text, text, text},
                  .kind = LabelKind::Item,
                  .name = name,
                  .origin = Origin::Library,
@@ -99,6 +110,7 @@ void EdgeClasses::name_caches_after_functions() {
     cache.label = shorten(fmt::format("{} of {}{}", cache.label, fmt::join(cache.traced, ", "),
                                       names.size() > kMostNamed ? ", …" : ""),
                           kLongestLabel);
+    cache.noun = cache.container.label = cache.container.noun = cache.label;
   }
 }
 
@@ -175,21 +187,53 @@ EdgeClass EdgeClasses::named_class(const Link& link, NodeId holder, Name name) c
     return {.label = type,
             .identity = type,
             .origin = snapshot_.type(holder).origin,
-            .nameless = whole_.rooting[link.from] >= Rooting::Unexplained &&
+            .nameless = has_unseen_owner(whole_.rooting[link.from]) &&
                         snapshot_.shape(holder) != Shape::Native};
   }
   const EdgeClass& parent = classes_[name.edge];
-  const auto with_key = [&](std::string text) {
-    if (name.key == StringId::Empty || !text.ends_with("[*]")) return text;
-    return text.replace(text.size() - 2, 1, fmt::format("'{}'", snapshot_.strings[name.key]));
-  };
-  return {.label = with_key(parent.label),
-          .identity = with_key(parent.identity),
+  Spelling own{parent.label, parent.noun, parent.identity};
+  // An entry that the code asks for by a literal key is named by that key.
+  if (name.key != StringId::Empty && parent.kind == LabelKind::Item && !parent.native) {
+    const std::string key = fmt::format("['{}']", snapshot_.strings[name.key]);
+    own.label = parent.container.label + key;
+    own.noun = parent.container.noun + key;
+    if (parent.cuttable) own.identity = parent.container.identity + key;
+  }
+  return {.label = std::move(own.label),
+          .noun = std::move(own.noun),
+          .identity = std::move(own.identity),
+          .top = parent.top,
+          .container_name = parent.is_entries() ? StringId::Empty : parent.name,
           .parent = name.edge,
           .origin = parent.origin,
           .depth = static_cast<uint8_t>(parent.depth + 1),
           .nameless = parent.nameless,
           .part = parent.part};
+}
+
+EdgeClass EdgeClasses::new_class(const Link& link, NodeId holder, Name name) const {
+  const Label& label = snapshot_.label(link.edge);
+  EdgeClass result = needs_name(link) ? named_class(link, holder, name) : own_class(holder, label);
+  if (result.type == ClassId::None && label.kind == LabelKind::Attribute &&
+      result.scope == ScopeId::None) {
+    result.type = sources_.declaring_class(snapshot_.class_of[holder], label.name);
+  }
+  if (result.parent == EdgeClassId::None) {
+    const ClassId defined = snapshot_.defined_class(holder);
+    result.top = {label.kind, label.name,
+                  defined != ClassId::None ? defined : snapshot_.class_of[holder], result.scope};
+    result.noun = result.label;
+  }
+  result.kind = label.kind;
+  result.name = label.name;
+  result.holder_shape = snapshot_.shape(holder);
+  result.bounded = snapshot_.has(holder, NodeFlag::Bounded);
+  result.part |= label.flags.has(LabelFlag::Part);
+  result.cuttable = can_be_changed(label.kind, result.holder_shape) && !result.nameless;
+  result.label = spell(label.kind, result.label, snapshot_.strings[label.name]);
+  result.noun = spell_as_noun(label.kind, result.noun, snapshot_.strings[label.name]);
+  result.identity = spell(label.kind, result.identity, snapshot_.strings[label.name]);
+  return result;
 }
 
 void EdgeClasses::classify(Link& link, Name name) {
@@ -218,20 +262,7 @@ void EdgeClasses::classify(Link& link, Name name) {
       Memo{snapshot_.label_of[link.edge], snapshot_.class_of[holder],
            is_cache ? raw(holder) : snapshot_.detail[holder], name.edge, name.key, variant});
   if (is_new) {
-    EdgeClass result =
-        needs_name(link) ? named_class(link, holder, name) : own_class(holder, label);
-    if (result.type == ClassId::None && label.kind == LabelKind::Attribute &&
-        result.scope == ScopeId::None) {
-      result.type = sources_.declaring_class(snapshot_.class_of[holder], label.name);
-    }
-    result.kind = label.kind;
-    result.name = label.name;
-    result.holder_shape = snapshot_.shape(holder);
-    result.bounded = bounded;
-    result.part |= label.flags.has(LabelFlag::Part);
-    result.cuttable = can_be_changed(label.kind, result.holder_shape) && !result.nameless;
-    result.label = spell(label.kind, result.label, snapshot_.strings[label.name]);
-    result.identity = spell(label.kind, result.identity, snapshot_.strings[label.name]);
+    EdgeClass result = new_class(link, holder, name);
     known->second = is_entry(label.kind) ? add_entries(std::move(result), label.kind, holder)
                                          : intern(std::move(result));
   }
@@ -243,8 +274,7 @@ EdgeClassId EdgeClasses::add_entries(EdgeClass entries, LabelKind wanted, NodeId
     EdgeClass variant = entries;
     variant.kind = kind;
     variant.name = {};
-    variant.label += suffix;
-    variant.identity += suffix;
+    variant.add_subscript(suffix);
     // The entries of a tuple cannot be cut, so they are not one class with those of a list.
     if (!variant.cuttable) variant.identity += "!";
     return intern(std::move(variant));
@@ -270,10 +300,19 @@ EdgeClassId EdgeClasses::intern(EdgeClass edge_class) {
       edge_class.scope == ScopeId::None ? 0 : snapshot_.scopes[edge_class.scope].line;
   const auto [entry, is_new] = by_identity_.try_emplace({edge_class.identity, line});
   if (is_new) {
-    edge_class.label = shorten(edge_class.label, kLongestLabel);
+    for (std::string* text : {&edge_class.label, &edge_class.noun})
+      *text = shorten(*text, kLongestLabel);
     entry->second = classes_.add(std::move(edge_class));
   }
   return entry->second;
+}
+
+std::vector<std::string> EdgeClasses::containers_of(const EdgeClass& edges) const {
+  std::vector<std::string> labels;
+  for (const EdgeClass* each = &edges;; each = &classes_[each->parent]) {
+    if (each->is_entries()) labels.push_back(each->container.label);
+    if (each->parent == EdgeClassId::None) return labels;
+  }
 }
 
 void EdgeClasses::annotate(Region& part) const {

@@ -29,6 +29,9 @@ class EdgeClasses {
     return id != EdgeClassId::None && (id == cut || classes_[id].sibling == cut);
   }
 
+  /// The labels of the containers that the edges are in, from the inside out.
+  std::vector<std::string> containers_of(const EdgeClass& edges) const;
+
   /// Copies the classes to a region that lies within the whole.
   void annotate(Region& part) const;
 
@@ -48,6 +51,7 @@ class EdgeClasses {
   void classify(Link& link, Name name);
   EdgeClass own_class(NodeId holder, const Label& label) const;
   EdgeClass named_class(const Link& link, NodeId holder, Name name) const;
+  EdgeClass new_class(const Link& link, NodeId holder, Name name) const;
   EdgeClassId named_cache(StringId name);
   void name_caches_after_functions();
   EdgeClassId add_entries(EdgeClass entries, LabelKind wanted, NodeId holder);

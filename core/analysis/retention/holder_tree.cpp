@@ -75,7 +75,7 @@ class TreeBuilder {
  private:
   using Offer = std::tuple<uint64_t, uint32_t, uint32_t, uint32_t>;  // cost, link, parent, node
 
-  bool is_reachable(uint32_t node) const { return liveness_.life[node] >= Life::Lost; }
+  bool is_reachable(uint32_t node) const { return is_rooted(liveness_.life[node]); }
   bool is_dead(uint32_t node) const {
     return !is_reachable(node) && liveness_.life[node] != Life::Freed;
   }

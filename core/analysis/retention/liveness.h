@@ -16,6 +16,13 @@ enum class Life : uint8_t {
   Reachable,
 };
 
+/// Whether it is gone once the collector has run.
+constexpr bool is_collectable(Life life) {
+  return life == Life::Freed || life == Life::Collectable;
+}
+/// Whether a root or a leaked count leads to it.
+constexpr bool is_rooted(Life life) { return life == Life::Lost || life == Life::Reachable; }
+
 enum class Hold : uint8_t { Cut, Strong, WhileKeyLives };
 
 struct Liveness {

@@ -17,6 +17,11 @@ enum class Rooting : uint8_t {
   Lost,         // its count is too high, and nothing in the process holds the rest
 };
 
+/// Whether some of a node's references come from outside the graph.
+constexpr bool has_unseen_owner(Rooting rooting) {
+  return rooting == Rooting::Unexplained || rooting == Rooting::Lost;
+}
+
 /// An edge that holds, between two nodes of a Region.
 struct Link {
   uint32_t from;

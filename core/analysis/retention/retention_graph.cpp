@@ -47,17 +47,26 @@ std::pair<EdgeClass, SourceFacts> RetentionGraph::entries_of(NodeId container) {
        node = simulation_.tree.parent[node])
     parent = region_.links[simulation_.tree.via[node]].edge_class;
   const std::string type(class_name(snapshot_, container));
-  const EdgeClass above =
-      parent == EdgeClassId::None ? EdgeClass{.label = type, .identity = type} : classes_[parent];
+  const EdgeClass above = parent != EdgeClassId::None
+                              ? classes_[parent]
+                              : EdgeClass{.label = type,
+                                          .noun = type,
+                                          .identity = type,
+                                          .top = {.holder = snapshot_.class_of[container]}};
+  EdgeClass entries{.label = above.label,
+                    .noun = above.noun,
+                    .identity = above.identity,
+                    .top = above.top,
+                    .container_name = above.is_entries() ? StringId::Empty : above.name,
+                    .kind = LabelKind::Item,
+                    .parent = parent,
+                    .holder_shape = snapshot_.shape(container),
+                    .origin = above.origin,
+                    .cuttable = true,
+                    .bounded = snapshot_.has(container, NodeFlag::Bounded)};
+  entries.add_subscript("[*]");
   Column<EdgeClassId, EdgeClass> with_entries = classes_.all();
-  const EdgeClassId id = with_entries.add({.label = above.label + "[*]",
-                                           .identity = above.identity + "[*]",
-                                           .kind = LabelKind::Item,
-                                           .parent = parent,
-                                           .holder_shape = snapshot_.shape(container),
-                                           .origin = above.origin,
-                                           .cuttable = true,
-                                           .bounded = snapshot_.has(container, NodeFlag::Bounded)});
+  const EdgeClassId id = with_entries.add(std::move(entries));
   return {with_entries[id], sources_.source_facts(with_entries, id)};
 }
 
@@ -112,7 +121,7 @@ Outcome RetentionGraph::outcome_of(std::span<const EdgeClassId> cut) {
   Outcome outcome;
   for (const NodeId buffer : buffers) {
     const Life after = liveness.life[region.index_of(buffer)];
-    if (after == life(buffer) || after > Life::Collectable) {
+    if (after == life(buffer) || !is_collectable(after)) {
       outcome.still_held.push_back(buffer);
     } else {
       (after == Life::Freed ? outcome.at_once : outcome.after_collection).push_back(buffer);

@@ -10,7 +10,7 @@
 
 namespace unpin {
 
-/// A region with a cut applied: what then lives, and by which way.
+/// A region with a cut applied: which nodes are then alive, and the path that keeps each.
 struct Simulation {
   Simulation(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds)
       : region(region),
@@ -29,8 +29,8 @@ struct Outcome {
   std::vector<NodeId> after_collection;  // those that then still wait for gc.collect()
 };
 
-/// The part of a snapshot that matters (what leads to a buffer, what is dead, and what a query
-/// asks about) with its edges named. Every report starts from one.
+/// The part of a snapshot that can keep a buffer alive, with the dead objects and the nodes of
+/// `also`, and with its edges sorted into named classes. Every report starts from one.
 class RetentionGraph {
  public:
   RetentionGraph(const Snapshot& snapshot, Progress& progress, std::span<const NodeId> also = {});
@@ -41,13 +41,14 @@ class RetentionGraph {
   Progress& progress() const { return progress_; }
   const Ownership& ownership() const { return ownership_; }
   const Simulation& as_captured() const { return simulation_; }
+  const SourceIndex& sources() const { return sources_; }
   const EdgeClasses& classes() const { return classes_; }
   Life life(NodeId node) const { return simulation_.liveness.life[region_.index_of(node)]; }
   const SourceFacts& source_facts(EdgeClassId id);
   /// The class of a container's entries, even if they are all immortal and so in no region.
   std::pair<EdgeClass, SourceFacts> entries_of(NodeId container);
 
-  /// `targets` must lie within the whole.
+  /// `targets` must be nodes of this graph.
   Region region_of(std::span<const NodeId> targets);
   Liveness liveness_after(const Region& region, std::span<const EdgeClassId> cut) const;
   Simulation simulate_cut(const Region& region, std::span<const EdgeClassId> cut) const;

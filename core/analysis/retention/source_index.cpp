@@ -192,16 +192,20 @@ SourceIndex::Sites SourceIndex::callers_of(std::string_view function) const {
   return callers.size() <= kMostSites ? callers : Sites();
 }
 
-/// Puts the user's calls of the library functions that make the edge before those functions.
-SourceIndex::Sites SourceIndex::with_callers(const EdgeClass& own, Sites found) const {
-  // The interpreter's own list of exit handlers is added to by C code.
-  const bool is_exit_handlers = own.is_entries() && own.label.starts_with(kExitHandlers);
-  Sites callers = is_exit_handlers ? callers_of("register") : Sites();
-  // And a gradient is stored by torch's engine.
-  if (own.holder_shape == Shape::Tensor && snapshot_.strings[own.name] == "grad" && own.part) {
-    if (callers = callers_of("backward"); !callers.empty()) return callers;
+std::vector<Location> SourceIndex::calls_of(std::string_view function) const {
+  std::vector<Location> calls;
+  for (const Site* site : callers_of(function)) {
+    const Location call{std::string(snapshot_.strings[snapshot_.scopes[site->scope].file]),
+                        site->line};
+    if (std::ranges::find(calls, call) == calls.end()) calls.push_back(call);
   }
+  return calls;
+}
+
+/// Puts the user's calls of the library functions that make the edge before those functions.
+SourceIndex::Sites SourceIndex::with_callers(Sites found) const {
   if (!found.empty() && is_users(*found.front())) return found;
+  Sites callers;
   for (const Site* site : found) {
     std::string_view name = scope_name(snapshot_, site->scope);
     if (name.ends_with(".__init__")) name = name.substr(0, name.rfind('.'));
@@ -282,7 +286,7 @@ SourceFacts SourceIndex::source_facts(const Column<EdgeClassId, EdgeClass>& clas
       facts.sites.push_back(location);
     }
   };
-  found = with_callers(own, std::move(found));
+  found = with_callers(std::move(found));
   for (const Site* site : found) add_site(site->scope, site->line);
   if (!found.empty()) return facts;
   if (own.scope != ScopeId::None && snapshot_.scopes[own.scope].is_module == 0) {

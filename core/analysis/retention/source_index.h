@@ -32,6 +32,9 @@ class SourceIndex {
 
   SourceFacts source_facts(const Column<EdgeClassId, EdgeClass>& classes, EdgeClassId id) const;
 
+  /// The user's calls of functions with this name; none if there are too many to mean anything.
+  std::vector<Location> calls_of(std::string_view function) const;
+
  private:
   using Sites = std::vector<const Site*>;
 
@@ -47,7 +50,7 @@ class SourceIndex {
   Sites callers_of(std::string_view function) const;
   std::vector<Location> sites_of_functions(std::span<const std::string> names) const;
   Sites uses_of(const EdgeClass& variable) const;
-  Sites with_callers(const EdgeClass& own, Sites found) const;
+  Sites with_callers(Sites found) const;
   void weigh_variable(const EdgeClass& variable, SourceFacts& facts, Sites& found) const;
 
   const Snapshot& snapshot_;

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "analysis/queries/finding_names.h"
+#include "analysis/diagnosis/signature.h"
 #include "analysis/review/known_leaks.h"
 #include "analysis/review/pattern.h"
 #include "analysis/review/toml_entries.h"

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "analysis/fixes/advice.h"
+#include "analysis/diagnose.h"
 #include "analysis/review/suppressions.h"
 #include "base/text.h"
 #include "capture/gpu/ledger_format.h"
@@ -98,8 +98,7 @@ std::optional<GpuMoment> FinalSnapshot::report(bool has_steps) const {
   Progress quiet;
   RetentionGraph retention(*snapshot_, quiet);
   GpuMoment moment{&*snapshot_, file_, account_for_gpus(retention, kHoldersAtTheEnd),
-                   find_leaks(retention, leak_options(request_))};
-  advise(*snapshot_, moment.leaks.findings);
+                   diagnose(retention, leak_options(request_))};
   if (has_steps) {
     // The report of the steps says what did not match.
     std::vector<Suppression> entries = request_.suppressions;

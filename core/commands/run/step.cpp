@@ -78,7 +78,7 @@ Result<ExitStatus> advance_and_report(uint64_t count, const Request& request, Ho
   report.only_last_step = taken == 1 && !request.all;
   if (report.only_last_step && !request.json) {
     std::erase_if(report.findings, [](const Finding& finding) {
-      return finding.verdict == Verdict::Held && finding.growth->trend < Trend::Sawtooth;
+      return finding.verdict == Verdict::Held && !rises_repeatedly(finding.growth->trend);
     });
   }
   if (!news->empty()) report.warnings.push_back(*news);

@@ -155,7 +155,7 @@ Result<ExitStatus> run_export(const Request& request, Host& host) {
   if (!format) return fail(format.error());
   const Result<Snapshot> snapshot = open_source(request, host);
   if (!snapshot) return fail(snapshot.error());
-  const LeakReport report = diagnose(*snapshot, request, host);
+  const LeakReport report = reviewed_leaks(*snapshot, request, host);
   const Result<std::vector<size_t>> numbers = numbers_to_show(report, request, *format);
   if (!numbers) return fail(numbers.error());
   const Selection selection{*snapshot, report, *numbers};

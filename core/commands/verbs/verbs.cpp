@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "analysis/fixes/advice.h"
 #include "analysis/queries/finding_names.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -28,7 +27,7 @@ constexpr uint64_t kBuffersInText = 50, kGroupsInWhy = 5;
 Result<ExitStatus> run_leaks(const Request& request, Host& host) {
   if (request.children) return run_leaks_of_children(request, host);
   return open_source(request, host).and_then([&](const Snapshot& snapshot) {
-    const LeakReport report = diagnose(snapshot, request, host);
+    const LeakReport report = reviewed_leaks(snapshot, request, host);
     return deliver(snapshot, report, request, host, status_of(report, request));
   });
 }
@@ -49,7 +48,7 @@ Result<ExitStatus> run_why(const Request& request, Host& host) {
     Result<WhyReport> report = why(snapshot, request.operands.front(), leak_options(request),
                                    limit_of(request, kGroupsInWhy), host.progress());
     if (!report) return fail(report.error());
-    advise(snapshot, report->findings);
+
     return deliver(snapshot, *report, request, host);
   });
 }

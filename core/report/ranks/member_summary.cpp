@@ -1,7 +1,7 @@
 #include "report/ranks/member_summary.h"
 
-#include "analysis/fixes/advice.h"
-#include "analysis/growth/verdict.h"
+#include "analysis/diagnose.h"
+#include "analysis/growth/growth_report.h"
 #include "report/json/json_writer.h"
 #include "report/wording.h"
 
@@ -43,9 +43,8 @@ MemberReport digest(const Snapshot& snapshot, LeakReport report, const MergeOpti
 
 // A finding that is minor on one rank still shows that the rank has it.
 MemberReport summarise(const Snapshot& snapshot, const MergeOptions& options, Progress& progress) {
-  RetentionGraph retention(snapshot, progress);
-  LeakReport report = find_leaks(retention, {.min_bytes = options.leaks.min_bytes, .all = true});
-  advise(snapshot, report.findings);
+  LeakReport report =
+      diagnose(snapshot, {.min_bytes = options.leaks.min_bytes, .all = true}, progress);
   return digest(snapshot, std::move(report), options);
 }
 

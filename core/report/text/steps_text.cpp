@@ -109,7 +109,7 @@ void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& rep
     const Finding& finding = report.findings[index];
     const std::string number = fmt::format("#{} ", index + 1);
     const bool is_notable =
-        finding.verdict != Verdict::Held || finding.growth->trend >= Trend::Sawtooth;
+        finding.verdict != Verdict::Held || rises_repeatedly(finding.growth->trend);
     if (!finding.suppressed_by.empty() && !report.shows_all) {
       page.folded(number, finding, in_one_line(page, snapshot, finding));
       follows_a_line = false;

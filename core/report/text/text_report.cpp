@@ -69,7 +69,7 @@ std::string to_text(const Snapshot& snapshot, const BufferList& list, TextStyle 
     table.push_back({format_bytes(row.buffer->bytes),
                      std::string(snapshot.strings[row.buffer->device]), what,
                      format_address(snapshot.address[row.shown]),
-                     row.kind < Kind::Retained ? "dead cycle: " + row.owner : row.owner});
+                     is_dead_cycle(row.kind) ? "dead cycle: " + row.owner : row.owner});
   }
   std::array<size_t, 4> widths{};
   for (const auto& row : table) {

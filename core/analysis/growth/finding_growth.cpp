@@ -1,6 +1,7 @@
-#include "analysis/growth/verdict.h"
+#include "analysis/growth/finding_growth.h"
 
-#include <array>
+#include "analysis/diagnosis/libraries/library.h"
+#include "analysis/diagnosis/verdict.h"
 
 namespace unpin {
 namespace {
@@ -9,7 +10,6 @@ namespace {
 constexpr double kHorizon = 100;
 // Batches of random sizes ascend this many times in a row less than once in 700 runs.
 constexpr size_t kBeyondChance = 6;
-constexpr auto kGenerating = std::to_array<std::string_view>({"generate", "decode", "sample"});
 
 /// A search can give a buffer to the wrong native holder in one snapshot, and the first instances
 /// may be blamed on another edge than many are. The buffers' own ages fill such dips. They count
@@ -34,38 +34,26 @@ bool ever_frees(std::span<const Point> bytes, std::span<const Step> steps) {
   return false;
 }
 
-const FixEdge* first_edge(const Finding& finding) {
-  return finding.fixes.empty() || finding.fixes.front().edges.empty()
-             ? nullptr
-             : &finding.fixes.front().edges.front();
-}
-
-/// A KV cache is a local that grows, just as a leak in a training loop is. Only the name of the
-/// call that it lives in tells them apart.
-bool is_local_to_generation(const Snapshot& snapshot, const Finding& finding) {
-  const auto generates = [&](NodeId node) {
-    if (!snapshot.has(node, NodeFlag::Root) ||
-        (snapshot.shape(node) != Shape::Frame && snapshot.shape(node) != Shape::Generator))
-      return false;
-    const std::string_view name = scope_name(snapshot, snapshot.scope(node));
-    return std::ranges::any_of(kGenerating, [&](std::string_view word) {
-      return name.substr(name.rfind('.') + 1).find(word) != std::string_view::npos;
-    });
+/// Whether only the locals of a call that is meant to fill them, or of its callees, hold a finding.
+bool is_local_to_a_filling_call(const Snapshot& snapshot, const Finding& finding) {
+  const auto fills = [&](ScopeId scope) {
+    return libraries::ask(&Library::fills_its_locals, scope_name(snapshot, scope));
   };
-  // A thread's running frames are neighbours, the outermost first.
   const auto is_inside = [&](const Trace& trace) {
-    NodeId frame = trace.start;
-    while (!generates(frame) && snapshot.shape(frame) == Shape::Frame && raw(frame) != 0)
-      frame = NodeId{raw(frame) - 1};
-    return trace.from == Trace::From::Root && generates(frame);
+    if (trace.from != Trace::From::Root || !snapshot.has(trace.start, NodeFlag::Root)) return false;
+    const Shape shape = snapshot.shape(trace.start);
+    return ((shape == Shape::Frame || shape == Shape::Generator) &&
+            fills(snapshot.scope(trace.start))) ||
+           std::ranges::any_of(snapshot.scopes_on_stack(trace.start), fills);
   };
   return !finding.traces.empty() && std::ranges::all_of(finding.traces, is_inside);
 }
 
-/// A cache that is keyed by the leaked objects has a limit too, but nobody meant it for them.
+/// Whether it grows in a container with a size limit. A cache that is keyed by the leaked objects
+/// does not count, since its limit was not chosen with them in mind.
 bool is_filling(const Snapshot& snapshot, const Finding& finding) {
-  const FixEdge* edge = first_edge(finding);
-  if (edge != nullptr && edge->reason == Reason::CacheKey) return false;
+  const FixEdge* edge = finding.first_edge();
+  if (edge != nullptr && edge->is(reasons::kCacheKey)) return false;
   if (edge != nullptr && edge->edges.bounded && finding.growth->entries > 0) return true;
   return finding.bytes == 0 && !finding.traces.empty() && !finding.traces.front().path.empty() &&
          snapshot.has(snapshot.unfolded(finding.traces.front().path.back().from),
@@ -84,7 +72,7 @@ bool counts_a_standard_class(const Snapshot& snapshot, const Finding& finding) {
 /// A second holder that comes and goes, such as `best`, moves buffers to another finding and back.
 /// All that the first edge holds is then the steadier measure.
 uint64_t steadiest_key(const Series& series, const Finding& finding) {
-  const FixEdge* edge = first_edge(finding);
+  const FixEdge* edge = finding.first_edge();
   if (edge == nullptr) return key_of(finding);
   const std::vector<Point> own = series.by_signature().points(key_of(finding), &Tally::bytes);
   const std::vector<Point> all = series.by_signature().points(key_of(*edge), &Tally::bytes);
@@ -92,30 +80,6 @@ uint64_t steadiest_key(const Series& series, const Finding& finding) {
       own.back().value > own.front().value && all.back().value > all.front().value &&
       2 * (own.back().value - own.front().value) > all.back().value - all.front().value;
   return has_most && is_leak(judge(all).trend) ? key_of(*edge) : key_of(finding);
-}
-
-bool is_log_of_numbers(const Snapshot& snapshot, const Finding& finding) {
-  return finding.kind == Kind::Retained && std::ranges::all_of(finding.targets, [&](NodeId node) {
-           return snapshot.shape(node) == Shape::Scalar || snapshot.shape(node) == Shape::Integer;
-         });
-}
-
-Verdict verdict_on_reachable(const Snapshot& snapshot, const GrowthOptions& options,
-                             uint64_t judged_steps, const Finding& finding) {
-  const Trend trend = finding.growth->trend;
-  const FixEdge* edge = first_edge(finding);
-  if (is_leak(trend)) {
-    // Libraries have many small caches that prune themselves.
-    const bool is_users = edge != nullptr && edge->source.in_user_code;
-    const bool is_harmless =
-        finding.is_minor && (!is_users || is_log_of_numbers(snapshot, finding));
-    return is_harmless ? Verdict::Suspect : Verdict::Leak;
-  }
-  if (trend == Trend::EndsWithCall) return options.program_ended ? Verdict::Held : Verdict::Suspect;
-  if (trend == Trend::Unsure || trend == Trend::Filling) return Verdict::Suspect;
-  // For a container, the steps have answered what one snapshot could not.
-  const bool is_container = edge != nullptr && edge->reason == Reason::Entries;
-  return is_container && judged_steps > 1 ? Verdict::Held : finding.verdict;
 }
 
 }  // namespace
@@ -163,14 +127,14 @@ Growth growth_of(const Series& series, const Finding& finding) {
   return growth;
 }
 
-void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64_t judged_steps,
-                  Finding& finding) {
+void judge_by_growth(const Snapshot& snapshot, const GrowthOptions& options, uint64_t judged_steps,
+                     Finding& finding) {
   Growth& growth = *finding.growth;
   const bool is_reachable = finding.kind == Kind::Retained;
   // A test that asks for no new objects means just that.
   if (is_reachable && is_leak(growth.trend) && options.only == Only::Everything) {
     if (is_filling(snapshot, finding)) growth.trend = Trend::Filling;
-    if (is_local_to_generation(snapshot, finding)) growth.trend = Trend::EndsWithCall;
+    if (is_local_to_a_filling_call(snapshot, finding)) growth.trend = Trend::EndsWithCall;
   }
 
   const bool waits = awaits_collector(snapshot, finding);
@@ -181,8 +145,7 @@ void give_verdict(const Snapshot& snapshot, const GrowthOptions& options, uint64
   const bool was_plain = is_reachable && finding.bytes == 0;
   if (was_plain || is_leak(growth.trend) || growth.trend == Trend::Sawtooth)
     finding.is_minor = weight < static_cast<double>(options.leaks.min_bytes);
-  if (is_reachable)
-    finding.verdict = verdict_on_reachable(snapshot, options, judged_steps, finding);
+  finding.verdict = verdict_on(snapshot, finding, {judged_steps, options.program_ended});
 }
 
 }  // namespace unpin

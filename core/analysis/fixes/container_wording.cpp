@@ -3,12 +3,13 @@
 
 #include <set>
 
-#include "analysis/fixes/rules.h"
+#include "analysis/diagnosis/libraries/library.h"
+#include "analysis/fixes/wording.h"
 
 namespace unpin::advice {
 namespace {
 
-/// Whether `value` holds `key` by a short way that passes no root.
+/// Whether `value` holds `key` by a short path that passes no root.
 bool leads_to(const Snapshot& snapshot, NodeId value, NodeId key) {
   constexpr size_t kMostVisited = 10'000;
   absl::flat_hash_set<NodeId> seen{value};
@@ -26,7 +27,7 @@ bool leads_to(const Snapshot& snapshot, NodeId value, NodeId key) {
 }
 
 /// One sentence for each class of key in the dict that a WeakKeyDictionary would reject.
-std::string unfit_keys(const Case& at) {
+std::string unfit_keys(const EdgeInFix& at) {
   constexpr size_t kMostNamed = 3;
   const Snapshot& snapshot = at.snapshot;
   std::set<ClassId> named;
@@ -37,11 +38,11 @@ std::string unfit_keys(const Case& at) {
     const std::string obstacle = obstacle_to_weak_reference(snapshot, key);
     if (obstacle.empty() || !named.insert(snapshot.class_of[key]).second) continue;
     if (is_plain_value(snapshot.shape(key))) {
-      const std::string shown = describe_key(snapshot, key);
+      const bool is_known = snapshot.detail[key] != kNone && snapshot.shape(key) != Shape::Scalar;
       text += fmt::format(
           " The {} key{} cannot be weakly referenced: use a sentinel object of a class of your own "
           "instead.",
-          class_name(snapshot, key), shown.starts_with('<') ? "" : " " + shown);
+          class_name(snapshot, key), is_known ? " " + describe_key(snapshot, key) : "");
     } else if (snapshot.shape(key) == Shape::Tuple) {
       text +=
           " A tuple key cannot be weakly referenced: key by the object alone, and nest a dict for "
@@ -53,24 +54,14 @@ std::string unfit_keys(const Case& at) {
   return text;
 }
 
-std::string_view weak_dict_for(const Snapshot& snapshot, NodeId key) {
-  // A tensor's == is elementwise, which breaks the standard one.
-  return snapshot.shape(key) == Shape::Tensor ? "torch.utils.weak.WeakTensorKeyDictionary"
-                                              : "weakref.WeakKeyDictionary";
-}
-
-NodeId key_in(const Case& at) {
+NodeId key_in(const EdgeInFix& at) {
   const bool is_key = at.snapshot.label(at.edge.sample).kind == LabelKind::Key;
   return is_key ? at.target : at.snapshot.key_of(at.edge.sample);
 }
 
-bool has_reason(const Fix& fix, Reason reason) {
-  return std::ranges::find(fix.edges, reason, &FixEdge::reason) != fix.edges.end();
-}
-
-std::string weak_alternative(const Case& at) {
+std::string weak_alternative(const EdgeInFix& at) {
   const Shape shape = at.snapshot.shape(at.target);
-  if (passes(at, "grad_fn"))
+  if (at.passes([](std::string_view name) { return name == "grad_fn"; }))
     return " Each also keeps an autograd graph, which x.detach() would let go.";
   if (shape == Shape::Tensor) return " Or keep less than the tensor, such as .item().";
   if (shape == Shape::Method)
@@ -88,55 +79,20 @@ std::string weak_alternative(const Case& at) {
   }
 }
 
-std::string how_to_remove(const Case& at) {
-  const std::string container = at.container();
-  if (container.starts_with(kExitHandlers))
-    return "An exit handler lives as long as the process: call atexit.unregister when its object "
-           "is done with.";
-  if (is_hook_table(at))
-    return "A hook stays until it is removed: keep the handle that registering it returned, and "
-           "call handle.remove().";
-  if (container.find("'s default ") != std::string::npos) {
-    return fmt::format(
-        "{} is made once and shared by every call: default to None, and make the container inside.",
-        container);
-  }
-  if (!at.edge.source.in_user_code) {
-    return fmt::format(
-        "{} is a library's: use its way to remove, flush or close the entries, or hand it less.",
-        container);
-  }
-  return fmt::format("Remove entries from {} once they are done with.{}", container,
-                     weak_alternative(at));
-}
-
 }  // namespace
 
-std::string obstacle_to_weak_reference(const Snapshot& snapshot, NodeId node) {
-  const Class& type = snapshot.type(node);
-  if (type.flags.has(ClassFlag::WeakReferenceable)) return {};
-  if (type.flags.has(ClassFlag::HasSlots) && snapshot.shape(node) == Shape::Object) {
-    return fmt::format(" {} lacks '__weakref__' in its __slots__: add it first.",
-                       class_name(snapshot, node));
-  }
-  return fmt::format(" A {} cannot be weakly referenced: wrap it in a class that can.",
-                     class_name(snapshot, node));
-}
-
-bool is_hook_table(const Case& at) {
-  return at.edge.edges.is_entries() && !at.edge.source.in_user_code &&
-         at.container().ends_with("_hooks");
-}
-
-std::string keyed_dict(const Case& at) {
+std::string weaken_keys(const Edit& edit, const EdgeInFix& at) {
   const NodeId key = key_in(at);
-  return fmt::format("{} keeps its keys alive: make it a {}{}.{}", at.container(),
-                     weak_dict_for(at.snapshot, key == NodeId::None ? at.target : key),
-                     has_reason(at.fix, Reason::ValueHoldsKey) ? ", which alone will not help" : "",
-                     unfit_keys(at));
+  const std::string_view special =
+      libraries::ask(&Library::weak_dict, at.snapshot, key == NodeId::None ? at.target : key);
+  const bool value_holds_key =
+      std::ranges::count(at.fix.edges, &reasons::kValueHoldsKey, &FixEdge::reason) != 0;
+  return fmt::format("{} keeps its keys alive: make it a {}{}.{}", edit.container,
+                     special.empty() ? "weakref.WeakKeyDictionary" : special,
+                     value_holds_key ? ", which alone will not help" : "", unfit_keys(at));
 }
 
-std::string cache_key(const Case& at) {
+std::string cache_plain_values(const EdgeInFix& at) {
   const Snapshot& snapshot = at.snapshot;
   NodeId argument = key_in(at);
   if (argument != NodeId::None && snapshot.shape(argument) == Shape::Tuple) {
@@ -149,43 +105,53 @@ std::string cache_key(const Case& at) {
       argument == NodeId::None ? "object" : class_name(snapshot, argument);
   return fmt::format(
       "The cache's keys are the call's arguments, so it keeps each {} that it was called with or "
-      "on: "
-      "cache a function that takes only the plain values it needs, or call cache_clear().",
+      "on: cache a function that takes only the plain values it needs, or call cache_clear().",
       type);
 }
 
-std::string value_holds_key(const Case& at) {
-  if (at.label().starts_with("finalize._registry")) {
-    return "weakref.finalize keeps its callback and arguments until the object dies, and these "
-           "lead back to the object: "
-           "pass a plain function, and only the values that it needs.";
-  }
+std::string weaken_path_to_key(const Edit& edit, const EdgeInFix& at) {
   const std::string_view trap =
       "A weak-keyed entry never expires while its value leads back to its key";
   if (at.snapshot.label(at.edge.sample).kind == LabelKind::Value) {
     return fmt::format("{}, as those of {} do: store {}, or remove the entries yourself.", trap,
-                       at.container(),
+                       edit.container,
                        at.snapshot.shape(at.target) == Shape::Method ? "a weakref.WeakMethod"
                                                                      : "a value that does not");
   }
   if (at.snapshot.shape(at.target) == Shape::Method) {
     return fmt::format(
         "{}: {} is a bound method of it; use a plain function that does not need the object.", trap,
-        at.label());
+        edit.reference);
   }
-  return fmt::format("{}: make {} a weakref.proxy, or drop it.{}", trap, at.label(),
+  return fmt::format("{}: make {} a weakref.proxy, or drop it.{}", trap, edit.reference,
                      obstacle_to_weak_reference(at.snapshot, at.target));
 }
 
-std::string entries(const Case& at) {
-  if (at.edge.edges.native) return native_entries(at);
-  if (at.edge.edges.holder_shape == Shape::Cache) {
-    return fmt::format("The cache keeps its results: give it a {}maxsize, or call cache_clear().",
-                       at.edge.edges.bounded ? "smaller " : "");
+std::string remove_entries(const Edit& edit, const EdgeInFix& at) {
+  return fmt::format("Remove entries from {} once they are done with.{}", edit.container,
+                     weak_alternative(at));
+}
+
+std::string remove_native_entries(const Edit& edit, const EdgeInFix& at) {
+  const EdgeClass& edges = at.edge.edges;
+  if (edges.parent != EdgeClassId::None) {
+    return fmt::format(
+        "{} keeps them in C or C++ memory: remove the entries through its own API, or drop it.",
+        edit.container);
   }
-  if (at.edge.edges.bounded)
-    return fmt::format("{} is bounded; if it holds too much, lower its maxlen.", at.container());
-  std::string text = how_to_remove(at);
+  if (edges.top.holder != ClassId::None &&
+      at.snapshot.strings[at.snapshot.classes[edges.top.holder].name] == kNativeMemory) {
+    return "Thread-local or other native memory holds them, as it does during a call that has not "
+           "returned. If they stay, look for a cache in the library that last used them.";
+  }
+  return fmt::format(
+      "{} is C or C++ data, and keeps them: have that code remove the entries, or empty it "
+      "through the library's own API.",
+      edit.container);
+}
+
+std::string caveats_on_entries(const EdgeInFix& at) {
+  std::string text;
   const NodeId key = key_in(at);
   if (key != NodeId::None && key != at.target && is_self_named(at.snapshot, key) &&
       leads_to(at.snapshot, at.target, key)) {

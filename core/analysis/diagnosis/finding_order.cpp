@@ -1,0 +1,48 @@
+#include "analysis/diagnosis/finding_order.h"
+
+namespace unpin {
+
+void rank_by_size(const Snapshot& snapshot, std::span<Finding> findings, uint64_t min_bytes) {
+  std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
+    uint64_t on_devices = 0;
+    for (const DeviceBytes& device : finding.devices) {
+      if (!is_host(snapshot, device.device)) on_devices += device.bytes;
+    }
+    return Rank{.is_minor = finding.is_minor,
+                .pins_no_large_buffer =
+                    finding.bytes == 0 || (!finding.is_minor && finding.bytes < min_bytes),
+                .verdict = finding.verdict,
+                .device_bytes = ~on_devices,
+                .bytes = ~finding.bytes,
+                .object_bytes = ~finding.object_bytes,
+                .signature = finding.signature};
+  });
+}
+
+void rank_by_growth(const Snapshot& snapshot, std::span<Finding> findings) {
+  std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
+    const Growth& growth = *finding.growth;
+    const bool on_device =
+        !finding.devices.empty() && !is_host(snapshot, finding.devices[0].device);
+    const double rate =
+        is_leak(growth.trend) ? growth.bytes + growth.object_bytes + growth.entries : 0;
+    return Rank{
+        .is_minor = finding.is_minor,
+        .verdict = finding.verdict,
+        .grows_only_in_objects = growth.bytes < growth.object_bytes || growth.peak_bytes == 0,
+        .stands_still = !rises_repeatedly(growth.trend),
+        .is_on_host = rate > 0 && !on_device,
+        .negated_rate = -rate};
+  });
+}
+
+Rank rank_in_job(const Finding& finding, bool is_on_device) {
+  return {.is_minor = finding.is_minor,
+          .verdict = finding.verdict,
+          .is_on_host = !is_on_device,
+          .is_suppressed = !finding.suppressed_by.empty(),
+          .bytes = ~finding.bytes,
+          .object_bytes = ~finding.object_bytes};
+}
+
+}  // namespace unpin

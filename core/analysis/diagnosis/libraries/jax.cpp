@@ -1,0 +1,36 @@
+#include <fmt/format.h>
+
+#include "analysis/diagnosis/libraries/library.h"
+
+// JAX: the caches of jax.jit.
+namespace unpin::libraries {
+namespace {
+
+std::optional<Remedy> jax_remedy(const Edit& edit, const EdgeInFix& at) {
+  if (edit.kind != EditKind::ClearCompilerCaches || edit.variable != kJaxCaches)
+    return std::nullopt;
+  const Snapshot& snapshot = at.snapshot;
+  std::string kept = "the arrays that a jitted function closed over: pass them as arguments";
+  // An object of the user's inside the caches can only have come as a static argument.
+  for (const Trace& trace : at.finding.traces) {
+    const auto users =
+        std::find_if(std::ranges::find_if(trace.path, &Hop::is_cut), trace.path.end(),
+                     [&](const Hop& hop) { return origin_of(snapshot, hop.to) == Origin::User; });
+    if (users == trace.path.end() || snapshot.shape(users->to) != Shape::Object) continue;
+    kept = fmt::format(
+        "each static argument, here a {}, as part of a key: make only the plain values that are "
+        "needed static, and pass arrays as ordinary arguments",
+        class_name(snapshot, users->to));
+  }
+  return Remedy{
+      edit.kind,
+      fmt::format(
+          "The caches are inside JAX. They keep {}. jax.clear_caches() frees what is there.",
+          kept)};
+}
+
+}  // namespace
+
+const Library kJax{.remedy = jax_remedy};
+
+}  // namespace unpin::libraries

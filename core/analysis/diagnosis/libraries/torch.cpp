@@ -1,0 +1,115 @@
+#include <fmt/format.h>
+
+#include "analysis/diagnosis/libraries/library.h"
+
+// PyTorch: autograd graphs, hooks, autocast and torch.compile.
+namespace unpin::libraries {
+namespace {
+
+/// Modules, tensors and optimizers keep their hooks in dicts that are all named so.
+bool is_hook_table_name(std::string_view name) { return name.ends_with("_hooks"); }
+
+bool is_hook_table(const EdgeInFix& at) {
+  return at.edge.edges.is_entries() && !at.edge.source.in_user_code &&
+         is_hook_table_name(at.snapshot.strings[at.edge.edges.container_name]);
+}
+
+std::optional<Remedy> remedy_for_hook(const Edit& edit, const EdgeInFix& at) {
+  if (removes_entries(edit.kind) && is_hook_table(at)) {
+    return Remedy{EditKind::CallLibrary,
+                  "A hook stays until it is removed: keep the handle that registering it returned, "
+                  "and call handle.remove()."};
+  }
+  if (edit.kind == EditKind::WeakenCallable && is_hook_table(at)) {
+    return Remedy{EditKind::PassAsArguments,
+                  "The hook holds the object that it is registered on: register a plain function, "
+                  "which is passed that object."};
+  }
+  if (edit.kind == EditKind::CaptureLess && at.is_dead() &&
+      at.snapshot.shape(at.target) == Shape::Tensor && at.passes(is_hook_table_name)) {
+    return Remedy{
+        EditKind::Detach,
+        fmt::format("The hook {1} holds {0}, whose graph holds the hook: capture "
+                    "{0}.detach(), or remove the hook through its handle once it has run.",
+                    edit.variable, edit.function)};
+  }
+  return std::nullopt;
+}
+
+std::string how_to_detach(const Edit& edit, const EdgeInFix& at) {
+  if (at.finding.verdict == Verdict::Held) {
+    return "An autograd graph keeps the tensors that it saved. backward() frees those; if none is "
+           "to come, or a state is carried from step to step, keep x.detach(), or compute it under "
+           "torch.no_grad().";
+  }
+  if (!at.edge.source.in_user_code)
+    return from_outside(edit,
+                        "It keeps each tensor's autograd graph: hand it x.detach() or x.item().");
+  return fmt::format(
+      "{} keeps the autograd graph behind its tensor{}, with all that the graph saved: store "
+      "x.detach(), or x.item() for a number.",
+      edit.container, at.edge.edges.is_entries() ? "s" : "");
+}
+
+/// Autocast's cache is a variable of C++, and is known by holding the results of casts.
+bool is_autocast_cache(const EdgeInFix& at) {
+  const NodeId grad_fn = at.snapshot.follow(at.target, "grad_fn");
+  return at.edge.edges.parent == EdgeClassId::None && grad_fn != NodeId::None &&
+         class_name(at.snapshot, grad_fn) == "ToCopyBackward0";
+}
+
+std::optional<Remedy> torch_remedy(const Edit& edit, const EdgeInFix& at) {
+  if (edit.kind == EditKind::ClearGrad ||
+      (edit.kind == EditKind::Detach && edit.variable == "grad")) {
+    return Remedy{
+        EditKind::ClearGrad,
+        "backward(create_graph=True) gives .grad a graph that leads back to its own "
+        "tensor: set x.grad = None once it is used, or call torch.autograd.grad instead."};
+  }
+  if (edit.kind == EditKind::Detach) return Remedy{edit.kind, how_to_detach(edit, at)};
+  if (edit.kind == EditKind::SaveForBackward) {
+    return Remedy{edit.kind,
+                  fmt::format("ctx.{} leads back to ctx through a grad_fn: pass tensors to "
+                              "ctx.save_for_backward, and read ctx.saved_tensors in backward.",
+                              edit.variable)};
+  }
+  if (edit.kind == EditKind::ClearCompilerCaches && edit.variable == kTorchCompileCaches) {
+    return Remedy{
+        edit.kind,
+        "The caches are inside torch.compile, which keeps what it compiled, and all that "
+        "this holds, for as long as the function's code lives: compile once and reuse it, "
+        "pass tensors as arguments, or call torch.compiler.reset()."};
+  }
+  if (edit.kind == EditKind::RemoveNativeEntries && is_autocast_cache(at)) {
+    return Remedy{EditKind::CallLibrary,
+                  "This is torch's own cache of the weights that autocast has cast. It is emptied "
+                  "when the outermost autocast block ends: enter one for each step, or pass "
+                  "cache_enabled=False."};
+  }
+  return remedy_for_hook(edit, at);
+}
+
+std::string_view backward_call(const Snapshot& snapshot, const EdgeClass& edges,
+                               const SourceFacts& /*source*/) {
+  const bool is_grad =
+      edges.holder_shape == Shape::Tensor && snapshot.strings[edges.name] == "grad" && edges.part;
+  return is_grad ? "backward" : "";
+}
+
+/// A tensor's == is elementwise, which breaks weakref.WeakKeyDictionary.
+std::string_view weak_tensor_dict(const Snapshot& snapshot, NodeId key) {
+  return snapshot.shape(key) == Shape::Tensor ? "torch.utils.weak.WeakTensorKeyDictionary" : "";
+}
+
+bool is_weak_id_dict(const Snapshot& snapshot, NodeId node) {
+  return is_subclass(snapshot, snapshot.class_of[node], "torch", "WeakIdKeyDictionary");
+}
+
+}  // namespace
+
+const Library kTorch{.remedy = torch_remedy,
+                     .storing_call = backward_call,
+                     .weak_dict = weak_tensor_dict,
+                     .is_weak_container = is_weak_id_dict};
+
+}  // namespace unpin::libraries

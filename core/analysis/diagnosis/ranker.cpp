@@ -1,0 +1,190 @@
+#include "analysis/diagnosis/ranker.h"
+
+#include <array>
+#include <map>
+#include <tuple>
+
+namespace unpin {
+namespace {
+
+constexpr std::array kInspectors{
+#define UNPIN_INSPECTOR(name) &inspectors::name,
+#include "analysis/diagnosis/inspectors.inc"
+#undef UNPIN_INSPECTOR
+};
+
+/// The inspectors' functions of one sort, in the order of the list.
+template <auto kHook>
+const auto& hooks() {
+  static const auto kHooks = [] {
+    std::vector<std::remove_cvref_t<decltype(Inspector().*kHook)>> found;
+    for (const Inspector* inspector : kInspectors) {
+      if (inspector->*kHook != nullptr) found.push_back(inspector->*kHook);
+    }
+    return found;
+  }();
+  return kHooks;
+}
+
+template <auto kHook>
+std::optional<Culprit> first_answer(const PathLink& at) {
+  for (const auto inspect : hooks<kHook>()) {
+    if (std::optional<Culprit> culprit = inspect(at)) return culprit;
+  }
+  return std::nullopt;
+}
+
+template <auto kHook>
+std::optional<Culprit> best_nominee(const Path& path) {
+  std::vector<Nomination> nominations;
+  for (const auto inspect : hooks<kHook>()) {
+    if (std::optional<Nomination> one = inspect(path)) nominations.push_back(std::move(*one));
+  }
+  if (nominations.empty()) return std::nullopt;
+  std::ranges::stable_sort(nominations, {}, [](const Nomination& nomination) {
+    return std::pair(-nomination.evidence.weight, nomination.step);
+  });
+  const size_t step = nominations.front().step;
+  Culprit culprit{path.steps[step].id, nominations.front().evidence.reason};
+  for (Nomination& nomination : nominations) {
+    if (nomination.step == step) culprit.evidence.push_back(std::move(nomination.evidence));
+  }
+  return culprit;
+}
+
+struct CycleBreak {
+  Culprit culprit;
+  int weight = 0;
+  bool in_library = false;
+  size_t arcs_left = 0;  // on a cycle still, once it is cut
+};
+
+/// For edges of no known shape. `weight` is the sum of the signs that they point back at an owner.
+const Reason& plain_reason(const CycleEdges& at, int weight) {
+  if (at.edges.is_entries()) return reasons::kEntries;
+  const Shape shape = at.target_shape();
+  // A plain dict that was not passed in is the holder's own.
+  const bool may_be_owner = shape == Shape::Object || shape == Shape::Tensor ||
+                            (shape == Shape::Dict &&
+                             (at.source.from_argument || is_self_named(at.snapshot, at.target())));
+  return may_be_owner && weight >= 0 ? reasons::kBackPointer : reasons::kCycleEdge;
+}
+
+CycleBreak weigh(EdgeClassId id, const CycleEdges& at) {
+  CycleBreak result{.culprit = {id}, .in_library = !at.source.in_user_code};
+  for (const auto inspect : hooks<&Inspector::on_cycle>()) {
+    const std::optional<Evidence> evidence = inspect(at);
+    if (!evidence) continue;
+    if (evidence->reason != nullptr)
+      return {{id, evidence->reason, {*evidence}}, evidence->weight, result.in_library};
+    result.weight += evidence->weight;
+    result.culprit.evidence.push_back(*evidence);
+  }
+  result.culprit.reason = &plain_reason(at, result.weight);
+  if (result.culprit.evidence.empty())
+    result.culprit.evidence.push_back({.sentence = "It is on the cycle, and can be changed."});
+  return result;
+}
+
+std::vector<CycleBreak> weigh_cycle(RetentionGraph& retention, const Region& region,
+                                    const Cycle& cycle) {
+  const Snapshot& snapshot = retention.snapshot();
+  std::map<EdgeClassId, std::vector<CycleEdges::Ends>> by_class;
+  for (const Arc& arc : cycle.arcs) {
+    const EdgeClassId id = region.links[arc.link].edge_class;
+    if (id == EdgeClassId::None || !retention.classes()[id].cuttable) continue;
+    by_class[id].push_back(
+        {snapshot.unfolded(region.nodes[arc.from]), snapshot.shown(region.nodes[arc.to])});
+  }
+  std::vector<CycleBreak> breaks;
+  breaks.reserve(by_class.size());
+  for (const auto& [id, instances] : by_class) {
+    breaks.push_back(
+        weigh(id, {snapshot, retention.classes()[id], retention.source_facts(id), instances}));
+  }
+  return breaks;
+}
+
+/// Measures how much of a cycle a cut leaves.
+class CycleRemains {
+ public:
+  CycleRemains(const Region& region, const Cycle& cycle) : region_(region), cycle_(cycle) {
+    for (const Arc& arc : cycle.arcs) members_.try_emplace(arc.from, members_.size());
+  }
+
+  size_t arcs_left_without(EdgeClassId cut) const {
+    std::vector<Arc> kept;
+    for (const Arc& arc : cycle_.arcs) {
+      if (region_.links[arc.link].edge_class != cut)
+        kept.push_back({members_.at(arc.from), members_.at(arc.to), arc.link});
+    }
+    const std::vector<uint32_t> component = strong_components(members_.size(), kept);
+    return std::ranges::count_if(
+        kept, [&](const Arc& arc) { return component[arc.from] == component[arc.to]; });
+  }
+
+ private:
+  const Region& region_;
+  const Cycle& cycle_;
+  absl::flat_hash_map<uint32_t, uint32_t> members_;
+};
+
+}  // namespace
+
+int rank_of(Role role) {
+  switch (role) {
+    case Role::KnownShape: return 1;
+    case Role::Entries: return 2;
+    case Role::CycleEdge: return 3;
+    case Role::Owner: return 4;
+    case Role::OwnData: break;
+  }
+  return 5;
+}
+
+std::optional<Culprit> candidate_for(const PathLink& at) {
+  if (!at.edges.cuttable) return first_answer<&Inspector::on_fixed_link>(at);
+  if (std::optional<Culprit> culprit = first_answer<&Inspector::on_link>(at)) return culprit;
+  return Culprit{at.link.edge_class,
+                 at.edges.is_entries() ? &reasons::kEntries : &reasons::kOwnData};
+}
+
+std::optional<Culprit> choose_on_live_path(const Path& path) {
+  return path.steps.empty() ? std::nullopt : best_nominee<&Inspector::on_live_path>(path);
+}
+
+std::optional<Culprit> choose_on_dead_path(const Path& path) {
+  std::optional<Culprit> nominee = best_nominee<&Inspector::on_dead_path>(path);
+  // Breaking the cycle frees all of it, so another edge needs a good reason.
+  const bool is_better = nominee && nominee->evidence.front().weight >= path_weight::kLikely;
+  return is_better || path.cycle_break == nullptr ? nominee : *path.cycle_break;
+}
+
+std::vector<Culprit> rank_cycle_breaks(RetentionGraph& retention, const Region& region,
+                                       const Cycle& cycle) {
+  // Trying a cut costs a pass over the cycle, so only this many of the best are tried.
+  constexpr size_t kMostTried = 8;
+  std::vector<CycleBreak> breaks = weigh_cycle(retention, region, cycle);
+  const auto sort = [&] {
+    std::ranges::sort(breaks, {}, [&](const CycleBreak& one) {
+      const Reason& reason = *one.culprit.reason;
+      return std::tuple(rank_of(reason.is_ordinary() ? Role::CycleEdge : reason.role),
+                        one.in_library, one.arcs_left != 0, -one.weight, one.arcs_left,
+                        std::string_view(retention.classes()[one.culprit.edges].identity));
+    });
+  };
+  sort();
+  const CycleRemains remains(region, cycle);
+  for (size_t index = 0; index < breaks.size(); ++index) {
+    breaks[index].arcs_left = index < kMostTried
+                                  ? remains.arcs_left_without(breaks[index].culprit.edges)
+                                  : cycle.arcs.size();
+  }
+  sort();
+  std::vector<Culprit> ranked;
+  ranked.reserve(breaks.size());
+  for (CycleBreak& one : breaks) ranked.push_back(std::move(one.culprit));
+  return ranked;
+}
+
+}  // namespace unpin

@@ -1,0 +1,43 @@
+#include "analysis/fixes/edits.h"
+
+namespace unpin {
+namespace {
+
+EditKind edit_of_entries(const FixEdge& edge) {
+  if (edge.edges.native) return EditKind::RemoveNativeEntries;
+  if (edge.edges.holder_shape == Shape::Cache) return EditKind::LimitCache;
+  if (edge.edges.bounded) return EditKind::LowerMaxlen;
+  if (edge.edges.top.kind == LabelKind::Default) return EditKind::DefaultToNone;
+  return edge.source.in_user_code ? EditKind::RemoveEntries : EditKind::RemoveLibraryEntries;
+}
+
+EditKind kind_of_edit(const EdgeInFix& at) {
+  const EdgeClass& edges = at.edge.edges;
+  const EditKind usual = at.edge.reason->edit;
+  switch (usual) {
+    case EditKind::RemoveEntries: return edit_of_entries(at.edge);
+    case EditKind::CaptureLess: return at.edge.source.identity_only ? EditKind::CaptureId : usual;
+    case EditKind::WeakenReference:
+      if (at.snapshot.strings[edges.name] == "__dict__") return EditKind::DefineAccessors;
+      return at.holder == at.target ? EditKind::UseProperty : usual;
+    case EditKind::ClearWhenDone:
+      return at.snapshot.shape(at.target) == Shape::Generator ? EditKind::CloseGenerator : usual;
+    case EditKind::DropOwner:
+      if (edges.native) return EditKind::RemoveNativeEntries;
+      return edges.kind == LabelKind::ContextValue ? EditKind::ResetContextVar : usual;
+    default: return usual;
+  }
+}
+
+}  // namespace
+
+Edit edit_for(const EdgeInFix& at) {
+  const EdgeClass& edges = at.edge.edges;
+  return {.kind = kind_of_edit(at),
+          .reference = edges.noun,
+          .container = edges.is_entries() ? edges.container.noun : edges.noun,
+          .variable = std::string(at.snapshot.strings[edges.name]),
+          .function = std::string(without_locals(scope_name(at.snapshot, edges.scope)))};
+}
+
+}  // namespace unpin
