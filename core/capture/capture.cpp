@@ -120,6 +120,7 @@ void walk(Memory& memory, const python::Interpreter& python, const ledger::Momen
   std::vector<AddressRange> frame_chunks = python::add_roots(walker);
   walker.read_all(progress);
   if (memory.failure()) return;
+  python::record_stacks(walker);
   // What the ledger adds is found by its looks, and a look-alike is no sign of damage.
   walker.warn_of_unread();
   const auto name = [&] {

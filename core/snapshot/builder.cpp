@@ -142,6 +142,7 @@ Snapshot SnapshotBuilder::finish() && {
   std::ranges::sort(draft_.ephemerons, {}, &Ephemeron::edge);
   std::ranges::sort(draft_.buffers, {}, &Buffer::node);
   std::ranges::sort(draft_.tensors, {}, &Tensor::node);
+  std::ranges::sort(draft_.running_frames, {}, &RunningFrame::node);
   return std::move(draft_);
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "snapshot/snapshot.h"
+#include "snapshot/stack_interner.h"
 
 namespace unpin {
 
@@ -30,6 +31,13 @@ class SnapshotBuilder {
   LabelId label(const Label& label);
   LabelId label(LabelKind kind, std::string_view name = {}, Flags<LabelFlag> flags = {}) {
     return label(Label{.name = string(name), .kind = kind, .flags = flags});
+  }
+
+  /// The stack that is `frame` on top of `frame.caller`. Equal stacks get the same id.
+  StackId stack(const StackFrame& frame) { return stack_ids_.intern(frame, draft_.stacks); }
+  /// Records that `node` is a running frame, and the innermost one of `stack`.
+  void add_running_frame(NodeId node, StackId stack) {
+    draft_.running_frames.push_back({node, stack});
   }
 
   NodeId add_node(Address address, ClassId type, uint32_t owners) {
@@ -75,6 +83,7 @@ class SnapshotBuilder {
   Snapshot draft_;
   absl::flat_hash_map<std::string, StringId> string_ids_;
   absl::flat_hash_map<uint64_t, LabelId> label_ids_;
+  StackInterner stack_ids_;
   uint64_t faulted_at_ = 0;  // nodes and edges
   std::shared_future<void> faulting_;
 };

@@ -15,6 +15,7 @@ enum class StringId : uint32_t { Empty = 0 };
 enum class ClassId : uint32_t { None = kNone };
 enum class LabelId : uint32_t { None = kNone };
 enum class ScopeId : uint32_t { None = kNone };
+enum class StackId : uint32_t { None = kNone };
 
 /// What sort of thing the instances of a class are.
 enum class Shape : uint8_t {
@@ -152,6 +153,24 @@ struct Scope {
   uint16_t reserved = 0;
 };
 
+/// The innermost frame of a call stack, and the rest of that stack. Stacks are interned, as in
+/// heaptrack: those with the same outer frames share their records, and equal stacks have one id.
+/// The scope of a native frame names its function, and has its library as the file.
+struct StackFrame {
+  StackId caller = StackId::None;  // always an earlier record, so no stack can loop
+  ScopeId scope = ScopeId::None;   // None when the frame's code could not be read
+  uint32_t line = 0;               // 0 when it is unknown
+  uint32_t reserved = 0;
+  Address instruction{};  // where a native frame is executing; null for a Python frame
+};
+
+/// The node of a function call that a thread is in, and the stack that ends in that call. Running
+/// generators and coroutines are nodes of their own, and are on none of these stacks.
+struct RunningFrame {
+  NodeId node{};
+  StackId stack{};
+};
+
 /// Where a stored-to name is looked up.
 enum class Namespace : uint8_t { Attribute, Global, Local, Captured, Last = Captured };
 
@@ -180,7 +199,8 @@ struct Site {
   Namespace space = Namespace::Attribute;
   SiteAction action = SiteAction::Assign;
   Flags<SiteFlag> flags;
-  uint8_t depth = 0;  // subscripts between the name and the container that is added to
+  uint8_t depth = 0;    // subscripts between the name and the container that is added to
+  uint32_t column = 0;  // in bytes of UTF-8, counted from 1; 0 when unknown, as before Python 3.11
 };
 
 }  // namespace unpin

@@ -38,6 +38,19 @@ ScopeId Snapshot::scope(NodeId node) const {
                                                                 : ScopeId::None;
 }
 
+StackId Snapshot::stack_of(NodeId frame) const {
+  const RunningFrame* running = find_sorted(running_frames, &RunningFrame::node, frame);
+  return running == nullptr ? StackId::None : running->stack;
+}
+
+std::vector<ScopeId> Snapshot::scopes_on_stack(NodeId frame) const {
+  std::vector<ScopeId> found;
+  for (StackId stack = stack_of(frame); stack != StackId::None; stack = stacks[stack].caller) {
+    if (stacks[stack].scope != ScopeId::None) found.push_back(stacks[stack].scope);
+  }
+  return found;
+}
+
 ClassId Snapshot::defined_class(NodeId node) const {
   return shape(node) == Shape::Class && !has(node, NodeFlag::Folded) ? ClassId{detail[node]}
                                                                      : ClassId::None;

@@ -55,9 +55,11 @@ struct Snapshot {
   Column<LabelId, Label> labels;
   Column<ScopeId, Scope> scopes;
   std::vector<Site> sites;
-  std::vector<Ephemeron> ephemerons;  // by edge
-  std::vector<Buffer> buffers;        // by node
-  std::vector<Tensor> tensors;        // by node
+  Column<StackId, StackFrame> stacks;
+  std::vector<RunningFrame> running_frames;  // by node
+  std::vector<Ephemeron> ephemerons;         // by edge
+  std::vector<Buffer> buffers;               // by node
+  std::vector<Tensor> tensors;               // by node
   std::vector<int64_t> dimensions;
   std::shared_ptr<const GpuState> gpu;  // null in a file from before it was recorded
 
@@ -84,6 +86,11 @@ struct Snapshot {
 
   /// The code of a function, frame or generator, or a module's own scope.
   ScopeId scope(NodeId node) const;
+  /// The stack that ends in a running frame; None for any other node.
+  StackId stack_of(NodeId frame) const;
+  /// The scope of a running frame, then those of its callers; empty for any other node. A frame
+  /// whose code could not be read is left out.
+  std::vector<ScopeId> scopes_on_stack(NodeId frame) const;
   /// The class that a class object stands for.
   ClassId defined_class(NodeId node) const;
   /// The text of a string that is a key, or a thread's or graph's name; empty when it was not kept.

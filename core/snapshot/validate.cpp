@@ -92,6 +92,19 @@ bool edges_are_sound(const Snapshot& s) {
          });
 }
 
+bool stacks_are_sound(const Snapshot& s) {
+  for (const StackId id : s.stacks.ids()) {
+    const StackFrame& frame = s.stacks[id];
+    if (frame.caller != StackId::None && frame.caller >= id) return false;
+    if (frame.scope != ScopeId::None && !s.scopes.contains(frame.scope)) return false;
+  }
+  return strictly_ascending(s.running_frames, &RunningFrame::node) &&
+         all_of(s.running_frames, [&](const RunningFrame& frame) {
+           return s.address.contains(frame.node) && s.shape(frame.node) == Shape::Frame &&
+                  s.stacks.contains(frame.stack);
+         });
+}
+
 bool buffers_are_sound(const Snapshot& s) {
   return strictly_ascending(s.buffers, &Buffer::node) &&
          strictly_ascending(s.tensors, &Tensor::node) &&
@@ -115,6 +128,7 @@ std::optional<std::string_view> find_inconsistency(const Snapshot& snapshot) {
   if (!sources_are_sound(snapshot)) return "source sites";
   if (!nodes_are_sound(snapshot)) return "nodes";
   if (!edges_are_sound(snapshot)) return "edges";
+  if (!stacks_are_sound(snapshot)) return "stacks";
   if (!buffers_are_sound(snapshot)) return "buffers";
   if (snapshot.gpu && !snapshot.gpu->is_sound()) return "GPU blocks";
   return std::nullopt;

@@ -1,5 +1,6 @@
 #include "capture/python/frames.h"
 
+#include "capture/python/line_table.h"
 #include "capture/python/readers.h"
 
 namespace unpin::python {
@@ -147,6 +148,20 @@ FrameOwner owner_of_frame(Walker& walker, Address frame) {
   if (!walker.layout().has_heap_frames) return walker.memory().get<FrameOwner>(owner);
   if (walker.memory().word(owner) != 0) return FrameOwner::Generator;
   return walker.running_frames().contains(frame) ? FrameOwner::Thread : FrameOwner::FrameObject;
+}
+
+uint32_t current_line(Walker& walker, Address frame) {
+  // A frame that has not started is at instruction -1, which is far beyond any real one.
+  constexpr uint32_t kNotStarted = uint32_t{1} << 30U;
+  const Layout& layout = walker.layout();
+  const Values& values = walker.values();
+  const Address code = code_of(walker, frame);
+  const auto first_line = values.get<uint32_t>(code, layout.code.first_line);
+  Instruction instruction{.offset = last_instruction(walker, frame, code)};
+  if (instruction.offset >= kNotStarted) return first_line;
+  Positions(layout.line_table, values.bytes(values.field(code, layout.code.line_table)), first_line)
+      .locate(instruction);
+  return instruction.line;
 }
 
 void read_frame_contents(Walker& walker, NodeId holder, Address frame) {

@@ -17,4 +17,7 @@ void read_frame_contents(Walker& walker, NodeId holder, Address frame);
 /// The rules for frame objects, generators and coroutines.
 void learn_frames(Walker& walker);
 
+/// The line of source that a running frame is executing.
+uint32_t current_line(Walker& walker, Address frame);
+
 }  // namespace unpin::python

@@ -81,7 +81,10 @@ void add_frames(Walker& walker, Address thread, ClassId running_frame) {
     if (owner_of_frame(walker, frame) == FrameOwner::Thread) frames.push_back(frame);
   }
   // Outermost first: that is the frame whose name for an object its author knows.
-  for (size_t index = frames.size(); index-- > 0;) add_root(walker, frames[index], running_frame);
+  std::vector<NodeId> nodes;
+  for (size_t index = frames.size(); index-- > 0;)
+    nodes.push_back(add_root(walker, frames[index], running_frame));
+  walker.running_frames().add_stack(std::move(nodes));
 }
 
 void add_threads(Walker& walker, Address interpreter, const RootClasses& classes,
@@ -122,6 +125,19 @@ std::vector<AddressRange> add_roots(Walker& walker) {
     }
   }
   return frame_chunks;
+}
+
+void record_stacks(Walker& walker) {
+  for (const std::vector<NodeId>& nodes : walker.running_frames().stacks()) {
+    StackId stack = StackId::None;
+    for (const NodeId node : nodes) {
+      const ScopeId scope = walker.draft().scope(node);
+      const uint32_t line =
+          scope == ScopeId::None ? 0 : current_line(walker, walker.draft().address[node]);
+      stack = walker.builder().stack({.caller = stack, .scope = scope, .line = line});
+      walker.builder().add_running_frame(node, stack);
+    }
+  }
 }
 
 }  // namespace unpin::python

@@ -12,4 +12,8 @@ void add_tracked_objects(Walker& walker, Progress& progress);
 /// Returns the memory that the frames are in.
 std::vector<AddressRange> add_roots(Walker& walker);
 
+/// Puts the stack of each running frame in the snapshot. A frame has its scope only once it has
+/// been read, so call this after the walk.
+void record_stacks(Walker& walker);
+
 }  // namespace unpin::python

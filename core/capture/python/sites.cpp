@@ -15,6 +15,11 @@ constexpr auto kAddingMethods =
 constexpr auto kContainerClasses =
     std::to_array<std::string_view>({"list", "dict", "set", "deque", "defaultdict", "OrderedDict"});
 
+/// Python counts columns from 0. A site counts them from 1, which leaves 0 for an unknown one.
+uint32_t column_of(const Instruction& instruction) {
+  return instruction.column < 0 ? 0 : static_cast<uint32_t>(instruction.column) + 1;
+}
+
 /// The interned form of each name object, which code objects share.
 class Names {
  public:
@@ -90,7 +95,7 @@ class SiteFinder {
   /// The variable or attribute that an instruction loads or stores.
   std::optional<Site> named_by(size_t index) {
     const Instruction& instruction = program_[index];
-    Site site{.scope = code_.scope, .line = instruction.line};
+    Site site{.scope = code_.scope, .line = instruction.line, .column = column_of(instruction)};
     Address name = names_[instruction.argument];
     switch (instruction.op) {
       case Op::LoadFast:
@@ -155,7 +160,8 @@ class SiteFinder {
     walker_.draft().sites.push_back({.name = intern_(name),
                                      .scope = code_.scope,
                                      .line = program_[index].line,
-                                     .action = SiteAction::Call});
+                                     .action = SiteAction::Call,
+                                     .column = column_of(program_[index])});
   }
 
   Flags<SiteFlag> provenance(size_t value) {
@@ -219,6 +225,7 @@ class SiteFinder {
     if (std::optional<Site> site = named_by(*container)) {
       site->action = SiteAction::Add;
       site->line = program_[at].line;
+      site->column = column_of(program_[at]);
       site->depth = depth;
       walker_.draft().sites.push_back(*site);
     }
@@ -247,7 +254,10 @@ class SiteFinder {
       const bool on_cell = use.op == Op::LoadCell || use.op == Op::LoadFast ||
                            use.op == Op::LoadClosure || use.op == Op::StoreCell;
       if (!on_cell || use.argument != slot) continue;
-      if (uses++ == 0) site.line = use.line;
+      if (uses++ == 0) {
+        site.line = use.line;
+        site.column = column_of(use);
+      }
       identity_uses += size_t{use.op == Op::LoadCell && is_operand_of_is(index)};
     }
     site.flags.set(SiteFlag::IdentityOnly, uses != 0 && uses == identity_uses);

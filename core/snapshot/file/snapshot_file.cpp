@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "snapshot/file/column_codec.h"
 #include "snapshot/file/gpu_section.h"
+#include "snapshot/file/migration.h"
 #include "snapshot/validate.h"
 
 namespace unpin {
@@ -74,6 +75,13 @@ void for_each_column(AnySnapshot& s, Visit visit) {
   visit("buffers", s.buffers, Planes);
   visit("tensors", s.tensors, Planes);
   visit("dimensions", s.dimensions, Planes);
+}
+
+/// The files of earlier releases have neither of these.
+template <typename AnySnapshot, typename Visit>
+void for_each_stack_column(AnySnapshot& s, Visit visit) {
+  visit("stacks", s.stacks.values(), Filter::Planes);
+  visit("running_frames", s.running_frames, Filter::Planes);
 }
 
 /// Only a snapshot with a `gpu` section has these.
@@ -202,6 +210,7 @@ Result<> check_size(const std::map<std::string, Section>& sections, std::string_
   const Snapshot columns;
   const GpuState gpu_columns;
   for_each_column(columns, add);
+  for_each_stack_column(columns, add);
   for_each_gpu_column(gpu_columns, add);
   if (total > kMostBytes) {
     return fail(fmt::format("{} would unpack to {}, and the limit is {}.", name,
@@ -238,6 +247,7 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
       snapshot.gpu ? encode_gpu_section(*snapshot.gpu) : std::vector<char>();
   add("process", process, Filter::Planes);
   for_each_column(snapshot, add);
+  for_each_stack_column(snapshot, add);
   if (snapshot.gpu) {
     add("gpu", gpu, Filter::Planes);
     for_each_gpu_column(*snapshot.gpu, add);
@@ -298,6 +308,8 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   };
   if (!decode_process(read_json("process"), snapshot.process)) unreadable = "process";
   for_each_column(snapshot, read);
+  const bool has_stacks = sections->contains("stacks") || sections->contains("running_frames");
+  if (has_stacks) for_each_stack_column(snapshot, read);
   if (sections->contains("gpu")) {
     const auto gpu = std::make_shared<GpuState>();
     if (!decode_gpu_section(read_json("gpu"), *gpu)) unreadable = "gpu";
@@ -315,6 +327,7 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
     return damaged(fmt::format("its section '{}' cannot be read", unreadable));
   if (const auto table = find_inconsistency(snapshot))
     return damaged(fmt::format("its {} are inconsistent", *table));
+  if (!has_stacks) derive_stacks_from_node_order(snapshot);
   return snapshot;
 }
 

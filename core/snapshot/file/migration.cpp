@@ -1,0 +1,23 @@
+#include "snapshot/file/migration.h"
+
+#include "snapshot/stack_interner.h"
+
+namespace unpin {
+
+void derive_stacks_from_node_order(Snapshot& snapshot) {
+  StackInterner interner;
+  bool is_in_thread = false;
+  StackId stack = StackId::None;
+  for (const NodeId node : snapshot.nodes()) {
+    const bool is_root = snapshot.has(node, NodeFlag::Root);
+    if (is_in_thread && is_root && snapshot.shape(node) == Shape::Frame) {
+      stack = interner.intern({.caller = stack, .scope = snapshot.scope(node)}, snapshot.stacks);
+      snapshot.running_frames.push_back({node, stack});
+    } else {
+      is_in_thread = is_root && snapshot.shape(node) == Shape::Thread;
+      stack = StackId::None;
+    }
+  }
+}
+
+}  // namespace unpin
