@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "capture/gpu/probe.h"
+#include "capture/malloc/copy_planner.h"
 #include "capture/native_search/native_search.h"
 #include "capture/python/naming.h"
 #include "capture/python/origins.h"
@@ -52,7 +53,7 @@ class TimedPause {
 };
 
 Result<> pause_between_collections(Target& target, const python::Interpreter& python,
-                                   Memory& memory, device::Probe& gpu, TimedPause& pause,
+                                   Memory& memory, gpu::Probe& gpu, TimedPause& pause,
                                    Progress& progress) {
   int tries_for_allocator = 0;
   const auto deadline = Clock::now() + kLongestCollection;
@@ -97,7 +98,8 @@ Error blame_gaps(const Target& target, Error otherwise) {
   return {"No Python interpreter could be read. " + gaps.front().cause, gaps.front().remedy};
 }
 
-ledger::Moment describe_moment(Target& target, bool is_in_a_collection, ProcessInfo& process) {
+native_search::Conditions conditions_of(Target& target, bool is_in_a_collection,
+                                        ProcessInfo& process) {
   const std::vector<Error> gaps = target.gaps();
   for (const Error& gap : gaps) process.warnings.push_back(printable(gap.cause + " " + gap.remedy));
   if (is_in_a_collection) {
@@ -108,8 +110,9 @@ ledger::Moment describe_moment(Target& target, bool is_in_a_collection, ProcessI
   return {target.registers(), is_in_a_collection, !gaps.empty()};
 }
 
-void walk(Memory& memory, const python::Interpreter& python, const ledger::Moment& moment,
-          SnapshotBuilder& builder, Progress& progress) {
+void walk(Memory& memory, const python::Interpreter& python,
+          const native_search::Conditions& conditions, SnapshotBuilder& builder,
+          Progress& progress) {
   python::Walker walker(memory, python, builder);
   python::learn_containers(walker);
   python::learn_callables(walker);
@@ -121,7 +124,7 @@ void walk(Memory& memory, const python::Interpreter& python, const ledger::Momen
   walker.read_all(progress);
   if (memory.failure()) return;
   python::record_stacks(walker);
-  // What the ledger adds is found by its looks, and a look-alike is no sign of damage.
+  // What the native search adds is found by its looks, and a look-alike is no sign of damage.
   walker.warn_of_unread();
   const auto name = [&] {
     progress.at("naming references");
@@ -129,8 +132,8 @@ void walk(Memory& memory, const python::Interpreter& python, const ledger::Momen
     python::name_edges(walker);
     python::record_sites(walker, progress);
   };
-  ledger::balance(runtimes.bench(), runtimes.sought_classes(), std::move(frame_chunks), moment,
-                  name, progress);
+  native_search::explain_reference_counts(runtimes.bench(), runtimes.sought_classes(),
+                                          std::move(frame_chunks), conditions, name, progress);
   if (!memory.failure()) runtimes.finish();
 }
 
@@ -143,9 +146,9 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   Memory memory(target, std::move(*mappings));
   const Result<python::Interpreter> python = python::Interpreter::find(memory, target.pid());
   if (!python) return fail(blame_gaps(target, python.error()));
-  device::Probe gpu(target, memory);
+  gpu::Probe gpu(target, memory);
   progress.at("copying memory");
-  const CopyPlanner planner(target, memory.mappings(), needed);
+  const malloc::CopyPlanner planner(target, memory.mappings(), needed);
   memory.prepare(planner.expected());
 
   if (const Result<> paused =
@@ -167,7 +170,7 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
     builder.expect_nodes(bytes / kTypicalObjectSize);
   }
   ProcessInfo& process = builder.draft().process;
-  walk(memory, *python, describe_moment(target, python->is_collecting(memory), process), builder,
+  walk(memory, *python, conditions_of(target, python->is_collecting(memory), process), builder,
        progress);
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
   const bool could_have_changed = pause.microseconds() != 0;

@@ -1,10 +1,13 @@
 #include "debugged_process.h"
 
 #include <fmt/format.h>
+#include <lldb/API/SBAddress.h>
 #include <lldb/API/SBError.h>
 #include <lldb/API/SBFrame.h>
 #include <lldb/API/SBMemoryRegionInfo.h>
 #include <lldb/API/SBMemoryRegionInfoList.h>
+#include <lldb/API/SBModule.h>
+#include <lldb/API/SBTarget.h>
 #include <lldb/API/SBThread.h>
 #include <lldb/API/SBValue.h>
 #include <lldb/API/SBValueList.h>
@@ -25,12 +28,26 @@ bool is_stopped(lldb::SBProcess& process) {
          state == lldb::eStateSuspended;
 }
 
+/// From the ELF header of the first module, which is the program, as it is in memory.
+Architecture architecture_of_debugged(lldb::SBProcess& process) {
+  lldb::SBTarget target = process.GetTarget();
+  const lldb::addr_t start =
+      target.GetModuleAtIndex(0).GetObjectFileHeaderAddress().GetLoadAddress(target);
+  Elf64_Ehdr header{};
+  lldb::SBError error;
+  process.ReadMemory(start, &header, sizeof header, error);
+  return architecture_of(header).value_or(kFallbackArchitecture);
+}
+
 class ThroughDebugger final : public Target {
  public:
   explicit ThroughDebugger(const lldb::SBProcess& process)
-      : process_(process), pid_(process_.GetProcessID()) {}
+      : process_(process),
+        pid_(process_.GetProcessID()),
+        architecture_(architecture_of_debugged(process_)) {}
 
   uint64_t pid() const override { return pid_; }
+  Architecture architecture() const override { return architecture_; }
 
   Result<std::vector<Mapping>> mappings() override {
     std::vector<Mapping> mappings;
@@ -74,6 +91,7 @@ class ThroughDebugger final : public Target {
  private:
   lldb::SBProcess process_;
   uint64_t pid_;
+  Architecture architecture_;
 };
 
 /// A remote process may share its id with a local one, but not also its stack.

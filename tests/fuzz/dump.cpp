@@ -17,7 +17,8 @@ class MappedFile final : public Target {
   static constexpr Address kStart{0x400000};
 
   MappedFile(std::string path, std::string_view bytes) : path_(std::move(path)), bytes_(bytes) {
-    bytes_.resize((bytes.size() / platform::kPageSize + 1) * platform::kPageSize);
+    const uint64_t page_size = kFallbackArchitecture.page_size;
+    bytes_.resize((bytes.size() / page_size + 1) * page_size);
   }
 
   uint64_t pid() const override { return 1; }

@@ -58,6 +58,7 @@ class Damaged final : public Target {
   }
 
   uint64_t pid() const override { return whole_->pid(); }
+  Architecture architecture() const override { return whole_->architecture(); }
   std::optional<DumpFile> dump() const override { return whole_->dump(); }
   Result<std::vector<Mapping>> mappings() override { return whole_->mappings(); }
   std::vector<Registers> registers() override { return whole_->registers(); }

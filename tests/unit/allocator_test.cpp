@@ -12,7 +12,7 @@
 #include "capture/target/local_process.h"
 #include "heap.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 using testing::kMiB;
@@ -171,4 +171,4 @@ TYPED_TEST(AllocatorWalk, IsRightOrGivesNothingWhicheverWordIsDamaged) {
 }
 
 }  // namespace
-}  // namespace unpin::device
+}  // namespace unpin::gpu

@@ -5,15 +5,15 @@
 #include <random>
 
 #include "base/file.h"
-#include "capture/arch/platform.h"
 #include "capture/dump/dumped_process.h"
+#include "fake_process.h"
 #include "fuzz/targets.h"
 
 namespace unpin {
 namespace {
 
-using platform::kPageSize;
 using ::testing::HasSubstr;
+using testing::kPageSize;
 
 constexpr uint64_t kHeap = 0x10000, kContents = 0x20000;
 

@@ -23,13 +23,13 @@ using namespace std::string_literals;
 
 constexpr uint64_t kPid = 7;
 
-std::vector<device::NvmlDevice> two_gpus(const std::string& second_name) {
+std::vector<gpu::NvmlDevice> two_gpus(const std::string& second_name) {
   return {{0, "H100", "GPU-aa11", 80, 0, {}}, {1, second_name, "GPU-bb22", 40, 9, {{kPid, 9}}}};
 }
 
 TEST(Boards, AreMatchedByUuidOrByBusOrderAndNeverGuessed) {
-  const auto first_of = [](const device::Environment& environment, const std::string& name) {
-    const auto boards = device::boards_of(kPid, environment, two_gpus(name));
+  const auto first_of = [](const gpu::Environment& environment, const std::string& name) {
+    const auto boards = gpu::boards_of(kPid, environment, two_gpus(name));
     return boards ? boards->front().uuid : boards.error().remedy;
   };
   EXPECT_EQ(first_of({}, "H100"), "GPU-aa11");
@@ -50,9 +50,7 @@ TEST(GpuProcess, LauncherIsGoneOnlyWhenAnotherHasAdoptedTheWorker) {
     std::ofstream(folder / "comm") << name << "\n";
     std::ofstream(folder / "environ") << variables;
   };
-  const auto is_gone = [&](int pid) {
-    return device::describe_process(pid, root).launcher_is_gone;
-  };
+  const auto is_gone = [&](int pid) { return gpu::describe_process(pid, root).launcher_is_gone; };
   const std::string worker = "NODE_RANK=9\0RANK=3\0LOCAL_RANK=1\0"s;
   add(1, 0, "torchrun", "");
   add(10, 1, "bash", worker);
@@ -60,13 +58,13 @@ TEST(GpuProcess, LauncherIsGoneOnlyWhenAnotherHasAdoptedTheWorker) {
   add(20, 1, "systemd", "");
   add(21, 20, "python", worker);
   add(22, 20, "python", "RANK=0\0"s);
-  EXPECT_EQ(device::describe_process(11, root).rank, 3);
+  EXPECT_EQ(gpu::describe_process(11, root).rank, 3);
   EXPECT_EQ(is_gone(11), false);
   EXPECT_EQ(is_gone(21), true);
   EXPECT_EQ(is_gone(22), std::nullopt);
   add(1, 0, "sleep", "");
   EXPECT_EQ(is_gone(11), true);
-  EXPECT_FALSE(device::describe_process(99, root).is_visible);
+  EXPECT_FALSE(gpu::describe_process(99, root).is_visible);
   std::filesystem::remove_all(root);
 }
 

@@ -107,10 +107,9 @@ TEST(Builder, LateEdgesFollowTheirHoldersOwn) {
 }
 
 TEST(CppNames, LoseTheirNamespacesButNotThoseOfTheirArguments) {
-  EXPECT_EQ(native::demangle("N10tensorflow12_GLOBAL__N_16BufferIfEE"),
-            "tensorflow::Buffer<float>");
-  EXPECT_EQ(native::without_namespaces("a::b::Box<c::D>"), "Box<c::D>");
-  EXPECT_EQ(native::first_template_argument("Box<Pair<A, B>, C>"), "Pair<A, B>");
+  EXPECT_EQ(cpp::demangle("N10tensorflow12_GLOBAL__N_16BufferIfEE"), "tensorflow::Buffer<float>");
+  EXPECT_EQ(cpp::without_namespaces("a::b::Box<c::D>"), "Box<c::D>");
+  EXPECT_EQ(cpp::first_template_argument("Box<Pair<A, B>, C>"), "Pair<A, B>");
 }
 
 }  // namespace

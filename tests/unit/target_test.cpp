@@ -7,12 +7,13 @@
 #include "capture/target/memory.h"
 #include "capture/target/proc_files.h"
 #include "commands/doctor/checks.h"
+#include "fake_process.h"
 
 namespace unpin {
 namespace {
 
-using platform::kPageSize;
 using ::testing::HasSubstr;
+using testing::kPageSize;
 
 constexpr Address kStart{0x400000};
 

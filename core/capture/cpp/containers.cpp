@@ -1,6 +1,6 @@
 #include "capture/cpp/containers.h"
 
-namespace unpin::native {
+namespace unpin::cpp {
 
 using platform::kWord;
 
@@ -29,13 +29,4 @@ std::optional<std::vector<int64_t>> dimensions_at(Memory& memory, Address first,
   return shape;
 }
 
-std::optional<uint64_t> malloc_size(Memory& memory, Address block) {
-  constexpr uint64_t kFlags = 7, kPreviousInUse = 1, kLargest = uint64_t{64} << 10U;
-  const uint64_t size = memory.word(block - kWord) & ~kFlags;
-  if (size == 0 || size > kLargest || size % (2 * kWord) != 0) return std::nullopt;
-  const uint64_t next = memory.word(block - kWord + size);
-  const bool is_chunk = (next & kPreviousInUse) != 0 && (next & kWord) == 0;
-  return is_chunk ? std::optional(size - kWord) : std::nullopt;
-}
-
-}  // namespace unpin::native
+}  // namespace unpin::cpp

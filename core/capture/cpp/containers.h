@@ -5,8 +5,8 @@
 
 #include "capture/target/memory.h"
 
-// The standard library's and the allocator's own structures.
-namespace unpin::native {
+// The containers of the C++ standard library, as they lie in a target's memory.
+namespace unpin::cpp {
 
 /// The elements of a `std::vector`.
 struct Vector {
@@ -26,7 +26,4 @@ std::optional<std::vector<int64_t>> dimensions_in(Memory& memory, Address vector
 /// `rank` 64-bit integers; nothing for a rank or an extent that no tensor has.
 std::optional<std::vector<int64_t>> dimensions_at(Memory& memory, Address first, uint64_t rank);
 
-/// The usable size of a small block from glibc's malloc; nothing under another allocator.
-std::optional<uint64_t> malloc_size(Memory& memory, Address block);
-
-}  // namespace unpin::native
+}  // namespace unpin::cpp

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-namespace unpin::native {
+namespace unpin::cpp {
 
 using platform::kWord;
 
@@ -36,7 +36,7 @@ std::string demangle(const std::string& name) {
 
 const ClassInfo* Rtti::class_of(Address object) {
   const Address vtable = raw(object) % kWord == 0 ? memory_.pointer(object) : Address::Null;
-  if (raw(vtable) < platform::kPageSize) return nullptr;
+  if (raw(vtable) < platform::kLowestAddress) return nullptr;
   auto& [recent_vtable, recent_class] = recent_[raw(vtable) / kWord % recent_.size()];
   if (recent_vtable == vtable) return recent_class;
   // The search for saved tensors asks about any word at all.
@@ -103,4 +103,4 @@ std::string_view first_template_argument(std::string_view name) {
   return name;
 }
 
-}  // namespace unpin::native
+}  // namespace unpin::cpp

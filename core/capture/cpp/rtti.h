@@ -9,7 +9,7 @@
 
 #include "capture/target/memory.h"
 
-namespace unpin::native {
+namespace unpin::cpp {
 
 /// A polymorphic C++ class.
 struct ClassInfo {
@@ -58,4 +58,4 @@ std::string_view without_namespaces(std::string_view name);
 /// The text of the first template argument: "Foo<int>" for "Box<Foo<int>, Other>".
 std::string_view first_template_argument(std::string_view name);
 
-}  // namespace unpin::native
+}  // namespace unpin::cpp

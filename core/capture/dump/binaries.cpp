@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "base/text.h"
-#include "capture/arch/platform.h"
 
 namespace unpin::dump {
 namespace {
@@ -143,7 +142,7 @@ class Finder {
 }  // namespace
 
 std::optional<FirstPage> first_page_of(const std::string& path) {
-  return FirstPage::of(RecordFile(path).text(0, platform::kPageSize));
+  return FirstPage::of(RecordFile(path).text(0, FirstPage::kSize));
 }
 
 std::string under_sysroot(const BinarySearch& search, std::string_view path) {

@@ -7,28 +7,26 @@
 #include <cerrno>
 
 #include "base/text.h"
-#include "capture/arch/platform.h"
 
 namespace unpin::dump {
 namespace {
-
-using platform::kPageSize;
 
 constexpr std::string_view kMakeOne =
     "Give a core from the kernel or gcore, or a minidump of LLDB.";
 constexpr auto kStartOf = [](const auto& item) { return item.range.start; };
 constexpr auto kEndOf = [](const auto& item) { return item.range.end; };
 
-bool is_in_user_space(AddressRange range) {
-  return range.start < range.end && raw(range.end) <= uint64_t{1} << platform::kAddressBits;
+bool is_in_user_space(const Architecture& architecture, AddressRange range) {
+  return range.start < range.end && raw(range.end) <= architecture.address_space_size();
 }
 
-void tidy(std::vector<Mapping>& mappings) {
+void tidy(const Architecture& architecture, std::vector<Mapping>& mappings) {
   std::ranges::stable_sort(mappings, {}, kStartOf);
   std::vector<Mapping> kept;
   for (Mapping& mapping : mappings) {
     const auto [start, end] = mapping.range;
-    if (is_in_user_space(mapping.range) && (raw(start) | raw(end)) % kPageSize == 0 &&
+    if (is_in_user_space(architecture, mapping.range) &&
+        architecture.is_whole_pages(raw(start) | raw(end)) &&
         (kept.empty() || kept.back().range.end <= start))
       kept.push_back(std::move(mapping));
   }
@@ -41,7 +39,7 @@ void tidy_extents(Dump& dump) {
   std::vector<Extent> kept;
   const uint64_t size = dump.file.size();
   for (auto [range, offset] : dump.extents) {
-    if (!is_in_user_space(range) || offset > uint64_t{INT64_MAX}) continue;
+    if (!is_in_user_space(dump.architecture, range) || offset > uint64_t{INT64_MAX}) continue;
     dump.intended_size = std::max(dump.intended_size, offset + range.size());
     range.end = range.start + std::min(range.size(), size - std::min(offset, size));
     const Address start = kept.empty() ? range.start : std::max(range.start, kept.back().range.end);
@@ -53,7 +51,7 @@ void tidy_extents(Dump& dump) {
 
 /// Keeps what reading a dump costs in proportion to its size.
 Result<> check_proportions(const Dump& dump) {
-  // Each such area that is read costs a megabyte of page tables.
+  // Each such area that is read costs a megabyte in a GranuleTable.
   constexpr uint64_t kArea = uint64_t{512} << 20U, kFreeAreas = 256, kBytesPerArea = 4U << 20U;
   absl::flat_hash_set<uint64_t> areas;
   for (const Mapping& mapping : dump.mappings) areas.insert(raw(mapping.range.start) / kArea);
@@ -65,10 +63,10 @@ Result<> check_proportions(const Dump& dump) {
   return {};
 }
 
-Result<> read_by_kind(Dump& dump) {
+Result<> read_by_kind(Dump& dump, std::span<const Architecture> known) {
   const std::string magic = dump.file.text(0, 8);
-  if (magic.starts_with(ELFMAG)) return read_elf_core(dump);
-  if (magic.starts_with("MDMP")) return read_minidump(dump);
+  if (magic.starts_with(ELFMAG)) return read_elf_core(dump, known);
+  if (magic.starts_with("MDMP")) return read_minidump(dump, known);
   if (magic.starts_with("\x89UNPIN"))
     return fail(fmt::format("{} is a snapshot, not a core file.", dump.name), "Leave out --core.");
   for (const char* packed : {"\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "\x1f\x8b", "\xfd\x37zXZ"}) {
@@ -110,8 +108,8 @@ size_t Dump::read(Address address, std::span<std::byte> into) const {
 }
 
 std::optional<FirstPage> Dump::first_page_at(Address image) const {
-  std::string page(kPageSize, '\0');
-  if (read(image, std::as_writable_bytes(std::span(page))) != kPageSize) return std::nullopt;
+  std::string page(FirstPage::kSize, '\0');
+  if (read(image, std::as_writable_bytes(std::span(page))) != FirstPage::kSize) return std::nullopt;
   return FirstPage::of(std::move(page));
 }
 
@@ -119,16 +117,19 @@ tl::unexpected<Error> Dump::damaged(std::string_view how) const {
   return fail(fmt::format("{} is damaged: {}.", name, how), "Copy it again, or take a new one.");
 }
 
-void Dump::take_entry_point(std::string_view vector) {
+void Dump::take_auxiliary_vector(std::string_view vector) {
   for (uint64_t offset = 0; offset < vector.size(); offset += 2 * platform::kWord) {
-    if (record_at<uint64_t>(vector, offset) == AT_ENTRY)
-      entry_point = record_at<Address>(vector, offset + platform::kWord);
+    const auto type = record_at<uint64_t>(vector, offset);
+    const auto value = record_at<uint64_t>(vector, offset + platform::kWord);
+    if (type == AT_ENTRY) entry_point = Address{value};
+    if (type == AT_PAGESZ) architecture = architecture.with_page_size(value);
   }
 }
 
-void add_files(std::vector<Mapping>& mappings, std::vector<Mapping> files) {
-  tidy(mappings);
-  tidy(files);
+void add_files(Dump& dump, std::vector<Mapping> files) {
+  std::vector<Mapping>& mappings = dump.mappings;
+  tidy(dump.architecture, mappings);
+  tidy(dump.architecture, files);
   std::vector<Mapping> apart;
   for (Mapping& file : files) {
     auto mapping = std::ranges::upper_bound(mappings, file.range.start, {}, kEndOf);
@@ -142,10 +143,10 @@ void add_files(std::vector<Mapping>& mappings, std::vector<Mapping> files) {
     }
   }
   mappings.insert(mappings.end(), apart.begin(), apart.end());
-  tidy(mappings);
+  tidy(dump.architecture, mappings);
 }
 
-Result<Dump> read_dump(const std::string& path) {
+Result<Dump> read_dump(const std::string& path, std::span<const Architecture> known) {
   Dump dump{.name = path, .file = RecordFile(path)};
   if (!dump.file.is_open()) {
     const bool is_there = ::access(path.c_str(), R_OK) == 0;
@@ -153,8 +154,8 @@ Result<Dump> read_dump(const std::string& path) {
                             is_there ? "it is not a plain file" : describe_errno(errno)),
                 std::string(kMakeOne));
   }
-  if (const Result<> read = read_by_kind(dump); !read) return fail(read.error());
-  tidy(dump.mappings);
+  if (const Result<> read = read_by_kind(dump, known); !read) return fail(read.error());
+  tidy(dump.architecture, dump.mappings);
   tidy_extents(dump);
   if (const Result<> checked = check_proportions(dump); !checked) return fail(checked.error());
   return dump;

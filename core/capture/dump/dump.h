@@ -23,6 +23,7 @@ struct Extent {
 struct Dump {
   std::string name;
   RecordFile file;
+  Architecture architecture = kFallbackArchitecture;
   uint64_t pid = 0;
   Address entry_point{};
   std::vector<Mapping> mappings;
@@ -43,17 +44,21 @@ struct Dump {
   std::optional<FirstPage> first_page_at(Address image) const;
 
   tl::unexpected<Error> damaged(std::string_view how) const;
-  /// From the process's auxiliary vector.
-  void take_entry_point(std::string_view vector);
+  /// Takes the entry point and the page size from the process's auxiliary vector. The architecture
+  /// must be set first.
+  void take_auxiliary_vector(std::string_view vector);
 };
 
-/// In the result, mappings and extents are each ascending, apart, and within user space.
-Result<Dump> read_dump(const std::string& path);
+/// In the result, mappings and extents are each ascending, apart, and within user space. Its
+/// architecture is the one among `known` that the dump names.
+Result<Dump> read_dump(const std::string& path,
+                       std::span<const Architecture> known = kArchitectures);
 
-Result<> read_elf_core(Dump& dump);
-Result<> read_minidump(Dump& dump);
+Result<> read_elf_core(Dump& dump, std::span<const Architecture> known);
+Result<> read_minidump(Dump& dump, std::span<const Architecture> known);
 
-/// Gives each of `files` that no mapping overlaps one of its own, and its name to the others.
-void add_files(std::vector<Mapping>& mappings, std::vector<Mapping> files);
+/// Names each of the dump's mappings after the one of `files` that overlaps it. A file that
+/// overlaps none becomes a mapping of its own.
+void add_files(Dump& dump, std::vector<Mapping> files);
 
 }  // namespace unpin::dump

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "capture/arch/platform.h"
 #include "capture/dump/binaries.h"
 #include "capture/dump/lost_file_list.h"
 
@@ -12,7 +11,6 @@ namespace {
 
 using dump::Dump;
 using dump::Extent;
-using platform::kPageSize;
 
 std::optional<Error> missing_memory(const Dump& dump) {
   const bool is_cut = dump.intended_size > dump.file.size();
@@ -42,19 +40,15 @@ std::optional<Error> missing_memory(const Dump& dump) {
                "Take it with `process save-core --style=full`."};
 }
 
-void add_pages(std::vector<AddressRange>& pages, AddressRange range) {
-  range = {range.start - raw(range.start) % kPageSize,
-           range.end + (kPageSize - raw(range.end) % kPageSize) % kPageSize};
-  if (pages.empty() || pages.back().end < range.start) pages.push_back(range);
-  pages.back().end = range.end;
-}
-
 class DumpedProcess final : public Target {
  public:
   DumpedProcess(Dump dump, dump::Binaries binaries)
-      : dump_(std::move(dump)), binaries_(std::move(binaries)) {}
+      : dump_(std::move(dump)),
+        binaries_(std::move(binaries)),
+        zero_page_(dump_.architecture.page_size, '\0') {}
 
   uint64_t pid() const override { return dump_.pid; }
+  Architecture architecture() const override { return dump_.architecture; }
   Result<std::vector<Mapping>> mappings() override { return dump_.mappings; }
   std::vector<Registers> registers() override { return dump_.threads; }
   std::optional<DumpFile> dump() const override {
@@ -108,17 +102,24 @@ class DumpedProcess final : public Target {
   }
 
  private:
+  void add_pages(std::vector<AddressRange>& pages, AddressRange range) const {
+    range = {dump_.architecture.page_of(range.start),
+             dump_.architecture.round_up_to_page(range.end)};
+    if (pages.empty() || pages.back().end < range.start) pages.push_back(range);
+    pages.back().end = range.end;
+  }
+
   /// Drops the zeros at either end, and keeps those in between, which may be part of a stack.
   void add_pages_in_use(std::vector<AddressRange>& pages, AddressRange range) const {
-    static const std::string zeros(kPageSize, '\0');
-    std::string page(kPageSize, '\0');
+    const uint64_t page_size = zero_page_.size();
+    std::string page(page_size, '\0');
     const auto is_zero = [&](Address start) {
-      return dump_.read(start, std::as_writable_bytes(std::span(page))) == kPageSize &&
-             page == zeros;
+      return dump_.read(start, std::as_writable_bytes(std::span(page))) == page_size &&
+             page == zero_page_;
     };
-    while (range.size() >= kPageSize && is_zero(range.start)) range.start = range.start + kPageSize;
-    while (range.size() >= kPageSize && is_zero(range.end - kPageSize))
-      range.end = range.end - kPageSize;
+    while (range.size() >= page_size && is_zero(range.start)) range.start = range.start + page_size;
+    while (range.size() >= page_size && is_zero(range.end - page_size))
+      range.end = range.end - page_size;
     if (range.size() != 0) add_pages(pages, range);
   }
 
@@ -146,7 +147,7 @@ class DumpedProcess final : public Target {
         open_.read(mapping->offset + (raw(address) - raw(mapping->range.start)), into);
     // A file's last page is mapped whole.
     const size_t padded = std::min<size_t>(
-        into.size(), got + (kPageSize - (raw(address) + got) % kPageSize) % kPageSize);
+        into.size(), raw(dump_.architecture.round_up_to_page(address + got)) - raw(address));
     if (got == 0) return 0;
     std::ranges::fill(into.subspan(got, padded - got), std::byte{});
     return padded;
@@ -159,6 +160,7 @@ class DumpedProcess final : public Target {
 
   Dump dump_;
   dump::Binaries binaries_;
+  std::string zero_page_;
   std::string open_path_;
   RecordFile open_;
 };

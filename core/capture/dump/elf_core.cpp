@@ -2,11 +2,10 @@
 #include <sys/procfs.h>
 
 #include <climits>
+#include <cstddef>
 
 #include "base/text.h"
-#include "capture/arch/platform.h"
 #include "capture/dump/dump.h"
-#include "capture/target/loaded_image.h"
 #include "capture/target/proc_files.h"
 
 namespace unpin::dump {
@@ -38,23 +37,30 @@ void append_words(std::vector<Address>& values, std::string_view bytes) {
     values.push_back(record_at<Address>(bytes, offset));
 }
 
+/// NT_PRSTATUS starts alike on every 64-bit Linux. Its registers come next, and one more word last.
+void add_thread(Dump& dump, std::string_view status) {
+  constexpr uint64_t kRegisters = offsetof(prstatus_t, pr_reg);
+  const auto& layout = dump.architecture.registers;
+  if (status.size() < kRegisters + (layout.count + 1) * kWord) return;
+  Registers thread{.thread = record_at<uint32_t>(status, offsetof(prstatus_t, pr_pid))};
+  append_words(thread.values, status.substr(kRegisters, layout.count * kWord));
+  thread.stack_pointer = thread.values[layout.stack_pointer];
+  dump.threads.push_back(std::move(thread));
+}
+
 void take_note(Dump& dump, const Note& note, std::vector<Mapping>& files) {
   if (note.owner != "CORE") return;
   if (note.type == NT_FILE) files = read_file_list(note.contents);
-  if (note.type == NT_AUXV) dump.take_entry_point(note.contents);
+  if (note.type == NT_AUXV) dump.take_auxiliary_vector(note.contents);
   if (note.type == NT_PRPSINFO)
     dump.pid = static_cast<uint32_t>(record_at<prpsinfo_t>(note.contents, 0).pr_pid);
-  if (note.type == NT_PRSTATUS && note.contents.size() >= sizeof(prstatus_t)) {
-    const auto status = record_at<prstatus_t>(note.contents, 0);
-    dump.threads.push_back({static_cast<uint32_t>(status.pr_pid),
-                            Address{status.pr_reg[platform::kStackPointerIndex]}});
-    for (const uint64_t value : status.pr_reg) dump.threads.back().values.push_back(Address{value});
-  }
+  if (note.type == NT_PRSTATUS) add_thread(dump, note.contents);
   if (note.type == NT_PRFPREG && !dump.threads.empty())
     append_words(dump.threads.back().values, note.contents);
 }
 
-Result<std::vector<Elf64_Phdr>> read_segments(const Dump& dump) {
+/// Checks the ELF header, sets the dump's architecture from it, and returns the segments.
+Result<std::vector<Elf64_Phdr>> read_headers(Dump& dump, std::span<const Architecture> known) {
   const auto cut_short = [&] {
     return fail(fmt::format("{} is cut short, at {}, before any of its memory.", dump.name,
                             counted(dump.file.size(), "byte")),
@@ -66,11 +72,12 @@ Result<std::vector<Elf64_Phdr>> read_segments(const Dump& dump) {
     return fail(fmt::format("{} is a program or a library, not a core file.", dump.name),
                 "Give the core to --core, and its program to --exe.");
   }
-  if (header.e_machine != platform::kElfMachine ||
-      header.e_ident[EI_CLASS] != platform::kElfClass) {
+  const std::optional<Architecture> architecture = architecture_of(header, known);
+  if (!architecture) {
     return fail(fmt::format("{} is the core of a process for {}.", dump.name, processor_of(header)),
-                fmt::format("unpin reads {} processes only.", platform::kName));
+                fmt::format("unpin reads {} processes only.", supported_machines()));
   }
+  dump.architecture = *architecture;
   // A count too large for the header is kept in the first section's.
   const uint64_t count = header.e_phnum == PN_XNUM
                              ? dump.file.record<Elf64_Shdr>(header.e_shoff).sh_info
@@ -84,8 +91,8 @@ Result<std::vector<Elf64_Phdr>> read_segments(const Dump& dump) {
 
 }  // namespace
 
-Result<> read_elf_core(Dump& dump) {
-  const Result<std::vector<Elf64_Phdr>> segments = read_segments(dump);
+Result<> read_elf_core(Dump& dump, std::span<const Architecture> known) {
+  const Result<std::vector<Elf64_Phdr>> segments = read_headers(dump, known);
   if (!segments) return fail(segments.error());
   std::vector<Mapping> files;
   std::vector<Address> unlisted;
@@ -110,7 +117,7 @@ Result<> read_elf_core(Dump& dump) {
   // Some threads' registers are worse than none: what only the others hold would look leaked.
   if (!has_every_note) dump.threads.clear();
   dump.lists_files = !files.empty();
-  add_files(dump.mappings, std::move(files));
+  add_files(dump, std::move(files));
 
   // Anonymous memory with no contents was never written to.
   for (const Elf64_Phdr& segment : *segments) {

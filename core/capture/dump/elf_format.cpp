@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "capture/arch/platform.h"
-
 namespace unpin::dump {
 
 void for_each_note(std::string_view notes, const std::function<void(const Note&)>& visit) {
@@ -21,7 +19,7 @@ void for_each_note(std::string_view notes, const std::function<void(const Note&)
 
 std::optional<FirstPage> FirstPage::of(std::string bytes) {
   const auto header = record_at<Elf64_Ehdr>(bytes, 0);
-  if (!bytes.starts_with(ELFMAG) || header.e_ident[EI_CLASS] != platform::kElfClass ||
+  if (!bytes.starts_with(ELFMAG) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
       (header.e_type != ET_EXEC && header.e_type != ET_DYN))
     return std::nullopt;
   FirstPage page;

@@ -32,6 +32,9 @@ void for_each_note(std::string_view notes, const std::function<void(const Note&)
 /// The first page of an executable or a library, which dumps keep so that it can be recognised.
 class FirstPage {
  public:
+  /// How much of it is read. The headers fit in this, and no kernel's page is smaller.
+  static constexpr uint64_t kSize = 4096;
+
   /// Nothing unless `bytes` starts with the headers of a 64-bit ELF image.
   static std::optional<FirstPage> of(std::string bytes);
 

@@ -7,13 +7,10 @@
 
 #include "base/child_process.h"
 #include "base/text.h"
-#include "capture/arch/platform.h"
 #include "capture/dump/binaries.h"
 
 namespace unpin::dump {
 namespace {
-
-using platform::kPageSize;
 
 constexpr size_t kMostImages = 8192;
 
@@ -44,15 +41,16 @@ std::set<std::string> paths_in_memory(const Dump& dump) {
   return paths;
 }
 
-void add_segments(const FirstPage& page, Address image, const std::string& name,
-                  std::vector<Mapping>& files) {
-  const auto page_of = [](uint64_t value) { return value - value % kPageSize; };
+void add_segments(const Architecture& architecture, const FirstPage& page, Address image,
+                  const std::string& name, std::vector<Mapping>& files) {
+  const auto page_of = [&](uint64_t value) { return raw(architecture.page_of(Address{value})); };
   for (const Elf64_Phdr& segment : page.loaded_segments()) {
     const Address bias = image - page_of(page.loaded_segments().front().p_vaddr);
-    files.push_back({.range = {bias + page_of(segment.p_vaddr),
-                               bias + page_of(segment.p_vaddr + segment.p_filesz + kPageSize - 1)},
-                     .file = name,
-                     .offset = page_of(segment.p_offset)});
+    files.push_back(
+        {.range = {bias + page_of(segment.p_vaddr),
+                   bias + page_of(segment.p_vaddr + segment.p_filesz + architecture.page_size - 1)},
+         .file = name,
+         .offset = page_of(segment.p_offset)});
   }
 }
 
@@ -77,13 +75,13 @@ void rebuild_file_list(Dump& dump, const BinarySearch& search) {
     if (!page || ++images > kMostImages) continue;
     const auto file = std::ranges::find_if(
         known, [&](const auto& each) { return each.second.is_same_build(*page); });
-    add_segments(*page, mapping.range.start,
+    add_segments(dump.architecture, *page, mapping.range.start,
                  file != known.end()
                      ? file->first
                      : fmt::format("<file at {}>", format_address(mapping.range.start)),
                  files);
   }
-  add_files(dump.mappings, std::move(files));
+  add_files(dump, std::move(files));
 }
 
 }  // namespace unpin::dump

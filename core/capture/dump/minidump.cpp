@@ -3,7 +3,6 @@
 #include <map>
 
 #include "base/text.h"
-#include "capture/arch/platform.h"
 #include "capture/dump/dump.h"
 #include "capture/target/proc_files.h"
 
@@ -16,6 +15,7 @@ using platform::kWord;
 enum Stream : uint32_t {
   kThreads = 3,
   kMemory = 5,
+  kSystem = 7,
   kLargeMemory = 9,
   kMiscellany = 15,
   kAuxiliaryVector = 0x47670008,
@@ -66,13 +66,14 @@ std::vector<Entry> read_list(const Dump& dump, Location list, uint64_t most) {
 }
 
 void read_threads(Dump& dump, Location list) {
+  const uint32_t stack_pointer_index = dump.architecture.minidump.stack_pointer;
   uint64_t room = dump.file.size();
   for (const ThreadEntry& thread : read_list<ThreadEntry>(dump, list, kMostThreads)) {
     const uint64_t size = std::min<uint64_t>({thread.context.size, kLargestContext, room});
     room -= size;
     std::vector<Address> values = dump.file.records<Address>(thread.context.offset, size / kWord);
-    if (values.size() <= platform::kMinidumpStackPointerIndex) return dump.threads.clear();
-    const Address stack_pointer = values[platform::kMinidumpStackPointerIndex];
+    if (values.size() <= stack_pointer_index) return dump.threads.clear();
+    const Address stack_pointer = values[stack_pointer_index];
     dump.threads.push_back({thread.id, stack_pointer, std::move(values)});
   }
 }
@@ -80,12 +81,12 @@ void read_threads(Dump& dump, Location list) {
 /// LLDB saves only the live part of a stack.
 void drop_dead_stacks(Dump& dump) {
   for (const Registers& thread : dump.threads) {
-    const Address live = thread.stack_pointer - platform::kRedZone;
+    const Address live = thread.stack_pointer - dump.architecture.red_zone;
     const auto stack = std::ranges::upper_bound(
         dump.mappings, live, {}, [](const Mapping& mapping) { return mapping.range.end; });
     if (stack == dump.mappings.end() || !stack->range.contains(live) || !stack->file.empty())
       continue;
-    stack->range.start = live - raw(live) % platform::kPageSize;
+    stack->range.start = dump.architecture.page_of(live);
     dump.stack_margins.push_back({stack->range.start, live});
   }
   std::ranges::sort(dump.stack_margins, {}, &AddressRange::end);
@@ -112,7 +113,7 @@ void read_large_memory(Dump& dump, Location list, std::string_view maps) {
 
 }  // namespace
 
-Result<> read_minidump(Dump& dump) {
+Result<> read_minidump(Dump& dump, std::span<const Architecture> known) {
   const auto header = dump.file.record<Header>(0);
   if (header.streams > kMostStreams)
     return dump.damaged(fmt::format("it has over {} streams", format_count(kMostStreams)));
@@ -127,7 +128,11 @@ Result<> read_minidump(Dump& dump) {
   };
   dump.omits_only_unchanged = false;
   dump.pid = record_at<uint32_t>(text_of(kMiscellany), kWord);
-  dump.take_entry_point(text_of(kAuxiliaryVector));
+  const auto processor = dump.file.record<uint16_t>(streams[kSystem].offset);
+  for (const Architecture& architecture : known) {
+    if (architecture.minidump.processor == processor) dump.architecture = architecture;
+  }
+  dump.take_auxiliary_vector(text_of(kAuxiliaryVector));
   const std::string maps = text_of(kMaps);
   dump.mappings = parse_maps(maps);
   read_threads(dump, streams[kThreads]);

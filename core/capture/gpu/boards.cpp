@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 using Devices = std::span<const NvmlDevice>;
@@ -80,4 +80,4 @@ Result<std::vector<Board>> boards_of(uint64_t pid, const Environment& environmen
   return boards;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

@@ -4,11 +4,11 @@
 #include "capture/gpu/nvml.h"
 #include "snapshot/gpu_state.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 
 /// NVML's devices under the names that a process with this environment has for them. CUDA numbers
 /// them in its own way, and when that cannot be worked out the result is an error, not a guess.
 Result<std::vector<Board>> boards_of(uint64_t pid, const Environment& environment,
                                      std::span<const NvmlDevice> devices);
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

@@ -12,7 +12,7 @@
 #include "capture/gpu/tables.h"
 #include "capture/target/variable_names.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 using platform::kWord;
@@ -49,12 +49,12 @@ CachingAllocator::CachingAllocator(Memory& memory) : memory_(memory) {
 Result<std::vector<Address>> CachingAllocator::device_allocators() {
   if (!instance_) return {};
   const Address allocator = memory_.pointer(*instance_);
-  native::Rtti rtti(memory_);
-  const native::ClassInfo* type = rtti.class_of(allocator);
+  cpp::Rtti rtti(memory_);
+  const cpp::ClassInfo* type = rtti.class_of(allocator);
   if (type == nullptr) return fail(unknown_layout());
   if (const std::string name = type->name(); !name.ends_with(kNativeBackEnd)) {
     return fail(fmt::format("PyTorch uses {}, not its native caching allocator.",
-                            printable(native::without_namespaces(name))),
+                            printable(cpp::without_namespaces(name))),
                 "Take `backend` out of PYTORCH_CUDA_ALLOC_CONF, or drop the custom allocator.");
   }
   // It has tables of the blocks that are handed out, some 16 KiB of clock readings, and then a
@@ -66,7 +66,7 @@ Result<std::vector<Address>> CachingAllocator::device_allocators() {
       ++tables;
       slots += *table;
     }
-    const std::optional<native::Vector> vector = native::vector_at(memory_, field, kWord);
+    const std::optional<cpp::Vector> vector = cpp::vector_at(memory_, field, kWord);
     if (tables == 0 || !vector || vector->size == 0 || vector->size > kMostDevices) continue;
     std::vector<Address> devices(vector->size);
     for (uint64_t index = 0; index < vector->size; ++index)
@@ -126,8 +126,7 @@ void CachingAllocator::name_blocks(std::vector<PoolBlock>& blocks) {
   constexpr uint64_t kIpcStateSize = 176;
   for (const Address state : ipc_state_) {
     for (Address field = state; field < state + kIpcStateSize; field = field + kWord) {
-      const native::Vector sent =
-          native::vector_at(memory_, field, kWord).value_or(native::Vector());
+      const cpp::Vector sent = cpp::vector_at(memory_, field, kWord).value_or(cpp::Vector());
       for (uint64_t index = 0; index < std::min<uint64_t>(sent.size, blocks.size()); ++index) {
         const Address item = memory_.pointer(sent[index]);
         for (const uint64_t string_size : {kWord, 4 * kWord})
@@ -137,4 +136,4 @@ void CachingAllocator::name_blocks(std::vector<PoolBlock>& blocks) {
   }
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

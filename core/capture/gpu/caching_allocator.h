@@ -6,7 +6,7 @@
 #include "capture/target/memory.h"
 #include "snapshot/gpu_state.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 
 /// PyTorch's CUDA caching allocator, read from outside.
 class CachingAllocator {
@@ -30,4 +30,4 @@ class CachingAllocator {
   std::vector<Address> ipc_state_;
 };
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "capture/gpu/ledger_format.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 using cupti::Kind;
@@ -125,4 +125,4 @@ Result<std::vector<DriverBytes>> read_cupti_ledger(Memory& memory, const Environ
   return driver;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

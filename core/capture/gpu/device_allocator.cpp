@@ -7,9 +7,10 @@
 #include <map>
 
 #include "capture/cpp/containers.h"
+#include "capture/malloc/glibc.h"
 #include "capture/gpu/tables.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 using platform::kWord;
@@ -61,9 +62,9 @@ class Block {
   Address next() const { return fields_.pointer(size_ + 48); }
   Address expandable_segment() const { return fields_.pointer(size_ + 104); }
 
-  bool is_plausible() const {
+  bool is_plausible(const Architecture& architecture) const {
     return bytes() != 0 && bytes() % kSmallestBlock == 0 &&
-           bytes() >> platform::kAddressBits == 0 && data() != Address::Null &&
+           architecture.fits_address_space(bytes()) && data() != Address::Null &&
            (fields_.get<uint16_t>(size_ + 32) & ~0x0101U) == 0;
   }
 
@@ -93,7 +94,7 @@ void add_free_lists(Memory& memory, Address object, uint64_t size, Contents& con
 }
 
 uint64_t extent_of(Memory& memory, Address object, uint64_t most) {
-  return std::min(most, native::malloc_size(memory, object).value_or(most));
+  return std::min(most, malloc::glibc::usable_size(memory, object).value_or(most));
 }
 
 Contents contents_of(Memory& memory, Address allocator, uint32_t device) {
@@ -136,7 +137,8 @@ class Walk {
   bool run() {
     return std::ranges::all_of(contents_.pointers, [&](Address address) {
       const Block block = block_at(address);
-      const bool starts_chain = block.is_plausible() && block.previous() == Address::Null;
+      const bool starts_chain =
+          block.is_plausible(memory_.architecture()) && block.previous() == Address::Null;
       return !starts_chain || !started_.insert(address).second || add_chain(address);
     });
   }
@@ -180,7 +182,8 @@ class Walk {
     Address data = block_at(address).data();
     for (bool is_open = false; address != Address::Null;) {
       const Block block = block_at(address);
-      if (!block.is_plausible() || block.previous() != previous || block.data() != data)
+      if (!block.is_plausible(memory_.architecture()) || block.previous() != previous ||
+          block.data() != data)
         return false;
       if (block.is_mapped() && !is_open) segments_.push_back({common});
       is_open = block.is_mapped();
@@ -239,4 +242,4 @@ std::optional<std::vector<Segment>> read_segments(Memory& memory, Address alloca
   return std::nullopt;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

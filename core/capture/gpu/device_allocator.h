@@ -5,7 +5,7 @@
 #include "capture/target/memory.h"
 #include "snapshot/gpu_state.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 
 struct Segment {
   PoolSegment whole;
@@ -22,4 +22,4 @@ bool is_locked(Memory& memory, Address allocator);
 std::optional<std::vector<Segment>> read_segments(Memory& memory, Address allocator,
                                                   uint32_t device);
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

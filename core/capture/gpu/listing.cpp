@@ -11,7 +11,7 @@
 #include "capture/gpu/nvml.h"
 #include "capture/target/proc_files.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 template <size_t kCount>
@@ -128,4 +128,4 @@ Result<std::vector<MemoryUse>> memory_of(uint64_t pid) {
   return uses;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 
 std::optional<LoadedLibrary> find_library(Memory& memory, std::string_view prefix) {
   for (const Mapping& mapping : memory.mappings()) {
@@ -34,4 +34,4 @@ Environment cuda_environment(Memory& memory) {
   return environment;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

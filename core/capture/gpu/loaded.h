@@ -7,7 +7,7 @@
 #include "capture/target/loaded_image.h"
 
 // What a target has loaded, and the environment that it has now.
-namespace unpin::device {
+namespace unpin::gpu {
 
 struct LoadedLibrary {
   std::string path;
@@ -22,4 +22,4 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 /// The variables whose names start with "CUDA_". Unlike /proc, this sees what the program has set.
 Environment cuda_environment(Memory& memory);
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

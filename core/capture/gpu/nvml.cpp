@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 // As in nvml.h, which the tests' double of the library is built on.
@@ -99,4 +99,4 @@ Result<std::vector<NvmlDevice>> Nvml::devices() const {
   return devices;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

@@ -8,7 +8,7 @@
 
 #include "base/result.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 
 struct NvmlProcess {
   uint64_t pid = 0;
@@ -40,4 +40,4 @@ class Nvml {
   void* library_;
 };
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

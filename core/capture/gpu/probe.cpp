@@ -3,7 +3,7 @@
 #include "capture/gpu/boards.h"
 #include "capture/gpu/cupti_ledger.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 Result<std::unique_ptr<Nvml>> open_nvml_for(Target& target, Memory& memory) {
@@ -48,4 +48,4 @@ GpuState Probe::read() {
   return gpu;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

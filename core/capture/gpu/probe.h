@@ -5,7 +5,7 @@
 #include "capture/gpu/caching_allocator.h"
 #include "capture/gpu/nvml.h"
 
-namespace unpin::device {
+namespace unpin::gpu {
 
 /// Gathers a target's GpuState in three steps, so that little of the work lengthens its pause.
 class Probe {
@@ -30,4 +30,4 @@ class Probe {
   Result<std::vector<NvmlDevice>> devices_;
 };
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

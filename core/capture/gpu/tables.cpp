@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace unpin::device {
+namespace unpin::gpu {
 namespace {
 
 using platform::kWord;
@@ -67,4 +67,4 @@ std::optional<std::vector<Address>> flat_table_values(Memory& memory, Address ta
                                                       : std::nullopt;
 }
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

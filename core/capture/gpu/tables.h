@@ -7,7 +7,7 @@
 
 // The containers of PyTorch's allocator. Each is known by its shape, since its place in the
 // allocator changes from one release to the next and no header states it.
-namespace unpin::device {
+namespace unpin::gpu {
 
 /// Where the values of the `std::set` or `std::map` whose header node is at `header` are.
 std::optional<std::vector<Address>> tree_values(Memory& memory, Address header);
@@ -19,4 +19,4 @@ std::optional<uint64_t> flat_table_slots(Memory& memory, Address table);
 std::optional<std::vector<Address>> flat_table_values(Memory& memory, Address table,
                                                       uint64_t value_size);
 
-}  // namespace unpin::device
+}  // namespace unpin::gpu

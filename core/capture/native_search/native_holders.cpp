@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "capture/native_search/python_blocks.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 namespace {
 
 using platform::kWord;
@@ -13,23 +13,23 @@ using platform::kWord;
 constexpr size_t kLongestName = 60;
 
 /// Classes whose count of owners follows the vtable.
-bool counts_itself(const native::ClassInfo& type) {
+bool counts_itself(const cpp::ClassInfo& type) {
   return type.is_a("N3c1020intrusive_ptr_targetE") || type.is_a("N3tsl4core10RefCountedE");
 }
 
 }  // namespace
 
-NativeHolders::NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search,
-                             const Column<NodeId, uint8_t>& rooted)
+NativeHolders::NativeHolders(Workbench& bench, const malloc::HeapMap& heap,
+                             const PointerSearch& search, const Column<NodeId, uint8_t>& rooted)
     : walker_(bench.walker),
       rtti_(bench.rtti),
       heap_(heap),
       search_(search),
       rooted_(rooted),
-      holders_(search.places.size()) {}
+      holders_(search.visits.size()) {}
 
 void NativeHolders::add(const Hit& hit) {
-  link(holder_of(hit.place, hit.pointer), hit.target, hit.place);
+  link(holder_of(hit.visit, hit.pointer), hit.target, hit.visit);
 }
 
 void NativeHolders::finish() && {
@@ -50,9 +50,9 @@ NodeId NativeHolders::add_node(const std::string& name, Address address, uint32_
   return walker_.builder().add_node(address, entry->second, owners);
 }
 
-void NativeHolders::link(Holder holder, NodeId target, uint32_t place) {
+void NativeHolders::link(Holder holder, NodeId target, uint32_t visit) {
   // A stack slot is nobody's entry: it goes when its function returns.
-  const bool is_stack = search_.seeds[search_.places[place].seed].source == Source::Stack &&
+  const bool is_stack = search_.seeds[search_.visits[visit].seed].source == Source::Stack &&
                         walker_.draft().owners[holder.node] == 0;
   edges_.push_back({holder.node, target,
                     walker_.builder().label(
@@ -61,14 +61,13 @@ void NativeHolders::link(Holder holder, NodeId target, uint32_t place) {
 }
 
 std::string NativeHolders::name_of_variable(uint64_t library, Address pointer) {
-  const Library& own = heap_.libraries()[library];
+  const LoadedLibrary& own = heap_.libraries()[library];
   const std::string symbol =
       variables_.try_emplace(library, walker_.memory(), own.range.start).first->second.at(pointer);
   if (symbol.empty()) return std::string(file_name(own.path));
   return fmt::format(
       "{} in {}",
-      shorten(printable(symbol.starts_with("_Z") ? native::demangle(symbol) : symbol),
-              kLongestName),
+      shorten(printable(symbol.starts_with("_Z") ? cpp::demangle(symbol) : symbol), kLongestName),
       file_name(own.path));
 }
 
@@ -87,41 +86,41 @@ NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address po
   return {entry->second};
 }
 
-bool NativeHolders::is_rooted(uint32_t place) const {
-  const NodeId owner = search_.seeds[search_.places[place].seed].owner;
+bool NativeHolders::is_rooted(uint32_t visit) const {
+  const NodeId owner = search_.seeds[search_.visits[visit].seed].owner;
   return owner == NodeId::None || rooted_[owner] != 0;
 }
 
 /// A dead object's stale pointer can lead into live structures, which must not be called dead. Its
 /// own block is another matter: binding libraries keep a table of those.
 bool NativeHolders::is_contested(uint32_t index) const {
-  const Place& place = search_.places[index];
-  if (is_rooted(index) || search_.places[place.parent].parent == kNone) return false;
-  for (uint32_t other = place.last_other; other != kNone; other = search_.others[other].previous) {
+  const Visit& visit = search_.visits[index];
+  if (is_rooted(index) || search_.visits[visit.parent].parent == kNone) return false;
+  for (uint32_t other = visit.last_other; other != kNone; other = search_.others[other].previous) {
     const uint32_t from = search_.others[other].from;
-    if (is_rooted(from) && search_.seeds[search_.places[from].seed].source != Source::Borrower)
+    if (is_rooted(from) && search_.seeds[search_.visits[from].seed].source != Source::Borrower)
       return true;
   }
   return false;
 }
 
 NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer) {
-  const Place& place = search_.places[index];
+  const Visit& visit = search_.visits[index];
   Memory& memory = walker_.memory();
-  const native::ClassInfo* type = rtti_.class_of(place.start);
+  const cpp::ClassInfo* type = rtti_.class_of(visit.start);
   std::string name = type == nullptr ? "" : type->name();
   uint32_t counted_at = index;
   uint32_t owners = 1;
   if (type != nullptr && type->is_control_block()) {
-    name = native::first_template_argument(name);
-    owners = rtti_.shared_count(place.start);
+    name = cpp::first_template_argument(name);
+    owners = rtti_.shared_count(visit.start);
   } else if (type != nullptr && counts_itself(*type)) {
-    owners = memory.get<uint32_t>(place.start + kWord);
-  } else if (const Address control = memory.pointer(place.pointer + kWord);
+    owners = memory.get<uint32_t>(visit.start + kWord);
+  } else if (const Address control = memory.pointer(visit.pointer + kWord);
              rtti_.shared_count(control) != 0 && heap_.chunk_at(control) != kNone &&
-             memory.pointer(place.pointer) == place.start) {
+             memory.pointer(visit.pointer) == visit.start) {
     owners = rtti_.shared_count(control);
-    counted_at = search_.place_of_chunk[heap_.chunk_at(control)];
+    counted_at = search_.visit_of_chunk[heap_.chunk_at(control)];
   } else if (is_contested(index)) {
     owners = 2;
     counted_at = kNone;
@@ -132,60 +131,60 @@ NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer)
   if (name.empty() && owners <= 1) return outer;
 
   const Holder holder{
-      add_node(name.empty() ? "shared C++ object" : name, place.start, std::max(owners, 1U)),
+      add_node(name.empty() ? "shared C++ object" : name, visit.start, std::max(owners, 1U)),
       outer.is_visible};
   walker_.draft().flags[holder.node].set(NodeFlag::Tracked, holder.is_visible);
   link(outer, holder.node, index);
-  if (owners > 1 && counted_at < search_.places.size())
+  if (owners > 1 && counted_at < search_.visits.size())
     shared_.push_back({holder.node, counted_at, 1});
   return holder;
 }
 
-NativeHolders::Holder NativeHolders::holder_of(uint32_t place, Address pointer) {
+NativeHolders::Holder NativeHolders::holder_of(uint32_t visit, Address pointer) {
   std::vector<uint32_t> way;
-  while (holders_[place].node == NodeId::None && search_.places[place].parent != kNone) {
-    way.push_back(place);
-    pointer = search_.places[place].pointer;
-    place = search_.places[place].parent;
+  while (holders_[visit].node == NodeId::None && search_.visits[visit].parent != kNone) {
+    way.push_back(visit);
+    pointer = search_.visits[visit].pointer;
+    visit = search_.visits[visit].parent;
   }
-  Holder holder = holders_[place];
+  Holder holder = holders_[visit];
   if (holder.node == NodeId::None)
-    holder = holder_at_seed(search_.seeds[search_.places[place].seed], pointer);
+    holder = holder_at_seed(search_.seeds[search_.visits[visit].seed], pointer);
   for (; !way.empty(); way.pop_back())
     holder = holders_[way.back()] = holder_within(way.back(), holder);
   return holder;
 }
 
-bool NativeHolders::is_below(uint32_t place, uint32_t ancestor) const {
-  // A place comes after its parent.
-  while (place != kNone && place > ancestor) place = search_.places[place].parent;
-  return place == ancestor;
+bool NativeHolders::is_below(uint32_t visit, uint32_t ancestor) const {
+  // A visit comes after its parent.
+  while (visit != kNone && visit > ancestor) visit = search_.visits[visit].parent;
+  return visit == ancestor;
 }
 
 void NativeHolders::add_other_owners(Shared shared) {
   std::vector<OtherPointer> candidates;
-  for (uint32_t other = search_.places[shared.place].last_other; other != kNone;
+  for (uint32_t other = search_.visits[shared.visit].last_other; other != kNone;
        other = search_.others[other].previous)
     candidates.push_back(search_.others[other]);
   // The owner that is known may point at it twice: a shared_ptr at the object and at its count,
   // and a pybind11 instance through its value and its holder.
-  const Place& own = search_.places[shared.place];
+  const Visit& own = search_.visits[shared.visit];
   const bool points_twice = walker_.memory().pointer(own.pointer) != own.start ||
-                            search_.places[own.parent].parent == kNone;
+                            search_.visits[own.parent].parent == kNone;
   if (const auto twice = std::ranges::find(candidates, own.parent, &OtherPointer::from);
       points_twice && twice != candidates.end())
     candidates.erase(twice);
   std::ranges::sort(candidates, {}, [&](const OtherPointer& other) {
-    return std::tuple(search_.seeds[search_.places[other.from].seed].source, other.from,
+    return std::tuple(search_.seeds[search_.visits[other.from].seed].source, other.from,
                       other.pointer);
   });
-  for (const auto& [place, previous, pointer] : candidates) {
+  for (const auto& [visit, previous, pointer] : candidates) {
     if (shared.owners_found == walker_.draft().owners[shared.node]) return;
     // A pointer back from its own parts is no owner.
-    if (is_below(place, shared.place) || holders_[place].node == shared.node) continue;
-    link(holder_of(place, pointer), shared.node, place);
+    if (is_below(visit, shared.visit) || holders_[visit].node == shared.node) continue;
+    link(holder_of(visit, pointer), shared.node, visit);
     ++shared.owners_found;
   }
 }
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

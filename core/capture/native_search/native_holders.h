@@ -7,15 +7,15 @@
 #include "capture/runtimes/runtime.h"
 #include "capture/target/variable_names.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 
-/// Turns the ways that a search found into nodes and inferred edges. A block on the way becomes a
+/// Turns the paths that a search found into nodes and inferred edges. A block on a path becomes a
 /// node if RTTI names it or several owners share it; the rest, such as a map's buckets, are part
 /// of the edge.
 class NativeHolders {
  public:
   /// `rooted` says which nodes the decoded edges lead to from a root.
-  NativeHolders(Workbench& bench, const HeapMap& heap, const PointerSearch& search,
+  NativeHolders(Workbench& bench, const malloc::HeapMap& heap, const PointerSearch& search,
                 const Column<NodeId, uint8_t>& rooted);
 
   void add(const Hit& hit);
@@ -30,28 +30,28 @@ class NativeHolders {
   };
   struct Shared {
     NodeId node;
-    uint32_t place;  // what its owners point at
+    uint32_t visit;  // what its owners point at
     uint32_t owners_found;
   };
 
-  /// The holder of a pointer in `place`.
-  Holder holder_of(uint32_t place, Address pointer);
+  /// The holder of a pointer in `visit`.
+  Holder holder_of(uint32_t visit, Address pointer);
   Holder holder_at_seed(const Seed& seed, Address pointer);
   std::string name_of_variable(uint64_t library, Address pointer);
   Holder holder_within(uint32_t index, Holder outer);
   NodeId add_node(const std::string& name, Address address, uint32_t owners);
-  void link(Holder holder, NodeId target, uint32_t place);
-  bool is_rooted(uint32_t place) const;
+  void link(Holder holder, NodeId target, uint32_t visit);
+  bool is_rooted(uint32_t visit) const;
   bool is_contested(uint32_t index) const;
-  bool is_below(uint32_t place, uint32_t ancestor) const;
+  bool is_below(uint32_t visit, uint32_t ancestor) const;
   void add_other_owners(Shared shared);
 
   python::Walker& walker_;
-  native::Rtti& rtti_;
-  const HeapMap& heap_;
+  cpp::Rtti& rtti_;
+  const malloc::HeapMap& heap_;
   const PointerSearch& search_;
   const Column<NodeId, uint8_t>& rooted_;
-  std::vector<Holder> holders_;  // for each place
+  std::vector<Holder> holders_;  // for each visit
   std::map<std::pair<std::string, uint64_t>, NodeId> roots_;
   std::map<uint64_t, VariableNames> variables_;  // by library
   std::map<std::string, ClassId> classes_;
@@ -60,4 +60,4 @@ class NativeHolders {
   std::vector<SnapshotBuilder::LateEdge> edges_;
 };
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

@@ -3,13 +3,13 @@
 #include <map>
 
 #include "base/parallel.h"
-#include "capture/native_search/lookalikes.h"
+#include "capture/native_search/lost_patterns.h"
 #include "capture/native_search/native_holders.h"
 #include "capture/native_search/unreached_objects.h"
 #include "capture/python/borrowed.h"
 #include "snapshot/reach.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 namespace {
 
 using Wanted = absl::flat_hash_map<Address, NodeId>;
@@ -22,7 +22,7 @@ Column<NodeId, uint32_t> unexplained_owners(const Snapshot& draft,
   return edges_in;
 }
 
-Wanted addresses_to_find(python::Walker& walker, const HeapMap& heap,
+Wanted addresses_to_find(python::Walker& walker, const malloc::HeapMap& heap,
                          Column<NodeId, uint32_t>& missing) {
   Snapshot& draft = walker.draft();
   Wanted wanted;
@@ -50,11 +50,11 @@ Wanted addresses_to_find(python::Walker& walker, const HeapMap& heap,
 
 /// The words of a seed include those that its owner's reader has already made edges of.
 bool is_already_an_edge(const Snapshot& draft, const PointerSearch& search, const Hit& hit) {
-  const Place& place = search.places[hit.place];
-  const Seed& seed = search.seeds[place.seed];
+  const Visit& visit = search.visits[hit.visit];
+  const Seed& seed = search.seeds[visit.seed];
   if (seed.owner == NodeId::None) return false;
   if (seed.owner == hit.target) return true;
-  if (seed.source != Source::Borrower && place.parent != kNone) return false;
+  if (seed.source != Source::Borrower && visit.parent != kNone) return false;
   for (const EdgeId edge : draft.edges(seed.owner)) {
     if (draft.target[edge] == hit.target) return true;
   }
@@ -71,28 +71,28 @@ Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
 /// and a dead object after the libraries.
 void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
                PointerSearch& search) {
-  enum class Rank : uint8_t { Lender, InVector, AtWork, Usual, Doubtful };  // within a source
-  constexpr uint32_t kAtWork = 4;
+  enum class Rank : uint8_t { Lender, InVector, ActiveThread, Usual, Doubtful };  // within a source
+  constexpr uint32_t kFewestOfActiveThread = 4;
   const auto is_short_lived = [&](const Hit& hit) {
     const Shape shape = draft.shape(hit.target);
     return shape == Shape::Tensor || shape == Shape::Storage || shape == Shape::Backward;
   };
   absl::flat_hash_map<uint32_t, uint32_t> in_reach;
   for (const Hit& hit : search.hits)
-    in_reach[search.places[hit.place].seed] += uint32_t{is_short_lived(hit)};
+    in_reach[search.visits[hit.visit].seed] += uint32_t{is_short_lived(hit)};
   const auto rank_of = [&](const Hit& hit) {
-    const uint32_t index = search.places[hit.place].seed;
+    const uint32_t index = search.visits[hit.visit].seed;
     const Seed& seed = search.seeds[index];
     if (!is_short_lived(hit)) return std::pair(seed.source, Rank::Usual);
-    if (seed.source == Source::Stack && in_reach[index] >= kAtWork)
-      return std::pair(Source::Object, Rank::AtWork);
+    if (seed.source == Source::Stack && in_reach[index] >= kFewestOfActiveThread)
+      return std::pair(Source::Object, Rank::ActiveThread);
     if (seed.source != Source::Object) return std::pair(seed.source, Rank::Usual);
     // A buffer that borrows its memory is known to keep the lender, and so is a DLPack capsule.
     const bool is_borrower = draft.shape(seed.owner) == Shape::Storage ||
                              draft.strings[draft.type(seed.owner).name] == "PyCapsule";
     if (is_borrower && draft.shape(hit.target) == Shape::Tensor)
       return std::pair(Source::Object, Rank::Lender);
-    if (search.places[hit.place].is_vector) return std::pair(Source::Object, Rank::InVector);
+    if (search.visits[hit.visit].is_vector) return std::pair(Source::Object, Rank::InVector);
     return rooted[seed.owner] != 0 ? std::pair(Source::Object, Rank::Usual)
                                    : std::pair(Source::Library, Rank::Doubtful);
   };
@@ -102,8 +102,8 @@ void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
   for (const auto& [rank, hits] : by_rank) std::ranges::copy(hits, std::back_inserter(search.hits));
 }
 
-/// Takes back what stack slots, native or Python's, seem to explain of objects like the lost ones.
-/// True if that weakened an edge.
+/// Treats a stack slot, native or Python's, as stale if it points at an object that matches the
+/// pattern of those that nothing points at. Returns whether that weakened an edge.
 bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted& wanted,
                           Column<NodeId, uint32_t>& missing) {
   const Snapshot& draft = walker.draft();
@@ -111,22 +111,22 @@ bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted&
   for (const Hit& hit : search.hits) {
     if (!is_already_an_edge(draft, search, hit)) seen.insert(hit.target);
   }
-  Lookalikes lookalikes(draft);
+  LostPatterns patterns(draft);
   for (const auto& [address, node] : wanted) {
-    if (seen.insert(node).second) lookalikes.add_lost(node);
+    if (seen.insert(node).second) patterns.add_lost(node);
   }
   std::erase_if(search.hits, [&](const Hit& hit) {
-    return search.seeds[search.places[hit.place].seed].source == Source::Stack &&
-           lookalikes.resembles_the_lost(hit.target);
+    return search.seeds[search.visits[hit.visit].seed].source == Source::Stack &&
+           patterns.matches(hit.target);
   });
   bool weakened = false;
-  if (!lookalikes.has_lost()) return weakened;
+  if (!patterns.has_lost()) return weakened;
   for (const NodeId node : draft.nodes()) {
     if (draft.shape(node) != Shape::Frame) continue;
     for (const EdgeId edge : draft.edges(node)) {
       const NodeId target = draft.target[edge];
       if (!draft.label(edge).flags.has(LabelFlag::Inferred) || !draft.holds(edge) ||
-          draft.owners[target] != 1 || !lookalikes.resembles_the_lost(target))
+          draft.owners[target] != 1 || !patterns.matches(target))
         continue;
       walker.builder().weaken(edge);
       ++missing[target];
@@ -138,19 +138,20 @@ bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted&
 }
 
 /// Why finding no pointer to an object does not show that there is none.
-std::optional<std::string_view> doubt_about(const Moment& moment, const HeapMap& heap) {
-  if (moment.has_gaps) return "Some of the process is missing";
-  if (moment.is_in_a_collection) return "The collector was at work";
-  if (moment.threads.empty()) return "The threads' registers could not be read";
+std::optional<std::string_view> why_inconclusive(const Conditions& conditions,
+                                                 const malloc::HeapMap& heap) {
+  if (conditions.has_gaps) return "Some of the process is missing";
+  if (conditions.is_in_a_collection) return "The collector was at work";
+  if (conditions.threads.empty()) return "The threads' registers could not be read";
   if (!heap.is_complete()) return "Some native memory was too large to search";
   return std::nullopt;
 }
 
 }  // namespace
 
-void balance(Workbench& bench, std::span<const SoughtClass> sought,
-             std::vector<AddressRange> frame_chunks, const Moment& moment,
-             const std::function<void()>& meanwhile, Progress& progress) {
+void explain_reference_counts(Workbench& bench, std::span<const SoughtClass> sought,
+                              std::vector<AddressRange> frame_chunks, const Conditions& conditions,
+                              const std::function<void()>& meanwhile, Progress& progress) {
   python::Walker& walker = bench.walker;
   Snapshot& draft = walker.draft();
   std::vector<AddressRange> ignored = std::move(frame_chunks);
@@ -158,8 +159,9 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
     ignored.push_back({buffer.data, buffer.data + buffer.bytes});
   for (const auto& [lent, lender] : bench.loans)
     ignored.push_back({lent.data, lent.data + lent.bytes});
-  const HeapMap heap(walker.memory(), walker.layout(), std::move(ignored), progress);
-  add_unreached_objects(bench, heap, sought, moment.is_in_a_collection || moment.has_gaps,
+  const malloc::HeapMap heap(walker.memory(), walker.layout().pool_size, std::move(ignored),
+                             progress);
+  add_unreached_objects(bench, heap, sought, conditions.is_in_a_collection || conditions.has_gaps,
                         progress);
   walker.read_all(progress);
   if (walker.memory().failure()) return;
@@ -176,9 +178,9 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
         rooted = reached_from_roots(draft);
         meanwhile();
       },
-      [&](Progress& own) { search.run(walker, heap, non_owners, moment.threads, wanted, own); },
+      [&](Progress& own) { search.run(walker, heap, non_owners, conditions.threads, wanted, own); },
       "searching native memory", walker.memory().is_copied() ? thread_count() : 1);
-  const std::optional<std::string_view> doubt = doubt_about(moment, heap);
+  const std::optional<std::string_view> doubt = why_inconclusive(conditions, heap);
   if (!doubt && discount_stale_slots(walker, search, wanted, missing))
     rooted = reached_from_roots(draft);
   rank_hits(draft, rooted, search);
@@ -208,4 +210,4 @@ void balance(Workbench& bench, std::span<const SoughtClass> sought,
   }
 }
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

@@ -5,21 +5,23 @@
 
 #include "capture/runtimes/runtime.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 
-/// The moment at which the target was read.
-struct Moment {
+/// How the target stood when it was read. Unless all of it could be read, at a time when its heap
+/// was whole, finding no pointer to an object does not show that there is none.
+struct Conditions {
   std::vector<Registers> threads;
   bool is_in_a_collection = false;
   bool has_gaps = false;
 };
 
-/// Holds every count against the edges that the walk found. A reference that no edge explains is
-/// traced to a native holder, or else its node is marked as lost. `frame_chunks` is where the
-/// running frames are. Run it after the walk. `meanwhile` runs during the search, when all decoded
-/// edges are there; it may name things, but not add nodes, edges or classes.
-void balance(Workbench& bench, std::span<const SoughtClass> sought,
-             std::vector<AddressRange> frame_chunks, const Moment& moment,
-             const std::function<void()>& meanwhile, Progress& progress);
+/// Compares every reference count with the edges that the walk found, so run it after the walk. A
+/// reference that no edge explains is traced to a native holder, or else its node is marked as
+/// lost. `frame_chunks` is the memory of the running frames, which is not searched. `meanwhile`
+/// runs during the search, when all decoded edges are there; it may name things, but not add nodes,
+/// edges or classes.
+void explain_reference_counts(Workbench& bench, std::span<const SoughtClass> sought,
+                              std::vector<AddressRange> frame_chunks, const Conditions& conditions,
+                              const std::function<void()>& meanwhile, Progress& progress);
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

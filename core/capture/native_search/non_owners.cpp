@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 
 using platform::kWord;
 
-NonOwners::NonOwners(python::Walker& walker, const HeapMap& heap)
+NonOwners::NonOwners(python::Walker& walker, const malloc::HeapMap& heap)
     : walker_(walker),
       memory_(walker.memory()),
       heap_(heap),
@@ -58,7 +58,7 @@ bool NonOwners::is_in_free_list(NodeId target, Address pointer) {
   const Shape shape = walker_.draft().shape(target);
   if ((shape != Shape::List && shape != Shape::Dict) || !may_be_in_free_list(pointer)) return false;
   const auto is_filled = [&](Address slot) {
-    return memory_.word(slot) >= platform::kPageSize &&
+    return memory_.word(slot) >= platform::kLowestAddress &&
            heap_.library_at(memory_.pointer(slot)) == nullptr;
   };
   Address first = pointer;
@@ -70,4 +70,4 @@ bool NonOwners::is_in_free_list(NodeId target, Address pointer) {
   return slot >= first + kArraySize;
 }
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

@@ -5,12 +5,12 @@
 #include "capture/malloc/heap_map.h"
 #include "capture/python/walker.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 
 /// Recognises the pointers of CPython and of binding libraries that are known to own nothing.
 class NonOwners {
  public:
-  NonOwners(python::Walker& walker, const HeapMap& heap);
+  NonOwners(python::Walker& walker, const malloc::HeapMap& heap);
 
   /// Whether the pointer to `target` that is stored at `pointer` is one.
   bool includes(NodeId target, Address pointer) {
@@ -28,9 +28,9 @@ class NonOwners {
 
   python::Walker& walker_;
   Memory& memory_;
-  const HeapMap& heap_;
+  const malloc::HeapMap& heap_;
   std::vector<Address> interpreters_;
   std::vector<bool> is_pybind11_;  // by class
 };
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

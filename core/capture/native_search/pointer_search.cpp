@@ -5,10 +5,9 @@
 
 #include "capture/native_search/python_blocks.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 namespace {
 
-using platform::kPageSize;
 using platform::kWord;
 using python::Lead;
 
@@ -16,22 +15,31 @@ constexpr uint32_t kSkipped = kNone - 1;
 // How far objects and libraries get before stacks, where stale pointers are common, join in.
 constexpr size_t kHeadStart = 7;
 
-bool could_be_pointer(uint64_t word) {
-  constexpr uint64_t kLowest = 16 * kPageSize;
-  return word - kLowest < (uint64_t{1} << platform::kAddressBits) - kLowest;
-}
+/// A first test of a word, in one comparison, that spares the lookup of most numbers.
+class PointerFilter {
+ public:
+  explicit PointerFilter(const Architecture& architecture)
+      : span_(architecture.address_space_size() - kLowest) {}
+
+  bool operator()(uint64_t word) const { return word - kLowest < span_; }
+
+ private:
+  static constexpr uint64_t kLowest = uint64_t{64} << 10U;  // the usual vm.mmap_min_addr
+
+  uint64_t span_;
+};
 
 /// A pointer into a block, waiting to be followed.
-struct Step {
-  Block block{};
+struct PendingPointer {
+  malloc::Block block{};
   Address pointer{};
   uint32_t from = kNone;
   uint32_t chunk = kNone;
   bool is_to_start = false;
 };
 
-/// A word that could be a pointer, and where it is.
-struct Met {
+/// A word that could be a pointer, the address at which it is stored, and the visit that read it.
+struct Candidate {
   Address value;
   Address pointer;
   uint32_t from;
@@ -39,7 +47,7 @@ struct Met {
 
 class Searcher {
  public:
-  Searcher(PointerSearch& result, python::Walker& walker, const HeapMap& heap,
+  Searcher(PointerSearch& result, python::Walker& walker, const malloc::HeapMap& heap,
            NonOwners& non_owners, const absl::flat_hash_map<Address, NodeId>& wanted,
            Progress& progress)
       : result_(result),
@@ -49,9 +57,9 @@ class Searcher {
         wanted_(wanted),
         progress_(progress),
         non_owners_(non_owners) {
-    for (const auto& [address, node] : wanted) wanted_pages_.set(address, &wanted_);
-    fill_in_huge_pages(result.place_of_chunk, heap.chunks().size(), kNone);
-    reserve_in_huge_pages(result.places, 2 * heap.chunks().size() + walker.leads().size());
+    for (const auto& [address, node] : wanted) wanted_granules_.set(address, &wanted_);
+    fill_in_huge_pages(result.visit_of_chunk, heap.chunks().size(), kNone);
+    reserve_in_huge_pages(result.visits, 2 * heap.chunks().size() + walker.leads().size());
     reserve_in_huge_pages(result.others, 4 * heap.chunks().size());
     const Snapshot& draft = walker.draft();
     for (const NodeId node : draft.nodes()) {
@@ -59,7 +67,7 @@ class Searcher {
     }
     for (const Buffer& buffer : walker.draft().buffers) {
       if (const uint32_t chunk = heap.chunk_at(buffer.data); chunk != kNone)
-        result.place_of_chunk[chunk] = kSkipped;
+        result.visit_of_chunk[chunk] = kSkipped;
     }
   }
 
@@ -76,8 +84,8 @@ class Searcher {
     start({.source = Source::OtherMemory}, other);
     for (size_t index = 0; index < threads.size(); ++index) {
       start({.source = Source::Stack, .name = threads[index].thread}, stacks[index]);
-      follow_all_met();
-      const uint32_t registers = add_place({}, Address::Null, kNone);
+      follow_candidates();
+      const uint32_t registers = add_visit({}, Address::Null, kNone);
       for (const Address value : threads[index].values) follow(value, Address::Null, registers);
     }
     drain();
@@ -94,7 +102,7 @@ class Searcher {
   /// Moves the live part of a thread's stack out of `other`, and drops the dead part.
   std::vector<AddressRange> take_stack(const Registers& thread, std::vector<AddressRange>& other) {
     const Address top =
-        thread.stack_pointer - platform::kRedZone - raw(thread.stack_pointer) % kWord;
+        thread.stack_pointer - memory_.architecture().red_zone - raw(thread.stack_pointer) % kWord;
     const auto mapping = std::ranges::find_if(
         memory_.mappings(), [&](const Mapping& each) { return each.range.contains(top); });
     std::vector<AddressRange> live;
@@ -111,7 +119,7 @@ class Searcher {
   void start(Seed seed, std::span<const AddressRange> ranges) {
     result_.seeds.push_back(seed);
     for (const AddressRange& words : ranges)
-      scan(add_place(words.start, Address::Null, kNone), words);
+      scan(add_visit(words.start, Address::Null, kNone), words);
   }
 
   void start_from_objects(Lead::Trust trust, Source source) {
@@ -133,31 +141,31 @@ class Searcher {
     }
   }
 
-  uint32_t add_place(Address start, Address pointer, uint32_t parent) {
+  uint32_t add_visit(Address start, Address pointer, uint32_t parent) {
     const auto seed = parent == kNone ? static_cast<uint32_t>(result_.seeds.size() - 1)
-                                      : result_.places[parent].seed;
-    const auto place = static_cast<uint32_t>(result_.places.size());
-    if (place % 4096 == 0) progress_.at("searching native memory");
-    result_.places.push_back({start, pointer, parent, seed});
-    return place;
+                                      : result_.visits[parent].seed;
+    const auto visit = static_cast<uint32_t>(result_.visits.size());
+    if (visit % 4096 == 0) progress_.at("searching native memory");
+    result_.visits.push_back({start, pointer, parent, seed});
+    return visit;
   }
 
   void drain(size_t distance = SIZE_MAX) {
-    follow_all_met();
+    follow_candidates();
     for (; distance != 0 && !pending_.empty(); --distance, pending_.pop_front()) {
-      const std::vector<Step> steps = std::exchange(pending_.front(), {});
+      const std::vector<PendingPointer> steps = std::exchange(pending_.front(), {});
       for (size_t index = 0; index < steps.size(); ++index) {
         constexpr size_t kAhead = 8;
         if (index + kAhead < steps.size()) prefetch(steps[index + kAhead]);
         enter(steps[index]);
       }
-      follow_all_met();
+      follow_candidates();
     }
   }
 
-  void prefetch(const Step& step) const {
+  void prefetch(const PendingPointer& step) const {
     constexpr uint64_t kLine = 64;
-    if (step.chunk != kNone) __builtin_prefetch(&result_.place_of_chunk[step.chunk]);
+    if (step.chunk != kNone) __builtin_prefetch(&result_.visit_of_chunk[step.chunk]);
     memory_.prefetch(step.block.start);
     memory_.prefetch(step.block.start + std::min(kLine, step.block.size - kWord));
     memory_.prefetch(step.pointer);
@@ -166,53 +174,56 @@ class Searcher {
   /// A large block of numbers, such as a tensor of a library that is not known. Zeros prove
   /// nothing.
   bool is_plain_data(AddressRange words) {
-    constexpr uint64_t kLarge = uint64_t{1} << 20U, kSamples = 64,
+    constexpr uint64_t kLarge = uint64_t{1} << 20U, kSamples = 64, kSampleSize = 4096,
                        kMostScanned = uint64_t{256} << 20U;
     if (words.size() < kLarge) return false;
+    const PointerFilter could_be_pointer(memory_.architecture());
     uint64_t filled = 0;
     for (uint64_t index = 0; index < kSamples; ++index) {
       const View sample =
-          memory_.view(words.start + words.size() / kSamples / kWord * kWord * index, kPageSize);
+          memory_.view(words.start + words.size() / kSamples / kWord * kWord * index, kSampleSize);
       for (uint64_t offset = 0; offset < sample.size(); offset += kWord) {
         const Address value = sample.pointer(offset);
         if (could_be_pointer(raw(value)) && memory_.is_mapped(value, 1)) return false;
         filled += uint64_t{value != Address::Null};
       }
     }
-    return filled > kSamples * kPageSize / kWord / 2 || words.size() > kMostScanned;
+    return filled > kSamples * kSampleSize / kWord / 2 || words.size() > kMostScanned;
   }
 
-  void scan(uint32_t place, AddressRange words) {
+  void scan(uint32_t visit, AddressRange words) {
+    const PointerFilter could_be_pointer(memory_.architecture());
     const View bytes = memory_.view(words.start, words.size());
     for (uint64_t offset = 0; offset + kWord <= bytes.size(); offset += kWord) {
-      met_[met_count_] = {bytes.pointer(offset), words.start + offset, place};
-      met_count_ += size_t{could_be_pointer(bytes.word(offset))};
-      if (met_count_ == met_.size()) follow_all_met();
+      candidates_[candidate_count_] = {bytes.pointer(offset), words.start + offset, visit};
+      candidate_count_ += size_t{could_be_pointer(bytes.word(offset))};
+      if (candidate_count_ == candidates_.size()) follow_candidates();
     }
   }
 
-  /// Each pointer takes several lookups in a row, so many are looked up abreast.
-  void follow_all_met() {
-    const std::span batch(met_.data(), std::exchange(met_count_, 0));
-    for (const Met& each : batch) heap_.prefetch(each.value);
-    for (const Met& each : batch) {
+  /// Following a pointer takes several cache misses in a row. Prefetching for a whole batch lets
+  /// the misses of different pointers overlap.
+  void follow_candidates() {
+    const std::span batch(candidates_.data(), std::exchange(candidate_count_, 0));
+    for (const Candidate& each : batch) heap_.prefetch(each.value);
+    for (const Candidate& each : batch) {
       const uint32_t chunk = heap_.chunk_before(each.value);
       if (chunk == kNone) continue;
       __builtin_prefetch(&heap_.chunks()[chunk]);
-      __builtin_prefetch(&result_.place_of_chunk[chunk]);
+      __builtin_prefetch(&result_.visit_of_chunk[chunk]);
     }
     for (const auto& [value, pointer, from] : batch) follow(value, pointer, from);
   }
 
   void follow(Address value, Address pointer, uint32_t from) {
-    if (wanted_pages_.find(value) != nullptr) {
+    if (wanted_granules_.find(value) != nullptr) {
       if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) {
         if (!non_owners_.includes(wanted->second, pointer))
           result_.hits.push_back({from, wanted->second, pointer});
         return;
       }
     }
-    Step step{.pointer = pointer, .from = from, .chunk = heap_.chunk_at(value)};
+    PendingPointer step{.pointer = pointer, .from = from, .chunk = heap_.chunk_at(value)};
     if (step.chunk != kNone) {
       step.block = heap_.chunks()[step.chunk];
     } else if (const auto block =
@@ -230,10 +241,10 @@ class Searcher {
 
   /// Tables and padding are full of dangling pointers. Those that land in the middle of a block
   /// give themselves away, and a library's own tables lead everywhere.
-  size_t cost_of(Address value, const Step& step) const {
+  size_t cost_of(Address value, const PendingPointer& step) const {
     constexpr uint64_t kLongestHeader = 3 * kWord;
     constexpr size_t kInterior = 8, kWithinLibrary = 3;
-    const Place& from = result_.places[step.from];
+    const Visit& from = result_.visits[step.from];
     const bool is_library =
         result_.seeds[from.seed].source == Source::Library && from.parent != kNone;
     const uint64_t offset = raw(value) - raw(step.block.start);
@@ -242,17 +253,18 @@ class Searcher {
     return (is_library ? kWithinLibrary : 1) + (is_start ? 0 : kInterior);
   }
 
-  uint32_t& place_of(const Step& step) {
+  uint32_t& visit_of(const PendingPointer& step) {
     return step.chunk != kNone
-               ? result_.place_of_chunk[step.chunk]
-               : place_of_pooled_.try_emplace(step.block.start, kNone).first->second;
+               ? result_.visit_of_chunk[step.chunk]
+               : visit_of_pooled_.try_emplace(step.block.start, kNone).first->second;
   }
 
-  /// Notes one more pointer to a block that has its place already.
-  bool is_settled(const Step& step) {
-    const uint32_t place = place_of(step);
-    if (place == kNone || place == kSkipped) return place == kSkipped;
-    uint32_t& last = result_.places[place].last_other;
+  /// Whether the block has been visited or ruled out. If it was visited, this pointer is recorded
+  /// as another one to it.
+  bool is_settled(const PendingPointer& step) {
+    const uint32_t visit = visit_of(step);
+    if (visit == kNone || visit == kSkipped) return visit == kSkipped;
+    uint32_t& last = result_.visits[visit].last_other;
     if (step.is_to_start) {
       result_.others.push_back({step.from, last, step.pointer});
       last = static_cast<uint32_t>(result_.others.size() - 1);
@@ -260,25 +272,25 @@ class Searcher {
     return true;
   }
 
-  void enter(const Step& step) {
+  void enter(const PendingPointer& step) {
     if (is_settled(step)) return;
     if (is_accounted_for(walker_, step.block)) {
-      place_of(step) = kSkipped;
+      visit_of(step) = kSkipped;
       return;
     }
     // An object with no owner left may be in the middle of releasing what it holds.
     const bool is_from_stack =
-        result_.seeds[result_.places[step.from].seed].source == Source::Stack;
+        result_.seeds[result_.visits[step.from].seed].source == Source::Stack;
     if (!is_from_stack && (step.chunk == kNone || may_hold_python_object(heap_, step.block)) &&
         is_on_a_free_list(walker_, step.block))
       return;
-    const uint32_t place = place_of(step) = add_place(step.block.start, step.pointer, step.from);
+    const uint32_t visit = visit_of(step) = add_visit(step.block.start, step.pointer, step.from);
     const AddressRange whole{step.block.start, step.block.start + step.block.size};
     const std::optional<AddressRange> elements = elements_in(whole, step.pointer);
-    result_.places[place].is_vector = elements.has_value();
+    result_.visits[visit].is_vector = elements.has_value();
     const AddressRange words = elements.value_or(whole);
     if (is_plain_data(words)) return;
-    scan(place, words);
+    scan(visit, words);
     if (words.end + kWord < whole.end) passed_over_.push_back({words.end, whole.end});
   }
 
@@ -297,25 +309,25 @@ class Searcher {
   PointerSearch& result_;
   python::Walker& walker_;
   Memory& memory_;
-  const HeapMap& heap_;
+  const malloc::HeapMap& heap_;
   const absl::flat_hash_map<Address, NodeId>& wanted_;
   Progress& progress_;
   NonOwners& non_owners_;
-  PageTable<const void> wanted_pages_;
-  absl::flat_hash_map<Address, uint32_t> place_of_pooled_;
-  std::array<Met, 64> met_{};
-  size_t met_count_ = 0;
+  GranuleTable<const void> wanted_granules_;
+  absl::flat_hash_map<Address, uint32_t> visit_of_pooled_;
+  std::array<Candidate, 64> candidates_{};
+  size_t candidate_count_ = 0;
   std::vector<NodeId> partly_unknown_;
   std::vector<AddressRange> passed_over_;
-  std::deque<std::vector<Step>> pending_;  // by how much further they are than the place at hand
+  std::deque<std::vector<PendingPointer>> pending_;  // by their distance beyond the current visit
 };
 
 }  // namespace
 
-void PointerSearch::run(python::Walker& walker, const HeapMap& heap, NonOwners& non_owners,
+void PointerSearch::run(python::Walker& walker, const malloc::HeapMap& heap, NonOwners& non_owners,
                         std::span<const Registers> threads,
                         const absl::flat_hash_map<Address, NodeId>& wanted, Progress& progress) {
   Searcher(*this, walker, heap, non_owners, wanted, progress).run(threads);
 }
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

@@ -10,36 +10,40 @@
 #include "capture/native_search/non_owners.h"
 #include "capture/python/walker.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 
-/// Where a search starts. An earlier one is the better explanation of a count.
+/// The kind of memory that a search starts from. An earlier kind is the better explanation of a
+/// count. A Borrower is an object whose undecoded words are likely to be weak pointers.
 enum class Source : uint8_t { Object, Library, OtherMemory, Stack, Borrower };
 
+/// One starting point of the search.
 struct Seed {
   Source source;
   NodeId owner = NodeId::None;  // of an Object or a Borrower
   uint64_t name = 0;            // the index of a Library; the thread of a Stack
 };
 
-/// A run of words that the search read. It belongs to the nearest seed.
-struct Place {
+/// A run of words that the search has read: a block of an allocator, or the words of a seed. Each
+/// block is visited once, from the nearest seed, so the visits form a tree under each seed.
+struct Visit {
   Address start;
   Address pointer;  // where the pointer to it is; null for the words of a seed
-  uint32_t parent;  // the place that has that pointer; kNone for the words of a seed
+  uint32_t parent;  // the visit that has that pointer; kNone for the words of a seed
   uint32_t seed;
   bool is_vector = false;       // the elements of a std::vector, which are seldom stale
   uint32_t last_other = kNone;  // into PointerSearch::others
 };
 
-/// A further pointer to the start of a place.
+/// A pointer to the start of a block that had been visited already. Those to one block form a list.
 struct OtherPointer {
   uint32_t from;
   uint32_t previous;
   Address pointer;
 };
 
+/// A pointer to a wanted node, and the visit that found it.
 struct Hit {
-  uint32_t place;
+  uint32_t visit;
   NodeId target;
   Address pointer;
 };
@@ -48,15 +52,15 @@ struct Hit {
 /// free or unreachable block, or below a stack pointer, does not count. It changes
 /// nothing, and reads no label, flag, detail or string of the snapshot.
 struct PointerSearch {
-  void run(python::Walker& walker, const HeapMap& heap, NonOwners& non_owners,
+  void run(python::Walker& walker, const malloc::HeapMap& heap, NonOwners& non_owners,
            std::span<const Registers> threads, const absl::flat_hash_map<Address, NodeId>& wanted,
            Progress& progress);
 
   std::vector<Seed> seeds;
-  std::vector<Place> places;
+  std::vector<Visit> visits;
   std::vector<OtherPointer> others;
   std::vector<Hit> hits;  // the nearest first
-  std::vector<uint32_t> place_of_chunk;
+  std::vector<uint32_t> visit_of_chunk;
 };
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

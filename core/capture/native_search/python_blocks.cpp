@@ -1,6 +1,6 @@
 #include "capture/native_search/python_blocks.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 namespace {
 
 namespace abi = python::abi;
@@ -9,7 +9,7 @@ namespace abi = python::abi;
 constexpr uint64_t kGrain = 16, kLongestPrefix = 32;
 
 /// What a block has room for, less the guards of PYTHONMALLOC=debug and -X dev.
-Block without_guards(Memory& memory, Block block) {
+malloc::Block without_guards(Memory& memory, malloc::Block block) {
   if (block.size <= 2 * kGrain || memory.word(block.start + platform::kWord) != abi::kObjectGuard)
     return block;
   return {block.start + kGrain,
@@ -22,7 +22,7 @@ uint64_t prefix_of(const python::Type& type, const python::Layout& layout) {
 }
 
 /// A dict's smallest table, with no owner: 8 slots, and from 3.11 string keys.
-bool is_spare_dict_table(Memory& memory, const python::Layout& layout, Block block) {
+bool is_spare_dict_table(Memory& memory, const python::Layout& layout, malloc::Block block) {
   constexpr uint64_t kSmallestKeys = 0x010303, kKeysMask = 0xFFFFFF, kSmallestSize = 8;
   const uint64_t count = memory.word(block.start),
                  size = memory.word(block.start + platform::kWord);
@@ -36,12 +36,12 @@ bool is_spare_dict_table(Memory& memory, const python::Layout& layout, Block blo
 
 }  // namespace
 
-bool is_accounted_for(const python::Walker& walker, Block block) {
+bool is_accounted_for(const python::Walker& walker, malloc::Block block) {
   return walker.is_accounted_for(
       block.start, std::min(block.size / kGrain * kGrain, 2 * kGrain + kLongestPrefix));
 }
 
-Address python_object_in(python::Walker& walker, Block block) {
+Address python_object_in(python::Walker& walker, malloc::Block block) {
   constexpr uint64_t kShortestString = 41, kSlack = 32;
   block = without_guards(walker.memory(), block);
   const python::Layout& layout = walker.layout();
@@ -63,7 +63,7 @@ Address python_object_in(python::Walker& walker, Block block) {
   return Address::Null;
 }
 
-bool is_on_a_free_list(python::Walker& walker, Block block) {
+bool is_on_a_free_list(python::Walker& walker, malloc::Block block) {
   if (is_spare_dict_table(walker.memory(), walker.layout(), block)) return true;
   const Address object = python_object_in(walker, block);
   return object != Address::Null && walker.counts().owners(object) == 0;
@@ -89,4 +89,4 @@ bool shows_native_references(python::Walker& walker, const python::Type& type) {
          !has_member("__setstate__") && !has_member("__pyx_vtable__");
 }
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

@@ -5,16 +5,16 @@
 #include "base/parallel.h"
 #include "capture/native_search/python_blocks.h"
 
-namespace unpin::ledger {
+namespace unpin::native_search {
 namespace {
 
 namespace abi = python::abi;
 using platform::kWord;
 
-class Census {
+class UnreachedObjectFinder {
  public:
-  Census(Workbench& bench, const HeapMap& heap, std::span<const SoughtClass> sought,
-         bool lists_are_broken)
+  UnreachedObjectFinder(Workbench& bench, const malloc::HeapMap& heap,
+                        std::span<const SoughtClass> sought, bool lists_are_broken)
       : walker_(bench.walker),
         memory_(walker_.memory()),
         rtti_(bench.rtti),
@@ -23,23 +23,23 @@ class Census {
         lists_are_broken_(lists_are_broken) {}
 
   void run(Progress& progress) {
-    sift(
+    filter_and_visit(
         heap_.pools(), progress,
-        [&](const Pool& pool, std::vector<Block>& kept) {
+        [&](const malloc::Pool& pool, std::vector<malloc::Block>& kept) {
           for (uint64_t index = 0; index < pool.blocks; ++index) {
             if (!pool.is_known_free(index) && !is_accounted_for(walker_, pool[index]))
               kept.push_back(pool[index]);
           }
         },
-        [&](Block block) { look_for_python_object(block); });
-    sift(
+        [&](malloc::Block block) { look_for_python_object(block); });
+    filter_and_visit(
         heap_.chunks(), progress,
-        [&](Block block, std::vector<Block>& kept) {
+        [&](malloc::Block block, std::vector<malloc::Block>& kept) {
           if (!is_accounted_for(walker_, block) && (may_hold_python_object(heap_, block) ||
                                                     could_be_vtable(memory_.pointer(block.start))))
             kept.push_back(block);
         },
-        [&](Block block) { look_into_chunk(block); });
+        [&](malloc::Block block) { look_into_chunk(block); });
     if (std::ranges::none_of(sought_, &SoughtClass::rejects_the_dead)) return;
     for (const AddressRange& range : heap_.other()) {
       progress.at("listing untracked objects");
@@ -55,22 +55,23 @@ class Census {
   };
 
   /// Few blocks are left once the known ones are dropped, and `filter` does that on all cores.
-  template <typename Item, typename Filter, typename Visit>
-  void sift(const std::vector<Item>& items, Progress& progress, Filter filter, Visit visit) {
+  template <typename Item, typename Filter, typename Action>
+  void filter_and_visit(const std::vector<Item>& items, Progress& progress, Filter filter,
+                        Action visit) {
     const size_t count = memory_.is_copied() ? 32 : 1;
-    std::vector<std::vector<Block>> parts(count);
+    std::vector<std::vector<malloc::Block>> parts(count);
     in_parallel(count, [&](size_t part) {
       for (size_t index = items.size() * part / count; index < items.size() * (part + 1) / count;
            ++index)
         filter(items[index], parts[part]);
     });
-    for (const std::vector<Block>& part : parts) {
+    for (const std::vector<malloc::Block>& part : parts) {
       progress.at("listing untracked objects");
       std::ranges::for_each(part, visit);
     }
   }
 
-  void look_into_chunk(Block block) {
+  void look_into_chunk(malloc::Block block) {
     if (may_hold_python_object(heap_, block)) look_for_python_object(block);
     // make_shared puts the object after its control block.
     if (const Kind kind = kind_at(block.start); kind.is_control_block) {
@@ -82,11 +83,11 @@ class Census {
   }
 
   bool could_be_vtable(Address address) const {
-    return raw(address) >= platform::kPageSize && raw(address) % kWord == 0 &&
+    return raw(address) >= platform::kLowestAddress && raw(address) % kWord == 0 &&
            !heap_.is_allocators(address) && heap_.library_at(address) != nullptr;
   }
 
-  void look_for_python_object(Block block) {
+  void look_for_python_object(malloc::Block block) {
     constexpr uint64_t kMostOwners = uint64_t{1} << 24U;
     const Address object = python_object_in(walker_, block);
     if (object == Address::Null) return;
@@ -111,7 +112,7 @@ class Census {
     // The loader fills in a vtable, except in a program that is linked for a fixed, low address.
     const bool is_possible =
         is_new && (raw(vtable) <= UINT32_MAX || !memory_.is_as_in_file(vtable));
-    const native::ClassInfo* type = is_possible ? rtti_.class_of(object) : nullptr;
+    const cpp::ClassInfo* type = is_possible ? rtti_.class_of(object) : nullptr;
     if (type != nullptr) {
       entry->second.is_control_block = type->is_control_block();
       for (const SoughtClass& sought : sought_) {
@@ -130,8 +131,8 @@ class Census {
 
   python::Walker& walker_;
   Memory& memory_;
-  native::Rtti& rtti_;
-  const HeapMap& heap_;
+  cpp::Rtti& rtti_;
+  const malloc::HeapMap& heap_;
   std::span<const SoughtClass> sought_;
   bool lists_are_broken_;
   absl::flat_hash_map<Address, Kind> kinds_;
@@ -139,10 +140,10 @@ class Census {
 
 }  // namespace
 
-void add_unreached_objects(Workbench& bench, const HeapMap& heap,
+void add_unreached_objects(Workbench& bench, const malloc::HeapMap& heap,
                            std::span<const SoughtClass> sought, bool lists_are_broken,
                            Progress& progress) {
-  Census(bench, heap, sought, lists_are_broken).run(progress);
+  UnreachedObjectFinder(bench, heap, sought, lists_are_broken).run(progress);
 }
 
-}  // namespace unpin::ledger
+}  // namespace unpin::native_search

@@ -19,7 +19,8 @@ void read_code(Walker& walker, const Object& code) {
   set_scope(walker, code.node, code.address);
   // torch.compile keeps its caches in co_extra; the words before it have CPython's own.
   for (uint64_t offset = layout.first_cache; offset <= layout.extra; offset += kWord) {
-    if (code.bytes.word(offset) >= platform::kPageSize) walker.add_lead(code.body + offset, kWord);
+    if (code.bytes.word(offset) >= platform::kLowestAddress)
+      walker.add_lead(code.body + offset, kWord);
   }
   if (layout.bytecode == 0) walker.add_size(code.node, 2 * code.bytes.word(abi::kSize));
   if (layout.qualname == 0) walker.codes().qualify_nested(code.address);

@@ -157,7 +157,7 @@ Result<Interpreter> Interpreter::find(Memory& memory, uint64_t pid) {
     if (!image) continue;
     if (!image->is_supported() && !first_error) {
       first_error = {fmt::format("Process {} runs code for {}.", pid, image->processor()),
-                     fmt::format("unpin reads {} processes only.", platform::kName)};
+                     fmt::format("unpin reads {} processes only.", supported_machines())};
     }
     if (image->find_symbol("PyType_Type") == Address::Null) continue;
     Result<Interpreter> python = examine(memory, *image, pid);

@@ -4,14 +4,14 @@
 #include <array>
 
 #include "base/arena.h"
-#include "capture/target/page_bits.h"
-#include "capture/target/page_table.h"
+#include "capture/target/granule_bits.h"
+#include "capture/target/granule_table.h"
 #include "snapshot/model.h"
 
 namespace unpin::python {
 
-/// The node at each address. A page has a bit for each place where an object can start, and the
-/// ids in that order, so the index takes about 8 bytes an object.
+/// The node at each address. A Page is one granule. It has a bit for each place where an object can
+/// start, and the ids in that order, so the index takes about 8 bytes an object.
 class NodeIndex {
  public:
   NodeId find(Address address) const {
@@ -44,20 +44,20 @@ class NodeIndex {
 
   /// Marks memory that is part of some node without being one.
   void claim(Address address) {
-    const uint64_t slot = PageBits::slot_of(address);
+    const uint64_t slot = GranuleBits::slot_of(address);
     page_at(address).claimed[slot / 64] |= uint64_t{1} << slot % 64;
   }
 
   /// Whether a node or a claim starts in the first `bytes` from `address`.
   bool is_taken(Address address, uint64_t bytes = 1) const {
-    for (uint64_t left = (bytes + PageBits::kGrain - 1) / PageBits::kGrain; left != 0;) {
-      const uint64_t slot = PageBits::slot_of(address), count = std::min(left, 64 - slot % 64);
+    for (uint64_t left = (bytes + GranuleBits::kGrain - 1) / GranuleBits::kGrain; left != 0;) {
+      const uint64_t slot = GranuleBits::slot_of(address), count = std::min(left, 64 - slot % 64);
       const Page* page = pages_.find(address);
       const uint64_t taken =
           page == nullptr ? 0 : page->nodes.word(slot / 64) | page->claimed[slot / 64];
       if (taken >> slot % 64 << (64 - count) != 0) return true;
       left -= count;
-      address = address + count * PageBits::kGrain;
+      address = address + count * GranuleBits::kGrain;
     }
     return false;
   }
@@ -67,8 +67,8 @@ class NodeIndex {
     NodeId* ids = nullptr;
     uint16_t count = 0;
     uint16_t room = 0;
-    PageBits nodes;
-    std::array<uint64_t, PageBits::kWords> claimed{};
+    GranuleBits nodes;
+    std::array<uint64_t, GranuleBits::kWords> claimed{};
   };
 
   Page& page_at(Address address) {
@@ -78,7 +78,7 @@ class NodeIndex {
   Page& add_page(Address address);
   void grow(Page& page);
 
-  PageTable<Page> pages_;
+  GranuleTable<Page> pages_;
   Arena arena_;
 };
 

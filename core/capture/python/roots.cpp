@@ -62,9 +62,10 @@ uint64_t id_of_thread(Walker& walker, Address thread) {
   const auto& layout = walker.layout().thread;
   if (layout.native_id != 0) return walker.memory().word(thread + layout.native_id);
   // Before 3.11 there is only the pthread_t, which leads to the kernel's id under glibc.
-  constexpr uint64_t kGlibcTid = 720, kLargestId = 1U << 22U;
+  constexpr uint64_t kLargestId = 1U << 22U;
   const Address pthread = walker.memory().pointer(thread + layout.pthread);
-  const auto id = walker.memory().get<uint32_t>(pthread + kGlibcTid);
+  const auto id =
+      walker.memory().get<uint32_t>(pthread + walker.memory().architecture().pthread_id_offset);
   return id != 0 && id <= kLargestId ? id : raw(pthread);
 }
 

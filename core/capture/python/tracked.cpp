@@ -1,4 +1,4 @@
-#include "capture/python/mimalloc.h"
+#include "capture/malloc/mimalloc.h"
 #include "capture/python/roots.h"
 
 namespace unpin::python {
@@ -32,16 +32,18 @@ class Lister {
       for (const AddressRange& pages : memory_.touched_pages(mapping.range)) {
         for (start = aligned(std::max(start, pages.start)); start < pages.end;
              start = aligned(start)) {
-          const MimallocSegment segment = mimalloc_segment_at(memory_, start);
-          for (const MimallocPage& page : segment.pages) add_page(page);
-          start = start + std::max(segment.size, kSegmentAlignment);
+          const malloc::MimallocSegment segment = malloc::mimalloc_segment_at(memory_, start);
+          for (const malloc::MimallocPage& page : segment.pages) add_page(page);
+          start = start + std::max(segment.size, malloc::kSegmentAlignment);
         }
       }
     }
   }
 
  private:
-  static Address aligned(Address address) { return address + -raw(address) % kSegmentAlignment; }
+  static Address aligned(Address address) {
+    return address + -raw(address) % malloc::kSegmentAlignment;
+  }
 
   void add(Address object, bool is_frozen) {
     if (walker_.draft().node_count() % 1024 == 0) {
@@ -70,9 +72,10 @@ class Lister {
     }
   }
 
-  void add_page(const MimallocPage& page) {
-    if (page.heap < MimallocPage::Heap::Collected) return;
-    const uint64_t prefix = page.heap == MimallocPage::Heap::CollectedWithPrefix ? 2 * kWord : 0;
+  void add_page(const malloc::MimallocPage& page) {
+    if (page.heap < malloc::MimallocPage::Heap::Collected) return;
+    const uint64_t prefix =
+        page.heap == malloc::MimallocPage::Heap::CollectedWithPrefix ? 2 * kWord : 0;
     for (uint64_t index = 0; index < page.is_free.size(); ++index) {
       if (page.is_free[index]) continue;
       Address block = page.first + index * page.block_size;

@@ -38,7 +38,7 @@ DictEntries::DictEntries(Memory& memory, const Layout& layout, Address keys) : s
   if (!has_hashes) stride_ = 16;
   const uint64_t count = header.word(kEntryCount);
   const auto index_bits = header.get<uint8_t>(kLog2IndexBytes);
-  if (count < kLongest && index_bits < platform::kAddressBits) {
+  if (count < kLongest && index_bits < memory.architecture().address_bits) {
     entries_ = memory.view(keys + kIndices + (uint64_t{1} << index_bits), count * stride_);
   }
 }

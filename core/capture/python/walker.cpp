@@ -119,7 +119,7 @@ void Walker::count_damage(Address target) {
 }
 
 NodeId Walker::guess_node_at(Address address) {
-  if (raw(address) < platform::kPageSize) return NodeId::None;
+  if (raw(address) < platform::kLowestAddress) return NodeId::None;
   if (const NodeId known = index_.find(address); known != NodeId::None) {
     const bool is_python = draft().address[known] == address &&
                            types_[draft().class_of[known]].address != Address::Null;
@@ -216,7 +216,7 @@ void Walker::read(NodeId node, const Type& type) {
   const Address body = type.address == Address::Null ? address : values_.body(address);
   View bytes = memory_.view(body, type.basic_size);
   // Short strings and static types are smaller than their class says, and may end a mapping.
-  if (!bytes) bytes = memory_.view(body, platform::kPageSize - raw(body) % platform::kPageSize);
+  if (!bytes) bytes = memory_.view_to_end_of_page(body);
   const Object object{node, address, type, body, bytes};
   draft().size[node] = fixed_size(type);
 

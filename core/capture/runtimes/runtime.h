@@ -15,7 +15,7 @@ struct Workbench {
   explicit Workbench(python::Walker& walker) : walker(walker), rtti(walker.memory()) {}
 
   python::Walker& walker;
-  native::Rtti rtti;
+  cpp::Rtti rtti;
   std::vector<Loan> loans;
 };
 

@@ -1,7 +1,5 @@
 #include "capture/target/loaded_image.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace unpin {
@@ -22,8 +20,7 @@ std::optional<LoadedImage> LoadedImage::at(Memory& memory, Address start) {
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
   LoadedImage image(memory);
   image.header_ = header;
-  image.supported_ =
-      header.e_machine == platform::kElfMachine && header.e_ident[EI_CLASS] == platform::kElfClass;
+  image.supported_ = memory.architecture().runs(header);
   if (image.supported_) image.read_dynamic_section(start, header);
   return image;
 }
@@ -49,18 +46,6 @@ void LoadedImage::read_dynamic_section(Address start, const Elf64_Ehdr& header) 
     if (tag == DT_STRTAB) names_ = address;
     if (tag == DT_GNU_HASH) gnu_hash_ = address;
     if (tag == DT_HASH) classic_hash_ = address;
-  }
-}
-
-std::string processor_of(const Elf64_Ehdr& header) {
-  switch (header.e_machine) {
-    case EM_386: return "32-bit x86";
-    case EM_X86_64: return header.e_ident[EI_CLASS] == ELFCLASS64 ? "x86-64" : "x32";
-    case EM_AARCH64: return "AArch64";
-    case EM_ARM: return "32-bit Arm";
-    case EM_PPC64: return "POWER";
-    case EM_RISCV: return "RISC-V";
-    default: return fmt::format("ELF machine {}", header.e_machine);
   }
 }
 

@@ -8,9 +8,6 @@
 
 namespace unpin {
 
-/// The name of the processor that an ELF file is for.
-std::string processor_of(const Elf64_Ehdr& header);
-
 /// An executable or library as the target has it mapped. Symbols come from the loader's own table
 /// in memory, so a stripped, replaced, deleted or remote file makes no difference.
 class LoadedImage {

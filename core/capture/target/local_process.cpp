@@ -18,6 +18,7 @@
 #include "capture/target/proc_files.h"
 #include "capture/target/ptrace_pause.h"
 #include "capture/target/ranges.h"
+#include "capture/target/record_file.h"
 
 namespace unpin {
 namespace {
@@ -46,7 +47,21 @@ std::vector<std::vector<AddressRange>> shares_of(std::span<const AddressRange> r
   return shares;
 }
 
+Architecture architecture_of_process(pid_t pid) {
+  const auto program = RecordFile(proc_path(pid, "exe")).record<Elf64_Ehdr>(0);
+  // The process shares our kernel, and so our page size.
+  return architecture_of(program)
+      .value_or(kFallbackArchitecture)
+      .with_page_size(static_cast<uint64_t>(::sysconf(_SC_PAGESIZE)));
+}
+
 }  // namespace
+
+LocalProcess::LocalProcess(pid_t pid, StoppedBy stopped_by, std::vector<Registers> from_debugger)
+    : pid_(pid),
+      architecture_(architecture_of_process(pid)),
+      stopped_by_(stopped_by),
+      registers_(std::move(from_debugger)) {}
 
 Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopped_by,
                                                    std::vector<Registers> from_debugger) {
@@ -83,7 +98,7 @@ Result<size_t> LocalProcess::read(Address address, std::span<std::byte> into) {
 
 Result<std::unique_ptr<Pause>> LocalProcess::pause(Progress& progress) {
   if (stopped_by_ == StoppedBy::Debugger) return nullptr;
-  return pause_with_ptrace(pid_, progress, registers_);
+  return pause_with_ptrace(pid_, architecture_, progress, registers_);
 }
 
 // The first reaches even a deleted file, but takes CAP_SYS_ADMIN. The second is for a container.
@@ -95,13 +110,14 @@ std::vector<std::string> LocalProcess::paths_to(const Mapping& mapping) const {
 
 std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
   std::vector<AddressRange> touched;
-  return PageMap(pid_).add_touched(range, touched) ? touched : std::vector{range};
+  return PageMap(pid_, architecture_.page_size).add_touched(range, touched) ? touched
+                                                                            : std::vector{range};
 }
 
 std::optional<std::vector<AddressRange>> LocalProcess::pages_to_copy(
     std::span<const AddressRange> ranges) {
   const std::vector<std::vector<AddressRange>> shares = shares_of(ranges);
-  PageMap pages(pid_, kMostListed);
+  PageMap pages(pid_, architecture_.page_size, kMostListed);
   std::vector<std::vector<AddressRange>> found(shares.size());
   std::atomic<bool> is_known = true;
   in_parallel(shares.size(), [&](size_t index) {

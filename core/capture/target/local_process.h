@@ -14,10 +14,10 @@ class LocalProcess final : public Target {
   static Result<std::unique_ptr<Target>> open(uint64_t pid, StoppedBy stopped_by,
                                               std::vector<Registers> from_debugger = {});
 
-  LocalProcess(pid_t pid, StoppedBy stopped_by, std::vector<Registers> from_debugger = {})
-      : pid_(pid), stopped_by_(stopped_by), registers_(std::move(from_debugger)) {}
+  LocalProcess(pid_t pid, StoppedBy stopped_by, std::vector<Registers> from_debugger = {});
 
   uint64_t pid() const override { return pid_; }
+  Architecture architecture() const override { return architecture_; }
   bool is_local() const override { return true; }
   Result<std::vector<Mapping>> mappings() override;
   Result<size_t> read(Address address, std::span<std::byte> into) override;
@@ -31,6 +31,7 @@ class LocalProcess final : public Target {
 
  private:
   pid_t pid_;
+  Architecture architecture_;
   StoppedBy stopped_by_;
   std::vector<Registers> registers_;
 };

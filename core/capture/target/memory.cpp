@@ -12,8 +12,6 @@
 namespace unpin {
 namespace {
 
-using platform::kPageSize;
-
 constexpr uint64_t kFetchSize = uint64_t{64} << 10U;
 constexpr uint64_t kPieceSize = uint64_t{4} << 20U;
 
@@ -40,7 +38,8 @@ std::vector<Piece> split(std::span<const AddressRange> ranges, MirrorOf mirror_o
 
 }  // namespace
 
-Memory::Memory(Target& target, std::vector<Mapping> mappings) : target_(target) {
+Memory::Memory(Target& target, std::vector<Mapping> mappings)
+    : target_(target), architecture_(target.architecture()) {
   reset(std::move(mappings));
 }
 
@@ -59,7 +58,7 @@ Memory::~Memory() {
 
 void Memory::reset(std::vector<Mapping> mappings) {
   mappings_ = std::move(mappings);
-  pages_ = {};
+  granules_ = {};
   spans_.clear();
   relocated_.clear();
   for (const Mapping& mapping : mappings_) {
@@ -101,9 +100,10 @@ std::byte* Memory::mirror_of(Address address) {
 }
 
 void Memory::publish(Address start, uint64_t size, const std::byte* mirror) {
-  for (uint64_t done = 0; done + kPageSize <= size; done += kPageSize) {
-    pages_.set(start + done, mirror + done);
-  }
+  const uint64_t whole_pages = size - size % page_size();
+  // Last granule first: another thread that finds a page's first granule may then use any of them.
+  for (uint64_t end = whole_pages; end != 0; end -= kGranule)
+    granules_.set(start + (end - kGranule), mirror + (end - kGranule));
 }
 
 bool Memory::fetch(Address page) {
@@ -117,13 +117,13 @@ bool Memory::fetch(Address page) {
   if (fetch_unchanged(*mapping, page, mirror)) return true;
   // Reading a library's page makes the process map it.
   const bool is_alone = target_.is_local() && !mapping->file.empty();
-  return fetch_with_neighbours(is_alone ? AddressRange{page, page + kPageSize} : mapping->range,
+  return fetch_with_neighbours(is_alone ? AddressRange{page, page + page_size()} : mapping->range,
                                page, mirror);
 }
 
 /// Whether the process had not written to the page when it was stopped.
 bool Memory::is_unchanged(const Mapping& mapping, Address page) {
-  const AddressRange range{page, page + kPageSize};
+  const AddressRange range{page, page + page_size()};
   if (mapping.writable) return copy_ && parts_within(range, copy_->copied).empty();
   if (mapping.file.empty() || !target_.is_local()) return false;
   const auto [entry, is_new] = relocated_.try_emplace(mapping.range.start);
@@ -134,26 +134,27 @@ bool Memory::is_unchanged(const Mapping& mapping, Address page) {
 bool Memory::is_as_in_file(Address address) {
   const std::scoped_lock lock(fetching_);
   const Mapping* mapping = holding(mappings_, address);
-  return mapping != nullptr && !mapping->file.empty() && is_unchanged(*mapping, page_of(address));
+  return mapping != nullptr && !mapping->file.empty() &&
+         is_unchanged(*mapping, architecture_.page_of(address));
 }
 
 bool Memory::fetch_unchanged(const Mapping& mapping, Address page, std::byte* mirror) {
   if (!is_unchanged(mapping, page)) return false;
   if (mapping.file.empty()) {
-    std::memset(mirror, 0, kPageSize);
-  } else if (!target_.read_from_file(mapping, page, {mirror, kPageSize})) {
+    std::memset(mirror, 0, page_size());
+  } else if (!target_.read_from_file(mapping, page, {mirror, page_size()})) {
     return false;
   }
-  publish(page, kPageSize, mirror);
+  publish(page, page_size(), mirror);
   return true;
 }
 
 // Numbers that are still numbers mislead nobody, but zeros may have been a table's entries.
 bool Memory::fetch_left_out(const Payload& payload, Address page, std::byte* mirror) {
-  const bool was_read = fetch_with_neighbours({page, page + kPageSize}, page, mirror);
-  const View words({mirror, kPageSize});
+  const bool was_read = fetch_with_neighbours({page, page + page_size()}, page, mirror);
+  const View words({mirror, page_size()});
   bool is_sound = was_read && payload.is_filled;
-  for (uint64_t offset = 0; is_sound && offset < kPageSize; offset += platform::kWord)
+  for (uint64_t offset = 0; is_sound && offset < page_size(); offset += platform::kWord)
     is_sound = words.word(offset) == 0 || !is_mapped(words.pointer(offset), 1);
   if (!is_sound && (misjudged_.empty() || !misjudged_.back().contains(page)))
     misjudged_.push_back(payload.range);
@@ -162,15 +163,16 @@ bool Memory::fetch_left_out(const Payload& payload, Address page, std::byte* mir
 
 // Never reads a page twice: it may have changed.
 bool Memory::fetch_with_neighbours(AddressRange limits, Address page, std::byte* mirror) {
-  const Address block = page - raw(page) % kFetchSize;
+  const uint64_t block_size = std::max(kFetchSize, page_size());
+  const Address block = page - raw(page) % block_size;
   const Address low = std::max(block, limits.start);
-  const Address high = std::min(block + kFetchSize, limits.end);
+  const Address high = std::min(block + block_size, limits.end);
   Address start = page;
-  Address end = page + kPageSize;
-  while (start > low && pages_.find(start - kPageSize) == nullptr) start = start - kPageSize;
-  while (end < high && pages_.find(end) == nullptr) end = end + kPageSize;
+  Address end = page + page_size();
+  while (start > low && granules_.find(start - page_size()) == nullptr) start = start - page_size();
+  while (end < high && granules_.find(end) == nullptr) end = end + page_size();
   for (const AddressRange range :
-       {AddressRange{start, end}, AddressRange{page, page + kPageSize}}) {
+       {AddressRange{start, end}, AddressRange{page, page + page_size()}}) {
     std::byte* into = mirror - (raw(page) - raw(range.start));
     const Result<size_t> got = target_.read(range.start, {into, range.size()});
     if (!got) {
@@ -178,7 +180,7 @@ bool Memory::fetch_with_neighbours(AddressRange limits, Address page, std::byte*
       return false;
     }
     publish(range.start, *got, into);
-    if (pages_.find(page) != nullptr) return true;
+    if (granules_.find(page) != nullptr) return true;
   }
   return false;
 }
@@ -206,19 +208,20 @@ std::vector<std::string> Memory::paths_to_file_at(Address address) const {
 
 View Memory::load(Address address, uint64_t size) {
   if (size == 0 || !is_mapped(address, size)) return {};
-  for (Address page = page_of(address); page < address + size; page = page + kPageSize) {
-    if (pages_.find(page) != nullptr) continue;
+  for (Address page = architecture_.page_of(address); page < address + size;
+       page = page + page_size()) {
+    if (granules_.find(page) != nullptr) continue;
     const std::scoped_lock lock(fetching_);
-    if (pages_.find(page) == nullptr && !fetch(page)) return {};
+    if (granules_.find(page) == nullptr && !fetch(page)) return {};
   }
-  return View({pages_.find(address) + raw(address) % kPageSize, size});
+  return View({granules_.find(address) + raw(address) % kGranule, size});
 }
 
 std::string Memory::c_string(Address address, size_t limit) {
   std::string text;
   while (text.size() < limit) {
     const Address next = address + text.size();
-    const uint64_t room = std::min(limit - text.size(), kPageSize - raw(next) % kPageSize);
+    const uint64_t room = std::min(limit - text.size(), kGranule - raw(next) % kGranule);
     const std::string_view rest = view(next, room).text();
     const std::string_view part = rest.substr(0, rest.find('\0'));
     text += part;
@@ -239,9 +242,10 @@ void Memory::prepare(std::span<const AddressRange> ranges) {
   in_parallel(pieces.size(), [&](size_t index) {
     const std::span<std::byte> mirror = pieces[index].mirror;
     if (fault_in(mirror.data(), mirror.size())) return;
-    for (size_t offset = 0; offset < mirror.size(); offset += kPageSize) mirror[offset] = {};
+    // These are our own pages, and none is smaller than a granule.
+    for (size_t offset = 0; offset < mirror.size(); offset += kGranule) mirror[offset] = {};
   });
-  pages_ = {};
+  granules_ = {};
 }
 
 void Memory::copy(CopyPlan plan) {

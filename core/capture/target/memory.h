@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "capture/target/copy_plan.h"
-#include "capture/target/page_table.h"
+#include "capture/target/granule_table.h"
 #include "capture/target/target.h"
 
 namespace unpin {
@@ -50,23 +50,29 @@ class Memory {
   Memory& operator=(const Memory&) = delete;
   ~Memory();
 
+  const Architecture& architecture() const { return architecture_; }
+
   /// Empty unless every byte is readable.
   View view(Address address, uint64_t size) {
-    const uint64_t offset = raw(address) % platform::kPageSize;
-    const std::byte* page = pages_.find(address);
-    if (page != nullptr && size <= platform::kPageSize - offset) return View({page + offset, size});
+    const uint64_t offset = raw(address) % kGranule;
+    const std::byte* granule = granules_.find(address);
+    if (granule != nullptr && size <= kGranule - offset) return View({granule + offset, size});
     return load(address, size);
+  }
+
+  View view_to_end_of_page(Address address) {
+    return view(address, page_size() - architecture_.offset_in_page(address));
   }
 
   /// Zero where the memory is unreadable.
   template <typename T>
   T get(Address address) {
-    const uint64_t offset = raw(address) % platform::kPageSize;
-    const std::byte* page = pages_.find(address);
-    if (page == nullptr || offset > platform::kPageSize - sizeof(T)) [[unlikely]]
+    const uint64_t offset = raw(address) % kGranule;
+    const std::byte* granule = granules_.find(address);
+    if (granule == nullptr || offset > kGranule - sizeof(T)) [[unlikely]]
       return load(address, sizeof(T)).template get<T>(0);
     T value;
-    std::memcpy(&value, page + offset, sizeof(T));
+    std::memcpy(&value, granule + offset, sizeof(T));
     return value;
   }
   uint64_t word(Address address) { return get<uint64_t>(address); }
@@ -75,8 +81,8 @@ class Memory {
 
   /// Asks the processor for a line that will be read soon.
   void prefetch(Address address) const {
-    if (const std::byte* page = pages_.find(address))
-      __builtin_prefetch(page + raw(address) % platform::kPageSize);
+    if (const std::byte* granule = granules_.find(address))
+      __builtin_prefetch(granule + raw(address) % kGranule);
   }
 
   bool is_mapped(Address address, uint64_t size) const;
@@ -121,6 +127,7 @@ class Memory {
     ZeroPages pages;
   };
 
+  uint64_t page_size() const { return architecture_.page_size; }
   View load(Address address, uint64_t size);
   bool fetch(Address page);
   bool is_unchanged(const Mapping& mapping, Address page);
@@ -132,7 +139,8 @@ class Memory {
   void publish(Address start, uint64_t size, const std::byte* mirror);
 
   Target& target_;
-  PageTable<const std::byte> pages_;
+  Architecture architecture_;
+  GranuleTable<const std::byte> granules_;  // each page has all of its granules here, or none
   std::vector<Mapping> mappings_;
   std::vector<Span> spans_;
   std::vector<Reservation> reservations_;

@@ -7,13 +7,10 @@
 #include <array>
 #include <bit>
 
-#include "capture/arch/platform.h"
 #include "capture/target/proc_files.h"
 
 namespace unpin {
 namespace {
-
-using platform::kPageSize;
 
 // PAGEMAP_SCAN, of Linux 6.7, which older headers lack.
 struct ScanRequest {
@@ -31,8 +28,10 @@ struct ScanRegion {
 
 }  // namespace
 
-PageMap::PageMap(pid_t pid, uint64_t most_listed)
-    : file_(File::open_for_reading(proc_path(pid, "pagemap"))), most_listed_(most_listed) {}
+PageMap::PageMap(pid_t pid, uint64_t page_size, uint64_t most_listed)
+    : file_(File::open_for_reading(proc_path(pid, "pagemap"))),
+      page_size_(page_size),
+      most_listed_(most_listed) {}
 
 bool PageMap::add_touched(AddressRange range, std::vector<AddressRange>& touched) {
   const size_t before = touched.size();
@@ -68,16 +67,16 @@ bool PageMap::list(AddressRange range, std::vector<AddressRange>& touched) const
   const size_t first = touched.size();
   std::vector<uint64_t> entries;
   for (Address page = range.start; page < range.end;) {
-    entries.resize(std::min(kBatch, (raw(range.end) - raw(page)) / kPageSize));
+    entries.resize(std::min(kBatch, (raw(range.end) - raw(page)) / page_size_));
     const auto bytes = static_cast<ssize_t>(entries.size() * sizeof(uint64_t));
-    const auto offset = static_cast<off_t>(raw(page) / kPageSize * sizeof(uint64_t));
+    const auto offset = static_cast<off_t>(raw(page) / page_size_ * sizeof(uint64_t));
     if (::pread(file_.descriptor(), entries.data(), bytes, offset) != bytes) return false;
     for (const uint64_t entry : entries) {
       if ((entry & kPresentOrSwapped) != 0 && (entry & kOfFile) == 0) {
         if (touched.size() == first || touched.back().end != page) touched.push_back({page, page});
-        touched.back().end = page + kPageSize;
+        touched.back().end = page + page_size_;
       }
-      page = page + kPageSize;
+      page = page + page_size_;
     }
   }
   return true;

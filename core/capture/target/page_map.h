@@ -15,7 +15,7 @@ namespace unpin {
 class PageMap {
  public:
   /// Where the kernel must be asked page by page, it is asked about `most_listed` bytes at most.
-  explicit PageMap(pid_t pid, uint64_t most_listed = UINT64_MAX);
+  PageMap(pid_t pid, uint64_t page_size, uint64_t most_listed = UINT64_MAX);
 
   /// False if they cannot be told. Several threads may ask at once.
   bool add_touched(AddressRange range, std::vector<AddressRange>& touched);
@@ -25,6 +25,7 @@ class PageMap {
   bool list(AddressRange range, std::vector<AddressRange>& touched) const;
 
   File file_;
+  uint64_t page_size_;
   uint64_t most_listed_;
   std::atomic<uint64_t> listed_ = 0;
 };

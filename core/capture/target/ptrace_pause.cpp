@@ -14,7 +14,6 @@
 #include <map>
 #include <thread>
 
-#include "capture/arch/platform.h"
 #include "capture/target/proc_files.h"
 
 namespace unpin {
@@ -51,14 +50,14 @@ class Tracees {
     return {};
   }
 
-  std::vector<Registers> registers() const {
+  std::vector<Registers> registers(const Architecture& architecture) const {
     std::vector<Registers> all;
     for (const auto& [thread, pending_signal] : threads_) {
       Registers own{.thread = static_cast<uint64_t>(thread)};
       // A compiler moves pairs of pointers through vector registers.
       if (append_set(thread, NT_PRSTATUS, own.values) &&
           append_set(thread, NT_PRFPREG, own.values)) {
-        own.stack_pointer = own.values.at(platform::kStackPointerIndex);
+        own.stack_pointer = own.values.at(architecture.registers.stack_pointer);
         all.push_back(std::move(own));
       } else if (!has_exited(thread)) {
         return {};
@@ -126,17 +125,17 @@ class Tracees {
 /// never stopped, which PTRACE_DETACH cannot do.
 class PtracePause final : public Pause {
  public:
-  explicit PtracePause(pid_t pid) {
+  PtracePause(pid_t pid, const Architecture& architecture) {
     // Ctrl-Z must wait, or suspending unpin would hold the target too.
     sigset_t suspending;
     sigemptyset(&suspending);
     for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU}) sigaddset(&suspending, signal);
     ::pthread_sigmask(SIG_BLOCK, &suspending, &previous_mask_);
-    tracer_ = std::jthread([this, pid](const std::stop_token& give_up) {
+    tracer_ = std::jthread([this, pid, architecture](const std::stop_token& give_up) {
       Tracees tracees(pid);
       Result<> stopped = tracees.stop_all(give_up);
       const bool hold = stopped.has_value();
-      if (hold) registers_ = tracees.registers();
+      if (hold) registers_ = tracees.registers(architecture);
       stopped_.set_value(std::move(stopped));
       if (hold) released_.get_future().wait();
     });
@@ -167,9 +166,10 @@ class PtracePause final : public Pause {
 
 }  // namespace
 
-Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, Progress& progress,
+Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, const Architecture& architecture,
+                                                 Progress& progress,
                                                  std::vector<Registers>& registers) {
-  auto pause = std::make_unique<PtracePause>(pid);
+  auto pause = std::make_unique<PtracePause>(pid, architecture);
   if (const Result<> stopped = pause->wait_until_stopped(progress); !stopped)
     return fail(stopped.error());
   registers = pause->registers();

@@ -5,13 +5,11 @@
 #include <span>
 #include <vector>
 
-#include "capture/arch/platform.h"
 #include "capture/target/target.h"
 
 // Arithmetic on addresses, and on lists of ranges that ascend and do not overlap.
 namespace unpin {
 
-inline Address page_of(Address address) { return address - raw(address) % platform::kPageSize; }
 inline Address round_up(Address address, uint64_t grain) {
   return Address{(raw(address) + grain - 1) / grain * grain};
 }

@@ -11,6 +11,7 @@
 #include "base/ids.h"
 #include "base/progress.h"
 #include "base/result.h"
+#include "capture/arch/architecture.h"
 
 namespace unpin {
 
@@ -61,6 +62,9 @@ class Target {
   virtual ~Target() = default;
 
   virtual uint64_t pid() const = 0;
+
+  /// Its processor, with the page size of its kernel.
+  virtual Architecture architecture() const { return kFallbackArchitecture; }
 
   /// Whether it runs on this machine now, so that the kernel and the GPU's driver know of it.
   virtual bool is_local() const { return false; }

@@ -153,8 +153,8 @@ Result<std::string> check_cupti(const std::string& agent) {
 }
 
 Result<std::string> check_nvml() {
-  const Result<std::vector<device::NvmlDevice>> devices = device::Nvml::open().and_then(
-      [](const std::unique_ptr<device::Nvml>& nvml) { return nvml->devices(); });
+  const Result<std::vector<gpu::NvmlDevice>> devices = gpu::Nvml::open().and_then(
+      [](const std::unique_ptr<gpu::Nvml>& nvml) { return nvml->devices(); });
   if (!devices) return fail(devices.error());
   if (devices->empty()) {
     return fail("NVML lists no GPU that you may use.",

@@ -41,7 +41,7 @@ Result<Threshold> Threshold::parse(const std::string& text) {
 
 Result<std::vector<MemoryUse>> Threshold::measure(pid_t pid) const {
   if (of_ == Of::Resident) return std::vector{resident_memory(pid)};
-  if (of_ == Of::Device) return device::memory_of(pid);
+  if (of_ == Of::Device) return gpu::memory_of(pid);
   std::vector<MemoryUse> groups = cgroup_memory(pid);
   if (groups.empty() && !has_exited(pid)) {
     return fail(fmt::format("Process {} is in no cgroup that counts memory.", pid),

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/result.h"
-#include "capture/target/gauge.h"
+#include "capture/target/memory_use.h"
 
 namespace unpin {
 

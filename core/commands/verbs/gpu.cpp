@@ -10,7 +10,7 @@ Result<ExitStatus> run_gpu(const Request& request, Host& host) {
   constexpr uint64_t kHoldersOfEach = 5;
   if (request.file.empty() && request.core.empty() && !request.pid &&
       !host.has_selected_process()) {
-    return device::list_gpus().and_then([&](const std::vector<ListedGpu>& gpus) {
+    return gpu::list_gpus().and_then([&](const std::vector<ListedGpu>& gpus) {
       return deliver(request.json ? to_json(gpus) : to_text(gpus, colour_for(request, host)),
                      request, host);
     });

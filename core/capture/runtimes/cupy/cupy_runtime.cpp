@@ -53,7 +53,7 @@ class CupyRuntime final : public Runtime {
     link_part(pointer, "data");
     link_part(array.bytes.pointer(kBase), "base");
     const numpy::Dtype* dtype = dtypes_.at(array.bytes.pointer(kDtype));
-    const auto shape = native::dimensions_in(memory_, array.body + kExtents);
+    const auto shape = cpp::dimensions_in(memory_, array.body + kExtents);
     if (dtype == nullptr || !shape) {
       unreadable_ += uint64_t{array.bytes.word(kElementCount) != 0};
       return;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "capture/cpp/containers.h"
+#include "capture/malloc/glibc.h"
 
 namespace unpin::jax {
 
@@ -40,7 +41,7 @@ std::optional<uint64_t> Buffers::bytes_of_shape(Address shape) {
   const Address first = header % 2 == 1 ? memory_.pointer(shape + 2 * kWord) : shape + 2 * kWord;
   uint64_t bytes = type < kSizes.size() ? kSizes[type] : 1;
   if (bytes == 0) return 0;  // a token or a tuple
-  const auto extents = native::dimensions_at(memory_, first, header / 2);
+  const auto extents = cpp::dimensions_at(memory_, first, header / 2);
   if (!extents) return std::nullopt;
   for (const int64_t extent : *extents) bytes *= extent;
   return bytes;
@@ -48,13 +49,13 @@ std::optional<uint64_t> Buffers::bytes_of_shape(Address shape) {
 
 void Buffers::read(const python::Object& buffer) {
   constexpr uint64_t kFurthest = 160;
-  const uint64_t size = native::malloc_size(memory_, buffer.address).value_or(kFurthest);
+  const uint64_t size = malloc::glibc::usable_size(memory_, buffer.address).value_or(kFurthest);
   walker_.add_lead(buffer.address, size, Lead::Trust::MayBorrow);
   std::optional<uint64_t> bytes;
   Address tracked_field{};
   for (Address field = buffer.address + kWord; field < buffer.address + size;
        field = field + kWord) {
-    const native::ClassInfo* type = bench_.rtti.class_of(memory_.pointer(field));
+    const cpp::ClassInfo* type = bench_.rtti.class_of(memory_.pointer(field));
     if (type == nullptr) continue;
     const std::string& name = type->lineage.front();
     if (!bytes && type->is_control_block() && name.find("N3xla5Shape") != std::string::npos) {

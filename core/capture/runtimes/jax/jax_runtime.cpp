@@ -1,6 +1,7 @@
 #include "capture/runtimes/jax/jax_runtime.h"
 
 #include "capture/cpp/containers.h"
+#include "capture/malloc/glibc.h"
 #include "capture/runtimes/caches.h"
 #include "capture/runtimes/jax/buffers.h"
 #include "capture/runtimes/numpy/dtype.h"
@@ -86,7 +87,7 @@ class JaxRuntime final : public Runtime {
       } else if (const numpy::Dtype* dtype = shape ? nullptr : dtypes_.at(value)) {
         tensor.dtype = walker_.builder().string(dtype->name);
         tensor.element_bytes = dtype->bytes;
-        shape = native::dimensions_in(memory_, array.body + field.offset + kWord);
+        shape = cpp::dimensions_in(memory_, array.body + field.offset + kWord);
       }
     }
     // A deleted array has no shards.
@@ -99,14 +100,14 @@ class JaxRuntime final : public Runtime {
   }
 
   /// The (buffer, control block) pairs in an ifrt array's absl::InlinedVector.
-  std::optional<native::Vector> shards_in(Address shards) {
+  std::optional<cpp::Vector> shards_in(Address shards) {
     constexpr uint64_t kFurthest = 256, kMostShards = 1U << 16U;
-    const uint64_t size = native::malloc_size(memory_, shards).value_or(kFurthest);
+    const uint64_t size = malloc::glibc::usable_size(memory_, shards).value_or(kFurthest);
     for (uint64_t offset = 0; offset + 3 * kWord <= size; offset += kWord) {
       const uint64_t header = memory_.word(shards + offset);
       const Address place = shards + offset + kWord;
-      const native::Vector pairs{header % 2 == 1 ? memory_.pointer(place) : place, header / 2,
-                                 2 * kWord};
+      const cpp::Vector pairs{header % 2 == 1 ? memory_.pointer(place) : place, header / 2,
+                              2 * kWord};
       if (pairs.size != 0 && pairs.size <= kMostShards && (header % 2 == 1 || pairs.size == 1) &&
           rtti_.is_a(memory_.pointer(pairs.first), kBuffer) &&
           rtti_.shared_count(memory_.pointer(pairs.first + kWord)) != 0)
@@ -118,19 +119,20 @@ class JaxRuntime final : public Runtime {
   /// Links the array straight to its buffers, which take over the owners of what lies between.
   /// Returns the first.
   NodeId link_shards(Address shards, uint64_t bytes) {
-    const std::optional<native::Vector> pairs = shards_in(shards);
+    const std::optional<cpp::Vector> pairs = shards_in(shards);
     if (!pairs) {
       ++unreadable_;
       return NodeId::None;
     }
     // The count follows one or two vtables.
     const uint64_t second = memory_.word(shards + kWord);
-    const bool has_two = second - memory_.word(shards) < platform::kPageSize;
+    constexpr uint64_t kLargestVtable = 4096;
+    const bool has_two = second - memory_.word(shards) < kLargestVtable;
     const Address count = shards + (has_two ? 2 * kWord : kWord);
     const bool is_new = !walker_.is_accounted_for(shards);
     walker_.claim(shards);
     if (pairs->size > 1) walker_.claim(pairs->first);
-    walker_.add_lead(shards, native::malloc_size(memory_, shards).value_or(0),
+    walker_.add_lead(shards, malloc::glibc::usable_size(memory_, shards).value_or(0),
                      Lead::Trust::MayBorrow);
     const LabelId label = walker_.builder().label(LabelKind::Fixed, "<shard>",
                                                   Flags(LabelFlag::Hidden).set(LabelFlag::Part));
@@ -152,7 +154,7 @@ class JaxRuntime final : public Runtime {
 
   Walker& walker_;
   Memory& memory_;
-  native::Rtti& rtti_;
+  cpp::Rtti& rtti_;
   numpy::Dtypes dtypes_;
   Buffers buffers_;
   uint64_t unreadable_ = 0;

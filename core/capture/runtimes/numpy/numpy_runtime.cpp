@@ -27,7 +27,8 @@ class NumpyRuntime final : public Runtime {
   }
 
   void finish() override {
-    if (text_slots_ >= platform::kPageSize)
+    constexpr uint64_t kWorthAWarning = 4096;
+    if (text_slots_ >= kWorthAWarning)
       walker_.warn("The long strings in NumPy's StringDType arrays are not counted.");
     Version(walker_, "numpy", "numpy")
         .warn_of(unreadable_, "arrays", "their bytes are not counted");
@@ -42,8 +43,8 @@ class NumpyRuntime final : public Runtime {
     const Address data = array.bytes.pointer(kData);
     if (data == Address::Null) return;  // it is still being made
     const Dtype* dtype = dtypes_.at(array.bytes.pointer(kDtype));
-    const auto shape = native::dimensions_at(memory_, array.bytes.pointer(kExtents),
-                                             array.bytes.get<uint32_t>(kRank));
+    const auto shape = cpp::dimensions_at(memory_, array.bytes.pointer(kExtents),
+                                          array.bytes.get<uint32_t>(kRank));
     if (dtype == nullptr || !shape) {
       ++unreadable_;
       return;
@@ -65,7 +66,8 @@ class NumpyRuntime final : public Runtime {
     walker_.draft().buffers.push_back(buffer);
     if (dtype->holds_objects) read_objects(extent, *dtype);
     // Some extensions keep their handles in a small array of integers.
-    if (dtype->name.ends_with("int64") && extent.size() <= platform::kPageSize)
+    constexpr uint64_t kSmallArray = 4096;
+    if (dtype->name.ends_with("int64") && extent.size() <= kSmallArray)
       walker_.add_lead(extent.start, extent.size(), python::Lead::Trust::MayBorrow);
     if (dtype->is_indirect && !dtype->holds_objects) text_slots_ += extent.size();
   }
@@ -95,8 +97,8 @@ class NumpyRuntime final : public Runtime {
     const LabelId field = walker_.builder().label(
         LabelKind::Item, "", Flags(LabelFlag::Hidden).set(LabelFlag::Inferred));
     for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
-      if (bytes.word(offset) % kWord == 0 && bytes.word(offset) >= platform::kPageSize &&
-          bytes.word(offset) >> platform::kAddressBits == 0)
+      if (bytes.word(offset) % kWord == 0 && bytes.word(offset) >= platform::kLowestAddress &&
+          memory_.architecture().fits_address_space(bytes.word(offset)))
         walker_.link_if_object(bytes.pointer(offset), field);
     }
   }

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "capture/cpp/containers.h"
+#include "capture/malloc/glibc.h"
 #include "capture/runtimes/tensorflow/graphs.h"
 #include "capture/runtimes/tensorflow/layout.h"
 
@@ -91,7 +92,7 @@ class TensorFlowRuntime final : public Runtime {
     std::optional<std::vector<int64_t>> shape;
     if (form == 2) {
       const Address vector = bytes.pointer(0) + kWord;  // an absl::InlinedVector
-      shape = native::dimensions_at(
+      shape = cpp::dimensions_at(
           memory_, memory_.word(vector - kWord) % 2 == 1 ? memory_.pointer(vector) : vector, rank);
     } else if (form < 2 && rank <= (form == 0 ? kMostShort : kMostWide)) {
       shape.emplace();
@@ -150,8 +151,8 @@ class TensorFlowRuntime final : public Runtime {
 
   const std::string& class_name(Address object) {
     std::string& name = class_names_[memory_.pointer(object)];
-    const native::ClassInfo* type = name.empty() ? rtti_.class_of(object) : nullptr;
-    if (type != nullptr) name = native::without_namespaces(type->name());
+    const cpp::ClassInfo* type = name.empty() ? rtti_.class_of(object) : nullptr;
+    if (type != nullptr) name = cpp::without_namespaces(type->name());
     return name;
   }
 
@@ -183,15 +184,16 @@ class TensorFlowRuntime final : public Runtime {
       bytes = memory_.word(buffer.address + kManagedBytes);
     } else if (name.starts_with("Buffer<")) {
       const uint64_t elements = memory_.word(buffer.address + kElements);
-      bytes = elements * element_bytes(native::first_template_argument(name));
+      bytes = elements * element_bytes(cpp::first_template_argument(name));
       if (name.ends_with("ResourceHandle>") && elements == 1) {
         read_resource_handle(data);
         return;
       }
     }
-    if (bytes == 0 || data == Address::Null || bytes >> platform::kAddressBits != 0) {
+    if (bytes == 0 || data == Address::Null || !memory_.architecture().fits_address_space(bytes)) {
       // Variants, such as datasets and lists, and the memory of other runtimes.
-      walker_.add_lead(buffer.address, native::malloc_size(memory_, buffer.address).value_or(0));
+      walker_.add_lead(buffer.address,
+                       malloc::glibc::usable_size(memory_, buffer.address).value_or(0));
       return;
     }
     const Buffer record{
@@ -216,7 +218,7 @@ class TensorFlowRuntime final : public Runtime {
   Workbench& bench_;
   Walker& walker_;
   Memory& memory_;
-  native::Rtti& rtti_;
+  cpp::Rtti& rtti_;
   Version version_;
   LayoutChoice<HandleLayout> handles_;
   LayoutChoice<TensorLayout> tensors_;

@@ -1,6 +1,7 @@
 #include "capture/runtimes/torch/autograd.h"
 
 #include "capture/cpp/containers.h"
+#include "capture/malloc/glibc.h"
 
 namespace unpin::torch {
 namespace {
@@ -57,7 +58,7 @@ const NodeLayout* Autograd::layout_of(Address node) {
         memory_.pointer(node + layout.inputs) == node + layout.inputs + 2 * kWord;
     return layout.intrusive == rtti_.is_a(node, kIntrusive) &&
            (is_inline || nodes_.is_confirmed()) &&
-           native::vector_at(memory_, node + layout.next, layout.edge_size);
+           cpp::vector_at(memory_, node + layout.next, layout.edge_size);
   });
 }
 
@@ -81,7 +82,7 @@ ClassId Autograd::class_for(Address node) {
                                ? walker_.values().type_name(context_class)
                                : rtti_.class_of(node)->name();
   return entry->second = walker_.types().add_native(
-             native::without_namespaces(name), Shape::Backward,
+             cpp::without_namespaces(name), Shape::Backward,
              [this](Walker&, const Object& o) { read_node(o.address, false); });
 }
 
@@ -145,12 +146,12 @@ void Autograd::read_node(Address node, bool hooks_are_visible) {
   walker_.claim(block);
   if (layout == nullptr) {
     ++unreadable_;
-    walker_.add_lead(node, native::malloc_size(memory_, node).value_or(nodes_.best().size),
+    walker_.add_lead(node, malloc::glibc::usable_size(memory_, node).value_or(nodes_.best().size),
                      Lead::Trust::MayBorrow);
     return;
   }
-  const native::Vector next =
-      native::vector_at(memory_, node + layout->next, layout->edge_size).value_or(native::Vector());
+  const cpp::Vector next =
+      cpp::vector_at(memory_, node + layout->next, layout->edge_size).value_or(cpp::Vector());
   walker_.claim(next.first);
   for (uint64_t index = 0; index < next.size; ++index)
     link_native(walker_, node_at(memory_.pointer(next[index])), "next_functions");
@@ -166,13 +167,13 @@ void Autograd::read_own_fields(Address node, const NodeLayout& layout) {
   const bool is_inline =
       !layout.intrusive && memory_.pointer(node + kControlBlock) == node - kInlineControl;
   const Address block = is_inline ? node - kInlineControl : node;
-  const std::optional<uint64_t> size = native::malloc_size(memory_, block);
+  const std::optional<uint64_t> size = malloc::glibc::usable_size(memory_, block);
   const AddressRange fields{node + layout.size,
                             std::max(node + layout.size, block + size.value_or(kLargestNode))};
   walker_.add_size(walker_.builder().open_node(), size.value_or(layout.size));
   walker_.add_lead(node, size ? raw(fields.end) - raw(node) : layout.size, Lead::Trust::MayBorrow);
 
-  const native::ClassInfo& type = *rtti_.class_of(node);
+  const cpp::ClassInfo& type = *rtti_.class_of(node);
   if (type.is_a(kAccumulateGrad)) {
     link_native(walker_, tensors_.tensor_at(memory_.pointer(node + layout.variable)), "variable");
   } else if (type.is_a(kCopySlices)) {
@@ -186,7 +187,7 @@ void Autograd::read_own_fields(Address node, const NodeLayout& layout) {
     std::string& name = names_[memory_.pointer(node)];
     if (name.empty()) name = type.name();
     if (name.starts_with("torch::autograd::generated::")) {
-      saved_.read_fields(fields, native::without_namespaces(name));
+      saved_.read_fields(fields, cpp::without_namespaces(name));
     } else if (size) {
       walker_.add_lead(fields.start, fields.size());  // such as a C++ custom Function's context
     }
@@ -195,7 +196,7 @@ void Autograd::read_own_fields(Address node, const NodeLayout& layout) {
 
 void Autograd::read_hook(Address slot, std::string_view name, bool is_visible) {
   const Address hook = memory_.pointer(slot);
-  const native::ClassInfo* type = rtti_.class_of(hook);
+  const cpp::ClassInfo* type = rtti_.class_of(hook);
   if (type == nullptr) return;
   if (type->lineage.front().find("PyFunction") == std::string::npos) {
     walker_.add_lead(slot, kWord, Lead::Trust::MayBorrow);
@@ -207,7 +208,7 @@ void Autograd::read_hook(Address slot, std::string_view name, bool is_visible) {
 }
 
 void Autograd::read_hooks(Address vector, std::string_view name, bool is_visible) {
-  const native::Vector hooks = native::vector_at(memory_, vector, kWord).value_or(native::Vector());
+  const cpp::Vector hooks = cpp::vector_at(memory_, vector, kWord).value_or(cpp::Vector());
   walker_.claim(hooks.first);
   for (uint64_t index = 0; index < hooks.size; ++index) read_hook(hooks[index], name, is_visible);
 }
@@ -218,9 +219,9 @@ void Autograd::read_meta(Address impl, Address meta) {
   // Even an unset grad points at a TensorImpl, the undefined one, which gives the layout away.
   const MetaLayout* layout = metas_.confirm([&](const MetaLayout& candidate) {
     return rtti_.is_a(memory_.pointer(meta + candidate.grad), kTensorImpl) &&
-           native::vector_at(memory_, meta + candidate.hooks, kWord);
+           cpp::vector_at(memory_, meta + candidate.hooks, kWord);
   });
-  walker_.add_lead(meta, native::malloc_size(memory_, meta).value_or(metas_.best().base),
+  walker_.add_lead(meta, malloc::glibc::usable_size(memory_, meta).value_or(metas_.best().base),
                    Lead::Trust::MayBorrow);
   if (layout == nullptr) {
     ++unreadable_;

@@ -34,7 +34,7 @@ class Autograd {
 
   python::Walker& walker_;
   Memory& memory_;
-  native::Rtti& rtti_;
+  cpp::Rtti& rtti_;
   Tensors& tensors_;
   SavedTensors saved_;
   LayoutChoice<MetaLayout> metas_;

@@ -63,12 +63,12 @@ bool SavedTensors::is_saved(Address address) {
 }
 
 bool SavedTensors::is_list(Address vector) {
-  const auto items = native::vector_at(memory_, vector, layouts_.best().size);
+  const auto items = cpp::vector_at(memory_, vector, layouts_.best().size);
   return items && items->size != 0 && is_saved((*items)[0]) && is_saved((*items)[items->size - 1]);
 }
 
 bool SavedTensors::read_list(Address vector, std::string_view name) {
-  const auto items = native::vector_at(memory_, vector, layouts_.best().size);
+  const auto items = cpp::vector_at(memory_, vector, layouts_.best().size);
   if (!items || (items->size != 0 && !is_list(vector))) return false;
   walker_.claim(items->first);
   for (uint64_t index = 0; index < items->size; ++index) read((*items)[index], name);

@@ -35,7 +35,7 @@ class SavedTensors {
 
   python::Walker& walker_;
   Memory& memory_;
-  native::Rtti& rtti_;
+  cpp::Rtti& rtti_;
   Tensors& tensors_;
   NodeAt backward_node_at_;
   LayoutChoice<SavedLayout> layouts_;

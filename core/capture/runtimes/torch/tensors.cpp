@@ -3,6 +3,7 @@
 #include <array>
 
 #include "capture/cpp/containers.h"
+#include "capture/malloc/glibc.h"
 
 namespace unpin::torch {
 namespace {
@@ -139,7 +140,7 @@ std::optional<std::vector<int64_t>> Tensors::read_shape(Address impl) {
   constexpr uint64_t kInlineSizes = 5;
   const TensorLayout& layout = tensors_.best();
   const uint64_t rank = memory_.word(impl + layout.rank);
-  auto shape = native::dimensions_at(
+  auto shape = cpp::dimensions_at(
       memory_, rank <= kInlineSizes ? impl + layout.sizes : memory_.pointer(impl + layout.sizes),
       rank);
   uint64_t elements = 1;
@@ -149,7 +150,7 @@ std::optional<std::vector<int64_t>> Tensors::read_shape(Address impl) {
 
 bool Tensors::read_components(Address impl) {
   constexpr uint64_t kFurthest = 64;
-  const native::ClassInfo* type = rtti_.class_of(impl);
+  const cpp::ClassInfo* type = rtti_.class_of(impl);
   if (type == nullptr) return false;
   const auto* composite = std::ranges::find_if(
       kComposites, [&](const Composite& each) { return type->is_a(each.type); });
@@ -176,7 +177,7 @@ void Tensors::read_tensor(NodeId node, Address impl) {
                       .element_bytes = dtype.bytes};
   link_native(walker_, tensor.storage, "<storage>", kOwnPart);
   unreadable_ += uint64_t{storage != Address::Null && !rtti_.is_a(storage, kStorageImpl)};
-  const native::ClassInfo* type = rtti_.class_of(impl);
+  const cpp::ClassInfo* type = rtti_.class_of(impl);
   opaque_ +=
       uint64_t{type != nullptr && type->lineage.front().starts_with("N2at16OpaqueTensorImpl")};
   const bool is_composite = read_components(impl);
@@ -184,7 +185,7 @@ void Tensors::read_tensor(NodeId node, Address impl) {
       is_composite && tensor.storage != NodeId::None ? std::nullopt : read_shape(impl);
   walker_.builder().add_tensor(tensor, shape ? std::optional(std::span(*shape)) : std::nullopt);
   read_meta_(impl, memory_.pointer(impl + layout.meta));
-  walker_.add_lead(impl, native::malloc_size(memory_, impl).value_or(layout.size),
+  walker_.add_lead(impl, malloc::glibc::usable_size(memory_, impl).value_or(layout.size),
                    Lead::Trust::MayBorrow);
 }
 
@@ -194,7 +195,7 @@ void Tensors::read_storage(NodeId node, Address impl) {
     const auto is_symbolic = memory_.get<uint8_t>(impl + candidate.is_symbolic);
     return (allocator == Address::Null || rtti_.is_a(allocator, kAllocator)) && is_symbolic <= 1 &&
            (is_symbolic == 1 ||
-            memory_.word(impl + candidate.bytes) >> platform::kAddressBits == 0);
+            memory_.architecture().fits_address_space(memory_.word(impl + candidate.bytes)));
   });
   if (layout == nullptr) {
     ++unreadable_;

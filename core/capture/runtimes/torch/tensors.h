@@ -49,7 +49,7 @@ class Tensors {
   Workbench& bench_;
   python::Walker& walker_;
   Memory& memory_;
-  native::Rtti& rtti_;
+  cpp::Rtti& rtti_;
   MetaReader read_meta_;
   LayoutChoice<WrapperLayout> wrappers_;
   LayoutChoice<TensorLayout> tensors_;

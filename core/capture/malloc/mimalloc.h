@@ -5,7 +5,7 @@
 #include "capture/target/memory.h"
 
 // The allocator of free-threaded builds, whose collector finds its objects through it.
-namespace unpin::python {
+namespace unpin::malloc {
 
 /// A run of blocks of one size.
 struct MimallocPage {
@@ -28,4 +28,4 @@ inline constexpr uint64_t kSegmentAlignment = uint64_t{32} << 20U;
 /// Of size 0 unless a segment in use starts at `start`.
 MimallocSegment mimalloc_segment_at(Memory& memory, Address start);
 
-}  // namespace unpin::python
+}  // namespace unpin::malloc

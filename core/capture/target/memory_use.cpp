@@ -1,4 +1,4 @@
-#include "capture/target/gauge.h"
+#include "capture/target/memory_use.h"
 
 #include <fmt/format.h>
 

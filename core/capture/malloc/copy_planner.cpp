@@ -1,21 +1,20 @@
-#include "capture/target/copy_plan.h"
+#include "capture/malloc/copy_planner.h"
 
 #include <array>
 
 #include "base/parallel.h"
-#include "capture/target/glibc_chunk.h"
+#include "capture/malloc/glibc.h"
 #include "capture/target/proc_files.h"
 #include "capture/target/ranges.h"
 
-namespace unpin {
+namespace unpin::malloc {
 namespace {
 
-using platform::kPageSize;
 using platform::kWord;
 
 constexpr uint64_t kSmallestPayload = uint64_t{1} << 20U;
 constexpr uint64_t kSampleWords = 64, kSampleSize = kSampleWords * kWord;
-// Payload that cannot be told apart from its neighbours is copied, but only up to this much.
+// PayloadChunk that cannot be told apart from its neighbours is copied, but only up to this much.
 constexpr uint64_t kMostWasted = uint64_t{2} << 30U;
 // Copying this much costs less than starting again when a block of zeros proves to be a table.
 constexpr uint64_t kFewestZeros = uint64_t{256} << 20U;
@@ -24,7 +23,9 @@ constexpr uint64_t kFewestZeros = uint64_t{256} << 20U;
 class Sampler {
  public:
   Sampler(Target& target, std::span<const Mapping> mappings)
-      : target_(target), mappings_(mappings) {}
+      : target_(target), mappings_(mappings), architecture_(target.architecture()) {}
+
+  const Architecture& architecture() const { return architecture_; }
 
   bool read(Address address, std::span<uint64_t> words) const {
     return target_.read(address, std::as_writable_bytes(words)).value_or(0) == words.size_bytes();
@@ -39,7 +40,7 @@ class Sampler {
   std::optional<uint64_t> filled_words(Address address) const {
     std::array<uint64_t, kSampleWords> words{};
     const auto is_pointer = [&](uint64_t word) {
-      return word != 0 && word >> platform::kAddressBits == 0 &&
+      return word != 0 && architecture_.fits_address_space(word) &&
              holding(mappings_, Address{word}) != nullptr;
     };
     if (!read(address, words) || std::ranges::any_of(words, is_pointer)) return std::nullopt;
@@ -61,6 +62,7 @@ class Sampler {
  private:
   Target& target_;
   std::span<const Mapping> mappings_;
+  Architecture architecture_;
 };
 
 /// Probes memory at intervals. Where a probe shows no pointer, the header of the block is sought
@@ -71,7 +73,7 @@ class PayloadSearch {
 
   void run(AddressRange touched) {
     // One large block is often followed by another.
-    constexpr uint64_t kFirstStride = 2 * kPageSize, kLongestStride = kSmallestPayload / 2;
+    constexpr uint64_t kFirstStride = uint64_t{8} << 10U, kLongestStride = kSmallestPayload / 2;
     constexpr uint64_t kMostInARow = 64, kSeldom = 16;
     uint64_t stride = kFirstStride;
     uint64_t failures = 0;
@@ -80,7 +82,7 @@ class PayloadSearch {
       const bool is_plain = sampler_.filled_words(probe).has_value();
       // Under another allocator every search fails, so a long stretch gets only a few.
       const bool is_searched = is_plain && (failures < kMostInARow || failures % kSeldom == 0);
-      const std::optional<Payload> payload =
+      const std::optional<PayloadChunk> payload =
           is_searched ? starting_in({start, probe}, touched.end) : std::nullopt;
       failures = is_plain && !payload ? failures + 1 : 0;
       if (payload) {
@@ -95,10 +97,12 @@ class PayloadSearch {
     }
   }
 
-  std::vector<Payload> found;
+  std::vector<PayloadChunk> found;
   uint64_t unexplained_bytes = 0;  // that look like payload, in no block that was found
 
  private:
+  Address page_of(Address address) const { return sampler_.architecture().page_of(address); }
+
   /// Whether the chunks after one of `size` agree with it, up to the heap's unused rest.
   bool is_followed(Address chunk, uint64_t size, Address end) const {
     constexpr int kConvincingRun = 4;
@@ -116,17 +120,19 @@ class PayloadSearch {
     return true;
   }
 
-  std::optional<Payload> payload_in(Address chunk, uint64_t word) const {
+  std::optional<PayloadChunk> payload_in(Address chunk, uint64_t word) const {
     constexpr uint64_t kSamples = 16;
+    const uint64_t page_size = sampler_.architecture().page_size;
     // The first pages have the object's header, also after malloc has aligned it.
-    const AddressRange inside{page_of(chunk) + 3 * kPageSize,
-                              page_of(chunk + (word & ~glibc::kChunkFlags)) - kPageSize};
+    const AddressRange inside{page_of(chunk) + 3 * page_size,
+                              page_of(chunk + (word & ~glibc::kChunkFlags)) - page_size};
     const std::optional<bool> is_filled = sampler_.is_filled(inside, kSamples);
-    return is_filled ? std::optional(Payload{inside, chunk, word, *is_filled}) : std::nullopt;
+    return is_filled ? std::optional(PayloadChunk{{inside, *is_filled}, chunk, word})
+                     : std::nullopt;
   }
 
   /// In a heap, each header leads to the next. Returns where probing goes on.
-  Address add_following(const Payload& first, Address end) {
+  Address add_following(const PayloadChunk& first, Address end) {
     constexpr int kMostSmallInARow = 256;
     Address chunk = first.chunk + (first.size_word & ~glibc::kChunkFlags);
     for (int small = 0; small < kMostSmallInARow && chunk < end; ++small) {
@@ -142,7 +148,7 @@ class PayloadSearch {
     return page_of(chunk);
   }
 
-  std::optional<Payload> starting_in(AddressRange range, Address end) {
+  std::optional<PayloadChunk> starting_in(AddressRange range, Address end) {
     // An array of large integers is full of what could be a header.
     constexpr uint64_t kMostCandidates = 64;
     words_.resize(range.size() / kWord);
@@ -154,13 +160,13 @@ class PayloadSearch {
       const uint64_t word = words_[index + 1], room = raw(end) - raw(chunk);
       if (word < kSmallestPayload) continue;
       uint64_t size =
-          chunk == page_of(chunk) ? glibc::mapped_chunk_size(words_[index], word, room) : 0;
+          glibc::mapped_chunk_size(sampler_.architecture(), chunk, words_[index], word, room);
       if (const uint64_t in_heap = glibc::heap_chunk_size(word, room - 1); in_heap != 0) {
         ++candidates;
         if (is_followed(chunk, in_heap, end)) size = in_heap;
       }
       if (size == 0) continue;
-      if (const std::optional<Payload> payload = payload_in(chunk, word)) return payload;
+      if (const std::optional<PayloadChunk> payload = payload_in(chunk, word)) return payload;
     }
     return std::nullopt;
   }
@@ -177,8 +183,8 @@ std::vector<AddressRange> writable_ranges(std::span<const Mapping> mappings) {
   return ranges;
 }
 
-std::vector<AddressRange> without(std::span<const AddressRange> ranges,
-                                  std::span<const Payload> left_out) {
+template <typename Payloads>
+std::vector<AddressRange> without(std::span<const AddressRange> ranges, const Payloads& left_out) {
   std::vector<AddressRange> holes;
   holes.reserve(left_out.size());
   for (const Payload& payload : left_out) holes.push_back(payload.range);
@@ -204,8 +210,9 @@ CopyPlanner::CopyPlanner(Target& target, std::span<const Mapping> mappings,
   affordable_ = std::min(spare_memory() / 2, std::max(kMostWasted, useful + useful / 2));
 
   uint64_t zeros = 0;
-  for (const Payload& payload : payloads_) zeros += payload.is_filled ? 0 : payload.range.size();
-  std::erase_if(payloads_, [&](const Payload& payload) {
+  for (const PayloadChunk& payload : payloads_)
+    zeros += payload.is_filled ? 0 : payload.range.size();
+  std::erase_if(payloads_, [&](const PayloadChunk& payload) {
     return (!payload.is_filled && zeros < kFewestZeros) ||
            std::ranges::any_of(needed, [&](AddressRange range) {
              return range.start < payload.range.end && payload.range.start < range.end;
@@ -221,7 +228,7 @@ std::optional<CopyPlan> CopyPlanner::plan(std::span<const Mapping> mappings) con
   const Sampler sampler(target_, mappings);
   std::vector<std::optional<bool>> is_filled(payloads_.size());
   in_parallel(payloads_.size(), [&](size_t index) {
-    const Payload& payload = payloads_[index];
+    const PayloadChunk& payload = payloads_[index];
     if ((sampler.size_word(payload.chunk) ^ payload.size_word) <= glibc::kPreviousInUse)
       is_filled[index] = sampler.is_filled(payload.range, kSamples);
   });
@@ -236,4 +243,4 @@ std::optional<CopyPlan> CopyPlanner::plan(std::span<const Mapping> mappings) con
   return plan;
 }
 
-}  // namespace unpin
+}  // namespace unpin::malloc

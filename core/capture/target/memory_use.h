@@ -13,7 +13,7 @@ struct MemoryUse {
   uint64_t limit = 0;
 };
 
-/// Of the machine's memory.
+/// The process's resident memory, with the machine's memory as the limit.
 MemoryUse resident_memory(pid_t pid);
 
 /// Of each cgroup above the process that counts memory, innermost first. The page cache that the

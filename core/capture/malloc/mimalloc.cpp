@@ -1,8 +1,8 @@
-#include "capture/python/mimalloc.h"
+#include "capture/malloc/mimalloc.h"
 
 #include <optional>
 
-namespace unpin::python {
+namespace unpin::malloc {
 namespace {
 
 constexpr uint64_t kSliceSize = uint64_t{64} << 10U;
@@ -68,4 +68,4 @@ MimallocSegment mimalloc_segment_at(Memory& memory, Address start) {
   return segment;
 }
 
-}  // namespace unpin::python
+}  // namespace unpin::malloc

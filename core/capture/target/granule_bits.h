@@ -5,17 +5,17 @@
 #include <cstdint>
 
 #include "base/ids.h"
-#include "capture/arch/platform.h"
+#include "capture/target/granule_table.h"
 
 namespace unpin {
 
-/// A set of the places in one page where a block can start, which also numbers them.
-class PageBits {
+/// A set of the places in one granule where a block can start, which also numbers them.
+class GranuleBits {
  public:
   static constexpr uint64_t kGrain = 16;
-  static constexpr size_t kWords = platform::kPageSize / kGrain / 64;
+  static constexpr size_t kWords = kGranule / kGrain / 64;
 
-  static uint64_t slot_of(Address address) { return raw(address) % platform::kPageSize / kGrain; }
+  static uint64_t slot_of(Address address) { return raw(address) % kGranule / kGrain; }
 
   bool has(Address address) const {
     return (words_[slot_of(address) / 64] >> slot_of(address) % 64 & 1U) != 0;

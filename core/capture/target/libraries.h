@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/target/memory.h"
+
+namespace unpin {
+
+/// A shared library or the program itself, as the target has it loaded.
+struct LoadedLibrary {
+  std::string path;
+  AddressRange range;
+  std::vector<AddressRange> data;  // the pages of its variables that have been written
+};
+
+/// In address order.
+std::vector<LoadedLibrary> find_libraries(Memory& memory);
+
+}  // namespace unpin
