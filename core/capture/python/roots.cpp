@@ -62,9 +62,10 @@ uint64_t id_of_thread(Walker& walker, Address thread) {
   const auto& layout = walker.layout().thread;
   if (layout.native_id != 0) return walker.memory().word(thread + layout.native_id);
   // Before 3.11 there is only the pthread_t, which leads to the kernel's id under glibc.
-  constexpr uint64_t kGlibcTid = 720, kLargestId = 1U << 22U;
+  constexpr uint64_t kLargestId = 1U << 22U;
   const Address pthread = walker.memory().pointer(thread + layout.pthread);
-  const auto id = walker.memory().get<uint32_t>(pthread + kGlibcTid);
+  const auto id =
+      walker.memory().get<uint32_t>(pthread + walker.memory().architecture().pthread_id_offset);
   return id != 0 && id <= kLargestId ? id : raw(pthread);
 }
 
@@ -81,7 +82,10 @@ void add_frames(Walker& walker, Address thread, ClassId running_frame) {
     if (owner_of_frame(walker, frame) == FrameOwner::Thread) frames.push_back(frame);
   }
   // Outermost first: that is the frame whose name for an object its author knows.
-  for (size_t index = frames.size(); index-- > 0;) add_root(walker, frames[index], running_frame);
+  std::vector<NodeId> nodes;
+  for (size_t index = frames.size(); index-- > 0;)
+    nodes.push_back(add_root(walker, frames[index], running_frame));
+  walker.running_frames().add_stack(std::move(nodes));
 }
 
 void add_threads(Walker& walker, Address interpreter, const RootClasses& classes,
@@ -122,6 +126,19 @@ std::vector<AddressRange> add_roots(Walker& walker) {
     }
   }
   return frame_chunks;
+}
+
+void record_stacks(Walker& walker) {
+  for (const std::vector<NodeId>& nodes : walker.running_frames().stacks()) {
+    StackId stack = StackId::None;
+    for (const NodeId node : nodes) {
+      const ScopeId scope = walker.draft().scope(node);
+      const uint32_t line =
+          scope == ScopeId::None ? 0 : current_line(walker, walker.draft().address[node]);
+      stack = walker.builder().stack({.caller = stack, .scope = scope, .line = line});
+      walker.builder().add_running_frame(node, stack);
+    }
+  }
 }
 
 }  // namespace unpin::python
