@@ -1,6 +1,18 @@
 # The source is in layers. Each is a folder and a static library, and may include only the layers
 # that it names and theirs. The build fails on any other include (CheckLayers.cmake).
 
+# The libraries that every layer has, and their precompiled headers.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/common.cpp CONTENT "")
+add_library(unpin_common STATIC ${PROJECT_BINARY_DIR}/common.cpp)
+target_link_libraries(unpin_common PUBLIC fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set
+                      absl::strings Threads::Threads)
+target_precompile_headers(unpin_common PRIVATE
+  <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+  <absl/strings/ascii.h> <absl/strings/numbers.h> <absl/strings/str_replace.h>
+  <absl/strings/str_split.h> <fmt/format.h> <fmt/ranges.h> <tl/expected.hpp>
+  <algorithm> <array> <atomic> <chrono> <deque> <filesystem> <functional> <future> <map> <memory>
+  <numeric> <optional> <queue> <set> <span> <string> <thread> <vector>)
+
 # layer(FOLDER [FLAT] [USES FOLDER...] [LINKS LIBRARY...]) makes the library unpin_<FOLDER>, with `_`
 # for `/`. A layer has its subfolders too, unless it is FLAT.
 function(layer folder)
@@ -27,6 +39,8 @@ function(layer folder)
     set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 
+  target_precompile_headers(${target} REUSE_FROM unpin_common)
+
   set(allowed ${folder})
   foreach(used IN LISTS arg_USES)
     string(REPLACE "/" "_" used_target unpin_${used})
@@ -35,7 +49,7 @@ function(layer folder)
     target_link_libraries(${target} PUBLIC ${used_target})
   endforeach()
   list(REMOVE_DUPLICATES allowed)
-  target_link_libraries(${target} PUBLIC ${arg_LINKS})
+  target_link_libraries(${target} PUBLIC unpin_common ${arg_LINKS})
   set_target_properties(${target} PROPERTIES allowed_layers "${allowed}")
   set_property(GLOBAL APPEND_STRING PROPERTY layer_table
                "list(APPEND layers ${folder})\nset(allowed_${folder} ${allowed})\n")

@@ -1,4 +1,4 @@
-layer(base LINKS fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set absl::strings Threads::Threads)
+layer(base)
 layer(snapshot USES base LINKS nlohmann_json::nlohmann_json PkgConfig::zstd)
 
 # Capture is the only half that sees a target.
@@ -34,12 +34,10 @@ embed_text(unpin_report resources/report/style.css report_style.inc)
 embed_python_package(unpin_launch)
 target_compile_definitions(unpin_commands PRIVATE UNPIN_VERSION="${PROJECT_VERSION}")
 
-# The indexes of addresses count bits. Every x86-64 processor since 2008 has an instruction for it.
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  foreach(name capture_python capture_runtimes capture_malloc capture_native_search capture)
-    target_compile_options(unpin_${name} PRIVATE -mpopcnt)
-  endforeach()
-endif()
+# These spend their time waiting or on a few lines of text, so optimising more only slows the build.
+foreach(name analysis_fixes analysis_review analysis_ranks report launch commands)
+  target_compile_options(unpin_${name} PRIVATE -O1)
+endforeach()
 # Tracing each comparison helps the fuzzers with file formats, but starves the one for heaps.
 if(UNPIN_FUZZERS)
   foreach(name capture_target capture_python capture_runtimes capture_malloc capture_native_search
@@ -50,5 +48,6 @@ endif()
 
 add_executable(unpin commands/cli/main.cpp)
 target_link_libraries(unpin PRIVATE unpin_commands)
+target_precompile_headers(unpin REUSE_FROM unpin_common)
 set_target_properties(unpin PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 check_layers(unpin)

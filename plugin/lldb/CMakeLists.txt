@@ -8,5 +8,6 @@ add_library(unpin_lldb MODULE plugin.cpp debug_console.cpp debugged_process.cpp 
 target_include_directories(unpin_lldb SYSTEM PRIVATE ${LLDB_INCLUDE_DIR})
 target_link_libraries(unpin_lldb PRIVATE unpin_commands)
 set_target_properties(unpin_lldb PROPERTIES UNITY_BUILD ${UNPIN_UNITY})
+target_compile_options(unpin_lldb PRIVATE -O1)
 target_link_options(unpin_lldb PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(unpin_lldb PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
