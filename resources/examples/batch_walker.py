@@ -6,33 +6,42 @@ The cycle outlives each call until the collector runs, which a few large tensors
 
 import ctypes
 import gc
+import importlib
+import importlib.util
 import os
 import sys
-
-import torch
+from typing import Any
 
 PR_SET_PTRACER = 0x59616D61
 
-MODEL = torch.nn.Linear(1024, 256).requires_grad_(False)
+# The leak is the same with either.
+arrays = importlib.import_module("torch" if importlib.util.find_spec("torch") else "numpy")
 
 
-def tensors_in(batch: object) -> list[torch.Tensor]:
-    found: list[torch.Tensor] = []
+def ones(*shape: int) -> Any:
+    return arrays.ones(shape, dtype=arrays.float32)
+
+
+WEIGHTS = ones(1024, 256)
+
+
+def tensors_in(batch: object) -> list[Any]:
+    found: list[Any] = []
 
     def visit(node: object) -> None:
-        if isinstance(node, torch.Tensor):
-            found.append(node)
-        elif isinstance(node, dict):
+        if isinstance(node, dict):
             for child in node.values():
                 visit(child)
+        else:
+            found.append(node)
 
     visit(batch)
     return found
 
 
 def evaluate() -> float:
-    batch = {"image": torch.randn(2048, 1024), "extra": {"mask": torch.ones(512, 1024)}}
-    return sum(float(MODEL(tensor).mean()) for tensor in tensors_in(batch))
+    batch = {"image": ones(2048, 1024), "extra": {"mask": ones(512, 1024)}}
+    return sum(float((tensor @ WEIGHTS).mean()) for tensor in tensors_in(batch))
 
 
 if __name__ == "__main__":

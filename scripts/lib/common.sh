@@ -69,6 +69,17 @@ need_lldb() {
   fi
 }
 
+# What the command and the LLDB plugin are built with.
+# shellcheck disable=SC2034
+CORE_PACKAGES=(g++ cmake ninja-build ccache pkg-config libabsl-dev libcli11-dev libexpected-dev
+  libfmt-dev libtomlplusplus-dev libxxhash-dev libzstd-dev nlohmann-json3-dev graphviz
+  fonts-dejavu-core)
+
+# Configures build/. Arguments go to CMake.
+configure() {
+  cmake --preset default ${LLDB_INCLUDE_DIR:+"-DLLDB_INCLUDE_DIR=$LLDB_INCLUDE_DIR"} "$@"
+}
+
 # Prints an LLDB of another version than the given one. Debian's cannot be installed side by side.
 other_lldb() {
   local version=21
@@ -80,10 +91,8 @@ other_lldb() {
   fi
   if [[ -x $folder/bin/lldb ]]; then
     printf '%s\n' "$folder/bin/lldb"
-  elif [[ -n ${CI:-} ]]; then
-    die "a second LLDB is needed: install micromamba, or set UNPIN_OTHER_LLDBS"
   else
-    say "Skipping the tests of a second LLDB: install micromamba, or set UNPIN_OTHER_LLDBS"
+    die "a second LLDB is needed: install micromamba, or set UNPIN_OTHER_LLDBS"
   fi
 }
 

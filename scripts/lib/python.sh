@@ -3,6 +3,9 @@
 
 # A version that ends in t is a free-threaded build.
 SUPPORTED_VERSIONS=(3.9 3.10 3.11 3.12 3.13 3.14 3.14t 3.15)
+# The tests check that these are refused.
+# shellcheck disable=SC2034
+UNSUPPORTED_VERSIONS=(3.8 3.13t)
 
 runs_as() {
   "$1" -c "import sys; sys.exit('%d.%d' % sys.version_info[:2] + 't' * ('t' in sys.abiflags) != '$2')" &>/dev/null
@@ -45,17 +48,11 @@ pythons() {
 
 first_python() { pythons "$1" | sed -n 1p; }
 
-# A line "VERSION PATH" for each version. With UNPIN_ALL_PYTHONS set, a missing one is installed or
-# is an error; without, its line has no path.
+# A line "VERSION PATH" for each version, which is installed if it is missing.
 python_matrix() {
   local version python
   for version; do
-    if [[ -n ${UNPIN_ALL_PYTHONS:-} ]]; then
-      python=$(first_python "$version") || return
-    else
-      python=$(installed_pythons "$version" | sed -n 1p)
-    fi
-    [[ -n $python ]] || say "Skipping the tests on Python $version; UNPIN_ALL_PYTHONS=1 installs it"
+    python=$(first_python "$version") || return
     echo "$version $python"
   done
 }

@@ -2,6 +2,11 @@ import pytest
 from support import MATRIX, PYTHONS, TORCHES, TWO_LEAKS, Script
 
 
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("left_out")])
+    items[:] = [item for item in items if not item.get_closest_marker("left_out")]
+
+
 @pytest.fixture(params=PYTHONS)
 def python(request):
     """Each CPython 3.11 and 3.12 on this machine."""

@@ -26,19 +26,20 @@ def setting(name):
     return os.environ[name]
 
 
-def interpreters(name):
-    """From lines of a version and a path. One with no path is skipped, by name."""
-    found = {}
-    for line in setting(name).splitlines():
-        version, _, path = line.partition(" ")
-        missing = pytest.mark.skipif(not path, reason=f"Python {version} is not installed")
-        found[version] = pytest.param(path, id=version, marks=missing)
-    return found
+def interpreters(versions):
+    """A parameter for each version. One that this run leaves out is marked, and is deselected."""
+    paths = dict(line.split(" ", 1) for line in setting("UNPIN_PYTHON_MATRIX").splitlines())
+    return {
+        version: pytest.param(
+            paths.get(version), id=version, marks=[] if version in paths else [pytest.mark.left_out]
+        )
+        for version in setting(versions).split()
+    }
 
 
 PYTHONS = setting("UNPIN_PYTHONS").splitlines()
-MATRIX = interpreters("UNPIN_PYTHON_MATRIX")
-UNSUPPORTED_PYTHONS = interpreters("UNPIN_UNSUPPORTED_PYTHONS")
+MATRIX = interpreters("UNPIN_SUPPORTED_VERSIONS")
+UNSUPPORTED_PYTHONS = interpreters("UNPIN_UNSUPPORTED_VERSIONS")
 TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
 LLDB = setting("UNPIN_LLDB")

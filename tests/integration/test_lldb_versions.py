@@ -9,7 +9,9 @@ import pytest
 from dumps import gcore, minidump
 from support import LLDB, PYTHONS, faulty_reads, lldb, report, run
 
-OTHER_LLDBS = os.environ.get("UNPIN_OTHER_LLDBS", "").splitlines()
+OTHER_LLDBS = os.environ.get("UNPIN_OTHER_LLDBS", "").splitlines() or [
+    pytest.param(None, marks=pytest.mark.left_out)
+]
 
 
 def major_version(program):
