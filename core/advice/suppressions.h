@@ -5,7 +5,7 @@
 #include "analysis/finding.h"
 #include "base/result.h"
 
-// The leaks that a project has accepted. docs/ci.md describes the file.
+// The leaks that a project has accepted. docs/suppressions.md has the format.
 namespace unpin {
 
 Result<std::vector<Suppression>> read_suppressions(const std::string& path);
