@@ -4,13 +4,18 @@ add_subdirectory(fuzz)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE unpin::doctor fuzzed_snapshot fuzzed_dump GTest::gmock GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE unpin::commands fuzzed_snapshot fuzzed_dump GTest::gmock GTest::gtest_main)
 # Optimising the tests' own code would take longer than running it.
 target_compile_options(unit_tests PRIVATE -O0)
 add_test(NAME unit_tests COMMAND unit_tests)
 
 add_executable(dump_edges tools/dump_edges.cpp)
 target_link_libraries(dump_edges PRIVATE unpin::formats)
+
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/golden ${CMAKE_CURRENT_BINARY_DIR}/golden SYMBOLIC)
+add_executable(trim_snapshot tools/trim_snapshot.cpp)
+target_link_libraries(trim_snapshot PRIVATE unpin::formats)
+target_compile_options(trim_snapshot PRIVATE -O0)
 
 add_library(faulty_reads MODULE tools/faulty_reads.cpp)
 add_library(yama MODULE tools/yama.cpp)
