@@ -13,6 +13,11 @@ add_test(NAME unit_tests COMMAND unit_tests)
 add_executable(dump_edges tools/dump_edges.cpp)
 target_link_libraries(dump_edges PRIVATE unpin_report)
 
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/golden ${CMAKE_CURRENT_BINARY_DIR}/golden SYMBOLIC)
+add_executable(trim_snapshot tools/trim_snapshot.cpp)
+target_link_libraries(trim_snapshot PRIVATE unpin_report)
+target_compile_options(trim_snapshot PRIVATE -O0)
+
 add_library(faulty_reads MODULE tools/faulty_reads.cpp)
 add_library(yama MODULE tools/yama.cpp)
 
