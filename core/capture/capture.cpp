@@ -14,6 +14,8 @@
 #include "capture/python/readers.h"
 #include "capture/python/roots.h"
 #include "capture/python/sites.h"
+#include "capture/python/stacks.h"
+#include "capture/python/tracked.h"
 #include "capture/runtimes/registry.h"
 
 namespace unpin {
@@ -91,8 +93,8 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
   }
 }
 
-/// What the target lacks explains a failure better than what was made of the rest.
-Error blame_gaps(const Target& target, Error otherwise) {
+/// If a dump lacks some memory, that is the likelier cause of a failure, so it is reported instead.
+Error explain_by_gaps(const Target& target, Error otherwise) {
   const std::vector<Error> gaps = target.gaps();
   if (gaps.empty()) return otherwise;
   return {"No Python interpreter could be read. " + gaps.front().cause, gaps.front().remedy};
@@ -114,17 +116,23 @@ void walk(Memory& memory, const python::Interpreter& python,
           const native_search::Conditions& conditions, SnapshotBuilder& builder,
           Progress& progress) {
   python::Walker walker(memory, python, builder);
-  python::learn_containers(walker);
-  python::learn_callables(walker);
-  python::learn_other_builtins(walker);
-  Runtimes runtimes(walker);
+  python::HeapView& heap = walker.heap();
+  python::add_container_rules(heap);
+  python::add_callable_rules(heap);
+  python::add_other_builtin_rules(heap);
+  cpp::Rtti rtti(memory);
+  Runtimes runtimes(heap, rtti);
 
   python::add_tracked_objects(walker, progress);
-  std::vector<AddressRange> frame_chunks = python::add_roots(walker);
+  python::Roots found = python::find_roots(heap);
+  const uint32_t first_root = walker.draft().node_count();
+  for (const auto& [address, type, detail] : found.roots) walker.add_root(address, type, detail);
+  const IdRange<NodeId> roots(first_root, walker.draft().node_count());
   walker.read_all(progress);
   if (memory.failure()) return;
-  python::record_stacks(walker);
-  // What the native search adds is found by its looks, and a look-alike is no sign of damage.
+  python::record_stacks(walker, roots);
+  // Warn before the native search. It recognises objects by their headers alone, and the bad
+  // references of a look-alike are no sign of damage.
   walker.warn_of_unread();
   const auto name = [&] {
     progress.at("naming references");
@@ -132,20 +140,22 @@ void walk(Memory& memory, const python::Interpreter& python,
     python::name_edges(walker);
     python::record_sites(walker, progress);
   };
-  native_search::explain_reference_counts(runtimes.bench(), runtimes.sought_classes(),
-                                          std::move(frame_chunks), conditions, name, progress);
-  if (!memory.failure()) runtimes.finish();
+  native_search::explain_reference_counts(walker, rtti, runtimes.sought_classes(),
+                                          std::move(found.frame_chunks), conditions, name,
+                                          progress);
+  if (!memory.failure()) runtimes.finish(walker);
 }
 
-/// If this adds to `needed`, the snapshot is void: those blocks should not have been left out.
+/// Blocks that were left out of the copy as payloads, but turned out to hold pointers, are added to
+/// `needed`. The snapshot must then be discarded and the capture repeated.
 Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<AddressRange>& needed,
                              Progress& progress) {
-  // Everything that can be refused or prepared is, before the target is stopped.
+  // To keep the pause short, all checks and preparations come before the target is stopped.
   Result<std::vector<Mapping>> mappings = target.mappings();
   if (!mappings) return fail(mappings.error());
   Memory memory(target, std::move(*mappings));
   const Result<python::Interpreter> python = python::Interpreter::find(memory, target.pid());
-  if (!python) return fail(blame_gaps(target, python.error()));
+  if (!python) return fail(explain_by_gaps(target, python.error()));
   gpu::Probe gpu(target, memory);
   progress.at("copying memory");
   const malloc::CopyPlanner planner(target, memory.mappings(), needed);

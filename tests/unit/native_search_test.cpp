@@ -99,25 +99,28 @@ class SearchedProcess {
     Memory memory(process, *process.mappings());
     SnapshotBuilder builder;
     python::Walker walker(memory, interpreter, builder);
-    const auto read = [&](python::Walker& reader, const python::Object& object) {
-      using Trust = python::Lead::Trust;
-      const Planned& planned = objects_[raw(object.node)];
+    const auto read = [&](python::HeapView&, const python::Object& object, python::Readout& out) {
+      using enum python::PointerKind;
+      const Planned& planned = *std::ranges::find(objects_, object.address, &Planned::address);
       if (planned.owners == 0)
-        reader.add_lead(object.address, 8, planned.may_borrow ? Trust::MayBorrow : Trust::Owns);
+        out.add_undecoded(object.address, 8, planned.may_borrow ? MaybeBorrowed : Owning);
     };
     std::map<Shape, ClassId> classes;
     for (const Planned& planned : objects_) {
       if (!classes.contains(planned.shape))
         classes[planned.shape] = walker.types().add_native("object", planned.shape, read);
-      const NodeId node =
-          walker.native_node_at(planned.address, classes[planned.shape], planned.owners);
+      python::Readout found;
+      found.add_object(
+          python::Referent::native(planned.address, classes[planned.shape], planned.owners));
+      walker.add_objects(found);
+      const NodeId node = walker.known_node_at(planned.address);
       builder.draft().flags[node].set(NodeFlag::Root, planned.owners == 0);
       if (planned.shape == Shape::Storage) builder.draft().buffers.push_back({.node = node});
     }
     Progress progress;
     walker.read_all(progress);
-    Workbench bench(walker);
-    native_search::explain_reference_counts(bench, {}, {}, conditions, [] {}, progress);
+    cpp::Rtti rtti(memory);
+    native_search::explain_reference_counts(walker, rtti, {}, {}, conditions, [] {}, progress);
     return std::move(builder).finish();
   }
 

@@ -19,10 +19,10 @@ bool counts_itself(const cpp::ClassInfo& type) {
 
 }  // namespace
 
-NativeHolders::NativeHolders(Workbench& bench, const malloc::HeapMap& heap,
+NativeHolders::NativeHolders(python::Walker& walker, cpp::Rtti& rtti, const malloc::HeapMap& heap,
                              const PointerSearch& search, const Column<NodeId, uint8_t>& rooted)
-    : walker_(bench.walker),
-      rtti_(bench.rtti),
+    : walker_(walker),
+      rtti_(rtti),
       heap_(heap),
       search_(search),
       rooted_(rooted),

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "capture/native_search/pointer_search.h"
+#include "capture/python/walker.h"
 #include "capture/runtimes/runtime.h"
 #include "capture/target/variable_names.h"
 
@@ -15,8 +16,8 @@ namespace unpin::native_search {
 class NativeHolders {
  public:
   /// `rooted` says which nodes the decoded edges lead to from a root.
-  NativeHolders(Workbench& bench, const malloc::HeapMap& heap, const PointerSearch& search,
-                const Column<NodeId, uint8_t>& rooted);
+  NativeHolders(python::Walker& walker, cpp::Rtti& rtti, const malloc::HeapMap& heap,
+                const PointerSearch& search, const Column<NodeId, uint8_t>& rooted);
 
   void add(const Hit& hit);
 

@@ -149,20 +149,20 @@ std::optional<std::string_view> why_inconclusive(const Conditions& conditions,
 
 }  // namespace
 
-void explain_reference_counts(Workbench& bench, std::span<const SoughtClass> sought,
+void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
+                              std::span<const SoughtClass> sought,
                               std::vector<AddressRange> frame_chunks, const Conditions& conditions,
                               const std::function<void()>& meanwhile, Progress& progress) {
-  python::Walker& walker = bench.walker;
   Snapshot& draft = walker.draft();
   std::vector<AddressRange> ignored = std::move(frame_chunks);
   for (const Buffer& buffer : draft.buffers)
     ignored.push_back({buffer.data, buffer.data + buffer.bytes});
-  for (const auto& [lent, lender] : bench.loans)
+  for (const auto& [lent, lender] : walker.loans())
     ignored.push_back({lent.data, lent.data + lent.bytes});
   const malloc::HeapMap heap(walker.memory(), walker.layout().pool_size, std::move(ignored),
                              progress);
-  add_unreached_objects(bench, heap, sought, conditions.is_in_a_collection || conditions.has_gaps,
-                        progress);
+  add_unreached_objects(walker, rtti, heap, sought,
+                        conditions.is_in_a_collection || conditions.has_gaps, progress);
   walker.read_all(progress);
   if (walker.memory().failure()) return;
 
@@ -184,7 +184,7 @@ void explain_reference_counts(Workbench& bench, std::span<const SoughtClass> sou
   if (!doubt && discount_stale_slots(walker, search, wanted, missing))
     rooted = reached_from_roots(draft);
   rank_hits(draft, rooted, search);
-  NativeHolders holders(bench, heap, search, rooted);
+  NativeHolders holders(walker, rtti, heap, search, rooted);
   for (const Hit& hit : search.hits) {
     if (missing[hit.target] == 0 || is_already_an_edge(draft, search, hit)) continue;
     --missing[hit.target];

@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 
+#include "capture/python/walker.h"
 #include "capture/runtimes/runtime.h"
 
 namespace unpin::native_search {
@@ -20,7 +21,8 @@ struct Conditions {
 /// lost. `frame_chunks` is the memory of the running frames, which is not searched. `meanwhile`
 /// runs during the search, when all decoded edges are there; it may name things, but not add nodes,
 /// edges or classes.
-void explain_reference_counts(Workbench& bench, std::span<const SoughtClass> sought,
+void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
+                              std::span<const SoughtClass> sought,
                               std::vector<AddressRange> frame_chunks, const Conditions& conditions,
                               const std::function<void()>& meanwhile, Progress& progress);
 

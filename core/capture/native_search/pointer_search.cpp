@@ -9,7 +9,7 @@ namespace unpin::native_search {
 namespace {
 
 using platform::kWord;
-using python::Lead;
+using python::PointerKind;
 
 constexpr uint32_t kSkipped = kNone - 1;
 // How far objects and libraries get before stacks, where stale pointers are common, join in.
@@ -59,7 +59,7 @@ class Searcher {
         non_owners_(non_owners) {
     for (const auto& [address, node] : wanted) wanted_granules_.set(address, &wanted_);
     fill_in_huge_pages(result.visit_of_chunk, heap.chunks().size(), kNone);
-    reserve_in_huge_pages(result.visits, 2 * heap.chunks().size() + walker.leads().size());
+    reserve_in_huge_pages(result.visits, 2 * heap.chunks().size() + walker.undecoded().size());
     reserve_in_huge_pages(result.others, 4 * heap.chunks().size());
     const Snapshot& draft = walker.draft();
     for (const NodeId node : draft.nodes()) {
@@ -74,7 +74,7 @@ class Searcher {
   void run(std::span<const Registers> threads) {
     for (size_t index = 0; index < heap_.libraries().size(); ++index)
       start({.source = Source::Library, .name = index}, heap_.libraries()[index].data);
-    start_from_objects(Lead::Trust::Owns, Source::Object);
+    start_from_objects(PointerKind::Owning, Source::Object);
     drain(kHeadStart);
 
     std::vector<AddressRange> other = heap_.other();
@@ -89,7 +89,7 @@ class Searcher {
       for (const Address value : threads[index].values) follow(value, Address::Null, registers);
     }
     drain();
-    start_from_objects(Lead::Trust::MayBorrow, Source::Borrower);
+    start_from_objects(PointerKind::MaybeBorrowed, Source::Borrower);
     drain();
     // What was passed over only chose the holders; it must not make a count look leaked.
     while (!passed_over_.empty()) {
@@ -122,9 +122,9 @@ class Searcher {
       scan(add_visit(words.start, Address::Null, kNone), words);
   }
 
-  void start_from_objects(Lead::Trust trust, Source source) {
-    for (const Lead& lead : walker_.leads()) {
-      if (lead.trust == trust) start({source, lead.owner}, std::span(&lead.words, 1));
+  void start_from_objects(PointerKind pointers, Source source) {
+    for (const python::UndecodedRange& range : walker_.undecoded()) {
+      if (range.pointers == pointers) start({source, range.owner}, std::span(&range.words, 1));
     }
     const Snapshot& draft = walker_.draft();
     for (const NodeId node : partly_unknown_) {

@@ -74,7 +74,7 @@ bool shows_native_references(python::Walker& walker, const python::Type& type) {
   if (type.shows_native_references) return true;
   const python::Values& values = walker.values();
   const Address of_class_statements = values.field(
-      values.lookup(walker.globals_of("_frozen_importlib"), "ModuleSpec"), abi::kTpTraverse);
+      values.lookup(walker.heap().globals_of("_frozen_importlib"), "ModuleSpec"), abi::kTpTraverse);
   Address layer = type.address;
   for (int depth = 0; depth < 64 && values.field(layer, abi::kTpTraverse) == of_class_statements;
        ++depth)

@@ -13,11 +13,11 @@ using platform::kWord;
 
 class UnreachedObjectFinder {
  public:
-  UnreachedObjectFinder(Workbench& bench, const malloc::HeapMap& heap,
+  UnreachedObjectFinder(python::Walker& walker, cpp::Rtti& rtti, const malloc::HeapMap& heap,
                         std::span<const SoughtClass> sought, bool lists_are_broken)
-      : walker_(bench.walker),
+      : walker_(walker),
         memory_(walker_.memory()),
-        rtti_(bench.rtti),
+        rtti_(rtti),
         heap_(heap),
         sought_(sought),
         lists_are_broken_(lists_are_broken) {}
@@ -40,7 +40,7 @@ class UnreachedObjectFinder {
             kept.push_back(block);
         },
         [&](malloc::Block block) { look_into_chunk(block); });
-    if (std::ranges::none_of(sought_, &SoughtClass::rejects_the_dead)) return;
+    if (std::ranges::none_of(sought_, &SoughtClass::detects_destroyed)) return;
     for (const AddressRange& range : heap_.other()) {
       progress.at("listing untracked objects");
       for (Address object = range.start; object < range.end; object = object + 2 * kWord)
@@ -124,9 +124,12 @@ class UnreachedObjectFinder {
 
   void add(Address object, Kind kind, bool is_allocated) {
     const SoughtClass* sought = kind.sought;
-    if (sought != nullptr && (is_allocated || sought->rejects_the_dead) &&
-        !walker_.is_accounted_for(object))
-      sought->add_node(object);
+    if (sought != nullptr && (is_allocated || sought->detects_destroyed) &&
+        !walker_.is_accounted_for(object)) {
+      readout_.clear();
+      sought->report(object, readout_);
+      walker_.add_objects(readout_);
+    }
   }
 
   python::Walker& walker_;
@@ -135,15 +138,16 @@ class UnreachedObjectFinder {
   const malloc::HeapMap& heap_;
   std::span<const SoughtClass> sought_;
   bool lists_are_broken_;
+  python::Readout readout_;
   absl::flat_hash_map<Address, Kind> kinds_;
 };
 
 }  // namespace
 
-void add_unreached_objects(Workbench& bench, const malloc::HeapMap& heap,
+void add_unreached_objects(python::Walker& walker, cpp::Rtti& rtti, const malloc::HeapMap& heap,
                            std::span<const SoughtClass> sought, bool lists_are_broken,
                            Progress& progress) {
-  UnreachedObjectFinder(bench, heap, sought, lists_are_broken).run(progress);
+  UnreachedObjectFinder(walker, rtti, heap, sought, lists_are_broken).run(progress);
 }
 
 }  // namespace unpin::native_search

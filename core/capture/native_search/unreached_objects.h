@@ -3,6 +3,7 @@
 #include <span>
 
 #include "capture/malloc/heap_map.h"
+#include "capture/python/walker.h"
 #include "capture/runtimes/runtime.h"
 
 namespace unpin::native_search {
@@ -10,7 +11,7 @@ namespace unpin::native_search {
 /// Makes a node of each live object that no decoded edge leads to: Python objects that the
 /// collector does not track, and instances of the sought classes. Where `lists_are_broken`, the
 /// tracked ones that its lists did not lead to as well.
-void add_unreached_objects(Workbench& bench, const malloc::HeapMap& heap,
+void add_unreached_objects(python::Walker& walker, cpp::Rtti& rtti, const malloc::HeapMap& heap,
                            std::span<const SoughtClass> sought, bool lists_are_broken,
                            Progress& progress);
 

@@ -8,25 +8,25 @@ using platform::kWord;
 
 constexpr uint64_t kQualifiedName = 40, kQualifiedNameOfPython39 = 104;
 
-void read_function(Walker& walker, const Object& function) {
-  const Layout& layout = walker.layout();
-  set_scope(walker, function.node, function.bytes.pointer(layout.function.code),
+void read_function(HeapView& heap, const Object& function, Readout& out) {
+  const Layout& layout = heap.layout();
+  set_scope(heap, out, function.bytes.pointer(layout.function.code),
             function.bytes.pointer(layout.minor == 9 ? kQualifiedNameOfPython39 : kQualifiedName));
 }
 
-void read_code(Walker& walker, const Object& code) {
-  const auto& layout = walker.layout().code;
-  set_scope(walker, code.node, code.address);
+void read_code(HeapView& heap, const Object& code, Readout& out) {
+  const auto& layout = heap.layout().code;
+  set_scope(heap, out, code.address);
   // torch.compile keeps its caches in co_extra; the words before it have CPython's own.
   for (uint64_t offset = layout.first_cache; offset <= layout.extra; offset += kWord) {
     if (code.bytes.word(offset) >= platform::kLowestAddress)
-      walker.add_lead(code.body + offset, kWord);
+      out.add_undecoded(code.body + offset, kWord);
   }
-  if (layout.bytecode == 0) walker.add_size(code.node, 2 * code.bytes.word(abi::kSize));
-  if (layout.qualname == 0) walker.codes().qualify_nested(code.address);
+  if (layout.bytecode == 0) out.add_size(2 * code.bytes.word(abi::kSize));
+  if (layout.qualname == 0) heap.codes().qualify_nested(code.address);
 }
 
-// Fields at offset 0, which this version does not have, are not planned.
+// The layout gives offset 0 for a field that this version does not have, and that is skipped.
 std::vector<NamedField> function_fields(const Layout& layout) {
   // clang-format off
   if (layout.minor == 9) {
@@ -44,20 +44,21 @@ std::vector<NamedField> function_fields(const Layout& layout) {
 
 }  // namespace
 
-void set_scope(Walker& walker, NodeId node, Address code, Address qualified_name) {
-  const NodeId code_node = walker.node_at(code);
-  if (code_node == NodeId::None || walker.draft().shape(code_node) != Shape::Code) return;
-  if (!walker.draft().has(node, NodeFlag::Folded))
-    walker.draft().detail[node] = raw(walker.codes().at(code).scope);
-  if (walker.layout().code.qualname == 0) walker.codes().qualify(code, qualified_name);
+bool set_scope(HeapView& heap, Readout& out, Address code, Address qualified_name) {
+  const Type* type = heap.type_of_object(code);
+  if (type == nullptr || type->shape != Shape::Code) return false;
+  out.add_object(code);
+  out.set_detail(raw(heap.codes().at(code).scope));
+  if (heap.layout().code.qualname == 0) heap.codes().qualify(code, qualified_name);
+  return true;
 }
 
-void learn_callables(Walker& walker) {
+void add_callable_rules(HeapView& heap) {
   using enum LabelKind;
-  const auto& code = walker.layout().code;
+  const auto& code = heap.layout().code;
   // clang-format off
-  const std::vector<KnownType> callables = {
-      {"function", Shape::Function, read_function, function_fields(walker.layout())},
+  const std::vector<TypeRule> callables = {
+      {"function", Shape::Function, read_function, function_fields(heap.layout())},
       {"code", Shape::Code, read_code,
        {{code.constants, "co_consts"}, {code.names, "co_names"}, {code.handlers, "co_exceptiontable"},
         {code.local_names, "co_varnames"}, {code.local_kinds, "<local kinds>"},
@@ -72,8 +73,8 @@ void learn_callables(Walker& walker) {
       {"functools.partial", Shape::Partial, {}, {{16, "func"}, {24, "args"}, {32, "keywords"}}, 80},
   };
   // clang-format on
-  for (const KnownType& known : callables) walker.types().learn(known);
-  learn_frames(walker);
+  for (const TypeRule& rule : callables) heap.types().add_rule(rule);
+  add_frame_rules(heap);
 }
 
 }  // namespace unpin::python

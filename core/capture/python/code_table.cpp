@@ -28,17 +28,17 @@ Code& CodeTable::find(Address address) {
   const auto& layout = layout_.code;
   const View bytes = memory_.view(values_.body(address), layout.size);
   const auto text = [&](uint64_t field) {
-    return builder_.string(values_.string(bytes.pointer(field)));
+    return interner_.string(values_.string(bytes.pointer(field)));
   };
   const auto names = [&](uint64_t field) {
     return field == 0 ? Pointers() : values_.tuple(bytes.pointer(field));
   };
   Code& code = codes_.emplace_back();
   code.address = address;
-  code.scope = builder_.draft().scopes.add(
-      {.name = text(layout.qualname != 0 ? layout.qualname : layout.name),
-       .file = text(layout.file),
-       .line = bytes.get<uint32_t>(layout.first_line)});
+  code.scope =
+      interner_.add_scope({.name = text(layout.qualname != 0 ? layout.qualname : layout.name),
+                           .file = text(layout.file),
+                           .line = bytes.get<uint32_t>(layout.first_line)});
   const Pointers locals = names(layout.local_names), captured = names(layout.free_names);
   code.slot_names = SlotNames(locals, names(layout.cell_names), captured);
   const auto slots = static_cast<uint32_t>(code.slot_names.size());
@@ -55,8 +55,7 @@ bool CodeTable::take_name(Code& code, Address qualified_name) {
   const std::string name = values_.string(qualified_name);
   if (!name.ends_with("." + values_.string(values_.field(code.address, layout_.code.name))))
     return false;
-  const StringId id = builder_.string(name);
-  builder_.draft().scopes[code.scope].name = id;
+  interner_.rename_scope(code.scope, interner_.string(name));
   return code.is_qualified = true;
 }
 
@@ -65,8 +64,9 @@ void CodeTable::qualify(Address code, Address qualified_name) {
   if (Code& described = find(code); !described.is_qualified) take_name(described, qualified_name);
 }
 
-// This is the better source, as functools.wraps overwrites a function's. The name follows the
-// code, except that lambdas share the first one's.
+// The enclosing code is a better source of names than the function, whose name functools.wraps may
+// have overwritten. Among the constants each name follows its code, except that lambdas share the
+// name after the first of them.
 void CodeTable::qualify_nested(Address code) {
   constexpr uint64_t kFurthestBack = 256;
   const Pointers constants = values_.tuple(values_.field(code, layout_.code.constants));
@@ -98,9 +98,9 @@ const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t suspe
     const bool is_cell =
         slot >= described.first_own_cell || (kinds.get<uint8_t>(slot) & kCellOrFree) != 0;
     const bool spent = !needed[slot] && !is_cell;
-    entry->second.push_back(builder_.label(LabelKind::Local,
-                                           values_.string(described.slot_names[slot]),
-                                           Flags<LabelFlag>().set(LabelFlag::Spent, spent)));
+    entry->second.push_back(interner_.label(LabelKind::Local,
+                                            values_.string(described.slot_names[slot]),
+                                            Flags<LabelFlag>().set(LabelFlag::Spent, spent)));
   }
   return entry->second;
 }

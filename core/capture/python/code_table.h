@@ -6,12 +6,13 @@
 #include <deque>
 #include <vector>
 
+#include "capture/python/interner.h"
 #include "capture/python/values.h"
-#include "snapshot/builder.h"
 
 namespace unpin::python {
 
-/// Arguments, other locals, cells, then captured variables. Before 3.11 these are three tuples.
+/// The names of a frame's slots: arguments, other locals, cells, then captured variables. Before
+/// 3.11 a code object keeps them in three tuples.
 class SlotNames {
  public:
   SlotNames() = default;
@@ -41,11 +42,11 @@ struct Code {
 /// Every code object met so far. Each gets a Scope in the snapshot.
 class CodeTable {
  public:
-  CodeTable(Memory& memory, const Layout& layout, SnapshotBuilder& builder)
-      : memory_(memory), layout_(layout), builder_(builder), values_(memory, layout) {}
+  CodeTable(Memory& memory, const Layout& layout, Interner interner)
+      : memory_(memory), layout_(layout), interner_(interner), values_(memory, layout) {}
 
   const Code& at(Address address) { return find(address); }
-  /// Code has the first scopes.
+  /// The scopes of code come before those of modules, so such a scope is an index here.
   const Code& of(ScopeId scope) const { return codes_[raw(scope)]; }
   const std::deque<Code>& all() const { return codes_; }
 
@@ -64,7 +65,7 @@ class CodeTable {
 
   Memory& memory_;
   const Layout& layout_;
-  SnapshotBuilder& builder_;
+  Interner interner_;
   Values values_;
   std::deque<Code> codes_;
   absl::flat_hash_map<Address, Code*> by_address_;

@@ -1,3 +1,4 @@
+#include "capture/python/object_reader.h"
 #include "capture/python/readers.h"
 
 namespace unpin::python {
@@ -5,36 +6,35 @@ namespace {
 
 using platform::kWord;
 
-void link_each(Walker& walker, const Pointers& items, LabelId label) {
-  for (uint64_t index = 0; index < items.size(); ++index) walker.link_soon(items[index], label);
-}
-
-void read_tuple(Walker& walker, const Object& tuple) {
-  const Pointers items(walker.memory(), tuple.body + walker.layout().tuple_items,
+void read_tuple(HeapView& heap, const Object& tuple, Readout& out) {
+  const Pointers items(heap.memory(), tuple.body + heap.layout().tuple_items,
                        tuple.bytes.word(abi::kSize));
   const std::vector<LabelId>& names = tuple.type.item_labels;
-  for (uint64_t index = 0; index < items.size(); ++index) {
-    walker.link_soon(items[index], index < names.size() ? names[index] : walker.labels().item);
+  if (names.empty()) {
+    out.link_items(items, heap.labels().item);
+  } else {
+    for (uint64_t index = 0; index < items.size(); ++index)
+      out.link_batched(items[index], index < names.size() ? names[index] : heap.labels().item);
   }
-  walker.add_size(tuple.node, items.size() * kWord);
+  out.add_size(items.size() * kWord);
 }
 
-void read_list(Walker& walker, const Object& list) {
+void read_list(HeapView& heap, const Object& list, Readout& out) {
   constexpr uint64_t kItems = 24;
-  const Pointers items(walker.memory(), list.bytes.pointer(kItems), list.bytes.word(abi::kSize));
-  walker.claim(list.bytes.pointer(kItems));
-  link_each(walker, items, walker.labels().item);
-  walker.add_size(list.node, items.size() * kWord);
+  const Pointers items(heap.memory(), list.bytes.pointer(kItems), list.bytes.word(abi::kSize));
+  out.claim(list.bytes.pointer(kItems));
+  out.link_items(items, heap.labels().item);
+  out.add_size(items.size() * kWord);
 }
 
-/// Its references are not counted, yet from 3.14 the collector lists it. An interpreter's own
-/// pointer tells it from a program's table of the same kind.
-bool is_table_of_interned_strings(Walker& walker, Address dict) {
+/// The table of interned strings does not count its references, yet from 3.14 the collector lists
+/// it. Only the interpreter's pointer to it tells it from a program's table of the same kind.
+bool is_table_of_interned_strings(HeapView& heap, Address dict) {
   constexpr uint64_t kSearched = 4096;
-  if (walker.layout().minor < 14 || !walker.values().is_like_interned_strings(dict)) return false;
-  for (const Address state : walker.python().states(walker.memory())) {
-    const Pointers last_fields(
-        walker.memory(), state + walker.layout().interpreter.size - kSearched, kSearched / kWord);
+  if (heap.layout().minor < 14 || !heap.values().is_like_interned_strings(dict)) return false;
+  for (const Address state : heap.python().states(heap.memory())) {
+    const Pointers last_fields(heap.memory(), state + heap.layout().interpreter.size - kSearched,
+                               kSearched / kWord);
     for (uint64_t index = 0; index < last_fields.size(); ++index) {
       if (last_fields[index] == dict) return true;
     }
@@ -42,132 +42,125 @@ bool is_table_of_interned_strings(Walker& walker, Address dict) {
   return false;
 }
 
-void read_dict(Walker& walker, const Object& dict) {
+void read_dict(HeapView& heap, const Object& dict, Readout& out) {
   const Address keys = dict.bytes.pointer(kDictKeys);
   if (const Address values = dict.bytes.pointer(kDictValues); values != Address::Null) {
-    walker.link_split_values(keys, values, LabelKind::Value);
+    read_split_values(heap, dict, keys, values, LabelKind::Value, out);
     // The collector reaches values that are still inside their instance by way of that.
     constexpr uint64_t kIsEmbedded = 2;
-    if (walker.layout().instance_values == InstanceValues::Inline &&
-        walker.memory().get<uint8_t>(values + kIsEmbedded) != 0)
-      walker.draft().flags[dict.node].set(NodeFlag::Tracked);
+    if (heap.layout().instance_values == InstanceValues::Inline &&
+        heap.memory().get<uint8_t>(values + kIsEmbedded) != 0)
+      out.flags().set(NodeFlag::Tracked);
     return;
   }
-  walker.claim(keys);
-  const DictEntries entries(walker.memory(), walker.layout(), keys);
-  if (entries.key(0) == entries.value(0) && is_table_of_interned_strings(walker, dict.address))
+  out.claim(keys);
+  const DictEntries entries(heap.memory(), heap.layout(), keys);
+  if (entries.key(0) == entries.value(0) && is_table_of_interned_strings(heap, dict.address))
     return;
-  for (uint64_t index = 0; index < entries.size(); ++index) {
-    if (entries.value(index) == Address::Null) continue;
-    walker.link_soon(entries.key(index), walker.labels().key);
-    walker.link_soon(entries.value(index), walker.labels().value);
-  }
-  walker.add_size(dict.node, entries.bytes());
+  out.link_entries(entries);
+  out.add_size(entries.bytes());
 }
 
 // The list that gives the order owns a second reference to each key.
-void read_ordered_dict(Walker& walker, const Object& dict) {
+void read_ordered_dict(HeapView& heap, const Object& dict, Readout& out) {
   constexpr uint64_t kFirst = 48, kNodeKey = 0, kNodeNext = 16;
-  read_dict(walker, dict);
-  Memory& memory = walker.memory();
+  read_dict(heap, dict, out);
+  Memory& memory = heap.memory();
   Address node = dict.bytes.pointer(kFirst);
-  for (uint64_t left = walker.values().entries(dict.address).size();
+  for (uint64_t left = heap.values().entries(dict.address).size();
        left > 0 && node != Address::Null; --left, node = memory.pointer(node + kNodeNext)) {
-    walker.claim(node);
-    walker.link(memory.pointer(node + kNodeKey), walker.labels().key);
+    out.claim(node);
+    out.link(memory.pointer(node + kNodeKey), heap.labels().key);
   }
 }
 
-void read_set(Walker& walker, const Object& set) {
+void read_set(HeapView& heap, const Object& set, Readout& out) {
   constexpr uint64_t kMask = 32, kTable = 40;
   constexpr Address kDeletedHash{~uint64_t{0}};
-  const Pointers table(walker.memory(), set.bytes.pointer(kTable), 2 * (set.bytes.word(kMask) + 1));
+  const Pointers table(heap.memory(), set.bytes.pointer(kTable), 2 * (set.bytes.word(kMask) + 1));
   for (uint64_t index = 0; index < table.size(); index += 2) {
-    if (table[index + 1] != kDeletedHash) walker.link_soon(table[index], walker.labels().element);
+    if (table[index + 1] != kDeletedHash) out.link_batched(table[index], heap.labels().element);
   }
-  walker.claim(set.bytes.pointer(kTable));
-  walker.add_size(set.node, table.size() * kWord);
+  out.claim(set.bytes.pointer(kTable));
+  out.add_size(table.size() * kWord);
 }
 
-void read_deque(Walker& walker, const Object& deque) {
+void read_deque(HeapView& heap, const Object& deque, Readout& out) {
   constexpr uint64_t kLeftBlock = 24, kLeftIndex = 40, kMaxLength = 64, kBlockLength = 64;
-  walker.draft().flags[deque.node].set(NodeFlag::Bounded,
-                                       deque.bytes.get<int64_t>(kMaxLength) >= 0);
+  out.flags().set(NodeFlag::Bounded, deque.bytes.get<int64_t>(kMaxLength) >= 0);
   Address block = deque.bytes.pointer(kLeftBlock);
   Address previous{};
   uint64_t first = deque.bytes.word(kLeftIndex);
   for (uint64_t left = deque.bytes.word(abi::kSize); left > 0 && first < kBlockLength; first = 0) {
-    const Pointers words(walker.memory(), block, kBlockLength + 2);
+    const Pointers words(heap.memory(), block, kBlockLength + 2);
     // Each block points back at the one before, so damaged links cannot make a loop.
     if (words.size() == 0 || (previous != Address::Null && words[0] != previous)) return;
-    for (uint64_t index = first; index < kBlockLength && left > 0; ++index, --left) {
-      walker.link_soon(words[index + 1], walker.labels().item);
-    }
-    walker.claim(block);
-    walker.add_size(deque.node, words.size() * kWord);
+    const uint64_t count = std::min(kBlockLength - first, left);
+    out.link_items(Pointers(heap.memory(), block + (1 + first) * kWord, count), heap.labels().item);
+    left -= count;
+    out.claim(block);
+    out.add_size(words.size() * kWord);
     previous = std::exchange(block, words[kBlockLength + 1]);
     if (block == deque.bytes.pointer(kLeftBlock)) return;
   }
 }
 
 // A bounded cache keeps each entry in a link that both its dict and its list own.
-void read_lru_cache(Walker& walker, const Object& cache) {
+void read_lru_cache(HeapView& heap, const Object& cache, Readout& out) {
   constexpr uint64_t kNext = 24, kTable = 72, kMaxSize = 96;
   const auto link_part = [&](Address part) {
-    const EdgeId edge = walker.link(part, walker.labels().through);
-    if (edge == EdgeId::None) return;
-    walker.builder().fold(cache.node, edge);
-    walker.draft().flags[walker.draft().target[edge]].set(
-        NodeFlag::Tracked);  // by way of the cache
+    // The collector reaches these parts by way of the cache, so they count as tracked.
+    out.link(part, heap.labels().through, Flags(NodeFlag::Folded).set(NodeFlag::Tracked));
   };
   const Address table = cache.bytes.pointer(kTable);
   link_part(table);
-  walker.draft().flags[cache.node].set(NodeFlag::Bounded, cache.bytes.get<int64_t>(kMaxSize) >= 0);
+  out.flags().set(NodeFlag::Bounded, cache.bytes.get<int64_t>(kMaxSize) >= 0);
   Address link = cache.bytes.pointer(kNext);
-  for (uint64_t left = walker.values().entries(table).size(); left > 0 && link != cache.address;
-       --left, link = walker.values().field(link, kNext)) {
+  for (uint64_t left = heap.values().entries(table).size(); left > 0 && link != cache.address;
+       --left, link = heap.values().field(link, kNext)) {
     link_part(link);
   }
 }
 
-void read_ring_of_queue(Walker& walker, const Object& queue) {
+void read_ring_of_queue(HeapView& heap, const Object& queue, Readout& out) {
   constexpr uint64_t kFirst = 32, kItems = 40, kCapacity = 48, kCount = 56;
-  const Pointers ring(walker.memory(), queue.bytes.pointer(kItems), queue.bytes.word(kCapacity));
+  const Pointers ring(heap.memory(), queue.bytes.pointer(kItems), queue.bytes.word(kCapacity));
   for (uint64_t index = 0; index < std::min(queue.bytes.word(kCount), ring.size()); ++index)
-    walker.link(ring[(queue.bytes.word(kFirst) + index) % ring.size()], walker.labels().item);
-  walker.claim(queue.bytes.pointer(kItems));
-  walker.add_size(queue.node, ring.size() * kWord);
+    out.link(ring[(queue.bytes.word(kFirst) + index) % ring.size()], heap.labels().item);
+  out.claim(queue.bytes.pointer(kItems));
+  out.add_size(ring.size() * kWord);
 }
 
 constexpr uint64_t kContextVariableName = 16;
 
 // A node of the trie behind contextvars.Context: pairs of variable and value, or null and a node.
-void read_context_pairs(Walker& walker, const Object& node) {
+void read_context_pairs(HeapView& heap, const Object& node, Readout& out) {
   constexpr uint64_t kPairs = 32;
-  const Pointers pairs(walker.memory(), node.body + kPairs, node.bytes.word(abi::kSize));
+  const Pointers pairs(heap.memory(), node.body + kPairs, node.bytes.word(abi::kSize));
   for (uint64_t index = 0; index < pairs.size(); index += 2) {
-    LabelId label = walker.labels().through;
-    if (walker.link(pairs[index], "<variable>") != EdgeId::None) {
-      const Address name = walker.values().field(pairs[index], kContextVariableName);
-      label = walker.builder().label(LabelKind::ContextValue, walker.values().string(name));
+    LabelId label = heap.labels().through;
+    link_fixed(heap, out, pairs[index], "<variable>");
+    if (heap.is_object(pairs[index])) {
+      const Address name = heap.values().field(pairs[index], kContextVariableName);
+      label = heap.label(LabelKind::ContextValue, heap.values().string(name));
     }
-    walker.link(pairs[index + 1], label);
+    out.link(pairs[index + 1], label);
   }
 }
 
-void read_context_branch(Walker& walker, const Object& node) {
+void read_context_branch(HeapView& heap, const Object& node, Readout& out) {
   constexpr uint64_t kChildren = 32;
-  link_each(walker, Pointers(walker.memory(), node.body + abi::kObjectHeader, kChildren),
-            walker.labels().through);
+  out.link_items(Pointers(heap.memory(), node.body + abi::kObjectHeader, kChildren),
+                 heap.labels().through);
 }
 
 }  // namespace
 
-void learn_containers(Walker& walker) {
+void add_container_rules(HeapView& heap) {
   using enum LabelKind;
-  const bool has_modules = walker.layout().minor >= 10;  // in the names of these types
+  const bool has_modules = heap.layout().minor >= 10;  // in the names of these types
   // clang-format off
-  const std::vector<KnownType> containers = {
+  const std::vector<TypeRule> containers = {
       {"tuple", Shape::Tuple, read_tuple},
       {"list", Shape::List, read_list, {}, 40},
       {"dict", Shape::Dict, read_dict, {}, 48},
@@ -185,7 +178,7 @@ void learn_containers(Walker& walker) {
       {"functools._lru_list_elem", Shape::Object, {}, {{40, "", Key}, {48, "", Value}}, 56},
       {has_modules ? "_contextvars.Context" : "Context", Shape::Object, {}, {{24, "", Through}}, 48},
       {has_modules ? "_contextvars.ContextVar" : "ContextVar", Shape::Object, {},
-       {{kContextVariableName, "name"}, {24, "default"}}, walker.layout().is_free_threaded ? 40U : 64U},
+       {{kContextVariableName, "name"}, {24, "default"}}, heap.layout().is_free_threaded ? 40U : 64U},
       {has_modules ? "_contextvars.Token" : "Token", Shape::Object, {}, {{16, "<context>"}, {24, "var"}, {32, "old_value"}}, 48},
       {"hamt", Shape::Object, {}, {{16, "", Through}}, 40},
       {"hamt_bitmap_node", Shape::Object, read_context_pairs, {}, 32},
@@ -200,7 +193,7 @@ void learn_containers(Walker& walker) {
       {"itertools.cycle", Shape::Object, {}, {{16, "<iterator>"}, {24, "<saved>"}}, 40},
   };
   // clang-format on
-  for (const KnownType& known : containers) walker.types().learn(known);
+  for (const TypeRule& rule : containers) heap.types().add_rule(rule);
 }
 
 }  // namespace unpin::python

@@ -14,7 +14,8 @@ class Counts {
 
   Counts(Memory& memory, const Interpreter& python);
 
-  /// At most kImmortal. Zero for a dead object, and for one whose count is now a free list's link.
+  /// The reference count, capped at kImmortal. It is zero for a dead object, including one whose
+  /// count has been overwritten with the link of a free list.
   uint32_t owners(Address object) const {
     if (layout_.is_free_threaded) return merged_owners(object);
     constexpr uint64_t kImplausible = uint64_t{1} << 33U, kWithoutFlags = (uint64_t{1} << 48U) - 1;
@@ -25,12 +26,14 @@ class Counts {
     return is_immortal ? kImmortal : 0;
   }
 
-  /// Only for an object of a type that the collector can track.
+  /// Whether the collector tracks the object. Its type must be one that the collector can track.
   bool is_tracked(Address object) const;
-  /// Only in a free-threaded build, which has no list of them.
+  /// Whether gc.freeze() has frozen the object. Ask this only of a free-threaded build; the others
+  /// keep frozen objects on a list.
   bool is_frozen(Address object) const;
   /// A free-threaded build leaves it to the collector to free modules, classes, code and most
-  /// functions, and frames do not count their references to those. `owners` has one for that.
+  /// functions, and frames do not count their references to those. `owners` includes one reference
+  /// that stands for those.
   bool is_deferred(Address object) const;
 
  private:

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "capture/python/walker.h"
+#include "capture/python/heap_view.h"
 
 // What `atexit.register` has been given.
 namespace unpin::python {
 
-/// The address to make their root at; null when there are none.
-Address find_exit_handlers(Walker& walker, Address interpreter);
+/// The address of the structure that holds the handlers, or null when there are none.
+Address find_exit_handlers(HeapView& heap, Address interpreter);
 
-void read_exit_handlers(Walker& walker, const Object& root);
+void read_exit_handlers(HeapView& heap, const Object& root, Readout& out);
 
 }  // namespace unpin::python

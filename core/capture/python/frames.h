@@ -1,6 +1,6 @@
 #pragma once
 
-#include "capture/python/walker.h"
+#include "capture/python/heap_view.h"
 
 // Frames, which are objects before 3.11 and from then on parts of a thread or a generator.
 namespace unpin::python {
@@ -9,15 +9,15 @@ namespace unpin::python {
 enum class FrameOwner : uint8_t { Thread, Generator, FrameObject };
 
 /// Any other value is that of a frame which the interpreter keeps for itself.
-FrameOwner owner_of_frame(Walker& walker, Address frame);
+FrameOwner owner_of_frame(HeapView& heap, Address frame);
 
-/// Adds the edges of a frame to `holder`, the node that is being read.
-void read_frame_contents(Walker& walker, NodeId holder, Address frame);
+/// Reports the references of `frame` as those of `holder`, the object that is being read.
+void read_frame_contents(HeapView& heap, const Object& holder, Address frame, Readout& out);
 
 /// The rules for frame objects, generators and coroutines.
-void learn_frames(Walker& walker);
+void add_frame_rules(HeapView& heap);
 
 /// The line of source that a running frame is executing.
-uint32_t current_line(Walker& walker, Address frame);
+uint32_t current_line(HeapView& heap, Address frame);
 
 }  // namespace unpin::python

@@ -16,7 +16,7 @@ struct Interpreter {
   Address runtime{};    // _PyRuntime
   Address type_type{};  // PyType_Type
 
-  /// Finds it by its exported symbols, and holds the layout table against its memory.
+  /// Finds it by its exported symbols, and checks the layout table against its memory.
   static Result<Interpreter> find(Memory& memory, uint64_t pid);
 
   /// The PyInterpreterState of the main interpreter and of each subinterpreter.

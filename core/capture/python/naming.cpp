@@ -60,7 +60,8 @@ class Namer {
  private:
   LabelId fixed(std::string_view name) { return builder_.label(LabelKind::Fixed, name); }
 
-  /// Faster than a loop over each node's few edges.
+  /// Visits every edge that has one of `labels`. One pass over the column of labels is faster than
+  /// a loop over each node's few edges.
   template <typename Visit>
   void for_each_edge_labelled(std::initializer_list<LabelId> labels, Visit visit) {
     std::vector<uint8_t> is_wanted(raw(std::max(labels)) + size_t{2});

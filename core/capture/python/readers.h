@@ -1,16 +1,17 @@
 #pragma once
 
-#include "capture/python/walker.h"
+#include "capture/python/heap_view.h"
 
 // The rules for CPython's own types, in three families.
 namespace unpin::python {
 
-void learn_containers(Walker& walker);
-void learn_callables(Walker& walker);
-void learn_other_builtins(Walker& walker);
+void add_container_rules(HeapView& heap);
+void add_callable_rules(HeapView& heap);
+void add_other_builtin_rules(HeapView& heap);
 
-/// Gives a function, frame or generator the scope of its code. Before 3.11 a code object does not
-/// know its qualified name, and takes it from `qualified_name`.
-void set_scope(Walker& walker, NodeId node, Address code, Address qualified_name = Address::Null);
+/// Gives the function, frame or generator being read the scope of its code. Before 3.11 a code
+/// object does not know its qualified name, and takes it from `qualified_name`. Returns false if no
+/// code object is at `code`.
+bool set_scope(HeapView& heap, Readout& out, Address code, Address qualified_name = Address::Null);
 
 }  // namespace unpin::python

@@ -1,19 +1,27 @@
 #pragma once
 
-#include "capture/python/walker.h"
+#include <vector>
+
+#include "capture/python/heap_view.h"
 
 namespace unpin::python {
 
-/// Makes a node of every object that the collector tracks, oldest first. Nothing else reaches the
-/// dead ones.
-void add_tracked_objects(Walker& walker, Progress& progress);
+/// A structure of the interpreter that keeps objects alive without being one.
+struct Root {
+  Address address;
+  ClassId type;
+  uint32_t detail = kNone;
+};
 
-/// Makes the roots: each interpreter with its modules, threads, running frames and exit handlers.
-/// Returns the memory that the frames are in.
-std::vector<AddressRange> add_roots(Walker& walker);
+struct Roots {
+  /// Each thread is followed by its running frames, the outermost first.
+  std::vector<Root> roots;
+  /// The memory that the running frames are in.
+  std::vector<AddressRange> frame_chunks;
+};
 
-/// Puts the stack of each running frame in the snapshot. A frame has its scope only once it has
-/// been read, so call this after the walk.
-void record_stacks(Walker& walker);
+/// Finds each interpreter with its threads, running frames and exit handlers. It also fills in
+/// `heap.running_frames()`, so call it before any object is read.
+Roots find_roots(HeapView& heap);
 
 }  // namespace unpin::python

@@ -1,5 +1,6 @@
+#include "capture/python/tracked.h"
+
 #include "capture/malloc/mimalloc.h"
-#include "capture/python/roots.h"
 
 namespace unpin::python {
 namespace {
@@ -8,9 +9,9 @@ using platform::kWord;
 
 constexpr uint64_t kReadAhead = 512;
 
-class Lister {
+class TrackedObjectLister {
  public:
-  Lister(Walker& walker, Progress& progress)
+  TrackedObjectLister(Walker& walker, Progress& progress)
       : walker_(walker), memory_(walker.memory()), layout_(walker.layout()), progress_(progress) {}
 
   void add_lists(Address gc) {
@@ -95,7 +96,7 @@ class Lister {
 
 void add_tracked_objects(Walker& walker, Progress& progress) {
   const Layout& layout = walker.layout();
-  Lister lister(walker, progress);
+  TrackedObjectLister lister(walker, progress);
   // The main interpreter is the last.
   for (const Address state : walker.python().states(walker.memory())) {
     const Address gc = state + layout.interpreter.gc;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "snapshot/snapshot.h"
+
 namespace unpin::python {
 namespace {
 
@@ -16,34 +18,35 @@ constexpr uint64_t kLargestScan = 4096;
 
 }  // namespace
 
-/// The fields of a type while they are gathered; each word is claimed once.
+/// The fields of a type while they are gathered. A rule, a member and the scan may all name one
+/// word, and only the first to take it makes a field of it.
 struct Types::Plan {
   Type& type;
-  std::set<uint64_t> claimed{};
+  std::set<uint64_t> taken{};
 
-  bool claim(uint64_t offset) {
+  bool take(uint64_t offset) {
     return offset >= abi::kObjectHeader && offset % kWord == 0 && offset < type.basic_size &&
-           claimed.insert(offset).second;
+           taken.insert(offset).second;
   }
 };
 
-Types::Types(Memory& memory, const Interpreter& python, const Counts& counts,
-             SnapshotBuilder& builder)
+Types::Types(Memory& memory, const Interpreter& python, const Counts& counts, Interner interner)
     : memory_(memory),
       python_(python),
       counts_(counts),
-      builder_(builder),
+      interner_(interner),
       values_(memory, *python.layout) {}
 
-void Types::learn(KnownType known) {
-  const std::string name(known.name);
-  known_[name].push_back(std::move(known));
+void Types::add_rule(TypeRule rule) {
+  const std::string name(rule.name);
+  rules_[name].push_back(std::move(rule));
 }
 
 ClassId Types::add_native(std::string_view name, Shape shape, Reader read) {
   Type& type = *types_.emplace_back(std::make_unique<Type>());
   type.read = std::move(read);
-  type.id = builder_.draft().classes.add({.name = builder_.string(name), .shape = shape});
+  type.shape = shape;
+  type.id = interner_.add_class({.name = interner_.string(name), .shape = shape});
   return type.id;
 }
 
@@ -63,7 +66,7 @@ bool Types::is_type(Address address) {
   return false;
 }
 
-const Type* Types::admit(Address address) {
+const Type* Types::add_python_type(Address address) {
   if (!is_type(address)) return nullptr;
   const View bytes = memory_.view(values_.body(address), abi::kTypeSize);
   Type& type = *types_.emplace_back(std::make_unique<Type>());
@@ -71,6 +74,8 @@ const Type* Types::admit(Address address) {
   type.flags = bytes.word(abi::kTpFlags);
   type.basic_size = values_.basic_size(address);
   type.item_size = bytes.word(abi::kTpItemSize);
+  type.fixed_size = python_.layout->longer_header + type.basic_size +
+                    (type.has(abi::kGcFlag) ? python_.layout->gc_header : 0);
   type.dict_offset = static_cast<int64_t>(values_.in_body(bytes.word(abi::kTpDictOffset)));
   if (type.has(abi::kHeapTypeFlag)) {
     type.shared_keys = values_.field(address, python_.layout->heap_type.cached_keys);
@@ -78,9 +83,11 @@ const Type* Types::admit(Address address) {
   Class description = describe(address, type.flags);
   plan_reading(type, description);
   plan_named_items(type);
-  type.is_leaf = is_plain_value(description.shape) && type.fields.empty() && type.guesses.empty() &&
-                 type.dict_offset == 0 && !type.has(abi::kHeapTypeFlag | abi::kGcFlag);
-  type.id = builder_.draft().classes.add(description);
+  type.shape = description.shape;
+  type.is_leaf = is_plain_value(description.shape) && type.fields.empty() &&
+                 type.scanned_fields.empty() && type.dict_offset == 0 &&
+                 !type.has(abi::kHeapTypeFlag | abi::kGcFlag);
+  type.id = interner_.add_class(description);
   by_address_[address] = &type;
   record_ancestors(type);
   return &type;
@@ -102,38 +109,38 @@ Class Types::describe(Address address, uint64_t flags) {
   }
   description.flags.set(ClassFlag::WeakReferenceable,
                         values_.word(address, abi::kTpWeakListOffset) != 0);
-  description.name = builder_.string(name);
-  description.module = builder_.string(module);
+  description.name = interner_.string(name);
+  description.module = interner_.string(module);
   return description;
 }
 
-const KnownType* Types::known_as(Address type) {
+const TypeRule* Types::rule_for(Address type) {
   const std::string name = values_.type_name(type);
   // A class statement can take a builtin's name, but makes a mutable heap type with no dot in it.
   const uint64_t flags = values_.word(type, abi::kTpFlags);
   // Without __slots__, it adds at most a dict and a list of weak references to its base.
   const uint64_t added =
       values_.basic_size(type) - values_.basic_size(values_.field(type, abi::kTpBase));
-  const auto found = known_.find(name);
-  if (found == known_.end()) return nullptr;
+  const auto found = rules_.find(name);
+  if (found == rules_.end()) return nullptr;
   const bool from_c = (flags & abi::kHeapTypeFlag) == 0 || (flags & abi::kImmutableFlag) != 0 ||
                       name.find('.') != std::string::npos ||
                       (!found->second.back().is_complete && added > 2 * kWord &&
                        values_.word(type, python_.layout->heap_type.slots) == 0);
   if (!from_c) return nullptr;
-  for (const KnownType& known : found->second) {
-    if (known.size == 0 || known.size == values_.basic_size(type)) return &known;
+  for (const TypeRule& rule : found->second) {
+    if (rule.size == 0 || rule.size == values_.basic_size(type)) return &rule;
   }
   if (std::ranges::find(mismatched_, name) == mismatched_.end()) mismatched_.push_back(name);
   return nullptr;
 }
 
-void Types::plan_known(const KnownType& known, Plan& plan) {
-  if (!plan.type.read) plan.type.read = known.read;
-  plan.type.shows_native_references |= known.shows_native_references;
-  for (const NamedField& field : known.fields) {
-    if (plan.claim(field.offset))
-      plan.type.fields.push_back({field.offset, builder_.label(field.kind, field.name)});
+void Types::plan_by_rule(const TypeRule& rule, Plan& plan) {
+  if (!plan.type.read) plan.type.read = rule.read;
+  plan.type.shows_native_references |= rule.shows_native_references;
+  for (const NamedField& field : rule.fields) {
+    if (plan.take(field.offset))
+      plan.type.fields.push_back({field.offset, interner_.label(field.kind, field.name)});
   }
 }
 
@@ -148,10 +155,10 @@ void Types::plan_members(Address layer, Plan& plan) {
     if (name == "__dictoffset__" || name == "__weaklistoffset__") continue;
     const auto kind = member.get<int32_t>(kKind);
     const uint64_t offset = values_.in_body(member.word(kOffset));
-    if (!plan.claim(offset) || (kind != kObject && kind != kObjectOrError)) continue;
+    if (!plan.take(offset) || (kind != kObject && kind != kObjectOrError)) continue;
     const bool read_only = (member.get<uint32_t>(kFlags) & 1U) != 0;
     plan.type.fields.push_back(
-        {offset, builder_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute, name)});
+        {offset, interner_.label(read_only ? LabelKind::Fixed : LabelKind::Attribute, name)});
   }
 }
 
@@ -159,18 +166,18 @@ void Types::plan_members(Address layer, Plan& plan) {
 // by its rule, the others by their members, and what is left of them by a scan.
 void Types::plan_reading(Type& type, Class& description) {
   Plan plan{type};
-  if (!type.has(abi::kManagedDictFlag)) plan.claim(type.dict_offset);
-  plan.claim(values_.in_body(values_.word(type.address, abi::kTpWeakListOffset)));
+  if (!type.has(abi::kManagedDictFlag)) plan.take(type.dict_offset);
+  plan.take(values_.in_body(values_.word(type.address, abi::kTpWeakListOffset)));
   uint64_t scan_from = abi::kObjectHeader;
   bool identified = false;
   Address layer = type.address;
   for (int depth = 0; layer != Address::Null && depth < kDeepestHierarchy; ++depth) {
-    const KnownType* known = known_as(layer);
-    if (known != nullptr) {
-      if (!identified) description.shape = known->shape;
+    const TypeRule* rule = rule_for(layer);
+    if (rule != nullptr) {
+      if (!identified) description.shape = rule->shape;
       identified = true;
-      plan_known(*known, plan);
-      if (known->is_complete) {
+      plan_by_rule(*rule, plan);
+      if (rule->is_complete) {
         // Past a variable-sized base come its items, not more fields; a metatype is the exception.
         const bool has_items = type.item_size != 0 && !type.has(abi::kTypeFlag);
         scan_from = has_items ? type.basic_size : values_.basic_size(layer);
@@ -182,13 +189,13 @@ void Types::plan_reading(Type& type, Class& description) {
   }
   for (uint64_t offset = scan_from; offset < std::min(type.basic_size, kLargestScan);
        offset += kWord) {
-    if (!plan.claim(offset)) continue;
-    type.guesses.push_back(
-        {offset, builder_.label(LabelKind::Fixed,
-                                fmt::format("<field +{}>", python_.layout->longer_header + offset),
-                                LabelFlag::Inferred)});
+    if (!plan.take(offset)) continue;
+    type.scanned_fields.push_back(
+        {offset, interner_.label(LabelKind::Fixed,
+                                 fmt::format("<field +{}>", python_.layout->longer_header + offset),
+                                 LabelFlag::Inferred)});
   }
-  if (!type.guesses.empty()) {
+  if (!type.scanned_fields.empty()) {
     type.unknown_from = scan_from;
   } else if (type.item_size != 0 && !identified) {
     type.unknown_from = type.basic_size;
@@ -202,24 +209,21 @@ void Types::plan_named_items(Type& type) {
     const Pointers names =
         values_.tuple(values_.lookup(values_.field(mro[base], abi::kTpDict), "_fields"));
     for (uint64_t index = 0; index < names.size(); ++index) {
-      type.item_labels.push_back(builder_.label(LabelKind::Fixed, values_.string(names[index])));
+      type.item_labels.push_back(interner_.label(LabelKind::Fixed, values_.string(names[index])));
     }
   }
 }
 
 void Types::record_ancestors(const Type& type) {
-  if (admitting_ >= kDeepestHierarchy) return;
+  if (ancestor_depth_ >= kDeepestHierarchy) return;
   const Pointers mro = values_.tuple(values_.field(type.address, abi::kTpMro));
   std::vector<ClassId> ancestors;
-  ++admitting_;
+  ++ancestor_depth_;
   for (uint64_t index = 1; index < mro.size(); ++index) {
     if (const Type* ancestor = at(mro[index])) ancestors.push_back(ancestor->id);
   }
-  --admitting_;
-  Snapshot& draft = builder_.draft();
-  draft.classes[type.id].first_ancestor = static_cast<uint32_t>(draft.ancestors.size());
-  draft.classes[type.id].ancestor_count = static_cast<uint32_t>(ancestors.size());
-  draft.ancestors.insert(draft.ancestors.end(), ancestors.begin(), ancestors.end());
+  --ancestor_depth_;
+  interner_.set_ancestors(type.id, ancestors);
 }
 
 }  // namespace unpin::python

@@ -62,19 +62,19 @@ class Values {
   Address type_of(Address object) const { return field(object, abi::kType); }
   bool has_type_flag(Address object, uint64_t flag) const;
   std::string type_name(Address type) const { return memory_.c_string(field(type, abi::kTpName)); }
-  /// Of the body of an instance.
+  /// The type's tp_basicsize, as the size of an instance's body.
   uint64_t basic_size(Address type) const { return in_body(word(type, abi::kTpBasicSize)); }
   /// An offset that the target states, made to count from the body. Zero stays zero.
   uint64_t in_body(uint64_t offset) const {
     return static_cast<int64_t>(offset) > 0 ? offset - layout_.longer_header : offset;
   }
 
-  /// As UTF-8, cut with an ellipsis after `limit` characters.
+  /// The text of a str as UTF-8, cut with an ellipsis after `limit` characters.
   std::string string(Address object, uint64_t limit = 1024) const;
   uint64_t string_size(Address object) const;
   View bytes(Address object) const;
   Pointers tuple(Address object) const;
-  /// Only for an int from 0 to 2**30 - 1.
+  /// The value of an int from 0 to 2**30 - 1, and nothing for any other.
   std::optional<uint32_t> small_integer(Address object) const;
   Address globals(Address module) const;
   DictEntries entries(Address dict) const { return {memory_, layout_, field(dict, kDictKeys)}; }

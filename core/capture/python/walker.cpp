@@ -6,98 +6,96 @@
 #include <stdexcept>
 
 #include "base/text.h"
+#include "capture/python/object_reader.h"
 
 namespace unpin::python {
 namespace {
 
+using ReferenceKind = Readout::Reference::Kind;
+
 constexpr uint64_t kMostOwnersOfAGuess = 4096;
-constexpr uint64_t kValuesCapacity = 0, kValuesAreValid = 3, kValuesHeader = 8;  // PyDictValues
 constexpr uint32_t kMostIds = kNone - (1U << 28U);
 
-CommonLabels common_labels(SnapshotBuilder& builder) {
-  return {.item = builder.label(LabelKind::Item),
-          .element = builder.label(LabelKind::Element),
-          .key = builder.label(LabelKind::Key),
-          .value = builder.label(LabelKind::Value),
-          .through = builder.label(LabelKind::Through),
-          .instance_class = builder.label(LabelKind::Fixed, "__class__"),
-          .instance_dict = builder.label(LabelKind::Attribute, "__dict__"),
-          .referent =
-              builder.label({.name = builder.string("<referent>"), .strength = Strength::Weak})};
+void add_flags(Flags<NodeFlag>& flags, Flags<NodeFlag> added) {
+  flags.set(static_cast<NodeFlag>(added.bits()));
 }
 
 }  // namespace
 
 Walker::Walker(Memory& memory, const Interpreter& python, SnapshotBuilder& builder)
-    : memory_(memory),
-      python_(python),
-      builder_(builder),
-      values_(memory, *python.layout),
-      counts_(memory, python),
-      types_(memory, python, counts_, builder),
-      codes_(memory, *python.layout, builder),
-      labels_(common_labels(builder)) {}
+    : builder_(builder), heap_(memory, python, Interner(builder)) {}
 
 [[gnu::flatten]] NodeId Walker::discover(Address address) {
-  const uint32_t count = counts_.owners(address);
+  const uint32_t count = counts().owners(address);
   if (count == 0 || raw(address) % platform::kWord != 0) return NodeId::None;
-  const Type* type = types_.at(values_.type_of(address));
+  const Type* type = types().at(values().type_of(address));
   if (type == nullptr) return NodeId::None;
   const NodeId node = builder_.add_node(address, type->id, count);
   draft().flags[node].set(NodeFlag::Root, count == Counts::kImmortal);
   index_.set(address, node);
-  // Half of a heap is leaves, which are at hand now and would not be when their turn comes.
+  // Half of a heap is leaves, which are in the cache now and would not be when their turn comes.
   if (type->is_leaf) {
-    const bool is_text = type->has(abi::kStringFlag);
-    add_size(node, is_text ? values_.string_size(address) : fixed_size(*type));
+    const uint64_t size =
+        type->has(abi::kStringFlag) ? values().string_size(address) : type->fixed_size;
+    draft().size[node] = static_cast<uint32_t>(std::min<uint64_t>(size, kNone));
   }
   return node;
 }
 
-uint32_t Walker::fixed_size(const Type& type) const {
-  const uint64_t header = type.address == Address::Null ? 0 : layout().longer_header;
-  return static_cast<uint32_t>(header + type.basic_size +
-                               (type.has(abi::kGcFlag) ? layout().gc_header : 0));
+/// Like `node_at`, but stricter, for a word that need not be a reference at all.
+NodeId Walker::guess_node_at(Address address) {
+  if (raw(address) < platform::kLowestAddress) return NodeId::None;
+  if (const NodeId known = index_.find(address); known != NodeId::None) {
+    const bool is_python =
+        draft().address[known] == address && !types()[draft().class_of[known]].is_native();
+    return is_python ? known : NodeId::None;
+  }
+  // Reused memory keeps a type pointer behind whatever now stands in the place of the count, so a
+  // high count is believed only if a decoded edge leads there. One may be waiting in the batch.
+  const uint32_t count = counts().owners(address);
+  if (count > kMostOwnersOfAGuess && batch_size_ != 0) {
+    resolve_batch();
+    return guess_node_at(address);
+  }
+  if (count == 0 || count > kMostOwnersOfAGuess) return NodeId::None;
+  // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
+  const Type* type = types().at(values().type_of(address));
+  const bool has_gc_header =
+      type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
+  return has_gc_header && counts().is_tracked(address) ? NodeId::None : discover(address);
 }
 
-NodeId Walker::native_node_at(Address address, ClassId type, uint32_t owners) {
-  NodeId node = index_.find(address);
+NodeId Walker::native_node_at(const Referent& object) {
+  NodeId node = index_.find(object.address);
   if (node == NodeId::None) {
-    node = builder_.add_node(address, type, owners);
-    index_.set(address, node);
+    node = builder_.add_node(object.address, object.type, object.owners);
+    index_.set(object.address, node);
   }
   return node;
 }
 
-void Walker::alias(Address address, NodeId node) {
-  index_.claim(address);
-  aliases_.emplace_back(address, node);
+void Walker::add_root(Address address, ClassId type, uint32_t detail) {
+  const NodeId node = builder_.add_node(address, type, 0);
+  draft().flags[node].set(NodeFlag::Root);
+  draft().detail[node] = detail;
 }
 
-Address Walker::globals_of(std::string_view module) {
-  for (const Address state : python_.states(memory_)) {
-    const Address found =
-        values_.lookup(memory_.pointer(state + layout().interpreter.modules), module);
-    if (found != Address::Null) return values_.globals(found);
-  }
-  return Address::Null;
+// An object that is being destroyed has a count of zero, and that is no damage.
+void Walker::count_damage(Address target) {
+  const bool is_dying =
+      layout().is_free_threaded ? counts().owners(target) == 0 : memory().word(target) == 0;
+  if (!memory().view(target, abi::kObjectHeader) || !is_dying) ++damaged_references_;
 }
 
-EdgeId Walker::link(Address target, LabelId label) {
-  if (target == Address::Null) return EdgeId::None;
-  const NodeId node = node_at(target);
-  if (node != NodeId::None) return builder_.add_edge(node, label);
-  count_damage(target);
-  return EdgeId::None;
-}
-
-[[gnu::flatten]] void Walker::resolve() {
-  const std::span batch(unresolved_.data(), std::exchange(unresolved_count_, 0));
-  for (const Unresolved& each : batch) index_.prefetch_page(each.target);
-  for (const Unresolved& each : batch) {
+/// Gives the edges in the batch their targets. Each pass asks for the memory that the next one
+/// needs, so that the cache misses of the whole batch overlap.
+[[gnu::flatten]] void Walker::resolve_batch() {
+  const std::span batch(batch_.data(), std::exchange(batch_size_, 0));
+  for (const PendingEdge& each : batch) index_.prefetch_page(each.target);
+  for (const PendingEdge& each : batch) {
     if (index_.prefetch_id(each.target)) continue;
-    memory_.prefetch(each.target);
-    memory_.prefetch(each.target + kStringState);
+    memory().prefetch(each.target);
+    memory().prefetch(each.target + kStringState);
   }
   for (const auto& [target, edge] : batch) {
     NodeId node = index_.find(target);
@@ -111,136 +109,97 @@ EdgeId Walker::link(Address target, LabelId label) {
   }
 }
 
-// An object that is being destroyed has a count of zero, and that is no damage.
-void Walker::count_damage(Address target) {
-  const bool is_dying =
-      layout().is_free_threaded ? counts_.owners(target) == 0 : memory_.word(target) == 0;
-  if (!memory_.view(target, abi::kObjectHeader) || !is_dying) ++damaged_references_;
+/// Unless its target was seen lately, the edge has a wrong one until the batch is resolved. So
+/// nothing may follow edges before `read_all` returns.
+[[gnu::always_inline]] inline void Walker::add_batched_edge(Address target, LabelId label) {
+  const Recent& recent = recent_[raw(target) / 16 % recent_.size()];
+  const EdgeId edge = builder_.add_edge(recent.node, label);
+  batch_[batch_size_] = {target, edge};
+  batch_size_ += uint32_t{recent.address != target};
+  if (batch_size_ == batch_.size()) resolve_batch();
 }
 
-NodeId Walker::guess_node_at(Address address) {
-  if (raw(address) < platform::kLowestAddress) return NodeId::None;
-  if (const NodeId known = index_.find(address); known != NodeId::None) {
-    const bool is_python = draft().address[known] == address &&
-                           types_[draft().class_of[known]].address != Address::Null;
-    return is_python ? known : NodeId::None;
+void Walker::add_item_edges(Pointers items, LabelId label) {
+  for (uint64_t index = 0; index < items.size(); ++index) {
+    if (const Address item = items[index]; item != Address::Null) add_batched_edge(item, label);
   }
-  // Reused memory keeps a type pointer behind whatever now stands in the place of the count.
-  const uint32_t count = counts_.owners(address);
-  if (count > kMostOwnersOfAGuess && unresolved_count_ != 0) {
-    resolve();
-    return guess_node_at(address);
+}
+
+void Walker::add_entry_edges(DictEntries entries) {
+  for (uint64_t index = 0; index < entries.size(); ++index) {
+    const Address key = entries.key(index), value = entries.value(index);
+    if (value == Address::Null) continue;
+    if (key != Address::Null) add_batched_edge(key, labels().key);
+    add_batched_edge(value, labels().value);
   }
-  if (count == 0 || count > kMostOwnersOfAGuess) return NodeId::None;
-  // Every tracked object already has a node, so one that claims to be tracked is a look-alike.
-  const Type* type = types_.at(values_.type_of(address));
-  const bool has_gc_header =
-      type != nullptr && type->has(abi::kGcFlag) && !type->has(abi::kTypeFlag);
-  return has_gc_header && counts_.is_tracked(address) ? NodeId::None : discover(address);
 }
 
-void Walker::link_if_object(Address target, LabelId label) {
-  const NodeId node = guess_node_at(target);
-  if (node != NodeId::None && node != builder_.open_node()) builder_.add_edge(node, label);
+/// Applies a reference whose target is looked up at once. A native one uses up one of `natives`.
+void Walker::add_edge(NodeId node, const Readout::Reference& reference, const Referent*& natives) {
+  const auto [address, label, kind, flags] = reference;
+  NodeId target = NodeId::None;
+  if (kind == ReferenceKind::Native) {
+    target = native_node_at(*natives++);
+  } else if (kind == ReferenceKind::Python) {
+    target = node_at(address);
+    if (target == NodeId::None && label != LabelId::None) count_damage(address);
+  } else {
+    target = guess_node_at(address);
+  }
+  if (target == NodeId::None || (kind == ReferenceKind::Scanned && target == node)) return;
+  if (kind == ReferenceKind::Uncounted) ++draft().owners[target];
+  add_flags(draft().flags[target], flags);
+  if (label == LabelId::None) return;
+  const EdgeId edge = builder_.add_edge(target, label);
+  if (flags.has(NodeFlag::Folded)) builder_.fold(node, edge);
 }
 
-void Walker::link_split_values(Address keys, Address values, LabelKind kind) {
-  const auto [entry, is_new] = split_labels_.try_emplace({keys, kind});
-  std::vector<LabelId>& labels = entry->second;
-  if (is_new) {
-    const DictEntries entries(memory_, layout(), keys);
-    for (uint64_t index = 0; index < entries.size(); ++index) {
-      labels.push_back(builder_.label(kind, values_.string(entries.key(index))));
+[[gnu::always_inline]] inline void Walker::add_edges(NodeId node, const Readout& readout) {
+  const Pointers* item_runs = readout.item_runs().data();
+  const DictEntries* entry_runs = readout.entry_runs().data();
+  const Referent* natives = readout.extras().natives.data();
+  for (const Readout::Reference& reference : readout.references()) {
+    if (reference.kind == ReferenceKind::Batched) {
+      add_batched_edge(reference.target, reference.label);
+    } else if (reference.kind == ReferenceKind::Items) {
+      add_item_edges(*item_runs++, reference.label);
+    } else if (reference.kind == ReferenceKind::Entries) {
+      add_entry_edges(*entry_runs++);
+    } else {
+      add_edge(node, reference, natives);
     }
-    // Before 3.11 a class gives up the names that its instances share, and leaves them to those.
-    if (layout().instance_values == InstanceValues::None)
-      add_lead(values_.body(draft().address[builder_.open_node()]) + kDictKeys, platform::kWord);
   }
-  claim(values);
-  uint64_t count = labels.size();
-  if (layout().instance_values == InstanceValues::Inline) {
-    count = std::min<uint64_t>(count, memory_.get<uint8_t>(values + kValuesCapacity));
-    values = values + kValuesHeader;
-  }
-  const Pointers slots(memory_, values, count);
-  for (uint64_t index = 0; index < slots.size(); ++index) link_soon(slots[index], labels[index]);
-  add_size(builder_.open_node(), slots.size() * platform::kWord);
 }
 
-void Walker::add_size(NodeId node, uint64_t bytes) {
-  uint32_t& size = draft().size[node];
-  size += static_cast<uint32_t>(std::min<uint64_t>(bytes, kNone - size));
+void Walker::add_objects(const Readout& readout) {
+  const Referent* natives = readout.extras().natives.data();
+  for (const Readout::Reference& reference : readout.references())
+    add_edge(NodeId::None, reference, natives);
+  apply_merges(readout.extras());
 }
 
-void Walker::warn(std::string warning) { draft().process.warnings.push_back(std::move(warning)); }
-
-/// Links the values that an instance keeps in place of a dict. Returns the dict, if there is one.
-Address Walker::link_managed_values(const Object& object) {
-  const Address slot = object.address - layout().managed_dict;
-  Address dict = memory_.pointer(slot);
-  Address values{};
-  if (layout().instance_values == InstanceValues::BesideDict) {
-    values = memory_.pointer(slot - platform::kWord);
-  } else if (layout().instance_values == InstanceValues::TaggedDict) {
-    if (raw(dict) % 2 == 1) values = std::exchange(dict, Address::Null) + 1;
-  } else if (object.type.has(abi::kInlineValuesFlag)) {
-    // A dict can borrow them where they are, and then they are read as its own.
-    const Address own = object.body + object.type.basic_size;
-    if (memory_.get<uint8_t>(own + kValuesAreValid) != 0 && values_.field(dict, kDictValues) != own)
-      values = own;
-  }
-  if (values != Address::Null)
-    link_split_values(object.type.shared_keys, values, LabelKind::Attribute);
-  return dict;
-}
-
-void Walker::link_attributes(const Object& object) {
-  const Type& type = object.type;
-  Address dict{};
-  if (type.has(abi::kManagedDictFlag)) {
-    dict = link_managed_values(object);
-  } else if (type.dict_offset > 0) {
-    dict = object.bytes.pointer(type.dict_offset);
-  } else if (type.dict_offset < 0) {
-    const auto items =
-        static_cast<uint64_t>(std::abs(object.bytes.get<int32_t>(abi::kSize) + int64_t{0}));
-    const uint64_t size = type.basic_size + items * type.item_size;
-    const uint64_t padded = (size + platform::kWord - 1) / platform::kWord * platform::kWord;
-    dict = memory_.pointer(object.body + padded + static_cast<uint64_t>(type.dict_offset));
-  }
-  link_soon(dict, labels_.instance_dict);
-}
-
-void Walker::read(NodeId node, const Type& type) {
+[[gnu::always_inline]] inline void Walker::read(NodeId node, const Type& type) {
   const Address address = draft().address[node];
-  const Address body = type.address == Address::Null ? address : values_.body(address);
-  View bytes = memory_.view(body, type.basic_size);
-  // Short strings and static types are smaller than their class says, and may end a mapping.
-  if (!bytes) bytes = memory_.view_to_end_of_page(body);
-  const Object object{node, address, type, body, bytes};
-  draft().size[node] = fixed_size(type);
+  readout_.clear();
+  read_object(heap_, address, type, readout_);
 
-  if (type.read) type.read(*this, object);
-  link_attributes(object);
-  const bool is_static_type =
-      type.has(abi::kTypeFlag) && (bytes.word(abi::kTpFlags) & abi::kHeapTypeFlag) == 0;
-  if (!is_static_type) {
-    for (const Field& field : type.fields) link_soon(bytes.pointer(field.offset), field.label);
-    for (const Field& field : type.guesses)
-      link_if_object(bytes.pointer(field.offset), field.label);
-    if (type.has(abi::kHeapTypeFlag)) link_soon(type.address, labels_.instance_class);
-  }
-  // Only the collector frees such an object, as if it held itself.
-  if (body != address && counts_.is_deferred(address) && !draft().has(node, NodeFlag::Root))
-    link(address, "<deferred count>");
+  draft().size[node] = readout_.size();
+  add_flags(draft().flags[node], readout_.flags());
+  // In a free-threaded build only the collector frees such an object, as if it held itself.
+  if (layout().is_free_threaded && !type.is_native() && counts().is_deferred(address) &&
+      !draft().has(node, NodeFlag::Root))
+    link_fixed(heap_, readout_, address, "<deferred count>");
+  add_edges(node, readout_);
+  for (const Address block : readout_.claims()) index_.claim(block);
+  if (readout_.has_extras()) apply_extras(node, readout_.extras());
 }
 
-/// Of the objects whose turn comes soon after that of `node`.
-void Walker::prefetch(NodeId node) const {
+/// Asks for the memory of an object whose turn comes soon after that of `node`.
+[[gnu::always_inline]] inline void Walker::prefetch(NodeId node) const {
   constexpr uint32_t kAhead = 16;
   const Column<NodeId, Address>& addresses = builder_.draft().address;
   if (const NodeId later{raw(node) + kAhead}; addresses.contains(later))
-    memory_.prefetch(addresses[later]);
+    heap_.memory().prefetch(addresses[later]);
 }
 
 void Walker::read_all(Progress& progress) {
@@ -248,28 +207,30 @@ void Walker::read_all(Progress& progress) {
        node = builder_.open_node()) {
     if (raw(node) % 4096 == 0) {
       progress.at("walking the heap", static_cast<double>(raw(node)) / draft().node_count());
-      if (memory_.failure()) break;
+      if (memory().failure()) break;
       builder_.fault_ahead();
     }
     if (draft().target.size() > kMostIds)
       throw std::length_error("the heap has over 4 billion references");
-    if (const Type& type = types_[draft().class_of[node]]; !type.is_leaf) {
+    if (const Type& type = types()[draft().class_of[node]]; !type.is_leaf) {
       prefetch(node);
       read(node, type);
     }
     builder_.close_node();
-    if (raw(node) + 1 == draft().node_count()) resolve();
+    if (raw(node) + 1 == draft().node_count()) resolve_batch();
   }
-  resolve();
+  resolve_batch();
   builder_.erase_edges(std::exchange(dangling_, {}));
 }
+
+void Walker::warn(std::string warning) { draft().process.warnings.push_back(std::move(warning)); }
 
 void Walker::warn_of_unread() {
   if (damaged_references_ != 0) {
     warn(fmt::format("Left out {} to unreadable or half-made objects.",
                      counted(damaged_references_, "reference")));
   }
-  for (const std::string& name : types_.mismatched()) {
+  for (const std::string& name : types().mismatched()) {
     warn(fmt::format("The type {} has an unknown layout, so its references are inferred.",
                      printable(name)));
   }

@@ -2,8 +2,8 @@
 
 namespace unpin {
 
-void unite_caches(python::Walker& walker, std::string_view name,
-                  const std::function<bool(NodeId, const Label&)>& belongs) {
+void group_cache_edges(python::Walker& walker, std::string_view name,
+                       const std::function<bool(NodeId, const Label&)>& belongs) {
   Snapshot& draft = walker.draft();
   const StringId cache = walker.builder().string(name);
   std::vector<NodeId> behind;

@@ -7,9 +7,10 @@
 
 namespace unpin {
 
-/// Makes one class of the edges that a single call, such as jax.clear_caches(), would cut: those
-/// that `belongs` accepts, and those of the C++ objects behind them.
-void unite_caches(python::Walker& walker, std::string_view name,
-                  const std::function<bool(NodeId holder, const Label& label)>& belongs);
+/// Gives one name to all the edges that a single call, such as jax.clear_caches(), would cut, so
+/// that they are reported as one cache. They are those that `belongs` accepts, and those of the C++
+/// objects behind them.
+void group_cache_edges(python::Walker& walker, std::string_view name,
+                       const std::function<bool(NodeId holder, const Label& label)>& belongs);
 
 }  // namespace unpin

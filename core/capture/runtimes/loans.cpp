@@ -12,7 +12,7 @@ namespace unpin {
 namespace {
 
 /// Buffers by device and address.
-class Blocks {
+class BufferIndex {
  public:
   void add(const Buffer& buffer) { blocks_.try_emplace({buffer.device, buffer.data}, buffer); }
 
@@ -43,21 +43,22 @@ NodeId last_lender(const Snapshot& snapshot, NodeId lender) {
 
 }  // namespace
 
-void settle_loans(python::Walker& walker, std::vector<Loan> loans) {
+void attribute_loans(python::Walker& walker) {
+  std::vector<python::Loan> loans = walker.loans();
   Snapshot& draft = walker.draft();
-  Blocks blocks;
+  BufferIndex blocks;
   std::map<NodeId, size_t> index_of;
   for (size_t index = 0; !loans.empty() && index < draft.buffers.size(); ++index) {
     blocks.add(draft.buffers[index]);
     index_of[draft.buffers[index].node] = index;
   }
   // By address, with the larger of two that start together first, so that overlaps are neighbours.
-  std::ranges::sort(loans, {}, [](const Loan& loan) {
+  std::ranges::sort(loans, {}, [](const python::Loan& loan) {
     return std::tuple(loan.buffer.data, ~loan.buffer.bytes, loan.lender, loan.buffer.node);
   });
   std::map<NodeId, NodeId> owner_of;
   std::map<NodeId, Address> counted_to;
-  uint64_t unsettled_bytes = 0;
+  uint64_t unattributed_bytes = 0;
   for (const auto& [part, lender] : loans) {
     NodeId& owner = owner_of[part.node] = blocks.holding(part);
     if (owner != NodeId::None) continue;
@@ -68,7 +69,7 @@ void settle_loans(python::Walker& walker, std::vector<Loan> loans) {
       owner = tensor->storage;
       continue;
     }
-    if (lender == NodeId::None) unsettled_bytes += part.bytes;
+    if (lender == NodeId::None) unattributed_bytes += part.bytes;
     const auto [entry, is_new] = index_of.try_emplace(owner, draft.buffers.size());
     if (is_new) draft.buffers.push_back({owner, part.device, 0, part.data});
     const Address start = std::max(part.data, counted_to[owner]);
@@ -86,11 +87,11 @@ void settle_loans(python::Walker& walker, std::vector<Loan> loans) {
     if (draft.buffer(tensor.storage) == nullptr) tensor.storage = NodeId::None;
   }
   constexpr uint64_t kWorthAWarning = uint64_t{64} << 10U;
-  if (unsettled_bytes >= kWorthAWarning) {
+  if (unattributed_bytes >= kWorthAWarning) {
     walker.warn(
         fmt::format("Tensors borrow {} from owners that unpin cannot see. It is counted as theirs, "
                     "but may outlive them.",
-                    format_bytes(unsettled_bytes)));
+                    format_bytes(unattributed_bytes)));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "capture/runtimes/cupy/cupy_runtime.h"
 #include "capture/runtimes/jax/jax_runtime.h"
+#include "capture/runtimes/loans.h"
 #include "capture/runtimes/numpy/numpy_runtime.h"
 #include "capture/runtimes/tensorflow/tensorflow_runtime.h"
 #include "capture/runtimes/torch/torch_runtime.h"
@@ -13,7 +14,7 @@ namespace {
 
 struct Registration {
   std::string_view module;
-  std::unique_ptr<Runtime> (*make)(Workbench&);
+  std::unique_ptr<Runtime> (*make)(const RuntimeContext&);
 };
 
 constexpr auto kRuntimes = std::to_array<Registration>({
@@ -26,9 +27,9 @@ constexpr auto kRuntimes = std::to_array<Registration>({
 
 }  // namespace
 
-Runtimes::Runtimes(python::Walker& walker) : bench_(walker) {
+Runtimes::Runtimes(python::HeapView& heap, cpp::Rtti& rtti) {
   for (const auto& [module, make] : kRuntimes) {
-    if (walker.globals_of(module) != Address::Null) runtimes_.push_back(make(bench_));
+    if (heap.globals_of(module) != Address::Null) runtimes_.push_back(make({heap, rtti}));
   }
 }
 
@@ -39,9 +40,9 @@ std::vector<SoughtClass> Runtimes::sought_classes() {
   return all;
 }
 
-void Runtimes::finish() {
-  for (const auto& runtime : runtimes_) runtime->finish();
-  settle_loans(bench_.walker, std::move(bench_.loans));
+void Runtimes::finish(python::Walker& walker) {
+  for (const auto& runtime : runtimes_) runtime->finish(walker);
+  attribute_loans(walker);
 }
 
 }  // namespace unpin

@@ -10,14 +10,12 @@ namespace unpin {
 /// The runtime of each tensor library that the target has imported.
 class Runtimes {
  public:
-  explicit Runtimes(python::Walker& walker);
+  Runtimes(python::HeapView& heap, cpp::Rtti& rtti);
 
-  Workbench& bench() { return bench_; }
   std::vector<SoughtClass> sought_classes();
-  void finish();
+  void finish(python::Walker& walker);
 
  private:
-  Workbench bench_;
   std::vector<std::unique_ptr<Runtime>> runtimes_;
 };
 

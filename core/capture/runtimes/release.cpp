@@ -5,15 +5,16 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "snapshot/snapshot.h"
 
 namespace unpin {
 
-Version::Version(python::Walker& walker, std::string_view library, std::string_view module)
-    : walker_(walker), text_(library) {
+Version::Version(python::HeapView& heap, std::string_view library, std::string_view module)
+    : text_(library) {
   constexpr uint64_t kLongest = 40;
-  const python::Values& values = walker.values();
+  const python::Values& values = heap.values();
   const std::string stated =
-      printable(values.string(values.lookup(walker.globals_of(module), "__version__"), kLongest));
+      printable(values.string(values.lookup(heap.globals_of(module), "__version__"), kLongest));
   if (stated.empty()) return;
   text_ += " " + stated;
   const char* end = stated.data() + stated.size();
@@ -21,18 +22,19 @@ Version::Version(python::Walker& walker, std::string_view library, std::string_v
   if (dot != end) std::from_chars(dot + 1, end, release_.minor);
 }
 
-void Version::state(Release oldest, Release newest) const {
-  walker_.draft().process.runtimes.push_back(text_);
+void Version::record(ProcessInfo& process, Release oldest, Release newest) const {
+  process.runtimes.push_back(text_);
   if (oldest <= release_ && release_ <= newest) return;
-  walker_.warn(fmt::format(
+  process.warnings.push_back(fmt::format(
       "{} is outside the measured range, {}.{} to {}.{}; only what could be checked was read.",
       text_, oldest.major, oldest.minor, newest.major, newest.minor));
 }
 
-void Version::warn_of(uint64_t count, std::string_view things, std::string_view consequence) const {
+void Version::warn_of(ProcessInfo& process, uint64_t count, std::string_view things,
+                      std::string_view consequence) const {
   if (count == 0) return;
-  walker_.warn(fmt::format("Some {} ({}) did not match any known layout of {}; {}.", things,
-                           format_count(count), text_, consequence));
+  process.warnings.push_back(fmt::format("Some {} ({}) did not match any known layout of {}; {}.",
+                                         things, format_count(count), text_, consequence));
 }
 
 }  // namespace unpin

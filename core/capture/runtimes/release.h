@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "capture/python/walker.h"
+#include "capture/python/heap_view.h"
 
 namespace unpin {
+
+struct ProcessInfo;
 
 /// The first two numbers of a version.
 struct Release {
@@ -20,19 +22,19 @@ struct Release {
 /// The version of a library that the target has imported.
 class Version {
  public:
-  /// From `module.__version__`.
-  Version(python::Walker& walker, std::string_view library, std::string_view module);
+  /// Reads it from `module.__version__`.
+  Version(python::HeapView& heap, std::string_view library, std::string_view module);
 
   Release release() const { return release_; }
 
-  /// Adds it to the snapshot, with a warning unless it lies between the two.
-  void state(Release oldest, Release newest) const;
+  /// Lists it among the runtimes of the process, with a warning unless it lies between the two.
+  void record(ProcessInfo& process, Release oldest, Release newest) const;
 
   /// Warns that `count` things, such as tensors, were not read in full.
-  void warn_of(uint64_t count, std::string_view things, std::string_view consequence) const;
+  void warn_of(ProcessInfo& process, uint64_t count, std::string_view things,
+               std::string_view consequence) const;
 
  private:
-  python::Walker& walker_;
   std::string text_;
   Release release_;
 };

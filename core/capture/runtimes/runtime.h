@@ -5,30 +5,32 @@
 #include <vector>
 
 #include "capture/cpp/rtti.h"
-#include "capture/python/walker.h"
-#include "capture/runtimes/loans.h"
+#include "capture/python/heap_view.h"
 
 namespace unpin {
 
-/// What the runtimes share during one capture.
-struct Workbench {
-  explicit Workbench(python::Walker& walker) : walker(walker), rtti(walker.memory()) {}
+namespace python {
+class Walker;
+}
 
-  python::Walker& walker;
-  cpp::Rtti rtti;
-  std::vector<Loan> loans;
+/// What the readers of a tensor library may see of the target.
+struct RuntimeContext {
+  python::HeapView& heap;
+  cpp::Rtti& rtti;
 };
 
-/// A C++ class whose instances matter even when nothing that is decoded leads to them.
+/// A C++ class whose instances matter even when nothing that is decoded leads to them. The native
+/// search finds those by their vtables.
 struct SoughtClass {
   std::string_view base;  // mangled
-  std::function<void(Address)> add_node;
-  /// Whether `add_node` can tell a destroyed instance, as it must under an unknown allocator.
-  bool rejects_the_dead = false;
+  /// Reports an instance with `add_object`. No object is being read, so it cannot report edges.
+  std::function<void(Address, python::Readout&)> report;
+  /// Whether `report` can tell a destroyed instance, as it must under an unknown allocator.
+  bool detects_destroyed = false;
 };
 
-/// What unpin knows about one tensor library. Its constructor teaches the walker the library's
-/// types; their readers add buffers, tensors and C++ edges during the walk.
+/// What unpin knows about one tensor library. Its constructor adds rules for the library's types,
+/// whose readers report buffers, tensors and C++ references during the walk.
 class Runtime {
  public:
   Runtime() = default;
@@ -38,8 +40,9 @@ class Runtime {
 
   virtual std::vector<SoughtClass> sought_classes() { return {}; }
 
-  /// Runs when all edges are found and named: states the version and what could not be read.
-  virtual void finish() = 0;
+  /// Records the version and warns of what could not be read. It runs when all edges are found and
+  /// named, and is the only part of a runtime that sees the graph.
+  virtual void finish(python::Walker& walker) = 0;
 };
 
 }  // namespace unpin

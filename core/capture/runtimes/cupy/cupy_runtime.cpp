@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "capture/cpp/containers.h"
+#include "capture/python/walker.h"
 #include "capture/runtimes/numpy/dtype.h"
 #include "capture/runtimes/release.h"
 
@@ -11,8 +12,10 @@ namespace unpin::cupy {
 namespace {
 
 using platform::kWord;
+using python::HeapView;
 using python::Object;
-using python::Walker;
+using python::Readout;
+using python::Referent;
 
 // Cython structs. Each is checked by the size of its type.
 constexpr uint64_t kArraySize = 128, kElementCount = 32, kExtents = 40, kDtype = 104,
@@ -23,81 +26,80 @@ constexpr Release kOldest{14, 0}, kNewest{14, 3};
 
 class CupyRuntime final : public Runtime {
  public:
-  explicit CupyRuntime(Workbench& bench)
-      : bench_(bench), walker_(bench.walker), memory_(walker_.memory()), dtypes_(walker_) {
-    walker_.types().learn({"cupy._core.core._ndarray_base",
-                           Shape::Tensor,
-                           [this](Walker&, const Object& array) { read_array(array); },
-                           {{kDtype, "dtype"}},
-                           kArraySize});
-    walker_.types().learn({"cupy.cuda.memory.MemoryPointer",
-                           Shape::Object,
-                           [this](Walker&, const Object& pointer) { read_pointer(pointer); },
-                           {},
-                           kPointerSize});
+  explicit CupyRuntime(const RuntimeContext& context)
+      : heap_(context.heap), memory_(heap_.memory()), dtypes_(heap_.values()) {
+    heap_.types().add_rule(
+        {"cupy._core.core._ndarray_base",
+         Shape::Tensor,
+         [this](HeapView&, const Object& array, Readout& out) { read_array(array, out); },
+         {{kDtype, "dtype"}},
+         kArraySize});
+    heap_.types().add_rule(
+        {"cupy.cuda.memory.MemoryPointer",
+         Shape::Object,
+         [this](HeapView&, const Object& pointer, Readout& out) { read_pointer(pointer, out); },
+         {},
+         kPointerSize});
   }
 
-  void finish() override {
-    const Version version(walker_, "cupy", "cupy");
-    version.state(kOldest, kNewest);
-    version.warn_of(unreadable_, "arrays", "their shapes are not shown");
+  void finish(python::Walker& walker) override {
+    const Version version(heap_, "cupy", "cupy");
+    version.record(walker.draft().process, kOldest, kNewest);
+    version.warn_of(walker.draft().process, unreadable_, "arrays", "their shapes are not shown");
   }
 
  private:
-  void link_part(Address part, std::string_view name) {
-    walker_.link(part, walker_.builder().label(LabelKind::Fixed, name, LabelFlag::Part));
+  void link_part(Address part, std::string_view name, Readout& out) {
+    out.link(part, heap_.label(LabelKind::Fixed, name, LabelFlag::Part));
   }
 
-  void read_array(const Object& array) {
+  void read_array(const Object& array, Readout& out) {
     const Address pointer = array.bytes.pointer(kPointer);
-    link_part(pointer, "data");
-    link_part(array.bytes.pointer(kBase), "base");
+    link_part(pointer, "data", out);
+    link_part(array.bytes.pointer(kBase), "base", out);
     const numpy::Dtype* dtype = dtypes_.at(array.bytes.pointer(kDtype));
-    const auto shape = cpp::dimensions_in(memory_, array.body + kExtents);
+    auto shape = cpp::dimensions_in(memory_, array.body + kExtents);
     if (dtype == nullptr || !shape) {
       unreadable_ += uint64_t{array.bytes.word(kElementCount) != 0};
       return;
     }
-    walker_.builder().add_tensor(
-        {.node = array.node,
-         .storage = walker_.guess_node_at(walker_.values().field(pointer, kMemory)),
-         .dtype = walker_.builder().string(dtype->name),
-         .element_bytes = dtype->bytes},
-        std::span(*shape));
+    out.set_tensor({.storage = Referent::guess(heap_.values().field(pointer, kMemory)),
+                    .dtype = heap_.string(dtype->name),
+                    .element_bytes = dtype->bytes,
+                    .shape = std::move(shape)});
   }
 
   // Only what a pointer leads to is a buffer: a pool's own segments are `Memory` objects too.
-  void read_pointer(const Object& pointer) {
+  void read_pointer(const Object& pointer, Readout& out) {
     const Address memory = pointer.bytes.pointer(kMemory);
-    link_part(memory, "mem");
-    const NodeId node = walker_.known_node_at(memory);
-    const View bytes = memory_.view(walker_.values().body(memory), kDevice + kWord);
-    if (node == NodeId::None || is_plain_value(walker_.draft().shape(node)) ||
-        bytes.word(kAddress) == 0 || bytes.word(kBytes) == 0 || !counted_.insert(node).second)
+    link_part(memory, "mem", out);
+    const python::Type* type = heap_.type_of_object(memory);
+    const View bytes = memory_.view(heap_.values().body(memory), kDevice + kWord);
+    if (type == nullptr || is_plain_value(type->shape) || bytes.word(kAddress) == 0 ||
+        bytes.word(kBytes) == 0 || !counted_.insert(memory).second)
       return;
-    const Buffer buffer{
-        node, walker_.builder().string(fmt::format("cuda:{}", bytes.get<int32_t>(kDevice))),
+    const python::BufferReading buffer{
+        memory, heap_.string(fmt::format("cuda:{}", bytes.get<int32_t>(kDevice))),
         bytes.word(kBytes), bytes.pointer(kAddress)};
-    const std::string_view type = walker_.draft().strings[walker_.draft().type(node).name];
-    if (type == "UnownedMemory" || type == "DLPackMemory") {
-      bench_.loans.push_back({buffer});
+    const std::string_view name = heap_.name_of(*type);
+    if (name == "UnownedMemory" || name == "DLPackMemory") {
+      out.add_loan(buffer);
     } else {
-      walker_.draft().buffers.push_back(buffer);
+      out.add_buffer(buffer);
     }
   }
 
-  Workbench& bench_;
-  Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
   numpy::Dtypes dtypes_;
-  absl::flat_hash_set<NodeId> counted_;
+  absl::flat_hash_set<Address> counted_;
   uint64_t unreadable_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Runtime> make_runtime(Workbench& bench) {
-  return std::make_unique<CupyRuntime>(bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context) {
+  return std::make_unique<CupyRuntime>(context);
 }
 
 }  // namespace unpin::cupy

@@ -7,6 +7,6 @@
 namespace unpin::cupy {
 
 /// Arrays and the allocations that they point into.
-std::unique_ptr<Runtime> make_runtime(Workbench& bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context);
 
 }  // namespace unpin::cupy

@@ -8,27 +8,30 @@
 namespace unpin::jax {
 
 using platform::kWord;
-using python::Lead;
+using python::HeapView;
+using python::Object;
+using python::PointerKind;
+using python::Readout;
+using python::Referent;
 
-Buffers::Buffers(Workbench& bench)
-    : bench_(bench),
-      walker_(bench.walker),
-      memory_(walker_.memory()),
-      class_(walker_.types().add_native(
+Buffers::Buffers(const RuntimeContext& context)
+    : heap_(context.heap),
+      memory_(heap_.memory()),
+      rtti_(context.rtti),
+      class_(heap_.types().add_native(
           "PjRtBuffer", Shape::Storage,
-          [this](python::Walker&, const python::Object& buffer) { read(buffer); })) {}
+          [this](HeapView&, const Object& buffer, Readout& out) { read(buffer, out); })) {}
 
-NodeId Buffers::node_at(Address buffer, uint32_t owners, uint64_t bytes) {
-  if (!bench_.rtti.is_a(buffer, kBuffer)) return NodeId::None;
-  const NodeId node = walker_.native_node_at(buffer, class_, owners);
-  if (bytes != 0) stated_bytes_[node] = bytes;
-  return node;
+Referent Buffers::buffer_at(Address buffer, uint32_t owners, uint64_t bytes) {
+  if (!rtti_.is_a(buffer, kBuffer)) return {};
+  if (bytes != 0) stated_bytes_[buffer] = bytes;
+  return Referent::native(buffer, class_, owners);
 }
 
 // Its count is in a control block that nothing here leads to, so it gets the one owner that it
 // must have. A plugin's own buffer is also inside the C API's, which is counted.
-void Buffers::add_unreached(Address buffer) {
-  if (!has_unnamed_device_) node_at(buffer, 1, 0);
+void Buffers::add_unreached(Address buffer, Readout& out) {
+  if (!has_unnamed_device_) out.add_object(buffer_at(buffer, 1, 0));
 }
 
 /// An xla::Shape is its element type, then an absl::InlinedVector of its dimensions.
@@ -47,15 +50,15 @@ std::optional<uint64_t> Buffers::bytes_of_shape(Address shape) {
   return bytes;
 }
 
-void Buffers::read(const python::Object& buffer) {
+void Buffers::read(const Object& buffer, Readout& out) {
   constexpr uint64_t kFurthest = 160;
   const uint64_t size = malloc::glibc::usable_size(memory_, buffer.address).value_or(kFurthest);
-  walker_.add_lead(buffer.address, size, Lead::Trust::MayBorrow);
+  out.add_undecoded(buffer.address, size, PointerKind::MaybeBorrowed);
   std::optional<uint64_t> bytes;
   Address tracked_field{};
   for (Address field = buffer.address + kWord; field < buffer.address + size;
        field = field + kWord) {
-    const cpp::ClassInfo* type = bench_.rtti.class_of(memory_.pointer(field));
+    const cpp::ClassInfo* type = rtti_.class_of(memory_.pointer(field));
     if (type == nullptr) continue;
     const std::string& name = type->lineage.front();
     if (!bytes && type->is_control_block() && name.find("N3xla5Shape") != std::string::npos) {
@@ -64,23 +67,23 @@ void Buffers::read(const python::Object& buffer) {
       tracked_field = field + kWord;
     }
   }
-  if (const auto stated = stated_bytes_.find(buffer.node); stated != stated_bytes_.end()) {
+  if (const auto stated = stated_bytes_.find(buffer.address); stated != stated_bytes_.end()) {
     if (bytes.value_or(stated->second) != stated->second) ++unreadable_;
     if (!bytes) bytes = stated->second;
   }
   if (!bytes) ++unreadable_;
   if (bytes.value_or(0) == 0) return;
   if (tracked_field != Address::Null) {
-    add_host_buffer({buffer.node, walker_.builder().string("cpu"), *bytes}, tracked_field);
+    add_host_buffer({buffer.address, heap_.string("cpu"), *bytes}, tracked_field, out);
     return;
   }
   has_unnamed_device_ = true;
-  walker_.draft().buffers.push_back({buffer.node, walker_.builder().string("accelerator"), *bytes});
+  out.add_buffer({buffer.address, heap_.string("accelerator"), *bytes});
 }
 
 // The tracked buffer has a raw one, which has an async value. That has {data, size} if it
 // borrows its memory, and otherwise points at an object that has them.
-void Buffers::add_host_buffer(Buffer buffer, Address tracked_field) {
+void Buffers::add_host_buffer(python::BufferReading buffer, Address tracked_field, Readout& out) {
   constexpr uint64_t kMemory = 72, kSize = 80, kDeleterSize = 48;
   const Address tracked = memory_.pointer(tracked_field);
   if (tracked == Address::Null) return;  // deleted, or donated to a computation
@@ -88,16 +91,16 @@ void Buffers::add_host_buffer(Buffer buffer, Address tracked_field) {
     const Address value = memory_.pointer(memory_.pointer(tracked) + offset);
     const Address memory = memory_.pointer(value + kMemory);
     const bool is_own =
-        bench_.rtti.class_of(memory) != nullptr && memory_.word(memory + 2 * kWord) == buffer.bytes;
+        rtti_.class_of(memory) != nullptr && memory_.word(memory + 2 * kWord) == buffer.bytes;
     if (!is_own && memory_.word(value + kSize) != buffer.bytes) continue;
     buffer.data = is_own ? memory_.pointer(memory + kWord) : memory;
     if (is_own && counted_data_.insert(buffer.data).second) break;
-    if (!is_own) walker_.add_lead(value + kSize + kWord, kDeleterSize);
-    bench_.loans.push_back({buffer});
+    if (!is_own) out.add_undecoded(value + kSize + kWord, kDeleterSize);
+    out.add_loan(buffer);
     return;
   }
   // One that is still being computed has no data yet.
-  walker_.draft().buffers.push_back(buffer);
+  out.add_buffer(buffer);
 }
 
 }  // namespace unpin::jax

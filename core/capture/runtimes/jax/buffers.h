@@ -14,26 +14,26 @@ inline constexpr std::string_view kBuffer = "N3xla10PjRtBufferE";
 /// Reads PjRt buffers, each of which is one shard of an array.
 class Buffers {
  public:
-  explicit Buffers(Workbench& bench);
+  explicit Buffers(const RuntimeContext& context);
 
-  /// `bytes` is what its array says that it has; 0 if that is not known.
-  NodeId node_at(Address buffer, uint32_t owners, uint64_t bytes);
-  /// For one that only C++ has, such as a constant of an executable.
-  void add_unreached(Address buffer);
+  /// Null unless a PjRtBuffer is at `buffer`. `bytes` is the size that its array gives it, or 0.
+  python::Referent buffer_at(Address buffer, uint32_t owners, uint64_t bytes);
+  /// Reports a buffer that only C++ holds, such as a constant of an executable.
+  void add_unreached(Address buffer, python::Readout& out);
 
   uint64_t unreadable() const { return unreadable_; }
   bool has_unnamed_device() const { return has_unnamed_device_; }
 
  private:
-  void read(const python::Object& buffer);
+  void read(const python::Object& buffer, python::Readout& out);
   std::optional<uint64_t> bytes_of_shape(Address shape);
-  void add_host_buffer(Buffer buffer, Address tracked_field);
+  void add_host_buffer(python::BufferReading buffer, Address tracked_field, python::Readout& out);
 
-  Workbench& bench_;
-  python::Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
+  cpp::Rtti& rtti_;
   ClassId class_;
-  absl::flat_hash_map<NodeId, uint64_t> stated_bytes_;
+  absl::flat_hash_map<Address, uint64_t> stated_bytes_;
   absl::flat_hash_set<Address> counted_data_;
   uint64_t unreadable_ = 0;
   bool has_unnamed_device_ = false;

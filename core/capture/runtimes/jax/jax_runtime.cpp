@@ -1,7 +1,10 @@
 #include "capture/runtimes/jax/jax_runtime.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include "capture/cpp/containers.h"
 #include "capture/malloc/glibc.h"
+#include "capture/python/walker.h"
 #include "capture/runtimes/caches.h"
 #include "capture/runtimes/jax/buffers.h"
 #include "capture/runtimes/numpy/dtype.h"
@@ -11,9 +14,11 @@ namespace unpin::jax {
 namespace {
 
 using platform::kWord;
-using python::Lead;
+using python::HeapView;
 using python::Object;
-using python::Walker;
+using python::PointerKind;
+using python::Readout;
+using python::Referent;
 
 constexpr Release kOldest{0, 10}, kNewest{0, 12};
 constexpr std::string_view kIfrtArray = "N3xla4ifrt5ArrayE";
@@ -36,56 +41,61 @@ bool is_cache_entry(const Snapshot& draft, NodeId holder, const Label& label) {
 
 class JaxRuntime final : public Runtime {
  public:
-  explicit JaxRuntime(Workbench& bench)
-      : walker_(bench.walker),
-        memory_(walker_.memory()),
-        rtti_(bench.rtti),
-        dtypes_(walker_),
-        buffers_(bench) {
-    const auto learn = [&](std::string_view name, Shape shape, python::Reader read) {
-      walker_.types().learn({.name = name,
-                             .shape = shape,
-                             .read = std::move(read),
-                             .is_complete = false,
-                             .shows_native_references = true});
+  explicit JaxRuntime(const RuntimeContext& context)
+      : heap_(context.heap),
+        memory_(heap_.memory()),
+        rtti_(context.rtti),
+        dtypes_(heap_.values()),
+        buffers_(context) {
+    const auto add_rule = [&](std::string_view name, Shape shape, python::Reader read) {
+      heap_.types().add_rule({.name = name,
+                              .shape = shape,
+                              .read = std::move(read),
+                              .is_complete = false,
+                              .shows_native_references = true});
     };
     for (const std::string_view name : {"jaxlib._jax.ArrayImpl", "jaxlib.xla_extension.ArrayImpl"})
-      learn(name, Shape::Tensor, [this](Walker&, const Object& array) { read_array(array); });
-    learn("jaxlib._jax.PjitFunction", Shape::Object, {});
+      add_rule(name, Shape::Tensor,
+               [this](HeapView&, const Object& array, Readout& out) { read_array(array, out); });
+    add_rule("jaxlib._jax.PjitFunction", Shape::Object, {});
     // It orders the entries of every function's cache in one list, and would seem to own them.
-    walker_.types().learn(
-        {"jaxlib._jax.PjitFunctionCache", Shape::Object, [this](Walker&, const Object& cache) {
-           walker_.add_lead(cache.body, cache.type.basic_size, Lead::Trust::MayBorrow);
-         }});
+    heap_.types().add_rule({"jaxlib._jax.PjitFunctionCache", Shape::Object,
+                            [](HeapView&, const Object& cache, Readout& out) {
+                              out.add_undecoded(cache.body, cache.type.basic_size,
+                                                PointerKind::MaybeBorrowed);
+                            }});
   }
 
   std::vector<SoughtClass> sought_classes() override {
-    return {{kBuffer, [this](Address buffer) { buffers_.add_unreached(buffer); }}};
+    return {
+        {kBuffer, [this](Address buffer, Readout& out) { buffers_.add_unreached(buffer, out); }}};
   }
 
-  void finish() override {
-    unite_caches(walker_, "jit caches",
-                 std::bind_front(is_cache_entry, std::cref(walker_.draft())));
-    const Version version(walker_, "jax", "jax.version");
-    version.state(kOldest, kNewest);
-    version.warn_of(unreadable_ + buffers_.unreadable(), "arrays", "their bytes are not counted");
+  void finish(python::Walker& walker) override {
+    group_cache_edges(walker, "jit caches",
+                      std::bind_front(is_cache_entry, std::cref(walker.draft())));
+    const Version version(heap_, "jax", "jax.version");
+    version.record(walker.draft().process, kOldest, kNewest);
+    version.warn_of(walker.draft().process, unreadable_ + buffers_.unreadable(), "arrays",
+                    "their bytes are not counted");
     if (buffers_.has_unnamed_device()) {
-      walker_.warn(
+      walker.warn(
           "JAX's accelerators are counted as one device, and a donated array on one as alive.");
     }
   }
 
  private:
-  void read_array(const Object& array) {
-    Tensor tensor{.node = array.node};
-    std::optional<std::vector<int64_t>> shape;
+  void read_array(const Object& array, Readout& out) {
+    python::TensorReading tensor;
+    auto& shape = tensor.shape;
     Address shards{};
-    for (const python::Field& field : array.type.guesses) {
+    for (const python::Field& field : array.type.scanned_fields) {
       const Address value = array.bytes.pointer(field.offset);
-      if (walker_.guess_node_at(value) == NodeId::None) {
+      out.add_object(Referent::guess(value));
+      if (!heap_.is_object(value)) {
         if (shards == Address::Null && rtti_.is_a(value, kIfrtArray)) shards = value;
       } else if (const numpy::Dtype* dtype = shape ? nullptr : dtypes_.at(value)) {
-        tensor.dtype = walker_.builder().string(dtype->name);
+        tensor.dtype = heap_.string(dtype->name);
         tensor.element_bytes = dtype->bytes;
         shape = cpp::dimensions_in(memory_, array.body + field.offset + kWord);
       }
@@ -94,9 +104,9 @@ class JaxRuntime final : public Runtime {
     if (shards != Address::Null) {
       uint64_t bytes = shape ? tensor.element_bytes : 0;
       for (const int64_t extent : shape.value_or(std::vector<int64_t>())) bytes *= extent;
-      tensor.storage = link_shards(shards, bytes);
+      tensor.storage = link_shards(shards, bytes, out);
     }
-    walker_.builder().add_tensor(tensor, shape ? std::optional(std::span(*shape)) : std::nullopt);
+    out.set_tensor(std::move(tensor));
   }
 
   /// The (buffer, control block) pairs in an ifrt array's absl::InlinedVector.
@@ -118,52 +128,54 @@ class JaxRuntime final : public Runtime {
 
   /// Links the array straight to its buffers, which take over the owners of what lies between.
   /// Returns the first.
-  NodeId link_shards(Address shards, uint64_t bytes) {
+  Referent link_shards(Address shards, uint64_t bytes, Readout& out) {
     const std::optional<cpp::Vector> pairs = shards_in(shards);
     if (!pairs) {
       ++unreadable_;
-      return NodeId::None;
+      return {};
     }
     // The count follows one or two vtables.
     const uint64_t second = memory_.word(shards + kWord);
     constexpr uint64_t kLargestVtable = 4096;
     const bool has_two = second - memory_.word(shards) < kLargestVtable;
     const Address count = shards + (has_two ? 2 * kWord : kWord);
-    const bool is_new = !walker_.is_accounted_for(shards);
-    walker_.claim(shards);
-    if (pairs->size > 1) walker_.claim(pairs->first);
-    walker_.add_lead(shards, malloc::glibc::usable_size(memory_, shards).value_or(0),
-                     Lead::Trust::MayBorrow);
-    const LabelId label = walker_.builder().label(LabelKind::Fixed, "<shard>",
-                                                  Flags(LabelFlag::Hidden).set(LabelFlag::Part));
-    NodeId first = NodeId::None;
+    const bool is_new = merged_.insert(shards).second;
+    out.claim(shards);
+    if (pairs->size > 1) out.claim(pairs->first);
+    out.add_undecoded(shards, malloc::glibc::usable_size(memory_, shards).value_or(0),
+                      PointerKind::MaybeBorrowed);
+    const LabelId label =
+        heap_.label(LabelKind::Fixed, "<shard>", Flags(LabelFlag::Hidden).set(LabelFlag::Part));
+    Referent first;
     for (uint64_t index = 0; index < pairs->size; ++index) {
-      const NodeId node =
-          buffers_.node_at(memory_.pointer((*pairs)[index]),
-                           rtti_.shared_count(memory_.pointer((*pairs)[index] + kWord)),
-                           pairs->size == 1 ? bytes : 0);
-      if (node == NodeId::None) continue;
-      walker_.builder().add_edge(node, label);
-      if (is_new) walker_.draft().owners[node] += std::max(memory_.get<uint32_t>(count), 1U) - 1;
-      if (first != NodeId::None) continue;
-      first = node;
-      if (is_new) walker_.alias(shards, node);
+      const Referent buffer =
+          buffers_.buffer_at(memory_.pointer((*pairs)[index]),
+                             rtti_.shared_count(memory_.pointer((*pairs)[index] + kWord)),
+                             pairs->size == 1 ? bytes : 0);
+      if (!buffer) continue;
+      out.link(buffer, label);
+      if (is_new)
+        out.change_owners(buffer.address, 0, std::max(memory_.get<uint32_t>(count), 1U) - 1);
+      if (first) continue;
+      first = buffer;
+      if (is_new) out.add_alias(shards, buffer.address);
     }
     return first;
   }
 
-  Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
   cpp::Rtti& rtti_;
   numpy::Dtypes dtypes_;
   Buffers buffers_;
+  absl::flat_hash_set<Address> merged_;  // ifrt arrays whose owners their buffers have taken over
   uint64_t unreadable_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Runtime> make_runtime(Workbench& bench) {
-  return std::make_unique<JaxRuntime>(bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context) {
+  return std::make_unique<JaxRuntime>(context);
 }
 
 }  // namespace unpin::jax

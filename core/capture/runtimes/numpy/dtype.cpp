@@ -31,7 +31,7 @@ std::optional<Dtype> read_dtype(const python::Values& values, Address object) {
 
 const Dtype* Dtypes::at(Address object) {
   const auto [entry, is_new] = known_.try_emplace(object);
-  if (is_new) entry->second = read_dtype(walker_.values(), object);
+  if (is_new) entry->second = read_dtype(values_, object);
   return entry->second ? &*entry->second : nullptr;
 }
 

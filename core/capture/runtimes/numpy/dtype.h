@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "capture/python/walker.h"
+#include "capture/python/values.h"
 
 namespace unpin::numpy {
 
@@ -18,13 +18,13 @@ struct Dtype {
 /// Reads `numpy.dtype` objects, which JAX and CuPy use too.
 class Dtypes {
  public:
-  explicit Dtypes(python::Walker& walker) : walker_(walker) {}
+  explicit Dtypes(const python::Values& values) : values_(values) {}
 
   /// Null unless a dtype is at `object`.
   const Dtype* at(Address object);
 
  private:
-  python::Walker& walker_;
+  const python::Values& values_;
   std::map<Address, std::optional<Dtype>> known_;
 };
 

@@ -1,6 +1,7 @@
 #include "capture/runtimes/numpy/numpy_runtime.h"
 
 #include "capture/cpp/containers.h"
+#include "capture/python/walker.h"
 #include "capture/runtimes/numpy/dtype.h"
 #include "capture/runtimes/release.h"
 
@@ -8,8 +9,11 @@ namespace unpin::numpy {
 namespace {
 
 using platform::kWord;
+using python::HeapView;
 using python::Object;
-using python::Walker;
+using python::PointerKind;
+using python::Readout;
+using python::Referent;
 
 // PyArrayObject is part of NumPy's stable ABI.
 constexpr uint64_t kData = 16, kRank = 24, kExtents = 32, kStrides = 40, kBase = 48, kDtype = 56;
@@ -18,57 +22,56 @@ constexpr uint32_t kOwnsData = 4;
 
 class NumpyRuntime final : public Runtime {
  public:
-  explicit NumpyRuntime(Workbench& bench)
-      : bench_(bench), walker_(bench.walker), memory_(walker_.memory()), dtypes_(walker_) {
-    walker_.types().learn({"numpy.ndarray",
-                           Shape::Tensor,
-                           [this](Walker&, const Object& array) { read_array(array); },
-                           {{kDtype, "dtype"}, {kAllocator, "<allocator>"}}});
+  explicit NumpyRuntime(const RuntimeContext& context)
+      : heap_(context.heap), memory_(heap_.memory()), dtypes_(heap_.values()) {
+    heap_.types().add_rule(
+        {"numpy.ndarray",
+         Shape::Tensor,
+         [this](HeapView&, const Object& array, Readout& out) { read_array(array, out); },
+         {{kDtype, "dtype"}, {kAllocator, "<allocator>"}}});
   }
 
-  void finish() override {
+  void finish(python::Walker& walker) override {
     constexpr uint64_t kWorthAWarning = 4096;
     if (text_slots_ >= kWorthAWarning)
-      walker_.warn("The long strings in NumPy's StringDType arrays are not counted.");
-    Version(walker_, "numpy", "numpy")
-        .warn_of(unreadable_, "arrays", "their bytes are not counted");
+      walker.warn("The long strings in NumPy's StringDType arrays are not counted.");
+    Version(heap_, "numpy", "numpy")
+        .warn_of(walker.draft().process, unreadable_, "arrays", "their bytes are not counted");
   }
 
  private:
-  void read_array(const Object& array) {
+  void read_array(const Object& array, Readout& out) {
     const Address base = array.bytes.pointer(kBase);
-    const EdgeId to_base =
-        walker_.link(base, walker_.builder().label(LabelKind::Fixed, "base",
-                                                   Flags(LabelFlag::Hidden).set(LabelFlag::Part)));
+    out.link(base,
+             heap_.label(LabelKind::Fixed, "base", Flags(LabelFlag::Hidden).set(LabelFlag::Part)));
     const Address data = array.bytes.pointer(kData);
     if (data == Address::Null) return;  // it is still being made
     const Dtype* dtype = dtypes_.at(array.bytes.pointer(kDtype));
-    const auto shape = cpp::dimensions_at(memory_, array.bytes.pointer(kExtents),
-                                          array.bytes.get<uint32_t>(kRank));
+    auto shape = cpp::dimensions_at(memory_, array.bytes.pointer(kExtents),
+                                    array.bytes.get<uint32_t>(kRank));
     if (dtype == nullptr || !shape) {
       ++unreadable_;
       return;
     }
-    walker_.builder().add_tensor({.node = array.node,
-                                  .storage = array.node,
-                                  .dtype = walker_.builder().string(dtype->name),
-                                  .element_bytes = dtype->bytes},
-                                 std::span(*shape));
     const AddressRange extent = extent_of(array, *shape, dtype->bytes);
+    out.set_tensor({.storage = Referent::python(array.address),
+                    .dtype = heap_.string(dtype->name),
+                    .element_bytes = dtype->bytes,
+                    .shape = std::move(shape)});
     // Shared and file mappings, as of a memmap, are not the process's own memory.
     if (extent.size() == 0 || !memory_.is_mapped(extent.start, extent.size())) return;
-    const Buffer buffer{array.node, walker_.builder().string("cpu"), extent.size(), extent.start};
+    const python::BufferReading buffer{array.address, heap_.string("cpu"), extent.size(),
+                                       extent.start};
     if ((array.bytes.get<uint32_t>(kFlags) & kOwnsData) == 0) {
-      bench_.loans.push_back(
-          {buffer, to_base == EdgeId::None ? NodeId::None : walker_.draft().target[to_base]});
+      out.add_loan(buffer, base);
       return;
     }
-    walker_.draft().buffers.push_back(buffer);
-    if (dtype->holds_objects) read_objects(extent, *dtype);
+    out.add_buffer(buffer);
+    if (dtype->holds_objects) read_objects(extent, *dtype, out);
     // Some extensions keep their handles in a small array of integers.
     constexpr uint64_t kSmallArray = 4096;
     if (dtype->name.ends_with("int64") && extent.size() <= kSmallArray)
-      walker_.add_lead(extent.start, extent.size(), python::Lead::Trust::MayBorrow);
+      out.add_undecoded(extent.start, extent.size(), PointerKind::MaybeBorrowed);
     if (dtype->is_indirect && !dtype->holds_objects) text_slots_ += extent.size();
   }
 
@@ -85,26 +88,25 @@ class NumpyRuntime final : public Runtime {
   }
 
   // The collector does not look into arrays, so a cycle through one is never freed.
-  void read_objects(AddressRange extent, const Dtype& dtype) {
+  void read_objects(AddressRange extent, const Dtype& dtype, Readout& out) {
     const View bytes = memory_.view(extent.start, extent.size());
     if (dtype.name == "object") {
-      const LabelId item = walker_.builder().label(LabelKind::Item, "", LabelFlag::Hidden);
+      const LabelId item = heap_.label(LabelKind::Item, "", LabelFlag::Hidden);
       for (uint64_t offset = 0; offset < bytes.size(); offset += kWord)
-        walker_.link(bytes.pointer(offset), item);
+        out.link(bytes.pointer(offset), item);
       return;
     }
     // The fields of a record need not be aligned.
-    const LabelId field = walker_.builder().label(
-        LabelKind::Item, "", Flags(LabelFlag::Hidden).set(LabelFlag::Inferred));
+    const LabelId field =
+        heap_.label(LabelKind::Item, "", Flags(LabelFlag::Hidden).set(LabelFlag::Inferred));
     for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
       if (bytes.word(offset) % kWord == 0 && bytes.word(offset) >= platform::kLowestAddress &&
           memory_.architecture().fits_address_space(bytes.word(offset)))
-        walker_.link_if_object(bytes.pointer(offset), field);
+        out.link_if_object(bytes.pointer(offset), field);
     }
   }
 
-  Workbench& bench_;
-  Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
   Dtypes dtypes_;
   uint64_t unreadable_ = 0;
@@ -113,8 +115,8 @@ class NumpyRuntime final : public Runtime {
 
 }  // namespace
 
-std::unique_ptr<Runtime> make_runtime(Workbench& bench) {
-  return std::make_unique<NumpyRuntime>(bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context) {
+  return std::make_unique<NumpyRuntime>(context);
 }
 
 }  // namespace unpin::numpy

@@ -7,6 +7,6 @@
 namespace unpin::numpy {
 
 /// Arrays, their bases, and the objects in object arrays.
-std::unique_ptr<Runtime> make_runtime(Workbench& bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context);
 
 }  // namespace unpin::numpy

@@ -94,12 +94,12 @@ class GraphFolder {
 
 }  // namespace
 
-void learn_graphs(python::Walker& walker) {
+void add_graph_rules(python::Types& types) {
   for (const std::string_view name : {"PyGraph", "PyOperation", "PyTensor"}) {
-    walker.types().learn({.name = name,
-                          .shape = name == "PyGraph" ? Shape::Graph : Shape::Object,
-                          .is_complete = false,
-                          .shows_native_references = true});
+    types.add_rule({.name = name,
+                    .shape = name == "PyGraph" ? Shape::Graph : Shape::Object,
+                    .is_complete = false,
+                    .shows_native_references = true});
   }
 }
 

@@ -4,8 +4,8 @@
 
 namespace unpin::tensorflow {
 
-/// Teaches the walker the C types of graphs, operations and symbolic tensors.
-void learn_graphs(python::Walker& walker);
+/// Adds the rules for the C types of graphs, operations and symbolic tensors.
+void add_graph_rules(python::Types& types);
 
 /// Makes each graph one named node that holds what it captures, and names the entries of
 /// TensorFlow's identity containers after the containers.

@@ -1,6 +1,7 @@
 #include "capture/runtimes/tensorflow/tensorflow_runtime.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "capture/cpp/containers.h"
 #include "capture/malloc/glibc.h"
@@ -11,9 +12,11 @@ namespace unpin::tensorflow {
 namespace {
 
 using platform::kWord;
-using python::Lead;
+using python::HeapView;
 using python::Object;
-using python::Walker;
+using python::PointerKind;
+using python::Readout;
+using python::Referent;
 
 constexpr std::string_view kHandle = "N10tensorflow12TensorHandleE";
 constexpr std::string_view kBuffer = "N10tensorflow12TensorBufferE";
@@ -31,55 +34,58 @@ constexpr Flags<LabelFlag> kOwnPart = Flags(LabelFlag::Hidden).set(LabelFlag::Pa
 
 class TensorFlowRuntime final : public Runtime {
  public:
-  explicit TensorFlowRuntime(Workbench& bench)
-      : bench_(bench),
-        walker_(bench.walker),
-        memory_(walker_.memory()),
-        rtti_(bench.rtti),
-        version_(walker_, "tensorflow", "tensorflow"),
+  explicit TensorFlowRuntime(const RuntimeContext& context)
+      : heap_(context.heap),
+        memory_(heap_.memory()),
+        rtti_(context.rtti),
+        version_(heap_, "tensorflow", "tensorflow"),
         handles_(layouts(), &Layout::handle, version_.release()),
         tensors_(layouts(), &Layout::tensor, version_.release()),
         resources_(layouts(), &Layout::resource, version_.release()) {
-    python::Types& types = walker_.types();
-    types.learn({.name = "tensorflow.python.framework.ops.EagerTensor",
-                 .shape = Shape::Tensor,
-                 .read = [this](Walker&, const Object& tensor) { read_eager_tensor(tensor); },
-                 .is_complete = false});
-    learn_graphs(walker_);
-    buffer_class_ =
-        types.add_native("TensorBuffer", Shape::Storage,
-                         [this](Walker&, const Object& buffer) { read_buffer(buffer); });
-    variable_class_ =
-        types.add_native("Variable", Shape::Tensor, [this](Walker&, const Object& variable) {
-          read_tensor(variable.node, variable.address + resources_.best().tensor);
+    python::Types& types = heap_.types();
+    types.add_rule({.name = "tensorflow.python.framework.ops.EagerTensor",
+                    .shape = Shape::Tensor,
+                    .read = [this](HeapView&, const Object& tensor,
+                                   Readout& out) { read_eager_tensor(tensor, out); },
+                    .is_complete = false});
+    add_graph_rules(types);
+    buffer_class_ = types.add_native(
+        "TensorBuffer", Shape::Storage,
+        [this](HeapView&, const Object& buffer, Readout& out) { read_buffer(buffer, out); });
+    variable_class_ = types.add_native(
+        "Variable", Shape::Tensor, [this](HeapView&, const Object& variable, Readout& out) {
+          read_tensor(variable.address + resources_.best().tensor, out);
         });
   }
 
   std::vector<SoughtClass> sought_classes() override {
-    return {
-        {kHandle, [this](Address handle) { absorb_handle(handle); }},
-        {kBuffer, [this](Address buffer) { node_at(buffer, kBuffer, buffer_class_); }},
-        {kVariable, [this](Address variable) { node_at(variable, kVariable, variable_class_); }}};
+    return {{kHandle, [this](Address handle, Readout& out) { merge_handle(handle, out); }},
+            {kBuffer,
+             [this](Address buffer, Readout& out) {
+               out.add_object(object_at(buffer, kBuffer, buffer_class_));
+             }},
+            {kVariable, [this](Address variable, Readout& out) {
+               out.add_object(object_at(variable, kVariable, variable_class_));
+             }}};
   }
 
-  void finish() override {
-    fold_graphs(walker_);
-    version_.state(layouts().front().release, layouts().back().release);
-    version_.warn_of(unreadable_, "tensors", "their bytes are not counted");
+  void finish(python::Walker& walker) override {
+    fold_graphs(walker);
+    version_.record(walker.draft().process, layouts().front().release, layouts().back().release);
+    version_.warn_of(walker.draft().process, unreadable_, "tensors", "their bytes are not counted");
   }
 
  private:
-  NodeId node_at(Address object, std::string_view base, ClassId type) {
+  Referent object_at(Address object, std::string_view base, ClassId type) {
     const auto count = memory_.get<uint32_t>(object + kCount);
-    return rtti_.is_a(object, base) && count != 0 ? walker_.native_node_at(object, type, count)
-                                                  : NodeId::None;
+    return rtti_.is_a(object, base) && count != 0 ? Referent::native(object, type, count)
+                                                  : Referent();
   }
 
   Address buffer_in(Address tensor) { return memory_.pointer(tensor + tensors_.best().buffer); }
 
-  void link_part(NodeId part, std::string_view name) {
-    if (part != NodeId::None)
-      walker_.builder().add_edge(part, walker_.builder().label(LabelKind::Fixed, name, kOwnPart));
+  void link_part(const Referent& part, std::string_view name, Readout& out) {
+    if (part) out.link(part, heap_.label(LabelKind::Fixed, name, kOwnPart));
   }
 
   /// A TensorShape starts with 16 bytes: the dimensions in one of three forms, then the dtype,
@@ -104,23 +110,21 @@ class TensorFlowRuntime final : public Runtime {
     return elements == bytes.word(tensors_.best().element_count) ? shape : std::nullopt;
   }
 
-  void read_tensor(NodeId node, Address tensor) {
+  void read_tensor(Address tensor, Readout& out) {
     constexpr uint64_t kDtype = 13;
     const Dtype dtype = dtype_of(memory_.get<uint8_t>(tensor + kDtype));
     const Address buffer = buffer_in(tensor);
-    link_part(node_at(buffer, kBuffer, buffer_class_), "<buffer>");
-    const auto shape = shape_in(tensor);
-    walker_.builder().add_tensor({.node = node,
-                                  .storage = node_at(root_of(buffer), kBuffer, buffer_class_),
-                                  .dtype = walker_.builder().string(dtype.name),
-                                  .element_bytes = dtype.bytes},
-                                 shape ? std::optional(std::span(*shape)) : std::nullopt);
+    link_part(object_at(buffer, kBuffer, buffer_class_), "<buffer>", out);
+    out.set_tensor({.storage = object_at(root_of(buffer), kBuffer, buffer_class_),
+                    .dtype = heap_.string(dtype.name),
+                    .element_bytes = dtype.bytes,
+                    .shape = shape_in(tensor)});
   }
 
   /// Hands a handle's owners to its buffer, so that tensors can link straight to that. Returns
   /// the tensorflow::Tensor in it, or null if it has none, as when it is remote or not yet
   /// computed.
-  Address absorb_handle(Address handle) {
+  Address merge_handle(Address handle, Readout& out) {
     const HandleLayout* layout = handles_.confirm([&](const HandleLayout& candidate) {
       return rtti_.is_a(buffer_in(handle + candidate.tensor), kBuffer) &&
              shape_in(handle + candidate.tensor);
@@ -130,22 +134,22 @@ class TensorFlowRuntime final : public Runtime {
       unreadable_ += uint64_t{buffer_in(tensor) != Address::Null};
       return shape_in(tensor) && buffer_in(tensor) == Address::Null ? tensor : Address::Null;
     }
-    const NodeId buffer = node_at(buffer_in(tensor), kBuffer, buffer_class_);
-    if (buffer == NodeId::None || walker_.is_accounted_for(handle)) return tensor;
+    const Referent buffer = object_at(buffer_in(tensor), kBuffer, buffer_class_);
+    if (!buffer || !merged_.insert(handle).second) return tensor;
+    out.add_object(buffer);
     const uint32_t own = buffer_in(tensor + tensors_.best().size) == buffer_in(tensor) ? 2 : 1;
-    uint32_t& owners = walker_.draft().owners[buffer];
-    owners = std::max(owners, own) - own + memory_.get<uint32_t>(handle + kCount);
-    walker_.alias(handle, buffer);
+    out.change_owners(buffer.address, own, memory_.get<uint32_t>(handle + kCount));
+    out.add_alias(handle, buffer.address);
     devices_.try_emplace(root_of(buffer_in(tensor)), memory_.pointer(handle + layout->device));
     return tensor;
   }
 
-  void read_eager_tensor(const Object& eager) {
+  void read_eager_tensor(const Object& eager, Readout& out) {
     const Address handle = eager.bytes.pointer(kEagerHandle);
     if (!rtti_.is_a(handle, kHandle)) {
       unreadable_ += uint64_t{handle != Address::Null};
-    } else if (const Address tensor = absorb_handle(handle); tensor != Address::Null) {
-      read_tensor(eager.node, tensor);
+    } else if (const Address tensor = merge_handle(handle, out); tensor != Address::Null) {
+      read_tensor(tensor, out);
     }
   }
 
@@ -172,9 +176,9 @@ class TensorFlowRuntime final : public Runtime {
     return gpu == std::string::npos ? "accelerator" : "cuda:" + name.substr(gpu + 4);
   }
 
-  void read_buffer(const Object& buffer) {
+  void read_buffer(const Object& buffer, Readout& out) {
     if (const Address root = root_of(buffer.address); root != buffer.address) {
-      link_part(node_at(root, kBuffer, buffer_class_), "<buffer>");
+      link_part(object_at(root, kBuffer, buffer_class_), "<buffer>", out);
       return;
     }
     const std::string name = class_name(buffer.address);
@@ -186,37 +190,36 @@ class TensorFlowRuntime final : public Runtime {
       const uint64_t elements = memory_.word(buffer.address + kElements);
       bytes = elements * element_bytes(cpp::first_template_argument(name));
       if (name.ends_with("ResourceHandle>") && elements == 1) {
-        read_resource_handle(data);
+        read_resource_handle(data, out);
         return;
       }
     }
     if (bytes == 0 || data == Address::Null || !memory_.architecture().fits_address_space(bytes)) {
       // Variants, such as datasets and lists, and the memory of other runtimes.
-      walker_.add_lead(buffer.address,
-                       malloc::glibc::usable_size(memory_, buffer.address).value_or(0));
+      out.add_undecoded(buffer.address,
+                        malloc::glibc::usable_size(memory_, buffer.address).value_or(0));
       return;
     }
-    const Buffer record{
-        buffer.node, walker_.builder().string(device_of(buffer.address, data, bytes)), bytes, data};
+    const python::BufferReading record{
+        buffer.address, heap_.string(device_of(buffer.address, data, bytes)), bytes, data};
     constexpr uint64_t kDeleterArgument = 40, kOwnsMemory = 48;
     if (name == "TF_ManagedBuffer" && memory_.get<uint8_t>(buffer.address + kOwnsMemory) == 0) {
-      bench_.loans.push_back({record});
-      walker_.add_lead(buffer.address + kDeleterArgument, kWord);
+      out.add_loan(record);
+      out.add_undecoded(buffer.address + kDeleterArgument, kWord);
     } else {
-      walker_.draft().buffers.push_back(record);
+      out.add_buffer(record);
     }
   }
 
-  void read_resource_handle(Address handle) {
+  void read_resource_handle(Address handle, Readout& out) {
     const Address field = handle + resources_.best().resource;
-    const NodeId variable = node_at(memory_.pointer(field), kVariable, variable_class_);
-    link_part(variable, "<resource>");
-    walker_.add_lead(handle, resources_.best().size,
-                     variable == NodeId::None ? Lead::Trust::Owns : Lead::Trust::MayBorrow);
+    const Referent variable = object_at(memory_.pointer(field), kVariable, variable_class_);
+    link_part(variable, "<resource>", out);
+    out.add_undecoded(handle, resources_.best().size,
+                      variable ? PointerKind::MaybeBorrowed : PointerKind::Owning);
   }
 
-  Workbench& bench_;
-  Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
   cpp::Rtti& rtti_;
   Version version_;
@@ -227,13 +230,14 @@ class TensorFlowRuntime final : public Runtime {
   ClassId variable_class_;
   absl::flat_hash_map<Address, Address> devices_;          // by buffer
   absl::flat_hash_map<Address, std::string> class_names_;  // by vtable
+  absl::flat_hash_set<Address> merged_;  // handles whose owners their buffers have taken over
   uint64_t unreadable_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Runtime> make_runtime(Workbench& bench) {
-  return std::make_unique<TensorFlowRuntime>(bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context) {
+  return std::make_unique<TensorFlowRuntime>(context);
 }
 
 }  // namespace unpin::tensorflow

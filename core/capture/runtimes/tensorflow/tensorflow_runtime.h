@@ -7,6 +7,6 @@
 namespace unpin::tensorflow {
 
 /// Eager tensors, variables and graphs.
-std::unique_ptr<Runtime> make_runtime(Workbench& bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context);
 
 }  // namespace unpin::tensorflow

@@ -8,9 +8,11 @@ namespace {
 
 namespace abi = python::abi;
 using platform::kWord;
-using python::Lead;
+using python::HeapView;
 using python::Object;
-using python::Walker;
+using python::PointerKind;
+using python::Readout;
+using python::Referent;
 
 constexpr std::string_view kAutogradMeta = "N5torch8autograd12AutogradMetaE";
 constexpr std::string_view kViewMeta = "N5torch8autograd22DifferentiableViewMetaE";
@@ -28,26 +30,27 @@ Flags<LabelFlag> hidden_unless(bool is_visible) {
 
 }  // namespace
 
-Autograd::Autograd(Workbench& bench, const Version& version, Tensors& tensors)
-    : walker_(bench.walker),
-      memory_(walker_.memory()),
-      rtti_(bench.rtti),
+Autograd::Autograd(const RuntimeContext& context, const Version& version, Tensors& tensors)
+    : heap_(context.heap),
+      memory_(heap_.memory()),
+      rtti_(context.rtti),
       tensors_(tensors),
-      saved_(bench, version, tensors, [this](Address node) { return node_at(node); }),
+      saved_(context, version, tensors, [this](Address node) { return node_at(node); }),
       metas_(layouts(), &Layout::meta, version.release()),
       nodes_(layouts(), &Layout::node, version.release()),
       contexts_(layouts(), &Layout::context, version.release()) {
-  python::Types& types = walker_.types();
-  types.learn({"torch._C._FunctionBase", Shape::Backward,
-               [this](Walker&, const Object& o) { read_context(o); }});
-  const auto learn_wrapper = [&](std::string_view name) {
-    types.learn({name, Shape::Backward, [this](Walker&, const Object& o) { read_wrapper(o); }});
+  python::Types& types = heap_.types();
+  types.add_rule({"torch._C._FunctionBase", Shape::Backward,
+                  [this](HeapView&, const Object& o, Readout& out) { read_context(o, out); }});
+  const auto add_wrapper_rule = [&](std::string_view name) {
+    types.add_rule({name, Shape::Backward,
+                    [this](HeapView&, const Object& o, Readout& out) { read_wrapper(o, out); }});
   };
-  learn_wrapper("CppFunction");
-  const python::DictEntries classes = walker_.values().entries(backward_classes(walker_));
+  add_wrapper_rule("CppFunction");
+  const python::DictEntries classes = heap_.values().entries(backward_classes(heap_));
   for (uint64_t index = 0; index < classes.size(); ++index) {
-    if (walker_.values().has_type_flag(classes.value(index), abi::kTypeFlag))
-      learn_wrapper(walker_.values().type_name(classes.value(index)));
+    if (heap_.values().has_type_flag(classes.value(index), abi::kTypeFlag))
+      add_wrapper_rule(heap_.values().type_name(classes.value(index)));
   }
 }
 
@@ -74,64 +77,65 @@ Address Autograd::context_of(Address node) {
 }
 
 ClassId Autograd::class_for(Address node) {
-  const Address context_class = walker_.values().type_of(context_of(node));
+  const Address context_class = heap_.values().type_of(context_of(node));
   const auto [entry, is_new] =
       classes_.try_emplace(context_class != Address::Null ? context_class : memory_.pointer(node));
   if (!is_new) return entry->second;
-  const std::string name = context_class != Address::Null
-                               ? walker_.values().type_name(context_class)
-                               : rtti_.class_of(node)->name();
-  return entry->second = walker_.types().add_native(
-             cpp::without_namespaces(name), Shape::Backward,
-             [this](Walker&, const Object& o) { read_node(o.address, false); });
+  const std::string name = context_class != Address::Null ? heap_.values().type_name(context_class)
+                                                          : rtti_.class_of(node)->name();
+  return entry->second = heap_.types().add_native(cpp::without_namespaces(name), Shape::Backward,
+                                                  [this](HeapView&, const Object& o, Readout& out) {
+                                                    read_node(o.address, false, out);
+                                                  });
 }
 
-NodeId Autograd::node_at(Address node) {
-  if (!rtti_.is_a(node, kNode) || strong_count(node) == 0) return NodeId::None;
+Referent Autograd::node_at(Address node) {
+  if (!rtti_.is_a(node, kNode) || strong_count(node) == 0) return {};
   if (const NodeLayout* layout = layout_of(node)) {
     const Address wrapper = memory_.pointer(node + layout->wrapper);
     const uint64_t way_back = rtti_.is_a(node, kPyNode) ? contexts_.best().node : kWrappedNode;
     const bool is_wrapped =
-        context_of(node) == Address::Null && walker_.values().field(wrapper, way_back) == node;
-    const NodeId merged = is_wrapped ? walker_.node_at(wrapper) : NodeId::None;
-    if (merged != NodeId::None) return merged;
+        context_of(node) == Address::Null && heap_.values().field(wrapper, way_back) == node;
+    if (is_wrapped && heap_.is_object(wrapper)) return Referent::python(wrapper);
   }
-  return walker_.native_node_at(node, class_for(node), strong_count(node));
+  return Referent::native(node, class_for(node), strong_count(node));
 }
 
-void Autograd::read_wrapper(const Object& wrapper) {
+void Autograd::read_wrapper(const Object& wrapper, Readout& out) {
   const Address node = wrapper.bytes.pointer(kWrappedNode);
-  const NodeId own = node_at(node);
-  if (own != wrapper.node) {
-    link_native(walker_, own, "", LabelFlag::Hidden, LabelKind::Through);
+  const Referent own = node_at(node);
+  if (own.address != wrapper.address) {
+    link_native(heap_, out, own, "", LabelFlag::Hidden, LabelKind::Through);
     return;
   }
-  merge_with_wrapper(walker_, own, node, strong_count(node), nodes_.best().intrusive);
-  read_node(node, strong_count(node) == 1);
+  merge_with_wrapper(out, wrapper.address, node, strong_count(node), nodes_.best().intrusive);
+  read_node(node, strong_count(node) == 1, out);
 }
 
-void Autograd::read_context(const Object& context) {
+void Autograd::read_context(const Object& context, Readout& out) {
   Address base = context.type.address;
   for (int depth = 0;
-       depth < 64 && (walker_.values().word(base, abi::kTpFlags) & abi::kHeapTypeFlag) != 0;
-       ++depth)
-    base = walker_.values().field(base, abi::kTpBase);
-  const uint64_t size = walker_.values().basic_size(base);
+       depth < 64 && (heap_.values().word(base, abi::kTpFlags) & abi::kHeapTypeFlag) != 0; ++depth)
+    base = heap_.values().field(base, abi::kTpBase);
+  const uint64_t size = heap_.values().basic_size(base);
   const ContextLayout* layout =
       contexts_.confirm([&](const ContextLayout& candidate) { return candidate.size == size; });
-  if (layout == nullptr || !saved_.read_list(context.body + layout->saved, "saved_tensors")) {
+  if (layout == nullptr || !saved_.read_list(context.body + layout->saved, "saved_tensors", out)) {
     ++unreadable_;
-    walker_.add_lead(context.body, size, Lead::Trust::MayBorrow);
+    out.add_undecoded(context.body, size, PointerKind::MaybeBorrowed);
   }
   // Its few Python fields have moved between releases, and hold nothing once forward has returned.
-  const LabelId field = walker_.builder().label(LabelKind::Fixed, "<field>", LabelFlag::Inferred);
+  const LabelId field = heap_.label(LabelKind::Fixed, "<field>", LabelFlag::Inferred);
   for (uint64_t offset = abi::kObjectHeader; offset < size; offset += kWord)
-    walker_.link_if_object(context.bytes.pointer(offset), field);
+    out.link_if_object(context.bytes.pointer(offset), field);
 
   const Address node = layout == nullptr ? Address::Null : context.bytes.pointer(layout->node);
-  if (rtti_.is_a(node, kIntrusive) && node_at(node) == context.node) {
-    merge_with_wrapper(walker_, context.node, node, strong_count(node), true);
-    read_node(node, strong_count(node) == 1);
+  if (!rtti_.is_a(node, kIntrusive)) return;
+  const Referent own = node_at(node);
+  out.add_object(own);
+  if (own.address == context.address) {
+    merge_with_wrapper(out, context.address, node, strong_count(node), true);
+    read_node(node, strong_count(node) == 1, out);
   }
 }
 
@@ -140,28 +144,28 @@ bool Autograd::shows_context(Address node) {
   return rtti_.is_a(node, kPyNode) && strong_count(node) == (nodes_.best().intrusive ? 2 : 1);
 }
 
-void Autograd::read_node(Address node, bool hooks_are_visible) {
+void Autograd::read_node(Address node, bool hooks_are_visible, Readout& out) {
   const NodeLayout* layout = layout_of(node);
   const Address block = rtti_.is_a(node, kIntrusive) ? node : memory_.pointer(node + kControlBlock);
-  walker_.claim(block);
+  out.claim(block);
   if (layout == nullptr) {
     ++unreadable_;
-    walker_.add_lead(node, malloc::glibc::usable_size(memory_, node).value_or(nodes_.best().size),
-                     Lead::Trust::MayBorrow);
+    out.add_undecoded(node, malloc::glibc::usable_size(memory_, node).value_or(nodes_.best().size),
+                      PointerKind::MaybeBorrowed);
     return;
   }
   const cpp::Vector next =
       cpp::vector_at(memory_, node + layout->next, layout->edge_size).value_or(cpp::Vector());
-  walker_.claim(next.first);
+  out.claim(next.first);
   for (uint64_t index = 0; index < next.size; ++index)
-    link_native(walker_, node_at(memory_.pointer(next[index])), "next_functions");
-  read_hooks(node + layout->tensor_hooks, "_backward_hooks", hooks_are_visible);
-  read_hooks(node + layout->pre_hooks, "_pre_hooks", hooks_are_visible);
-  read_hooks(node + layout->post_hooks, "_post_hooks", hooks_are_visible);
-  read_own_fields(node, *layout);
+    link_native(heap_, out, node_at(memory_.pointer(next[index])), "next_functions");
+  read_hooks(node + layout->tensor_hooks, "_backward_hooks", hooks_are_visible, out);
+  read_hooks(node + layout->pre_hooks, "_pre_hooks", hooks_are_visible, out);
+  read_hooks(node + layout->post_hooks, "_post_hooks", hooks_are_visible, out);
+  read_own_fields(node, *layout, out);
 }
 
-void Autograd::read_own_fields(Address node, const NodeLayout& layout) {
+void Autograd::read_own_fields(Address node, const NodeLayout& layout, Readout& out) {
   // Under another allocator the end is not known, and the count of names stops the search.
   constexpr uint64_t kLargestNode = 4096, kInlineControl = 16;
   const bool is_inline =
@@ -170,77 +174,79 @@ void Autograd::read_own_fields(Address node, const NodeLayout& layout) {
   const std::optional<uint64_t> size = malloc::glibc::usable_size(memory_, block);
   const AddressRange fields{node + layout.size,
                             std::max(node + layout.size, block + size.value_or(kLargestNode))};
-  walker_.add_size(walker_.builder().open_node(), size.value_or(layout.size));
-  walker_.add_lead(node, size ? raw(fields.end) - raw(node) : layout.size, Lead::Trust::MayBorrow);
+  out.add_size(size.value_or(layout.size));
+  out.add_undecoded(node, size ? raw(fields.end) - raw(node) : layout.size,
+                    PointerKind::MaybeBorrowed);
 
   const cpp::ClassInfo& type = *rtti_.class_of(node);
   if (type.is_a(kAccumulateGrad)) {
-    link_native(walker_, tensors_.tensor_at(memory_.pointer(node + layout.variable)), "variable");
+    link_native(heap_, out, tensors_.tensor_at(memory_.pointer(node + layout.variable)),
+                "variable");
   } else if (type.is_a(kCopySlices)) {
-    link_native(walker_, node_at(memory_.pointer(node + layout.inner)), "<in-place operation>");
+    link_native(heap_, out, node_at(memory_.pointer(node + layout.inner)), "<in-place operation>");
   } else if (type.is_a(kPyNode)) {
     if (context_of(node) == Address::Null) return;
-    walker_.draft().flags[walker_.builder().open_node()].set(NodeFlag::Tracked,
-                                                             shows_context(node));
-    walker_.link(context_of(node), walker_.labels().through);
+    out.flags().set(NodeFlag::Tracked, shows_context(node));
+    out.link(context_of(node), heap_.labels().through);
   } else {
     std::string& name = names_[memory_.pointer(node)];
     if (name.empty()) name = type.name();
     if (name.starts_with("torch::autograd::generated::")) {
-      saved_.read_fields(fields, cpp::without_namespaces(name));
+      saved_.read_fields(fields, cpp::without_namespaces(name), out);
     } else if (size) {
-      walker_.add_lead(fields.start, fields.size());  // such as a C++ custom Function's context
+      out.add_undecoded(fields.start, fields.size());  // such as a C++ custom Function's context
     }
   }
 }
 
-void Autograd::read_hook(Address slot, std::string_view name, bool is_visible) {
+void Autograd::read_hook(Address slot, std::string_view name, bool is_visible, Readout& out) {
   const Address hook = memory_.pointer(slot);
   const cpp::ClassInfo* type = rtti_.class_of(hook);
   if (type == nullptr) return;
   if (type->lineage.front().find("PyFunction") == std::string::npos) {
-    walker_.add_lead(slot, kWord, Lead::Trust::MayBorrow);
+    out.add_undecoded(slot, kWord, PointerKind::MaybeBorrowed);
     return;
   }
-  walker_.claim(hook);
-  link_native(walker_, walker_.node_at(memory_.pointer(hook + kWord)), name,
-              hidden_unless(is_visible));
+  out.claim(hook);
+  if (const Address hooks = memory_.pointer(hook + kWord); heap_.is_object(hooks))
+    link_native(heap_, out, Referent::python(hooks), name, hidden_unless(is_visible));
 }
 
-void Autograd::read_hooks(Address vector, std::string_view name, bool is_visible) {
+void Autograd::read_hooks(Address vector, std::string_view name, bool is_visible, Readout& out) {
   const cpp::Vector hooks = cpp::vector_at(memory_, vector, kWord).value_or(cpp::Vector());
-  walker_.claim(hooks.first);
-  for (uint64_t index = 0; index < hooks.size; ++index) read_hook(hooks[index], name, is_visible);
+  out.claim(hooks.first);
+  for (uint64_t index = 0; index < hooks.size; ++index)
+    read_hook(hooks[index], name, is_visible, out);
 }
 
-void Autograd::read_meta(Address impl, Address meta) {
+void Autograd::read_meta(Address impl, Address meta, Readout& out) {
   if (!rtti_.is_a(meta, kAutogradMeta)) return;
-  walker_.claim(meta);
+  out.claim(meta);
   // Even an unset grad points at a TensorImpl, the undefined one, which gives the layout away.
   const MetaLayout* layout = metas_.confirm([&](const MetaLayout& candidate) {
     return rtti_.is_a(memory_.pointer(meta + candidate.grad), kTensorImpl) &&
            cpp::vector_at(memory_, meta + candidate.hooks, kWord);
   });
-  walker_.add_lead(meta, malloc::glibc::usable_size(memory_, meta).value_or(metas_.best().base),
-                   Lead::Trust::MayBorrow);
+  out.add_undecoded(meta, malloc::glibc::usable_size(memory_, meta).value_or(metas_.best().base),
+                    PointerKind::MaybeBorrowed);
   if (layout == nullptr) {
     ++unreadable_;
     return;
   }
   constexpr Flags<LabelFlag> kOwnPart = Flags(LabelFlag::Hidden).set(LabelFlag::Part);
-  link_native(walker_, tensors_.tensor_at(memory_.pointer(meta + layout->grad)), "grad", kOwnPart,
-              LabelKind::Attribute);
+  link_native(heap_, out, tensors_.tensor_at(memory_.pointer(meta + layout->grad)), "grad",
+              kOwnPart, LabelKind::Attribute);
   const Address grad_fn = memory_.pointer(meta + layout->grad_fn);
-  const NodeId backward = node_at(grad_fn);
-  link_native(walker_, backward, "grad_fn",
+  const Referent backward = node_at(grad_fn);
+  link_native(heap_, out, backward, "grad_fn",
               hidden_unless(tensors_.strong_count(impl) == 1 && shows_context(grad_fn)));
-  read_hooks(meta + layout->hooks, "_backward_hooks", true);
-  read_hook(meta + layout->post_hook, "_post_accumulate_grad_hooks", false);
+  read_hooks(meta + layout->hooks, "_backward_hooks", true, out);
+  read_hook(meta + layout->post_hook, "_post_accumulate_grad_hooks", false, out);
 
   // The base is in a std::optional, whose flag follows a tensor, a pointer and a std::function.
   constexpr uint64_t kHasBase = 48;
   if (rtti_.is_a(meta, kViewMeta) && memory_.get<uint8_t>(meta + layout->base + kHasBase) == 1)
-    link_native(walker_, tensors_.tensor_at(memory_.pointer(meta + layout->base)), "_base",
+    link_native(heap_, out, tensors_.tensor_at(memory_.pointer(meta + layout->base)), "_base",
                 kOwnPart);
 }
 

@@ -11,11 +11,11 @@ namespace unpin::torch {
 /// Reads the backward graph: its nodes, their hooks, and the `ctx` of custom Functions.
 class Autograd {
  public:
-  Autograd(Workbench& bench, const Version& version, Tensors& tensors);
+  Autograd(const RuntimeContext& context, const Version& version, Tensors& tensors);
 
-  /// None unless a live Node is at `node`.
-  NodeId node_at(Address node);
-  void read_meta(Address impl, Address meta);
+  /// Null unless a live Node is at `node`. It names the Python wrapper, if there is one.
+  python::Referent node_at(Address node);
+  void read_meta(Address impl, Address meta, python::Readout& out);
 
   uint64_t unreadable() const { return unreadable_ + saved_.unreadable(); }
 
@@ -24,15 +24,15 @@ class Autograd {
   uint32_t strong_count(Address node);
   Address context_of(Address node);
   ClassId class_for(Address node);
-  void read_wrapper(const python::Object& wrapper);
-  void read_context(const python::Object& context);
-  void read_node(Address node, bool hooks_are_visible);
-  void read_own_fields(Address node, const NodeLayout& layout);
-  void read_hook(Address slot, std::string_view name, bool is_visible);
-  void read_hooks(Address vector, std::string_view name, bool is_visible);
+  void read_wrapper(const python::Object& wrapper, python::Readout& out);
+  void read_context(const python::Object& context, python::Readout& out);
+  void read_node(Address node, bool hooks_are_visible, python::Readout& out);
+  void read_own_fields(Address node, const NodeLayout& layout, python::Readout& out);
+  void read_hook(Address slot, std::string_view name, bool is_visible, python::Readout& out);
+  void read_hooks(Address vector, std::string_view name, bool is_visible, python::Readout& out);
   bool shows_context(Address node);
 
-  python::Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
   cpp::Rtti& rtti_;
   Tensors& tensors_;

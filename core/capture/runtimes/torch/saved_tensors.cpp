@@ -6,26 +6,29 @@ namespace unpin::torch {
 namespace {
 
 using platform::kWord;
+using python::HeapView;
+using python::PointerKind;
+using python::Readout;
+using python::Referent;
 
 constexpr std::string_view kHooks = "N5torch8autograd18SavedVariableHooksE";
 constexpr std::string_view kPythonHooks = "N5torch8autograd20PySavedVariableHooksE";
 
 }  // namespace
 
-Address backward_classes(python::Walker& walker) {
-  return walker.values().globals(
-      walker.values().lookup(walker.globals_of("torch._C"), "_functions"));
+Address backward_classes(HeapView& heap) {
+  return heap.values().globals(heap.values().lookup(heap.globals_of("torch._C"), "_functions"));
 }
 
-SavedTensors::SavedTensors(Workbench& bench, const Version& version, Tensors& tensors,
+SavedTensors::SavedTensors(const RuntimeContext& context, const Version& version, Tensors& tensors,
                            NodeAt backward_node_at)
-    : walker_(bench.walker),
-      memory_(walker_.memory()),
-      rtti_(bench.rtti),
+    : heap_(context.heap),
+      memory_(heap_.memory()),
+      rtti_(context.rtti),
       tensors_(tensors),
       backward_node_at_(std::move(backward_node_at)),
       layouts_(layouts(), &Layout::saved, version.release()),
-      classes_(backward_classes(walker_)) {}
+      classes_(backward_classes(heap_)) {}
 
 // The same generator writes a node's fields and its properties, in the same order.
 const std::vector<std::string>& SavedTensors::names_of(std::string_view class_name) {
@@ -34,7 +37,7 @@ const std::vector<std::string>& SavedTensors::names_of(std::string_view class_na
   const auto [entry, is_new] = names_.try_emplace(std::string(class_name));
   if (!is_new) return entry->second;
   const Address properties =
-      walker_.values().field(walker_.values().lookup(classes_, class_name), python::abi::kTpGetSet);
+      heap_.values().field(heap_.values().lookup(classes_, class_name), python::abi::kTpGetSet);
   for (uint64_t index = 0; index < kMostProperties; ++index) {
     const std::string name = memory_.c_string(memory_.pointer(properties + index * kPropertySize));
     if (name.empty()) break;
@@ -67,16 +70,16 @@ bool SavedTensors::is_list(Address vector) {
   return items && items->size != 0 && is_saved((*items)[0]) && is_saved((*items)[items->size - 1]);
 }
 
-bool SavedTensors::read_list(Address vector, std::string_view name) {
+bool SavedTensors::read_list(Address vector, std::string_view name, Readout& out) {
   const auto items = cpp::vector_at(memory_, vector, layouts_.best().size);
   if (!items || (items->size != 0 && !is_list(vector))) return false;
-  walker_.claim(items->first);
-  for (uint64_t index = 0; index < items->size; ++index) read((*items)[index], name);
-  walker_.add_lead(items->first, items->size * items->stride, python::Lead::Trust::MayBorrow);
+  out.claim(items->first);
+  for (uint64_t index = 0; index < items->size; ++index) read((*items)[index], name, out);
+  out.add_undecoded(items->first, items->size * items->stride, PointerKind::MaybeBorrowed);
   return true;
 }
 
-void SavedTensors::read_fields(AddressRange fields, std::string_view class_name) {
+void SavedTensors::read_fields(AddressRange fields, std::string_view class_name, Readout& out) {
   const std::vector<std::string>& names = names_of(class_name);
   std::vector<std::pair<Address, bool>> found;  // and whether each is a list
   for (Address field = fields.start; field < fields.end && found.size() < names.size();) {
@@ -96,37 +99,35 @@ void SavedTensors::read_fields(AddressRange fields, std::string_view class_name)
     // An empty list leaves no trace, and then the places say nothing.
     const std::string name = found.size() == names.size() ? names[index] : "<saved>";
     if (found[index].second) {
-      read_list(found[index].first, name);
+      read_list(found[index].first, name, out);
     } else {
-      read(found[index].first, name);
+      read(found[index].first, name, out);
     }
   }
 }
 
-void SavedTensors::read(Address saved, std::string_view name) {
+void SavedTensors::read(Address saved, std::string_view name, Readout& out) {
   const SavedLayout& layout = layouts_.best();
-  link_native(walker_, tensors_.tensor_at(memory_.pointer(saved)), name);
-  read_hooks(memory_.pointer(saved + layout.hooks), name);
+  link_native(heap_, out, tensors_.tensor_at(memory_.pointer(saved)), name);
+  read_hooks(memory_.pointer(saved + layout.hooks), name, out);
   // A tensor that a hook has packed leaves its place in the graph behind.
   for (const uint64_t offset : {layout.grad_fn, layout.accumulator})
-    link_native(walker_, backward_node_at_(memory_.pointer(saved + offset)), "next_functions");
+    link_native(heap_, out, backward_node_at_(memory_.pointer(saved + offset)), "next_functions");
 }
 
 // It has the pack hook, the unpack hook and what was packed: plain pointers or, in newer releases,
 // optionals that name the interpreter too.
-void SavedTensors::read_hooks(Address hooks, std::string_view name) {
+void SavedTensors::read_hooks(Address hooks, std::string_view name, Readout& out) {
   if (!rtti_.is_a(hooks, kPythonHooks)) return;
-  const auto is_object = [&](Address field) {
-    return walker_.guess_node_at(memory_.pointer(field)) != NodeId::None;
-  };
+  const auto is_object = [&](Address field) { return heap_.is_object(memory_.pointer(field)); };
   for (const uint64_t stride : {kWord, 3 * kWord}) {
     if (!is_object(hooks + kWord) || !is_object(hooks + kWord + stride)) continue;
     Address field = hooks + kWord;
     for (const std::string_view role : {std::string_view("<pack hook>"), {"<unpack hook>"}, name}) {
-      link_native(walker_, walker_.guess_node_at(memory_.pointer(field)), role);
+      link_native(heap_, out, Referent::guess(memory_.pointer(field)), role);
       field = field + stride;
     }
-    walker_.claim(hooks);
+    out.claim(hooks);
     return;
   }
   ++unreadable_;

@@ -14,15 +14,16 @@ namespace unpin::torch {
 /// class.
 class SavedTensors {
  public:
-  using NodeAt = std::function<NodeId(Address)>;
+  using NodeAt = std::function<python::Referent(Address)>;
 
-  SavedTensors(Workbench& bench, const Version& version, Tensors& tensors, NodeAt backward_node_at);
+  SavedTensors(const RuntimeContext& context, const Version& version, Tensors& tensors,
+               NodeAt backward_node_at);
 
   /// `fields` is what the node has beyond a Node's own; it may reach past the node's end.
-  void read_fields(AddressRange fields, std::string_view class_name);
+  void read_fields(AddressRange fields, std::string_view class_name, python::Readout& out);
 
   /// False unless a `std::vector<SavedVariable>` is at `vector`.
-  bool read_list(Address vector, std::string_view name);
+  bool read_list(Address vector, std::string_view name, python::Readout& out);
 
   uint64_t unreadable() const { return unreadable_; }
 
@@ -30,10 +31,10 @@ class SavedTensors {
   const std::vector<std::string>& names_of(std::string_view class_name);
   bool is_saved(Address address);
   bool is_list(Address vector);
-  void read(Address saved, std::string_view name);
-  void read_hooks(Address hooks, std::string_view name);
+  void read(Address saved, std::string_view name, python::Readout& out);
+  void read_hooks(Address hooks, std::string_view name, python::Readout& out);
 
-  python::Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
   cpp::Rtti& rtti_;
   Tensors& tensors_;
@@ -45,6 +46,6 @@ class SavedTensors {
 };
 
 /// The dict of `torch._C._functions`, which has a class for each built-in backward node.
-Address backward_classes(python::Walker& walker);
+Address backward_classes(python::HeapView& heap);
 
 }  // namespace unpin::torch

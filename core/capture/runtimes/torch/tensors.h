@@ -8,26 +8,27 @@
 
 namespace unpin::torch {
 
-/// Adds an edge that is made in C++, and that the collector does not see unless `flags` says so.
-void link_native(python::Walker& walker, NodeId target, std::string_view name,
-                 Flags<LabelFlag> flags = LabelFlag::Hidden, LabelKind kind = LabelKind::Fixed);
+/// Reports a reference that is made in C++. The collector does not see it unless `flags` says so.
+void link_native(python::HeapView& heap, python::Readout& out, const python::Referent& target,
+                 std::string_view name, Flags<LabelFlag> flags = LabelFlag::Hidden,
+                 LabelKind kind = LabelKind::Fixed);
 
 /// Makes a C++ object and its wrapper one node, with the owners of both less their hold on each
 /// other. `strong` is the C++ object's count.
-void merge_with_wrapper(python::Walker& walker, NodeId wrapper, Address object, uint32_t strong,
+void merge_with_wrapper(python::Readout& out, Address wrapper, Address object, uint32_t strong,
                         bool mutual);
 
 /// Reads tensors and storages.
 class Tensors {
  public:
-  /// Adds the edges in a tensor's AutogradMeta.
-  using MetaReader = std::function<void(Address impl, Address meta)>;
+  /// Reports the references in a tensor's AutogradMeta.
+  using MetaReader = std::function<void(Address impl, Address meta, python::Readout& out)>;
 
-  Tensors(Workbench& bench, const Version& version, MetaReader read_meta);
+  Tensors(const RuntimeContext& context, const Version& version, MetaReader read_meta);
 
-  /// None unless a live TensorImpl is at `impl`.
-  NodeId tensor_at(Address impl);
-  NodeId storage_at(Address impl);
+  /// Null unless a live TensorImpl is at `impl`. It names the Python wrapper, if there is one.
+  python::Referent tensor_at(Address impl);
+  python::Referent storage_at(Address impl);
   uint32_t strong_count(Address impl) { return memory_.get<uint32_t>(impl + kStrongCount); }
 
   uint64_t unreadable() const { return unreadable_; }
@@ -37,17 +38,17 @@ class Tensors {
  private:
   Address unwrap(Address wrapper, std::string_view impl_class);
   Address wrapper_in(Address slot);
-  NodeId node_of(Address impl, uint64_t wrapper_slot, std::string_view impl_class, ClassId bare);
-  void read_tensor_wrapper(const python::Object& wrapper);
-  void read_storage_wrapper(const python::Object& wrapper);
-  void read_tensor(NodeId node, Address impl);
-  bool read_components(Address impl);
+  python::Referent referent_of(Address impl, uint64_t wrapper_slot, std::string_view impl_class,
+                               ClassId bare);
+  void read_tensor_wrapper(const python::Object& wrapper, python::Readout& out);
+  void read_storage_wrapper(const python::Object& wrapper, python::Readout& out);
+  void read_tensor(Address impl, python::Readout& out);
+  bool read_components(Address impl, python::Readout& out);
   std::optional<std::vector<int64_t>> read_shape(Address impl);
-  void read_storage(NodeId node, Address impl);
-  NodeId lender_in(Address context);
+  void read_storage(Address owner, Address impl, python::Readout& out);
+  python::Referent lender_in(Address context, python::Readout& out);
 
-  Workbench& bench_;
-  python::Walker& walker_;
+  python::HeapView& heap_;
   Memory& memory_;
   cpp::Rtti& rtti_;
   MetaReader read_meta_;

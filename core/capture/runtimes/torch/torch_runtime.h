@@ -7,6 +7,6 @@
 namespace unpin::torch {
 
 /// Tensors, storages and the autograd graph.
-std::unique_ptr<Runtime> make_runtime(Workbench& bench);
+std::unique_ptr<Runtime> make_runtime(const RuntimeContext& context);
 
 }  // namespace unpin::torch
