@@ -5,6 +5,7 @@ project(unpin VERSION 0.1.0 LANGUAGES CXX)
 option(UNPIN_TESTS "Build the tests" OFF)
 option(UNPIN_FUZZERS "Build the fuzzers with the tests; needs Clang" OFF)
 option(UNPIN_UNITY "Compile each folder as one unit" ON)
+option(UNPIN_QUICK "Build only the command and the plugin, as fast as can be from nothing" OFF)
 option(UNPIN_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -21,7 +22,7 @@ find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Relative paths let every clone share one cache, and the rest lets it hold precompiled headers.
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 CCACHE_PCH_EXTSUM=1
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>
                       "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
@@ -37,6 +38,11 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
+if(UNPIN_QUICK)
+  include(cmake/QuickBuild.cmake)
+  add_subdirectory(plugin/lldb)
+  return()
+endif()
 include(cmake/Layers.cmake)
 add_subdirectory(core)
 add_subdirectory(plugin/lldb)

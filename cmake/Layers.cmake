@@ -13,6 +13,13 @@ target_precompile_headers(unpin_common PRIVATE
   <algorithm> <array> <atomic> <chrono> <deque> <filesystem> <functional> <future> <map> <memory>
   <numeric> <optional> <queue> <set> <span> <string> <thread> <vector>)
 
+# A precompiled header differs in every clone, so ccache hashes what it is made from instead.
+get_target_property(precompiled unpin_common PRECOMPILE_HEADERS)
+foreach(suffix gch pch)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CMakeFiles/unpin_common.dir/cmake_pch.hxx.${suffix}.sum
+       CONTENT "@precompiled@ @fmt_VERSION@ @absl_VERSION@ @tl-expected_VERSION@")
+endforeach()
+
 # layer(FOLDER [FLAT] [USES FOLDER...] [LINKS LIBRARY...]) makes the library unpin_<FOLDER>, with `_`
 # for `/`. A layer has its subfolders too, unless it is FLAT.
 function(layer folder)

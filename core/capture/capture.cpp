@@ -205,6 +205,13 @@ Result<> check_readable(Target& target) {
   });
 }
 
+bool may_run_python(Target& target) {
+  Result<std::vector<Mapping>> mappings = target.mappings();
+  if (!mappings) return true;
+  Memory memory(target, std::move(*mappings));
+  return python::Interpreter::may_be_loaded(memory) || memory.failure();
+}
+
 Result<Snapshot> capture(Target& target, Progress& progress) {
   TimedPause pause;
   std::vector<AddressRange> needed;

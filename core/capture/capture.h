@@ -12,4 +12,7 @@ Result<Snapshot> capture(Target& target, Progress& progress);
 /// Refuses what `capture` would refuse at once, without stopping the target.
 Result<> check_readable(Target& target);
 
+/// False only if the target can be read, and has not loaded Python.
+bool may_run_python(Target& target);
+
 }  // namespace unpin

@@ -15,8 +15,8 @@ namespace unpin {
 namespace {
 
 constexpr uint32_t kNeighbours = 2;
-constexpr off_t kLargestFile = off_t{8} << 20U;
-constexpr size_t kLongestLine = 200;
+constexpr off_t kLargestSource = off_t{8} << 20U;
+constexpr size_t kLongestSourceLine = 200;
 
 }  // namespace
 
@@ -29,7 +29,7 @@ Result<std::vector<SourceLine>> source_around(const Location& site, uint64_t cap
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
     return fail("This file was not found where the report was written.", "");
-  if (status.st_size > kLargestFile) return fail("This file is too large to show.", "");
+  if (status.st_size > kLargestSource) return fail("This file is too large to show.", "");
   if (std::cmp_greater(status.st_mtime, captured_at))
     return fail("This file has changed since the snapshot was taken.", "");
 
@@ -39,8 +39,8 @@ Result<std::vector<SourceLine>> source_around(const Location& site, uint64_t cap
   for (const auto line : absl::StrSplit(absl::StripSuffix(source, "\n"), '\n')) {
     if (++number > site.line + kNeighbours) break;
     if (number + kNeighbours < site.line) continue;
-    lines.push_back(
-        {number, shorten(printable(absl::StrReplaceAll(line, {{"\t", "    "}})), kLongestLine)});
+    lines.push_back({number, shorten(printable(absl::StrReplaceAll(line, {{"\t", "    "}})),
+                                     kLongestSourceLine)});
   }
   if (source.empty() || number < site.line) return fail("That line could not be read.", "");
   return lines;

@@ -9,8 +9,8 @@
 
 #include "analysis/retention/describe.h"
 #include "analysis/retention/ownership.h"
-#include "snapshot/file/snapshot_file.h"
 #include "snapshot/builder.h"
+#include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
 namespace {
@@ -110,6 +110,14 @@ class Trimmer {
     return scopes_[old] = builder_.draft().scopes.add(copy);
   }
 
+  StackId stack(StackId old) {
+    if (old == StackId::None) return old;
+    StackFrame copy = from_.stacks[old];
+    copy.caller = stack(copy.caller);
+    if (copy.scope != ScopeId::None) copy.scope = scope(copy.scope);
+    return builder_.stack(copy);
+  }
+
   uint32_t detail_of(NodeId old) {
     const uint32_t detail = from_.detail[old];
     if (detail == kNone) return kNone;
@@ -125,6 +133,8 @@ class Trimmer {
     to.size[id] = from_.size[old];
     to.flags[id] = from_.flags[old];
     to.detail[id] = detail_of(old);
+    if (const StackId frames = from_.stack_of(old); frames != StackId::None)
+      builder_.add_running_frame(id, stack(frames));
     if (const Buffer* buffer = from_.buffer(old))
       to.buffers.push_back({id, string(buffer->device), buffer->bytes, buffer->data});
     if (const Tensor* tensor = from_.tensor(old)) {

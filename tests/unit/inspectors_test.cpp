@@ -33,14 +33,16 @@ TEST(Inspectors, AFindingKeepsTheSignsThatChoseItsBackPointer) {
   Heap heap;
   const NodeId tree = heap.object("Tree");
   const NodeId leaves = heap.set(tree, "leaves", heap.list());
-  for (int leaf = 0; leaf < 2; ++leaf) heap.set(heap.append(leaves, heap.object("Leaf")), "tree", tree);
+  for (int leaf = 0; leaf < 2; ++leaf)
+    heap.set(heap.append(leaves, heap.object("Leaf")), "tree", tree);
   heap.set(tree, "data", heap.tensor(4 * kMiB));
   const Diagnosis found(heap);
 
   const FixEdge& edge = *found.first().first_edge();
   EXPECT_EQ(edge.edges.label, "Leaf.tree");
-  EXPECT_THAT(sentences_for(edge), ::testing::ElementsAre("Several holders point at the same object.",
-                                   "Its target is older than its holder."));
+  EXPECT_THAT(sentences_for(edge),
+              ::testing::ElementsAre("Several holders point at the same object.",
+                                     "Its target is older than its holder."));
   EXPECT_EQ(edge.edit.kind, EditKind::WeakenReference);
   EXPECT_EQ(edge.edit.variable, "tree");
 }
@@ -52,10 +54,11 @@ TEST(Inspectors, TheHeaviestEvidenceOnAPathComesFirst) {
   const Diagnosis found(heap);
 
   const FixEdge& edge = *found.first().first_edge();
-  EXPECT_THAT(sentences_for(edge),
-              ::testing::ElementsAre("The views that are held cover at most a quarter of the buffer.",
-                          "3 of its entries lead to the buffers.",
-                          "The program adds to it after its holder is built."));
+  EXPECT_THAT(
+      sentences_for(edge),
+      ::testing::ElementsAre("The views that are held cover at most a quarter of the buffer.",
+                             "3 of its entries lead to the buffers.",
+                             "The program adds to it after its holder is built."));
   EXPECT_EQ(edge.edit.kind, EditKind::CopyView);
   EXPECT_EQ(edge.edit.container, "__main__.KEPT");
 }
@@ -74,8 +77,11 @@ TEST(Verdicts, FollowKindShapeAndGrowth) {
   Heap heap;
   const NodeId node = heap.object("Batch");
   const Snapshot snapshot = heap.finish();
-  const auto verdict = [&](Kind kind, bool looks_like_a_leak, std::optional<Trend> trend, StepsSeen steps = {}) {
-    Finding finding{.kind = kind, .looks_like_a_leak = looks_like_a_leak, .targets = {node},
+  const auto verdict = [&](Kind kind, bool looks_like_a_leak, std::optional<Trend> trend,
+                           StepsSeen steps = {}) {
+    Finding finding{.kind = kind,
+                    .looks_like_a_leak = looks_like_a_leak,
+                    .targets = {node},
                     .fixes = {{.edges = {{.reason = &reasons::kEntries}}}}};
     if (trend) finding.growth = {.trend = *trend};
     return verdict_on(snapshot, finding, steps);

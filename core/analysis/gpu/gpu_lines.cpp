@@ -47,7 +47,7 @@ std::string library_name(const DriverBytes& allocations) {
 }
 
 /// Bytes under names, to be shown largest first.
-class Tally {
+class NamedBytes {
  public:
   void add(const std::string& name, uint64_t bytes) {
     parts_[name] += bytes;
@@ -154,7 +154,8 @@ class Breakdown {
     lines_.push_back({std::move(id), std::move(label), depth, bytes, std::move(source)});
   }
 
-  void add_parts(std::string_view parent, uint32_t depth, const Tally& tally, const char* source) {
+  void add_parts(std::string_view parent, uint32_t depth, const NamedBytes& tally,
+                 const char* source) {
     for (const auto& [name, bytes] : tally.ranked())
       add(fmt::format("{}/{}", parent, name), name, depth, bytes, source);
   }
@@ -209,8 +210,8 @@ class Breakdown {
   void add_torch_pool() {
     uint64_t leaked = 0;
     uint64_t in_use = 0;
-    Tally without_tensor;
-    Tally cached;
+    NamedBytes without_tensor;
+    NamedBytes cached;
     for (size_t index = 0; index < gpu_.blocks.size(); ++index) {
       const PoolBlock& block = gpu_.blocks[index];
       const PoolSegment& segment = gpu_.segments[block.segment];
@@ -250,8 +251,8 @@ class Breakdown {
   uint64_t torch_bytes_ = 0;
   uint64_t other_pool_bytes_ = 0;
   std::vector<std::string_view> owners_;  // of the other pool
-  Tally libraries_;
-  std::map<std::string, Tally> apart_;  // by kind
+  NamedBytes libraries_;
+  std::map<std::string, NamedBytes> apart_;  // by kind
   std::vector<GpuLine> lines_;
 };
 

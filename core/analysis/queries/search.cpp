@@ -14,7 +14,7 @@
 namespace unpin {
 namespace {
 
-using By = Hit::By;
+using MatchedBy = Hit::By;
 
 /// The classes and strings that are looked for.
 struct Wanted {
@@ -65,7 +65,7 @@ StringId name_of(const Snapshot& snapshot, EdgeId edge) {
                                                            : StringId{snapshot.detail[key]};
 }
 
-using Matches = absl::flat_hash_map<std::pair<By, uint32_t>, std::vector<NodeId>>;
+using Matches = absl::flat_hash_map<std::pair<MatchedBy, uint32_t>, std::vector<NodeId>>;
 
 Matches match(const Snapshot& snapshot, const Wanted& wanted, Progress& progress) {
   constexpr uint32_t kBetweenReports = 1U << 16U;
@@ -74,12 +74,12 @@ Matches match(const Snapshot& snapshot, const Wanted& wanted, Progress& progress
     if (raw(node) % kBetweenReports == 0)
       progress.at("searching", static_cast<double>(raw(node)) / snapshot.node_count());
     if (wanted.classes[raw(snapshot.class_of[node])] && !snapshot.has(node, NodeFlag::Folded))
-      matches[{By::Type, raw(snapshot.class_of[node])}].push_back(node);
+      matches[{MatchedBy::Type, raw(snapshot.class_of[node])}].push_back(node);
     if (const StringId name = defined_name(snapshot, node); wanted.strings[raw(name)])
-      matches[{By::Definition, raw(name)}].push_back(node);
+      matches[{MatchedBy::Definition, raw(name)}].push_back(node);
     for (const EdgeId edge : snapshot.edges(node)) {
       if (const StringId name = name_of(snapshot, edge); wanted.strings[raw(name)])
-        matches[{By::Name, raw(name)}].push_back(snapshot.shown(snapshot.target[edge]));
+        matches[{MatchedBy::Name, raw(name)}].push_back(snapshot.shown(snapshot.target[edge]));
     }
   }
   return matches;
@@ -108,7 +108,8 @@ Hit summarise(const Snapshot& snapshot, Hit hit, const std::vector<NodeId>& node
 std::vector<Hit> by_address(const Snapshot& snapshot, Address address) {
   std::vector<Hit> hits;
   const auto add = [&](NodeId node) {
-    hits.push_back(summarise(snapshot, {By::Address, raw(node), format_address(address)}, {node}));
+    hits.push_back(
+        summarise(snapshot, {MatchedBy::Address, raw(node), format_address(address)}, {node}));
   };
   for (const NodeId node : snapshot.nodes()) {
     if (snapshot.address[node] == address) add(node);
@@ -137,8 +138,8 @@ SearchResult search(const Snapshot& snapshot, std::string_view query, size_t lim
   for (auto& [key, nodes] : match(snapshot, wanted, progress)) {
     progress.at("searching", 1);
     const auto [by, id] = key;
-    std::string text = by == By::Type ? full_name(snapshot, ClassId{id})
-                                      : std::string(snapshot.strings[StringId{id}]);
+    std::string text = by == MatchedBy::Type ? full_name(snapshot, ClassId{id})
+                                             : std::string(snapshot.strings[StringId{id}]);
     result.hits.push_back(
         summarise(snapshot, {by, id, std::move(text)}, distinct(std::move(nodes))));
   }
@@ -154,9 +155,9 @@ SearchResult search(const Snapshot& snapshot, std::string_view query, size_t lim
 }
 
 std::vector<NodeId> nodes_of(const Snapshot& snapshot, const Hit& hit, Progress& progress) {
-  if (hit.by == By::Address) return {NodeId{hit.id}};
+  if (hit.by == MatchedBy::Address) return {NodeId{hit.id}};
   Wanted wanted(snapshot);
-  (hit.by == By::Type ? wanted.classes : wanted.strings)[hit.id] = true;
+  (hit.by == MatchedBy::Type ? wanted.classes : wanted.strings)[hit.id] = true;
   return distinct(std::move(match(snapshot, wanted, progress)[{hit.by, hit.id}]));
 }
 

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "capture/cpp/containers.h"
-#include "capture/malloc/glibc.h"
 #include "capture/gpu/tables.h"
+#include "capture/malloc/glibc.h"
 
 namespace unpin::gpu {
 namespace {

@@ -79,7 +79,7 @@ NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address po
     const Shape shape = walker_.draft().shape(seed.owner);
     return {seed.owner, entry->second && (shape == Shape::Object || shape == Shape::Graph)};
   }
-  std::string name = seed.source == Source::Stack ? "native stack" : "native memory";
+  std::string name(seed.source == Source::Stack ? "native stack" : kNativeMemory);
   if (seed.source == Source::Library) name = name_of_variable(seed.name, pointer);
   const auto [entry, is_new] = roots_.try_emplace({name, seed.name});
   if (is_new) entry->second = add_node(name, pointer, 0);

@@ -40,7 +40,7 @@ void Counts::add_counts_of_threads(Address interpreter, Address thread) {
   }
 }
 
-uint32_t Counts::merged_owners(Address object) const {
+[[gnu::noinline]] uint32_t Counts::merged_owners(Address object) const {
   const View header = memory_.view(object, kHeader);
   const auto local = header.get<uint32_t>(kLocalCount);
   const auto shared = header.get<int64_t>(kSharedCount);

@@ -172,6 +172,13 @@ Result<Interpreter> Interpreter::find(Memory& memory, uint64_t pid) {
       "Give the id of the interpreter itself, not of a shell or launcher: `pgrep -af python`.");
 }
 
+bool Interpreter::may_be_loaded(Memory& memory) {
+  return std::ranges::any_of(candidate_files(memory), [&](const Mapping& file) {
+    const std::optional<LoadedImage> image = LoadedImage::at(memory, file.range.start);
+    return image && (!image->is_supported() || image->find_symbol("PyType_Type") != Address::Null);
+  });
+}
+
 std::vector<Address> Interpreter::states(Memory& memory) const {
   std::vector<Address> found;
   for (Address state = memory.pointer(runtime + layout->first_interpreter);

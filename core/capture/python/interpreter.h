@@ -19,6 +19,9 @@ struct Interpreter {
   /// Finds it by its exported symbols, and checks the layout table against its memory.
   static Result<Interpreter> find(Memory& memory, uint64_t pid);
 
+  /// Whether some file that the process has loaded is CPython, or is for another processor.
+  static bool may_be_loaded(Memory& memory);
+
   /// The PyInterpreterState of the main interpreter and of each subinterpreter.
   std::vector<Address> states(Memory& memory) const;
 

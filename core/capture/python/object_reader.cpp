@@ -71,7 +71,7 @@ void read_split_values(HeapView& heap, const Object& holder, Address keys, Addre
   out.add_size(slots.size() * kWord);
 }
 
-[[gnu::flatten]] void read_object(HeapView& heap, Address address, const Type& type, Readout& out) {
+void read_object(HeapView& heap, Address address, const Type& type, Readout& out) {
   const Address body = type.is_native() ? address : heap.values().body(address);
   View bytes = heap.memory().view(body, type.basic_size);
   // Short strings and static types are smaller than their class says, and may end a mapping.

@@ -66,7 +66,7 @@ bool Types::is_type(Address address) {
   return false;
 }
 
-const Type* Types::add_python_type(Address address) {
+[[gnu::noinline]] const Type* Types::add_python_type(Address address) {
   if (!is_type(address)) return nullptr;
   const View bytes = memory_.view(values_.body(address), abi::kTypeSize);
   Type& type = *types_.emplace_back(std::make_unique<Type>());

@@ -206,7 +206,7 @@ std::vector<std::string> Memory::paths_to_file_at(Address address) const {
   return mapping == nullptr ? std::vector<std::string>() : target_.paths_to(*mapping);
 }
 
-View Memory::load(Address address, uint64_t size) {
+[[gnu::noinline]] View Memory::load(Address address, uint64_t size) {
   if (size == 0 || !is_mapped(address, size)) return {};
   for (Address page = architecture_.page_of(address); page < address + size;
        page = page + page_size()) {

@@ -20,11 +20,6 @@ struct Tree {
   std::vector<std::string> warnings;
 };
 
-Result<> check_python(pid_t pid, Host& host) {
-  return host.open_process(pid).and_then(
-      [](const std::unique_ptr<Target>& target) { return check_readable(*target); });
-}
-
 /// From here, a rank that has ended looks like one on another machine.
 void warn_of_absent_ranks(Tree& tree) {
   uint64_t present = 0;
@@ -51,9 +46,8 @@ Result<Tree> find_pythons(const Request& request, Host& host) {
                 "Give --pid PID, on the machine where it runs.");
   }
   const auto is_python = [&](pid_t pid) {
-    const Result<> readable = check_python(pid, host);
-    return readable || (!has_exited(pid) &&
-                        readable.error().cause.find("not a Python process") == std::string::npos);
+    const Result<std::unique_ptr<Target>> target = host.open_process(pid);
+    return target && may_run_python(**target) && !has_exited(pid);
   };
   Tree tree{name_tree(static_cast<pid_t>((*root)->pid()), is_python)};
   if (tree.processes.empty()) {

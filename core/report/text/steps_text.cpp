@@ -9,10 +9,10 @@
 namespace unpin {
 namespace {
 
-using Row = std::vector<std::string>;
+using StepRow = std::vector<std::string>;
 
 constexpr size_t kRowsAtEachEnd = 8, kChangesInRow = 2, kLongestChange = 60;
-constexpr size_t kMostMinorInFull = 2, kMostLines = 10;
+constexpr size_t kMostMinorInFull = 2, kMostOneLiners = 10;
 
 int64_t added(uint64_t now, uint64_t before) { return static_cast<int64_t>(now - before); }
 
@@ -37,15 +37,15 @@ std::vector<std::string> devices_in(std::span<const Step> steps) {
   return names;
 }
 
-std::vector<Row> rows_of(std::span<const Step> steps) {
+std::vector<StepRow> rows_of(std::span<const Step> steps) {
   const std::vector<std::string> devices = devices_in(steps);
-  std::vector<Row> rows{{"STEP"}};
+  std::vector<StepRow> rows{{"STEP"}};
   for (const std::string& device : devices) rows[0].insert(rows[0].end(), {device, ""});
   rows[0].insert(rows[0].end(), {"OBJECTS", "CHANGES"});
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step& step = steps[index];
     if (index > kRowsAtEachEnd && index + kRowsAtEachEnd < steps.size()) continue;
-    Row& row = rows.emplace_back(Row{format_count(step.number)});
+    StepRow& row = rows.emplace_back(StepRow{format_count(step.number)});
     if (index == kRowsAtEachEnd && index + kRowsAtEachEnd + 1 < steps.size()) {
       row = {"…"};
       row.resize(rows[0].size());
@@ -63,13 +63,13 @@ std::vector<Row> rows_of(std::span<const Step> steps) {
   return rows;
 }
 
-void write_table(Page& page, const std::vector<Row>& rows) {
+void write_table(Page& page, const std::vector<StepRow>& rows) {
   std::vector<size_t> widths(rows[0].size() - 1);
-  for (const Row& row : rows) {
+  for (const StepRow& row : rows) {
     for (size_t column = 0; column < widths.size(); ++column)
       widths[column] = std::max(widths[column], count_characters(row[column]));
   }
-  for (const Row& row : rows) {
+  for (const StepRow& row : rows) {
     std::string text;
     for (size_t column = 0; column < widths.size(); ++column) {
       if (widths[column] != 0)
@@ -117,14 +117,14 @@ void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& rep
                (finding.verdict == Verdict::Leak && minor_in_full++ < kMostMinorInFull)) {
       page.finding(number, finding);
       follows_a_line = false;
-    } else if (lines++ < kMostLines) {
+    } else if (lines++ < kMostOneLiners) {
       if (!std::exchange(follows_a_line, true)) page.line();
       page.line(fmt::format("{}  {}", page.verdict(number, finding),
                             in_one_line(page, snapshot, finding)));
     }
   }
-  if (lines > kMostLines)
-    page.line(fmt::format("and {} more. --all lists them.", format_count(lines - kMostLines)));
+  if (lines > kMostOneLiners)
+    page.line(fmt::format("and {} more. --all lists them.", format_count(lines - kMostOneLiners)));
 }
 
 void write_proofs(Page& page, const std::vector<Proof>& proofs) {

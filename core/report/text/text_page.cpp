@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kAdviceWidth = 90;
 constexpr size_t kNodeColumn = 50;
 
-std::string labels_of(const Fix& fix) {
+std::string joined_labels(const Fix& fix) {
   std::vector<std::string_view> labels;
   labels.reserve(fix.edges.size());
   for (const FixEdge& edge : fix.edges) labels.emplace_back(edge.edges.label);
@@ -161,7 +161,7 @@ void Page::list_as_problem(const std::string& number, const Finding& finding,
     problems_ += fmt::format("{}:{}: {}: {}{} of {}: {}. {}\n", site.file, site.line,
                              finding.fails_check() ? "error" : "warning", number,
                              finding.verdict == Verdict::Leak ? "leak" : "suspected leak", amount,
-                             labels_of(first), first.advice);
+                             joined_labels(first), first.advice);
   }
 }
 
@@ -223,7 +223,7 @@ void Page::fix(size_t number, const Fix& fix) {
   const std::string frees =
       fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
   line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)),
-                   labels_of(fix)));
+                   joined_labels(fix)));
   paragraph(fix.advice);
   for (const Location& site : fix.sites())
     line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));

@@ -72,7 +72,7 @@ class JaxRuntime final : public Runtime {
   }
 
   void finish(python::Walker& walker) override {
-    group_cache_edges(walker, "jit caches",
+    group_cache_edges(walker, kJaxCaches,
                       std::bind_front(is_cache_entry, std::cref(walker.draft())));
     const Version version(heap_, "jax", "jax.version");
     version.record(walker.draft().process, kOldest, kNewest);

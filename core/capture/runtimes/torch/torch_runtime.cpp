@@ -18,14 +18,12 @@ using python::Walker;
 void group_compile_caches(Walker& walker) {
   if (walker.heap().globals_of("torch._dynamo") == Address::Null) return;
   const Snapshot& draft = walker.draft();
-  group_cache_edges(
-      walker, "torch.compile caches (co_extra, __compiled_fn)",
-      [&](NodeId holder, const Label& label) {
-        if (label.kind == LabelKind::Native) return draft.shape(holder) == Shape::Code;
-        const std::string_view name = draft.strings[label.name];
-        return label.kind == LabelKind::Global &&
-               (name.starts_with("__compiled_fn_") || name.starts_with("__resume_at_"));
-      });
+  group_cache_edges(walker, kTorchCompileCaches, [&](NodeId holder, const Label& label) {
+    if (label.kind == LabelKind::Native) return draft.shape(holder) == Shape::Code;
+    const std::string_view name = draft.strings[label.name];
+    return label.kind == LabelKind::Global &&
+           (name.starts_with("__compiled_fn_") || name.starts_with("__resume_at_"));
+  });
 }
 
 /// Users write `model.head.weight`, and a model's or an optimizer's own tensors are no leak.
