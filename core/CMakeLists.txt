@@ -48,6 +48,5 @@ endif()
 
 add_executable(unpin commands/cli/main.cpp)
 target_link_libraries(unpin PRIVATE unpin_commands)
-target_precompile_headers(unpin REUSE_FROM unpin_common)
 set_target_properties(unpin PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 check_layers(unpin)
