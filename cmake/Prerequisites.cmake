@@ -14,5 +14,5 @@ endfunction()
 find_program(ANY_CXX_COMPILER NAMES c++ g++ clang++)
 if(NOT ANY_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND NOT IS_ABSOLUTE "${CMAKE_CXX_COMPILER}")
   stop_for_packages(g++ pkg-config libabsl-dev libcli11-dev libexpected-dev libfmt-dev
-                    libtomlplusplus-dev libxxhash-dev libzstd-dev nlohmann-json3-dev liblldb-19-dev)
+                    libtomlplusplus-dev libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev liblldb-19-dev)
 endif()

@@ -20,7 +20,7 @@ target_include_directories(unpin_commands SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 target_compile_definitions(unpin_commands PRIVATE UNPIN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(unpin_commands PUBLIC
   fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set absl::strings absl::time CLI11::CLI11
-  nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
+  nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::xxhash PkgConfig::utf8proc Threads::Threads ${CMAKE_DL_LIBS})
 embed_text(unpin_commands resources/known_leaks.toml known_leaks.inc)
 embed_text(unpin_commands resources/report/style.css report_style.inc)
 embed_python_package(unpin_commands)

@@ -39,7 +39,8 @@ class File {
 std::string read_or_empty(const std::string& path);
 
 /// Replaces `path` in one step, so that a failure leaves what was there. A device or a pipe is
-/// written in place. `mode` is subject to the umask.
+/// written in place. A new file gets `mode` less the umask, and an old one keeps as much of its own
+/// as `mode` allows.
 Result<> write_atomically(const std::string& path, std::string_view contents, mode_t mode = 0666);
 
 /// Expands a leading `~`, which LLDB's prompt and `--flag=~/x` leave as typed.

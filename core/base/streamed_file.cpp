@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <random>
 
+#include <sys/stat.h>
 #include "base/file.h"
 #include "base/text.h"
 
@@ -38,6 +39,7 @@ class Draft {
     is_named_ = !file_.is_open() || ::access(link().c_str(), F_OK) != 0;
     if (is_named_)
       file_ = File(::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    if (file_.is_open()) inherit_access(mode);
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -56,6 +58,16 @@ class Draft {
   }
 
  private:
+  /// Replacing a private file must not make it readable to others.
+  void inherit_access(mode_t most) const {
+    struct stat old{};
+    if (::stat(destination_.c_str(), &old) != 0) return;
+    const int file = file_.descriptor();
+    const bool has_its_group = ::fchown(file, old.st_uid, old.st_gid) == 0 ||
+                               ::fchown(file, static_cast<uid_t>(-1), old.st_gid) == 0;
+    ::fchmod(file, old.st_mode & most & (has_its_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
+  }
+
   std::string link() const { return fmt::format("/proc/self/fd/{}", file_.descriptor()); }
 
   File file_;

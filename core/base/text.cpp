@@ -4,10 +4,13 @@
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
+#include <utf8proc.h>
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
+#include <memory>
 #include <system_error>
 
 namespace unpin {
@@ -42,6 +45,19 @@ bool needs_escape(char32_t c) {
          (c >= 0x2066 && c <= 0x2069) || (c >= 0xD800 && c <= 0xDFFF) || c == 0xFFFE || c == 0xFFFF;
 }
 
+// Format characters, such as U+200F, and the others that Unicode lets a font draw as nothing.
+bool is_invisible(char32_t c) {
+  const utf8proc_property_t* property = utf8proc_get_property(static_cast<utf8proc_int32_t>(c));
+  return !needs_escape(c) &&
+         (property->category == UTF8PROC_CATEGORY_CF || property->ignorable != 0);
+}
+
+std::string escape_of(char32_t c) {
+  if (c < 0x100) return fmt::format("\\x{:02x}", uint32_t{c});
+  return c < 0x10000 ? fmt::format("\\u{:04x}", uint32_t{c})
+                     : fmt::format("\\U{:08x}", uint32_t{c});
+}
+
 size_t offset_of_character(std::string_view text, size_t index) {
   for (size_t offset = 0; offset < text.size(); ++offset) {
     if (!is_continuation(text[offset]) && index-- == 0) return offset;
@@ -58,16 +74,59 @@ std::string printable(std::string_view text) {
     const auto [code_point, length] = decode_first(text);
     if (length == 0) {
       result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
-    } else if (!needs_escape(code_point)) {
-      result += text.substr(0, length);
-    } else if (code_point < 0x100) {
-      result += fmt::format("\\x{:02x}", uint32_t{code_point});
+    } else if (needs_escape(code_point) || is_invisible(code_point)) {
+      result += escape_of(code_point);
     } else {
-      result += fmt::format("\\u{:04x}", uint32_t{code_point});
+      result += text.substr(0, length);
     }
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
+}
+
+std::optional<Escape> leading_escape(std::string_view text) {
+  const size_t kind = text.size() > 1 && text[0] == '\\' ? std::string_view("xuU").find(text[1])
+                                                         : std::string_view::npos;
+  if (kind == std::string_view::npos) return std::nullopt;
+  const size_t digits = size_t{2} << kind;
+  const std::optional<uint64_t> code = parse_number(fmt::format("0x{}", text.substr(2, digits)));
+  if (!code || *code > 0x10FFFF) return std::nullopt;
+  const auto c = static_cast<char32_t>(*code);
+  if (!(needs_escape(c) || is_invisible(c)) || !text.starts_with(escape_of(c))) return std::nullopt;
+  return Escape{c, digits + 2};
+}
+
+std::string escape_invisible(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const auto [code_point, length] = decode_first(text);
+    const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
+    result +=
+        length > 1 && is_invisible(code_point) ? escape_of(code_point) : std::string(character);
+    text.remove_prefix(character.size());
+  }
+  return result;
+}
+
+std::string unescape_invisible(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::optional<Escape> escape = leading_escape(text);
+    if (escape && is_invisible(escape->code_point)) {
+      append_utf8(result, escape->code_point);
+      text.remove_prefix(escape->length);
+    } else {
+      result += text.front();
+      text.remove_prefix(1);
+    }
+  }
+  return result;
+}
+
+std::string normalised(const std::string& utf8) {
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> result(
+      utf8proc_NFKC(reinterpret_cast<const utf8proc_uint8_t*>(utf8.c_str())), &std::free);
+  return result == nullptr ? utf8 : reinterpret_cast<const char*>(result.get());
 }
 
 size_t count_characters(std::string_view utf8) {

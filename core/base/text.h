@@ -10,9 +10,23 @@
 
 namespace unpin {
 
-/// Valid UTF-8 that cannot steer a terminal: control characters, direction overrides and invalid
+/// Valid UTF-8 that cannot steer a terminal: control characters, invisible characters and invalid
 /// bytes become visible escapes. Applying it twice changes nothing more.
 std::string printable(std::string_view text);
+
+struct Escape {
+  char32_t code_point;
+  size_t length;
+};
+/// The character that `printable` has written as the start of `text`, if it has.
+std::optional<Escape> leading_escape(std::string_view text);
+
+/// Only the part of `printable` that is about characters such as U+200B, and its inverse.
+std::string escape_invisible(std::string_view text);
+std::string unescape_invisible(std::string_view text);
+
+/// In Unicode's form NFKC, in which Python compares names.
+std::string normalised(const std::string& utf8);
 
 /// At most `limit` characters of valid UTF-8, with the middle left out.
 std::string shorten(std::string_view text, size_t limit);

@@ -9,6 +9,7 @@
 #include "capture/gpu/probe.h"
 #include "capture/malloc/copy_planner.h"
 #include "capture/native_search/native_search.h"
+#include "capture/python/collector.h"
 #include "capture/python/naming.h"
 #include "capture/python/origins.h"
 #include "capture/python/readers.h"
@@ -17,6 +18,7 @@
 #include "capture/python/stacks.h"
 #include "capture/python/tracked.h"
 #include "capture/runtimes/registry.h"
+#include "capture/target/proc_files.h"
 
 namespace unpin {
 namespace {
@@ -32,7 +34,6 @@ constexpr uint64_t kTypicalObjectSize = 96;
 class TimedPause {
  public:
   Result<> begin(Target& target, Progress& progress) {
-    started_ = Clock::now();
     Result<std::unique_ptr<Pause>> pause = target.pause(progress);
     if (!pause) return fail(pause.error());
     pause_ = std::move(*pause);
@@ -41,8 +42,9 @@ class TimedPause {
 
   void end() {
     if (!is_ours()) return;
+    const Clock::time_point began = pause_->began();
     pause_.reset();
-    total_ += Clock::now() - started_;
+    total_ += Clock::now() - began;
   }
 
   bool is_ours() const { return pause_ != nullptr; }
@@ -50,7 +52,6 @@ class TimedPause {
 
  private:
   std::unique_ptr<Pause> pause_;
-  Clock::time_point started_;
   Clock::duration total_{};
 };
 
@@ -59,6 +60,9 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
                                    Progress& progress) {
   int tries_for_allocator = 0;
   const auto deadline = Clock::now() + kLongestCollection;
+  // Some short phases of a collection leave no sign, and in a free-threaded build none does.
+  const auto patience = python.layout->is_free_threaded ? 5000ms : 300ms;
+  auto last_sign = Clock::now();
   for (auto wait = 1ms;; wait = std::min(wait * 2, 16ms)) {
     if (Result<> begun = pause.begin(target, progress); !begun) return begun;
     Result<std::vector<Mapping>> mappings = target.mappings();
@@ -74,6 +78,12 @@ Result<> pause_between_collections(Target& target, const python::Interpreter& py
       pause.end();
       std::this_thread::sleep_for(wait);
       continue;
+    }
+    if (!target.is_forked() || python::shows_a_collection(memory, python, target.registers())) {
+      last_sign = Clock::now();
+    } else if (pause.is_ours() ? Clock::now() > last_sign + patience
+                               : !python.layout->is_free_threaded) {
+      return {};
     }
     if (!pause.is_ours()) {
       return fail(
@@ -104,7 +114,14 @@ native_search::Conditions conditions_of(Target& target, bool is_in_a_collection,
                                         ProcessInfo& process) {
   const std::vector<Error> gaps = target.gaps();
   for (const Error& gap : gaps) process.warnings.push_back(printable(gap.cause + " " + gap.remedy));
-  if (is_in_a_collection) {
+  if (const std::optional<std::string> effect = target.side_effect())
+    process.warnings.push_back(*effect);
+  if (is_in_a_collection && !target.dump()) {
+    process.warnings.emplace_back(
+        "The process was forked while another thread was collecting garbage. Its collector is "
+        "still marked as running, so it will never run again, not even for gc.collect(). Fork "
+        "before other threads start, or use the spawn start method.");
+  } else if (is_in_a_collection) {
     process.warnings.emplace_back(
         "The core was taken in the middle of a garbage collection. Some dead objects may be "
         "missing or half cleared, and those shown may have been about to be freed.");
@@ -120,6 +137,7 @@ void walk(Memory& memory, const python::Interpreter& python,
   python::add_container_rules(heap);
   python::add_callable_rules(heap);
   python::add_other_builtin_rules(heap);
+  python::add_greenlet_rule(heap);
   cpp::Rtti rtti(memory);
   Runtimes runtimes(heap, rtti);
 
@@ -156,6 +174,7 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   Memory memory(target, std::move(*mappings));
   const Result<python::Interpreter> python = python::Interpreter::find(memory, target.pid());
   if (!python) return fail(explain_by_gaps(target, python.error()));
+  const uint64_t spare_bytes = target.is_local() ? spare_memory() : 0;
   gpu::Probe gpu(target, memory);
   progress.at("copying memory");
   const malloc::CopyPlanner planner(target, memory.mappings(), needed);
@@ -170,6 +189,7 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
     return fail(fmt::format("Python in process {} shut down during the capture.", target.pid()),
                 "Run it again, and keep it alive until unpin has finished reading.");
   }
+  const uint64_t resident_bytes = target.resident_bytes();
   gpu.ask_driver();
   // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
   SnapshotBuilder builder;
@@ -180,8 +200,9 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
     builder.expect_nodes(bytes / kTypicalObjectSize);
   }
   ProcessInfo& process = builder.draft().process;
-  walk(memory, *python, conditions_of(target, python->is_collecting(memory), process), builder,
-       progress);
+  const bool is_in_a_collection = python->is_collecting(memory);
+  walk(memory, *python, conditions_of(target, is_in_a_collection, process), builder, progress);
+  if (is_in_a_collection && !target.dump()) process.collector_enabled = false;
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
   const bool could_have_changed = pause.microseconds() != 0;
   if (could_have_changed) std::ranges::copy(memory.misjudged(), std::back_inserter(needed));
@@ -190,6 +211,8 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
 
   process.pid = target.pid();
   process.python = python->version;
+  process.resident_bytes = resident_bytes;
+  process.spare_bytes = spare_bytes;
   process.captured_at = std::chrono::system_clock::now().time_since_epoch() / 1s;
   if (const std::optional<DumpFile> dump = target.dump()) process.captured_at = dump->written_at;
   process.paused_microseconds = pause.microseconds();

@@ -9,10 +9,27 @@
 #include "analysis/review/suppressions.h"
 #include "base/text.h"
 #include "capture/capture.h"
+#include "capture/target/local_process.h"
+#include "capture/target/proc_files.h"
+#include "launch/process_tree.h"
 #include "report/json/json_report.h"
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
+
+Result<Snapshot> capture_and_count_children(Target& target, Progress& progress) {
+  Result<Snapshot> snapshot = capture(target, progress);
+  if (!snapshot || !target.is_local()) return snapshot;
+  const auto parent = static_cast<pid_t>(target.pid());
+  const auto is_python_child = [&](pid_t pid) {
+    if (pid == parent) return false;
+    const Result<std::unique_ptr<Target>> child =
+        LocalProcess::open(pid, LocalProcess::StoppedBy::Us);
+    return child && may_run_python(**child) && !has_exited(pid);
+  };
+  snapshot->process.python_children = name_tree(parent, is_python_child).size();
+  return snapshot;
+}
 
 Result<Snapshot> open_source(const Request& request, Host& host) {
   if (!request.file.empty()) return load_snapshot(request.file, host.progress());
@@ -24,7 +41,7 @@ Result<Snapshot> open_source(const Request& request, Host& host) {
     if (const Result<> spared = check_output_spares(request, dump->path); !spared)
       return fail(spared.error());
   }
-  return capture(**target, host.progress());
+  return capture_and_count_children(**target, host.progress());
 }
 
 LeakReport reviewed_leaks(const Snapshot& snapshot, const Request& request, Host& host) {

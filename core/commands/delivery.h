@@ -8,6 +8,9 @@
 // What most verbs begin and end with.
 namespace unpin {
 
+/// A snapshot that also says how many Python processes are under a local target.
+Result<Snapshot> capture_and_count_children(Target& target, Progress& progress);
+
 Result<Snapshot> open_source(const Request& request, Host& host);
 
 inline LeakOptions leak_options(const Request& request) {

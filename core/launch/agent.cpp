@@ -73,7 +73,8 @@ Result<Agent> Agent::unpack(const std::string& where) {
                                  ? folder + "/sitecustomize.py"
                                  : fmt::format("{}/site-packages/unpin/{}", folder, source.name);
     const Result<> written = write_atomically(path, source.text);
-    if (!written) return fail(written.error());
+    if (!written)
+      return fail(written.error().cause, "Free some space there, or set TMPDIR to another folder.");
   }
   // So that unpin.leaks() works in the program too. Under LLDB this process is not unpin.
   if (const fs::path self = fs::read_symlink("/proc/self/exe", error); self.filename() == "unpin")

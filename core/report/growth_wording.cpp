@@ -35,12 +35,15 @@ std::string evidence_for(const Growth& growth) {
   const std::string steps = counted(growth.steps_without_release, "step");
   switch (growth.trend) {
     case Trend::Flat: return "";
-    case Trend::Levelled: return "it grew at first, then levelled off";
+    case Trend::Levelled:
+      return growth.has_paused ? "it grew step after step, then paused, and gave nothing back"
+                               : "it grew at first, then levelled off";
     case Trend::Unsure: return "it grew, but chance would explain that: run more steps";
     case Trend::Sawtooth:
       return fmt::format("a sawtooth: it rises and falls, and peaked at {} in step {}",
                          format_bytes(growth.peak_bytes), growth.peak_step);
     case Trend::Filling:
+      if (growth.size_limit) return "the container is still filling";
       return "the container is still filling: see that its size limit fits in memory";
     case Trend::EndsWithCall:
       return "it grows during one call, as a KV cache does, and goes when that returns";
@@ -99,6 +102,11 @@ std::string describe_rate(const Finding& finding) {
 std::vector<std::string> describe_growth(const Finding& finding) {
   const Growth& growth = *finding.growth;
   std::vector<std::string> lines{describe_rate(finding), evidence_for(growth)};
+  if (growth.size_limit) {
+    lines.back() +=
+        fmt::format(" · at its size limit of {} it will hold about {}",
+                    format_count(*growth.size_limit), format_bytes(growth.bytes_when_full));
+  }
   constexpr uint64_t kNever = 10'000'000;
   if (growth.steps_until_full.value_or(kNever) < kNever) {
     lines.back() += fmt::format(" · {} is full in about {}",

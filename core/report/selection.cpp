@@ -10,6 +10,7 @@
 namespace unpin {
 
 std::string headline_of(const LeakReport& report) {
+  if (!report.has_leak() && !report.doubts.empty()) return "Undecided";
   if (!report.has_leak() && has_suppressed_leak(report.findings))
     return "No leak but what is suppressed";
   if (!report.has_leak()) return report.findings.empty() ? "No leak found" : "No certain leak";
@@ -36,7 +37,7 @@ std::string heading_of(size_t number, const Fix& fix) {
 
 std::vector<std::string> closing_remarks(const Selection& selection) {
   const LeakReport& report = selection.report;
-  std::vector<std::string> remarks;
+  std::vector<std::string> remarks = report.doubts;
   if (!report.has_leak() && !report.findings.empty())
     remarks.emplace_back("One snapshot cannot show whether what is reachable grows.");
   if (selection.numbers.size() < report.findings.size()) {

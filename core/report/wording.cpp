@@ -62,6 +62,12 @@ std::string_view role_of_native_start(const Snapshot& snapshot, NodeId start) {
   return snapshot.owners[start] == 0 ? "(native root)" : "(held by native code)";
 }
 
+std::string undecided(const LeakReport& report) {
+  if (report.doubts.empty()) return "";
+  return fmt::format("{}. {}", report.has_leak() ? "There may be more" : "Undecided",
+                     fmt::join(report.doubts, " "));
+}
+
 std::string explained_share(const Accounting& sum) {
   // Rounded down, so that 100% means all.
   const auto share = [](uint64_t part, uint64_t whole) {

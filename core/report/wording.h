@@ -3,6 +3,7 @@
 #include <string>
 
 #include "analysis/diagnosis/finding.h"
+#include "analysis/diagnosis/leaks.h"
 #include "analysis/retention/accounting.h"
 
 // Phrases that the text report and the picture share.
@@ -36,5 +37,8 @@ std::string affected_by(const KnownLeak& leak);
 
 /// What people have written down about it: a library's known bug, and why it is suppressed.
 std::vector<std::string> notes_on(const Finding& finding);
+
+/// What stands in place of "No leak" when the report has doubts; otherwise empty.
+std::string undecided(const LeakReport& report);
 
 }  // namespace unpin

@@ -118,6 +118,7 @@ enum class LabelFlag : uint8_t {
   Hidden = 2,    // the collector does not follow it
   Part = 4,      // the holder's own make-up, such as a model's weights
   Spent = 8,     // a local that its suspended frame will not read again
+  Input = 16,    // a local that the loop its frame is in passes to a call, to compute from
 };
 
 struct Label {

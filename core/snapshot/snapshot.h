@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "snapshot/model.h"
 
 namespace unpin {
@@ -30,6 +31,9 @@ struct ProcessInfo {
   uint64_t captured_at = 0;           // seconds since 1970
   uint64_t paused_microseconds = 0;   // 0 when a debugger held the target
   bool collector_enabled = true;
+  uint64_t resident_bytes = 0;   // 0 when it is not known
+  uint64_t spare_bytes = 0;      // of host memory that was still to be had; likewise
+  uint64_t python_children = 0;  // the processes under it that run Python
   std::vector<std::string> warnings;
 };
 
@@ -91,6 +95,12 @@ struct Snapshot {
   /// The scope of a running frame, then those of its callers; empty for any other node. A frame
   /// whose code could not be read is left out.
   std::vector<ScopeId> scopes_on_stack(NodeId frame) const;
+  /// How many entries a bounded container may have. Nothing if that was not recorded.
+  std::optional<uint32_t> size_limit(NodeId node) const {
+    const bool is_known =
+        has(node, NodeFlag::Bounded) && !has(node, NodeFlag::Folded) && detail[node] != kNone;
+    return is_known ? std::optional(detail[node]) : std::nullopt;
+  }
   /// The class that a class object stands for.
   ClassId defined_class(NodeId node) const;
   /// The text of a string that is a key, or a thread's or graph's name; empty when it was not kept.

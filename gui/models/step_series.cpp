@@ -104,6 +104,8 @@ Listing StepSeries::list(size_t index, const std::shared_ptr<const Snapshot>& sn
 
 Listing StepSeries::list_last(const LeakOptions& options, Progress& progress) const {
   LeakReport report = options.all ? judge_growth(series_, {.leaks = options}, progress) : judged_;
+  if (!options.all)
+    report.folded.findings += std::erase_if(report.findings, std::mem_fn(&Finding::is_noise));
   for (Finding& finding : report.findings) {
     if (finding.targets.empty()) forget_ids(finding);
   }
@@ -120,7 +122,8 @@ Listing StepSeries::list_earlier(size_t index, const std::shared_ptr<const Snaps
         for (Finding& finding : findings) judge_by_the_end(*snapshot, finding);
       });
   std::erase_if(report.findings, [&](const Finding& finding) {
-    if (!finding.is_minor || options.all || at_the_end(finding) != nullptr) return false;
+    const Finding* last = at_the_end(finding);
+    if (!finding.is_minor || options.all || (last != nullptr && !last->is_noise())) return false;
     report.folded.add(finding);
     return true;
   });
@@ -131,6 +134,7 @@ Listing StepSeries::list_earlier(size_t index, const std::shared_ptr<const Snaps
                      last == nullptr ? PTRDIFF_MAX : last - judged_.findings.data());
   });
 
+  report.doubts.clear();  // the last step has the verdict
   report.warnings.insert(report.warnings.end(), series_.warnings().begin(),
                          series_.warnings().end());
   return listing;

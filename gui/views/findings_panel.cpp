@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "models/list_models.h"
 #include "models/strings.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 namespace {
@@ -76,7 +77,8 @@ class FindingCard final : public QStyledItemDelegate {
   }
 };
 
-QString reassurance(const LeakReport& report) {
+QString conclusion(const LeakReport& report) {
+  if (!report.doubts.empty()) return to_qt(undecided(report));
   const auto is_harmless = [](const Finding& finding) {
     const bool grows = finding.growth && is_leak(finding.growth->trend);
     return finding.verdict == Verdict::Held || (finding.is_minor && !grows);
@@ -145,9 +147,10 @@ void FindingsPanel::show_listing() {
   const Listing& listing = *session_.listing();
   const bool is_answer = !listing.subject.empty();
   title_->setText(is_answer ? "WHY IS THIS ALIVE?" : "FINDINGS");
-  subject_->setForegroundRole(is_answer ? QPalette::WindowText : kGoodRole);
+  const bool has_doubts = !listing.report.doubts.empty();
+  subject_->setForegroundRole(is_answer || has_doubts ? QPalette::WindowText : kGoodRole);
   // An early step may lack the leak that later ones have.
-  const QString verdict = session_.is_before_last_step() ? "" : reassurance(listing.report);
+  const QString verdict = session_.is_before_last_step() ? "" : conclusion(listing.report);
   subject_->show_text(is_answer ? to_qt(shorten(listing.subject, 160)) : verdict);
   list_->setUniformItemSizes(listing.series == nullptr);
   back_->setVisible(is_answer);

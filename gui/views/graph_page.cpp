@@ -6,6 +6,7 @@
 #include <QSettings>
 #include <QToolButton>
 
+#include <fmt/ranges.h>
 #include "base/text.h"
 #include "models/list_models.h"
 #include "models/step_series.h"
@@ -198,6 +199,9 @@ void GraphPage::show_no_findings() {
                                     " or more alive. The Tensors tab lists every buffer.";
   if (session_.is_before_last_step()) {
     no_findings_->set("No finding at this step", buffers + "\nThe last step has the verdict.");
+  } else if (!report.doubts.empty()) {
+    no_findings_->set("Undecided",
+                      buffers + "\n" + to_qt(fmt::to_string(fmt::join(report.doubts, "\n"))));
   } else {
     no_findings_->set("No leak found",
                       buffers + "\nIf memory grows, take another snapshot when it has grown.");

@@ -99,7 +99,8 @@ bool is_same_process(Target& local, Target& debugged, lldb::SBProcess& process) 
   const Address stack{process.GetThreadAtIndex(0).GetFrameAtIndex(0).GetSP()};
   std::array<std::byte, 256> here{};
   std::array<std::byte, 256> there{};
-  const std::string status = read_or_empty(proc_path(static_cast<pid_t>(local.pid()), "status"));
+  const std::string status =
+      read_or_empty(proc_path(live_thread_of(static_cast<pid_t>(local.pid())), "status"));
   return proc_number(status, "TracerPid") != 0 && local.read(stack, here).value_or(0) != 0 &&
          debugged.read(stack, there).value_or(0) != 0 && here == there;
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <dlfcn.h>
 #include "capture/target/local_process.h"
 #include "commands/cli/command_line.h"
 #include "commands/cli/status_line.h"
@@ -99,6 +100,14 @@ class VerbCommand final : public lldb::SBCommandPluginInterface {
   std::string verb_;
 };
 
+/// Python's `import lldb` loads liblldb so that no other library sees its symbols, and the first
+/// call of one from here would end the process. `caller` is an address in liblldb.
+void expose_liblldb(const void* caller) {
+  Dl_info library{};
+  if (::dladdr(caller, &library) != 0)
+    ::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
 void add_verb(lldb::SBCommand& group, std::string_view verb, std::string_view summary) {
   const std::string name(verb);
   const std::string syntax = verb == "help"
@@ -116,6 +125,7 @@ namespace lldb {
 
 // NOLINTNEXTLINE(misc-use-internal-linkage,readability-identifier-naming): LLDB looks this name up
 __attribute__((visibility("default"))) bool PluginInitialize(SBDebugger debugger) {
+  unpin::expose_liblldb(__builtin_return_address(0));
   const char* summary = "Show which reference keeps tensors alive, and what to change.";
   SBCommandInterpreter interpreter = debugger.GetCommandInterpreter();
   // A debug console takes a line that starts with a group of commands for a C expression.

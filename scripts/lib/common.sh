@@ -72,8 +72,8 @@ need_lldb() {
 # What the command and the LLDB plugin are built with.
 # shellcheck disable=SC2034
 CORE_PACKAGES=(g++ cmake ninja-build ccache pkg-config libabsl-dev libcli11-dev libexpected-dev
-  libfmt-dev libtomlplusplus-dev libxxhash-dev libzstd-dev nlohmann-json3-dev graphviz
-  fonts-dejavu-core)
+  libfmt-dev libtomlplusplus-dev libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
+  graphviz fonts-dejavu-core)
 
 # Configures build/. Arguments go to CMake.
 configure() {

@@ -169,7 +169,8 @@ def test_pip_names_the_packages_that_are_missing(pip, tmp_path):
     source = copy_of_source(tmp_path / "source")
     done = run(pip, "install", *settings, source, env={"PKG_CONFIG_LIBDIR": str(tmp_path)})
     assert done.returncode != 0
-    assert "sudo apt install libabsl-dev libfmt-dev libzstd-dev libxxhash-dev\n" in done.stderr
+    packages = "libabsl-dev libfmt-dev libzstd-dev libxxhash-dev libutf8proc-dev"
+    assert f"sudo apt install {packages}\n" in done.stderr
 
 
 def test_cmake_names_a_missing_compiler(tmp_path):

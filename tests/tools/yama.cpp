@@ -10,6 +10,8 @@
 #include <fstream>
 #include <string>
 
+#include "memory_file.h"
+
 struct iovec;
 
 namespace {
@@ -30,7 +32,21 @@ bool descends_from(pid_t pid, long ancestor) {
   return pid > 0;
 }
 
+bool may_read(pid_t pid) {
+  long admitted = 0;
+  std::ifstream(grant_of(pid)) >> admitted;
+  return admitted == -1 || descends_from(pid, getpid()) || descends_from(getpid(), admitted);
+}
+
 }  // namespace
+
+extern "C" __attribute__((visibility("default"))) int open(const char* path, int flags, int mode) {
+  if (const pid_t pid = process_with_memory_at(path); pid != 0 && !may_read(pid)) {
+    errno = EACCES;
+    return -1;
+  }
+  return static_cast<int>(syscall(SYS_openat, kWorkingFolder, path, flags, mode));
+}
 
 extern "C" __attribute__((visibility("default"))) int prctl(int option, long second, long third,
                                                             long fourth, long fifth) noexcept {
@@ -41,9 +57,7 @@ extern "C" __attribute__((visibility("default"))) int prctl(int option, long sec
 extern "C" __attribute__((visibility("default"))) ssize_t
 process_vm_readv(pid_t pid, const iovec* local, unsigned long local_count, const iovec* remote,
                  unsigned long remote_count, unsigned long flags) noexcept {
-  long admitted = 0;
-  std::ifstream(grant_of(pid)) >> admitted;
-  if (admitted != -1 && !descends_from(pid, getpid()) && !descends_from(getpid(), admitted)) {
+  if (!may_read(pid)) {
     errno = EPERM;
     return -1;
   }

@@ -17,6 +17,7 @@ enum class EditKind : uint8_t {
   RemoveLibraryEntries,
   RemoveNativeEntries,
   DefaultToNone,
+  BreakContainerCycle,
 
   // Closures.
   CaptureLess,
@@ -31,6 +32,7 @@ enum class EditKind : uint8_t {
   DropException,
   DropTraceback,
   DeleteLocal,
+  DeleteNames,
   BreakChain,
   ClearWhenDone,
   CloseGenerator,

@@ -1,5 +1,6 @@
 #include "analysis/diagnosis/explanation.h"
 
+#include "analysis/diagnosis/former_names.h"
 #include "analysis/diagnosis/holder_paths.h"
 #include "analysis/diagnosis/libraries/library.h"
 #include "analysis/diagnosis/lost_counts.h"
@@ -163,6 +164,7 @@ Finding explain(RetentionGraph& retention, const HolderGroup& group, const Regio
   finding.fixes = group.life == Life::Lost ? std::vector{release_of(finding)} : explainer.fixes();
   finding.traces = explainer.traces();
   finding.verdict = verdict_on(snapshot, finding);
+  add_former_names(retention, group, simulation, finding);
   return finding;
 }
 

@@ -65,6 +65,10 @@ struct Finding {
   std::optional<KnownLeak> known_leak;
   std::vector<Suppression> suppressed_by;
 
+  std::vector<std::string> former_signatures;  // that earlier releases may have given it
+  std::vector<std::string> former_labels;      // of a first fix with one edge, likewise
+  bool is_one_of_many = false;  // it is small, but stands for small leaks that are large together
+
   std::string warning;  // about this finding; the report's warnings have it too
 
   /// Of the first fix; null if there is none.
@@ -73,6 +77,17 @@ struct Finding {
   bool cuts_entries_of(std::string_view container) const;
   /// Whether it is known only from earlier steps, and holds nothing in the last.
   bool is_past() const { return growth && targets.empty(); }
+
+  /// Whether it grows too slowly to be worth a line in a report.
+  bool is_noise() const {
+    constexpr double kLeastShownRate = 1024;
+    return is_minor && growth && growth->bytes + growth->object_bytes < kLeastShownRate;
+  }
+
+  bool is_growing_suspect() const {
+    return verdict == Verdict::Suspect && !is_minor && growth &&
+           (growth->bytes + growth->object_bytes > 0 || growth->has_paused);
+  }
 
   bool fails_check() const {
     return verdict == Verdict::Leak && !is_minor && suppressed_by.empty();

@@ -30,7 +30,7 @@ void rank_by_growth(const Snapshot& snapshot, std::span<Finding> findings) {
         .is_minor = finding.is_minor,
         .verdict = finding.verdict,
         .grows_only_in_objects = growth.bytes < growth.object_bytes || growth.peak_bytes == 0,
-        .stands_still = !rises_repeatedly(growth.trend),
+        .stands_still = !rises_repeatedly(growth.trend) && !growth.has_paused,
         .is_on_host = rate > 0 && !on_device,
         .negated_rate = -rate};
   });

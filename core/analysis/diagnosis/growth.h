@@ -41,7 +41,10 @@ struct Growth {
   uint64_t peak_bytes = 0;
   uint64_t peak_step = 0;
   std::vector<uint64_t> history;  // its bytes in each snapshot from the baseline on
-  std::string fills;              // the device that `steps_until_full` is about
+  bool has_paused = false;  // it levelled off after several rises, and never gave anything back
+  std::optional<uint64_t> size_limit;  // of the container that it grows in, in entries
+  uint64_t bytes_when_full = 0;        // at that limit, with its objects
+  std::string fills;                   // the device that `steps_until_full` is about
   std::optional<uint64_t> steps_until_full;
 };
 

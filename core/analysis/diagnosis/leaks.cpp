@@ -58,6 +58,12 @@ std::map<NodeId, Garbage> weigh_cycles(const Snapshot& snapshot, const Simulatio
   return weights;
 }
 
+struct SmallLeak {
+  HolderGroup group;
+  Garbage garbage;
+  uint64_t bytes = 0;
+};
+
 class LeakFinder {
  public:
   LeakFinder(RetentionGraph& retention, const LeakOptions& options)
@@ -71,11 +77,18 @@ class LeakFinder {
 
   LeakReport run() && {
     report_.warnings = snapshot_.process.warnings;
+    if (const uint64_t children = snapshot_.process.python_children; children != 0) {
+      report_.doubts.push_back(
+          fmt::format("{} not read: give `unpin leaks` --children, or a child's id.",
+                      children == 1 ? "A Python child process was"
+                                    : format_count(children) + " Python child processes were"));
+    }
     const std::vector<NodeId> buffers = buffer_nodes(snapshot_);
     summarise_devices(buffers);
     const auto add_findings = [&] {
       for (const HolderGroup& group : group_by_holders(retention_, buffers)) add(group);
       add_empty_cycles();
+      add_small_leaks();
       add_lost_counts();
     };
     side_by_side(
@@ -110,17 +123,61 @@ class LeakFinder {
 
   void add(const HolderGroup& group) {
     const uint64_t bytes = buffer_bytes(snapshot_, group.targets);
-    const bool is_dead = !is_rooted(group.life);
-    const bool is_needed = is_dead || bytes >= options_.min_bytes || options_.all;
-    const Region region = is_needed ? retention_.region_of(group.targets) : Region();
-    const Garbage garbage = is_dead ? claim_cycles(region) : Garbage();
-    const bool is_minor = std::max(bytes, garbage.weight()) < options_.min_bytes;
-    if (is_minor && !options_.all) {
-      report_.folded.bytes += bytes;
-      report_.folded.findings += uint64_t{bytes != 0};
-      if (bytes == 0) report_.folded.empty_cycles += group.targets.size();
-      return;
+    if (is_rooted(group.life)) {
+      const bool is_minor = bytes < options_.min_bytes;
+      if (is_minor && !options_.all) return fold(group, bytes);
+      return list(group, retention_.region_of(group.targets), {}, is_minor);
     }
+    const Region region = retention_.region_of(group.targets);
+    const Garbage garbage = claim_cycles(region);
+    if (std::max(bytes, garbage.weight()) >= options_.min_bytes)
+      return list(group, region, garbage, false);
+    small_leaks_.push_back({group, garbage, bytes});
+  }
+
+  /// Leaks that are each under the threshold can be over it together. The largest then stand for
+  /// all.
+  void add_small_leaks() {
+    // Imports alone leave a few MiB of dead objects, so those must add up to far more than buffers.
+    constexpr uint64_t kObjectsToBuffers = 16;
+    constexpr size_t kMostListed = 3;
+    uint64_t buffers = 0, objects = 0;
+    for (const SmallLeak& leak : small_leaks_) {
+      buffers += leak.bytes;
+      objects += leak.garbage.weight();
+    }
+    const bool is_by_buffers = buffers >= options_.min_bytes;
+    const bool are_many = is_by_buffers || objects / kObjectsToBuffers >= options_.min_bytes;
+    if (are_many) {
+      std::ranges::stable_sort(small_leaks_, std::greater(), [&](const SmallLeak& leak) {
+        return is_by_buffers ? leak.bytes : leak.garbage.weight();
+      });
+    }
+    size_t count = 0;
+    for (const auto& [group, garbage, bytes] : small_leaks_) {
+      const bool counts = are_many && (!is_by_buffers || bytes != 0);
+      count += size_t{counts};
+      const bool stands_for_all = counts && count <= kMostListed;
+      if (stands_for_all || options_.all) {
+        list(group, retention_.region_of(group.targets), garbage, !stands_for_all);
+        report_.findings.back().is_one_of_many = stands_for_all;
+      } else {
+        fold(group, bytes);
+      }
+    }
+    if (count == 0) return;
+    report_.warnings.push_back(fmt::format(
+        "{} are each under --min-bytes, but keep {} together. The largest stand for them.",
+        counted(count, "leak"), format_bytes(is_by_buffers ? buffers : objects)));
+  }
+
+  void fold(const HolderGroup& group, uint64_t bytes) {
+    report_.folded.bytes += bytes;
+    report_.folded.findings += uint64_t{bytes != 0};
+    if (bytes == 0) report_.folded.empty_cycles += group.targets.size();
+  }
+
+  void list(const HolderGroup& group, const Region& region, const Garbage& garbage, bool is_minor) {
     Finding finding = explain(retention_, group, region);
     finding.objects = garbage.objects;
     finding.object_bytes = garbage.bytes;
@@ -128,7 +185,7 @@ class LeakFinder {
     if (group.life == Life::Lost) lost_.claim(region, finding);
     if (group.rest == HolderGroup::Rest::Untested && !is_minor) {
       finding.warning = fmt::format("Finding {} ({}) has more holders than unpin followed.",
-                                    finding.signature, format_bytes(bytes));
+                                    finding.signature, format_bytes(finding.bytes));
       report_.warnings.push_back(finding.warning);
     }
     report_.findings.push_back(std::move(finding));
@@ -162,6 +219,7 @@ class LeakFinder {
   const Snapshot& snapshot_;
   const LeakOptions& options_;
   std::map<NodeId, Garbage> unclaimed_;
+  std::vector<SmallLeak> small_leaks_;
   LostCounts lost_;
   LeakReport report_;
 };

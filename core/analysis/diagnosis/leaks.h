@@ -22,6 +22,7 @@ struct LeakReport {
   std::vector<DeviceSummary> devices;
   std::vector<Finding> findings;  // ranked
   std::vector<std::string> warnings;
+  std::vector<std::string> doubts;  // why the absence of a leak does not clear the program
   Accounting accounting;
   Review review;
 

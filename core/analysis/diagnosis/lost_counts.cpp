@@ -54,7 +54,9 @@ std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
     const NodeId sample = *std::ranges::max_element(finding.targets, {}, [&](NodeId node) {
       return std::pair(unclaimed_.at(node).bytes, unclaimed_.at(node).references);
     });
-    finding.signature = signature_of(fmt::format("refcount {}", qualified_name(snapshot_, type)));
+    const std::string names = fmt::format("refcount {}", qualified_name(snapshot_, type));
+    finding.signature = signature_of(names);
+    finding.former_signatures = {signature_with_addresses(names)};
     finding.instances = finding.targets.size();
     finding.kind = Kind::Refcount;
     finding.verdict = verdict_on(snapshot_, finding);

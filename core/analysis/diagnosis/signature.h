@@ -15,6 +15,11 @@ std::string signature_of(std::string_view names);
 std::string signature_of(const RetentionGraph& retention, const HolderGroup& group,
                          const Simulation& simulation);
 
+/// As earlier releases gave them, which hashed an `id()` in a name too.
+std::string signature_with_addresses(std::string_view names);
+std::string signature_with_addresses(const RetentionGraph& retention, const HolderGroup& group,
+                                     const Simulation& simulation);
+
 bool looks_like_signature(std::string_view text);
 
 }  // namespace unpin

@@ -29,8 +29,11 @@ Verdict verdict_on(const Snapshot& snapshot, const Finding& finding, StepsSeen s
     case Trend::EndsWithCall: return steps.program_ended ? Verdict::Held : Verdict::Suspect;
     case Trend::Unsure:
     case Trend::Filling: return Verdict::Suspect;
-    case Trend::Flat:
     case Trend::Levelled:
+      // Work may have stopped, and the growth with it.
+      if (finding.growth->has_paused) return Verdict::Suspect;
+      break;
+    case Trend::Flat:
     case Trend::Sawtooth: break;
   }
   // A container is suspected only because it might grow, and the steps have shown that it does not.

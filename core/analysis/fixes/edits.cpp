@@ -3,8 +3,13 @@
 namespace unpin {
 namespace {
 
-EditKind edit_of_entries(const FixEdge& edge) {
+EditKind edit_of_entries(const EdgeInFix& at) {
+  const FixEdge& edge = at.edge;
   if (edge.edges.native) return EditKind::RemoveNativeEntries;
+  // No name leads to it, so the origin of its class says nothing of whose it is.
+  if (at.is_dead() && edge.edges.parent == EdgeClassId::None &&
+      edge.edges.origin == Origin::Standard && edge.edges.holder_shape != Shape::Cache)
+    return EditKind::BreakContainerCycle;
   if (edge.edges.holder_shape == Shape::Cache) return EditKind::LimitCache;
   if (edge.edges.bounded) return EditKind::LowerMaxlen;
   if (edge.edges.top.kind == LabelKind::Default) return EditKind::DefaultToNone;
@@ -15,7 +20,7 @@ EditKind kind_of_edit(const EdgeInFix& at) {
   const EdgeClass& edges = at.edge.edges;
   const EditKind usual = at.edge.reason->edit;
   switch (usual) {
-    case EditKind::RemoveEntries: return edit_of_entries(at.edge);
+    case EditKind::RemoveEntries: return edit_of_entries(at);
     case EditKind::CaptureLess: return at.edge.source.identity_only ? EditKind::CaptureId : usual;
     case EditKind::WeakenReference:
       if (at.snapshot.strings[edges.name] == "__dict__") return EditKind::DefineAccessors;

@@ -163,6 +163,16 @@ std::string sentence_for(const Edit& edit, const EdgeInFix& at) {
           "{} is made once and shared by every call: default to None, and make the container "
           "inside.",
           edit.container);
+    case BreakContainerCycle:
+      return fmt::format(
+          "The {} is in a cycle through its own entries: break the cycle by removing the entry "
+          "that leads back to it, or clear() it before the last reference to it goes.",
+          class_name(at.snapshot, at.holder));
+    case DeleteNames:
+      return fmt::format(
+          "The program keeps making new names, and each keeps its value: delete each of {} once it "
+          "is done with, or reuse one name.",
+          edit.reference);
     case CaptureLess: return capture_less(edit, at);
     case CaptureId:
       return fmt::format(

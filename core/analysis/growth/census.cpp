@@ -1,6 +1,5 @@
 #include "analysis/growth/census.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <xxhash.h>
 
@@ -8,6 +7,7 @@
 
 #include "analysis/diagnosis/libraries/library.h"
 #include "analysis/retention/describe.h"
+#include "analysis/retention/generated_names.h"
 
 namespace unpin {
 namespace {
@@ -21,8 +21,7 @@ uint64_t combine(uint64_t first, uint64_t second) {
 
 /// Generated names, such as `__compiled_fn_12`, are one name.
 uint64_t hash_name(std::string_view name) {
-  std::string letters(name);
-  std::erase_if(letters, absl::ascii_isdigit);
+  const std::string letters = without_digits(without_addresses(name));
   return XXH3_64bits(letters.data(), letters.size());
 }
 

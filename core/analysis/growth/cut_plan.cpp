@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include "analysis/retention/generated_names.h"
 
 namespace unpin {
 namespace {
@@ -40,7 +41,8 @@ Cut classes_like(const RetentionGraph& retention, const Fix& fix) {
   Cut cut;
   for (const EdgeClassId id : retention.classes().all().ids()) {
     const auto is_it = [&](const FixEdge& edge) {
-      return edge.edges.identity == retention.classes()[id].identity;
+      const auto common = edge.edges.numbered ? without_digits : without_addresses;
+      return common(edge.edges.identity) == common(retention.classes()[id].identity);
     };
     if (std::ranges::any_of(fix.edges, is_it)) cut.push_back(id);
   }

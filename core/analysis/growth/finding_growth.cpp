@@ -1,7 +1,7 @@
 #include "analysis/growth/finding_growth.h"
 
-#include "analysis/diagnosis/libraries/library.h"
 #include "analysis/diagnosis/verdict.h"
+#include "analysis/growth/bounded_growth.h"
 
 namespace unpin {
 namespace {
@@ -34,30 +34,9 @@ bool ever_frees(std::span<const Point> bytes, std::span<const Step> steps) {
   return false;
 }
 
-/// Whether only the locals of a call that is meant to fill them, or of its callees, hold a finding.
-bool is_local_to_a_filling_call(const Snapshot& snapshot, const Finding& finding) {
-  const auto fills = [&](ScopeId scope) {
-    return libraries::ask(&Library::fills_its_locals, scope_name(snapshot, scope));
-  };
-  const auto is_inside = [&](const Trace& trace) {
-    if (trace.from != Trace::From::Root || !snapshot.has(trace.start, NodeFlag::Root)) return false;
-    const Shape shape = snapshot.shape(trace.start);
-    return ((shape == Shape::Frame || shape == Shape::Generator) &&
-            fills(snapshot.scope(trace.start))) ||
-           std::ranges::any_of(snapshot.scopes_on_stack(trace.start), fills);
-  };
-  return !finding.traces.empty() && std::ranges::all_of(finding.traces, is_inside);
-}
-
-/// Whether it grows in a container with a size limit. A cache that is keyed by the leaked objects
-/// does not count, since its limit was not chosen with them in mind.
-bool is_filling(const Snapshot& snapshot, const Finding& finding) {
-  const FixEdge* edge = finding.first_edge();
-  if (edge != nullptr && edge->is(reasons::kCacheKey)) return false;
-  if (edge != nullptr && edge->edges.bounded && finding.growth->entries > 0) return true;
-  return finding.bytes == 0 && !finding.traces.empty() && !finding.traces.front().path.empty() &&
-         snapshot.has(snapshot.unfolded(finding.traces.front().path.back().from),
-                      NodeFlag::Bounded);
+/// Whether every buffer that the finding had at an earlier step is still there.
+bool keeps_everything(std::span<const Point> bytes, std::span<const Point> by_age) {
+  return std::ranges::equal(bytes, by_age, std::less_equal(), &Point::value, &Point::value);
 }
 
 /// Free lists in the interpreter keep counts on its own classes, which nothing would free anyway.
@@ -107,6 +86,9 @@ Growth growth_of(const Series& series, const Finding& finding) {
   }
   if (course.trend == Trend::Sawtooth && !ever_frees(bytes, series.judged_steps()))
     course.trend = Trend::Flat;
+  const FixEdge* edge = finding.first_edge();
+  growth.has_paused = course.has_paused && edge != nullptr && !edge->edges.bounded &&
+                      keeps_everything(bytes, series.bytes_by_age(finding.targets));
   growth.bytes = course.per_step;
   growth.peak_bytes = course.peak.value;
   growth.peak_step = course.peak.step;
@@ -133,8 +115,9 @@ void judge_by_growth(const Snapshot& snapshot, const GrowthOptions& options, uin
   const bool is_reachable = finding.kind == Kind::Retained;
   // A test that asks for no new objects means just that.
   if (is_reachable && is_leak(growth.trend) && options.only == Only::Everything) {
-    if (is_filling(snapshot, finding)) growth.trend = Trend::Filling;
-    if (is_local_to_a_filling_call(snapshot, finding)) growth.trend = Trend::EndsWithCall;
+    const uint64_t room = options.host_room.value_or(snapshot.process.spare_bytes);
+    if (fills_a_container_that_fits(snapshot, room, finding)) growth.trend = Trend::Filling;
+    if (is_state_of_a_call(snapshot, finding)) growth.trend = Trend::EndsWithCall;
   }
 
   const bool waits = awaits_collector(snapshot, finding);
@@ -143,7 +126,8 @@ void judge_by_growth(const Snapshot& snapshot, const GrowthOptions& options, uin
       std::max(static_cast<double>(growth.peak_bytes) + ahead * growth.bytes,
                static_cast<double>(finding.object_bytes) + ahead * growth.object_bytes);
   const bool was_plain = is_reachable && finding.bytes == 0;
-  if (was_plain || is_leak(growth.trend) || growth.trend == Trend::Sawtooth)
+  if (!finding.is_one_of_many &&
+      (was_plain || is_leak(growth.trend) || growth.trend == Trend::Sawtooth))
     finding.is_minor = weight < static_cast<double>(options.leaks.min_bytes);
   finding.verdict = verdict_on(snapshot, finding, {judged_steps, options.program_ended});
 }

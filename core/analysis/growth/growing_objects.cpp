@@ -6,6 +6,7 @@
 #include "analysis/diagnosis/inspector.h"
 #include "analysis/diagnosis/libraries/library.h"
 #include "analysis/diagnosis/signature.h"
+#include "analysis/growth/new_names.h"
 
 namespace unpin {
 namespace {
@@ -22,8 +23,9 @@ std::vector<EdgeId> entries_of(const Snapshot& snapshot, NodeId container) {
 
 class PlaceFinder {
  public:
-  explicit PlaceFinder(const Series& series)
-      : snapshot_(series.last()),
+  PlaceFinder(const Series& series, uint64_t min_bytes)
+      : min_bytes_(min_bytes),
+        snapshot_(series.last()),
         census_(series.census()),
         history_(series.by_place()),
         grower_of_(census_.places().size(), kNone) {}
@@ -37,6 +39,17 @@ class PlaceFinder {
       if (place != PlaceId::None && grower_of_[place] != kNone)
         growers_[grower_of_[place]].buffers.push_back(buffer.node);
     }
+    // What has paused is worth a finding only if it is large, and its buffers have one already.
+    for (GrowingPlace& grower : growers_) {
+      if (grower.growth.has_paused &&
+          (grower.tally.object_bytes < min_bytes_ || !grower.buffers.empty()))
+        grower.head = PlaceId::None;
+    }
+    for (uint32_t& index : grower_of_.values()) {
+      if (index != kNone && growers_[index].head == PlaceId::None) index = kNone;
+    }
+    std::erase_if(growers_,
+                  [](const GrowingPlace& grower) { return grower.head == PlaceId::None; });
     std::ranges::stable_sort(growers_, std::greater(), [](const GrowingPlace& place) {
       return place.growth.bytes + place.growth.object_bytes + place.growth.entries;
     });
@@ -54,14 +67,19 @@ class PlaceFinder {
     const TrendFit items = course(&Tally::items);
     const TrendFit entries = course(&Tally::entries);
     const TrendFit size = course(&Tally::object_bytes);
-    const bool fills = is_leak(entries.trend) && place.tally.entries != 0;
-    const bool multiplies = is_leak(items.trend);
+    const uint32_t above = place.parent == PlaceId::None ? kNone : grower_of_[place.parent];
+    const bool is_under_a_pause = above != kNone && growers_[above].growth.has_paused;
+    const bool has_paused = entries.has_paused && !snapshot_.has(place.sample, NodeFlag::Bounded);
+    const bool fills = (is_leak(entries.trend) || has_paused) && place.tally.entries != 0;
+    const bool multiplies = is_leak(items.trend) || (items.has_paused && is_under_a_pause);
     const TrendFit text = course(&Tally::text_bytes);
-    const bool swells = !fills && is_leak(text.trend);
+    const bool swells = !is_leak(entries.trend) && is_leak(text.trend);
     if (!multiplies && !fills && !swells) return;
 
     uint32_t& index = grower_of_[id];
-    if (multiplies && place.parent != PlaceId::None) index = grower_of_[place.parent];
+    if (multiplies && is_under_a_pause == items.has_paused) index = above;
+    if (index != kNone && growers_[index].head == place.parent && is_namespace(place.parent))
+      growers_[index].under_new_names = id;
     if (index == kNone) {
       const TrendFit& reason = multiplies ? items : (swells ? text : entries);
       index = growers_.size();
@@ -69,7 +87,8 @@ class PlaceFinder {
                           .container = multiplies || swells ? NodeId::None : place.sample,
                           .growth = {.trend = reason.trend,
                                      .entries = multiplies ? 0 : entries.per_step,
-                                     .steps_without_release = reason.steps_without_release}});
+                                     .steps_without_release = reason.steps_without_release,
+                                     .has_paused = reason.has_paused}});
     }
     GrowingPlace& grower = growers_[index];
     grower.tally += place.tally;
@@ -78,15 +97,25 @@ class PlaceFinder {
     grower.growth.object_bytes += size.per_step;
   }
 
+  bool is_namespace(PlaceId id) const {
+    const NodeId sample = census_.places()[id].sample;
+    return snapshot_.shape(sample) == Shape::Dict && snapshot_.has(sample, NodeFlag::Folded);
+  }
+
   void find_samples() {
     absl::flat_hash_map<PlaceId, GrowingPlace*> by_head;
     absl::flat_hash_map<PlaceId, size_t> fullest;
-    for (GrowingPlace& grower : growers_) by_head[grower.head] = &grower;
+    for (GrowingPlace& grower : growers_) {
+      by_head[grower.head] = &grower;
+      if (grower.under_new_names != PlaceId::None) by_head[grower.under_new_names] = &grower;
+    }
     for (const NodeId node : snapshot_.nodes()) {
       const auto entry = by_head.find(census_.place_of(node));
       if (entry == by_head.end()) continue;
       GrowingPlace& grower = *entry->second;
-      if (grower.container == NodeId::None) {
+      if (entry->first != grower.head) {
+        if (grower.named_samples.size() < kMostSamples) grower.named_samples.push_back(node);
+      } else if (grower.container == NodeId::None) {
         if (grower.samples.size() < kMostSamples) grower.samples.push_back(node);
       } else if (const size_t count = entries_of(snapshot_, node).size();
                  count > fullest[grower.head]) {
@@ -116,6 +145,7 @@ class PlaceFinder {
     grower.samples.erase(std::ranges::unique(grower.samples).begin(), grower.samples.end());
   }
 
+  uint64_t min_bytes_;
   const Snapshot& snapshot_;
   const Census& census_;
   const History& history_;
@@ -152,17 +182,19 @@ Finding blame_container(RetentionGraph& retention, NodeId container, EdgeId edge
       .evidence = {{&reasons::kEntries, path_weight::kGrows, "It gained entries over the steps."}}};
   FixEdge cut = fix_edge(retention, std::move(edges), std::move(source), culprit, edge);
   trace.path.push_back({trace.end(), snapshot.shown(entry), edge, 1, 0, true});
-  return {.signature = signature_of("grows " + cut.edges.identity),
+  const std::string names = "grows " + cut.edges.identity;
+  return {.signature = signature_of(names),
           .rest = HolderGroup::Rest::Nothing,
           .targets = {entry},
           .fixes = {{.edges = {std::move(cut)}}},
-          .traces = {std::move(trace)}};
+          .traces = {std::move(trace)},
+          .former_signatures = {signature_with_addresses(names)}};
 }
 
 }  // namespace
 
-std::vector<GrowingPlace> find_growing_places(const Series& series) {
-  return PlaceFinder(series).run();
+std::vector<GrowingPlace> find_growing_places(const Series& series, uint64_t min_bytes) {
+  return PlaceFinder(series, min_bytes).run();
 }
 
 std::optional<Finding> explain(RetentionGraph& retention, const GrowingPlace& place) {
@@ -188,6 +220,11 @@ std::optional<Finding> explain(RetentionGraph& retention, const GrowingPlace& pl
         .rest = HolderGroup::Rest::Fixed,
         .targets = place.samples,
         .traces = {trace(root)}};
+  }
+  if (std::optional<Finding> by_names = blame_new_names(retention, place.named_samples)) {
+    by_names->former_signatures = {finding.signature};
+    if (const FixEdge* edge = finding.first_edge()) by_names->former_labels = {edge->edges.label};
+    finding = std::move(*by_names);
   }
   finding.objects = place.tally.objects;
   finding.object_bytes = place.tally.object_bytes;

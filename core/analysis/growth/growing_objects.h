@@ -16,10 +16,12 @@ struct GrowingPlace {
   std::vector<NodeId> buffers;      // all that they lead to first, ascending
   Tally tally;                      // of the head and of all that grows with it
   Growth growth;
+  PlaceId under_new_names = PlaceId::None;  // where the values are, if the head gains variables
+  std::vector<NodeId> named_samples;        // some of those values
 };
 
 /// The fastest growers of the series' last snapshot.
-std::vector<GrowingPlace> find_growing_places(const Series& series);
+std::vector<GrowingPlace> find_growing_places(const Series& series, uint64_t min_bytes);
 
 /// Names the holder and the fix, if the growth is a fault of its own. `retention` must cover the
 /// container and the samples.

@@ -5,6 +5,7 @@
 #include "analysis/diagnose.h"
 #include "analysis/diagnosis/finding_order.h"
 #include "analysis/diagnosis/verdict.h"
+#include "analysis/growth/doubts.h"
 #include "analysis/growth/finding_growth.h"
 #include "analysis/growth/growing_objects.h"
 #include "base/text.h"
@@ -37,6 +38,7 @@ std::vector<NodeId> nodes_of(const std::vector<GrowingPlace>& places) {
   std::vector<NodeId> nodes;
   for (const GrowingPlace& place : places) {
     nodes.insert(nodes.end(), place.samples.begin(), place.samples.end());
+    nodes.insert(nodes.end(), place.named_samples.begin(), place.named_samples.end());
     if (place.container != NodeId::None) nodes.push_back(place.container);
   }
   return nodes;
@@ -48,7 +50,7 @@ class GrowthJudge {
       : series_(series),
         snapshot_(series.last()),
         options_(options),
-        places_(find_growing_places(series)),
+        places_(find_growing_places(series, options.leaks.min_bytes)),
         retention_(snapshot_, progress, nodes_of(places_)),
         report_{{},
                 series.steps(),
@@ -62,6 +64,9 @@ class GrowthJudge {
     warn();
     fold();
     rank_by_growth(snapshot_, report_.findings);
+    if (options_.only == Only::Everything)
+      std::ranges::move(doubts_about(series_, report_, options_.leaks.min_bytes),
+                        std::back_inserter(report_.doubts));
     return std::move(report_);
   }
 
@@ -106,7 +111,10 @@ class GrowthJudge {
     Finding* known = same != findings.end() ? &*same : finding_behind(place, findings);
     if (known == nullptr) {
       take_buffers(place, plain, findings);
-      plain.instances = series_.census().places()[place.head].tally.*
+      const PlaceId counted = plain.first_edge() != nullptr && plain.first_edge()->edges.numbered
+                                  ? place.under_new_names
+                                  : place.head;
+      plain.instances = series_.census().places()[counted].tally.*
                         (place.container == NodeId::None ? &Tally::items : &Tally::entries);
       findings.push_back(std::move(plain));
       return;

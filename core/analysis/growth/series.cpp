@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "analysis/diagnose.h"
+#include "analysis/retention/generated_names.h"
 
 namespace unpin {
 namespace {
@@ -37,7 +38,7 @@ uint64_t key_of(const FixEdge& edge) {
   // A mapping's keys and its entries are one holder.
   const std::string_view holder =
       edge.edges.is_entries() ? edge.edges.container.identity : edge.edges.identity;
-  return std::hash<std::string_view>()(holder) | kNoSignature;
+  return std::hash<std::string>()(without_addresses(holder)) | kNoSignature;
 }
 
 std::string holder_of(const Finding& finding) {
@@ -73,6 +74,7 @@ void Series::add(StepAnalysis analysis, Step step) {
   if (is_baseline) gpu_at_baseline_ = gpu_;
   if (last_ != nullptr) compare_processes(snapshot->process);
   step.captured_at = snapshot->process.captured_at;
+  step.resident_bytes = snapshot->process.resident_bytes;
   step.objects = snapshot->node_count();
   for (const DeviceSummary& device : report.devices) {
     step.devices.push_back({std::string(snapshot->strings[device.total.device]), device.total.bytes,

@@ -34,7 +34,8 @@ struct Step {
   bool is_warmup = false;
   uint64_t captured_at = 0;
   uint64_t objects = 0;
-  uint64_t freed_bytes = 0;  // at least, since the snapshot before
+  uint64_t resident_bytes = 0;  // 0 when it is not known
+  uint64_t freed_bytes = 0;     // at least, since the snapshot before
   std::vector<Device> devices;
   std::vector<Change> changes;  // the largest few
   std::string file;             // where it is saved, if it is

@@ -43,7 +43,7 @@ TrendFit judge_stairs(Points points) {
   for (size_t index = 1; index < rises.size(); ++index)
     longest_gap = std::max(longest_gap, rises[index].step - rises[index - 1].step);
   if (points.back().step - rises.back().step >= std::max<uint64_t>(longest_gap, 1))
-    return {Trend::Levelled};
+    return {.trend = Trend::Levelled, .has_paused = rises.size() > 1};
   // One rise is a first use; two are a habit only if they are alike and apart.
   const auto [least, most] = std::ranges::minmax(heights);
   const bool recurs = rises.size() > 2 || (longest_gap > 1 && points.size() > kRoomForTwoRises &&

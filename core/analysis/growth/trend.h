@@ -16,6 +16,7 @@ struct TrendFit {
   double per_step = 0;  // of what is never given back
   uint64_t steps_without_release = 0;
   Point peak;
+  bool has_paused = false;  // it levelled off after more than one rise
 };
 
 /// Judges one amount. `points` start at the baseline, and their steps ascend.

@@ -10,6 +10,7 @@ struct MemberReport {
   std::vector<Finding> findings;                     // the minor ones too
   std::vector<std::optional<Rendering>> renderings;  // of those that its own report would list
   std::vector<std::string> warnings;
+  std::vector<std::string> doubts;
 };
 
 }  // namespace unpin

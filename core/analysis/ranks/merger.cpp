@@ -26,6 +26,7 @@ void Merger::add(MemberReport member) {
                     std::back_inserter(member.warnings));
   for (const std::string& warning : std::set(member.warnings.begin(), member.warnings.end()))
     warned_[warning].push_back(report_.members.size());
+  for (const std::string& doubt : member.doubts) doubted_[doubt].push_back(report_.members.size());
   for (size_t index = 0; index < member.findings.size(); ++index)
     add(std::move(member.findings[index]), std::move(member.renderings[index]));
   report_.members.push_back(std::move(member.member));
@@ -97,6 +98,9 @@ JobReport Merger::finish() && {
     report_.warnings.push_back(
         fmt::format("{}: {}", describe_members(report_.members, members), warning));
   }
+  for (const auto& [doubt, members] : doubted_)
+    report_.doubts.push_back(
+        fmt::format("In {}: {}", describe_members(report_.members, members), doubt));
   std::ranges::move(describe_unmatched(report_.review.suppressions),
                     std::back_inserter(report_.warnings));
   return std::move(report_);

@@ -28,6 +28,7 @@ class Merger {
   JobReport report_;
   std::map<std::string, Group> groups_;
   std::map<std::string, std::vector<size_t>> warned_;  // the members that have each warning
+  std::map<std::string, std::vector<size_t>> doubted_;
 };
 
 }  // namespace unpin

@@ -48,7 +48,8 @@ struct EdgeClass {
   bool nameless = false;  // under a container that only native code holds
   bool part = false;      // a model's or an optimizer's own make-up
   bool bounded = false;
-  bool native = false;  // entries that a search found in the native memory of the holder
+  bool numbered = false;  // it stands for all the names that differ only in their digits
+  bool native = false;    // entries that a search found in the native memory of the holder
 
   bool is_entries() const { return kind == LabelKind::Item || kind == LabelKind::Key; }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "analysis/retention/describe.h"
+#include "analysis/retention/generated_names.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -298,11 +299,16 @@ EdgeClassId EdgeClasses::intern(EdgeClass edge_class) {
   // Two lambdas in one function have the same name.
   const uint32_t line =
       edge_class.scope == ScopeId::None ? 0 : snapshot_.scopes[edge_class.scope].line;
-  const auto [entry, is_new] = by_identity_.try_emplace({edge_class.identity, line});
+  const auto [entry, is_new] =
+      by_identity_.try_emplace({without_addresses(edge_class.identity), line});
   if (is_new) {
     for (std::string* text : {&edge_class.label, &edge_class.noun})
       *text = shorten(*text, kLongestLabel);
     entry->second = classes_.add(std::move(edge_class));
+  } else if (EdgeClass& known = classes_[entry->second]; known.identity != edge_class.identity) {
+    for (std::string* text :
+         {&known.label, &known.noun, &known.container.label, &known.container.noun})
+      *text = without_addresses(*text);
   }
   return entry->second;
 }

@@ -48,9 +48,10 @@ bool SourceIndex::is_inside(const Site& site, ClassId type) const {
 bool SourceIndex::is_construction(const Site& site) const {
   const std::string_view scope = scope_name(snapshot_, site.scope);
   return site.flags.has(SiteFlag::OnSelf) &&
-         std::ranges::any_of(std::initializer_list<std::string_view>{"__init__", "__post_init__",
-                                                                     "__new__", "__setstate__"},
-                             [&](std::string_view name) { return scope.ends_with(name); });
+         std::ranges::any_of(
+             std::initializer_list<std::string_view>{"__init__", "__post_init__", "__new__",
+                                                     "__setstate__"},
+             [&](std::string_view name) { return scope.substr(scope.rfind('.') + 1) == name; });
 }
 
 bool SourceIndex::is_users(const Site& site) const {

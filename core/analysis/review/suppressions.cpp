@@ -103,6 +103,32 @@ std::optional<std::string> suppress_by_edges(Finding& finding, std::span<Suppres
   return std::nullopt;
 }
 
+/// What an entry should say now, if it names the finding as an earlier release did.
+std::optional<std::string> newer_value(const Suppression& entry, const Finding& finding) {
+  if (entry.by == By::Signature && std::ranges::count(finding.former_signatures, entry.value) != 0)
+    return fmt::format("signature = \"{}\"", finding.signature);
+  const FixEdge* edge = finding.first_edge();
+  if (entry.by != By::Edge || edge == nullptr || finding.rest == HolderGroup::Rest::Native)
+    return std::nullopt;
+  const bool had_it = std::ranges::any_of(finding.former_labels, [&](const std::string& label) {
+    return Pattern(entry.value).matches(label);
+  });
+  return had_it ? std::optional(fmt::format("edge = \"{}\"", edge->edges.label)) : std::nullopt;
+}
+
+void suppress_by_former_names(Finding& finding, std::span<Suppression> entries,
+                              std::vector<std::string>& warnings) {
+  for (Suppression& entry : entries) {
+    const std::optional<std::string> value = newer_value(entry, finding);
+    if (!value) continue;
+    entry.matched = true;
+    finding.suppressed_by.push_back(entry);
+    warnings.push_back(
+        fmt::format("The suppression at {}:{} names its finding as an earlier unpin did. Write {}.",
+                    entry.file, entry.line, *value));
+  }
+}
+
 }  // namespace
 
 std::string_view to_string(By by) { return kKeys[raw(by)]; }
@@ -134,8 +160,9 @@ std::vector<std::string> suppress(std::span<Finding> findings, std::span<Suppres
       entry.matched = true;
       finding.suppressed_by.push_back(entry);
     }
-    if (std::optional<std::string> refusal = suppress_by_edges(finding, entries))
-      warnings.push_back(std::move(*refusal));
+    std::optional<std::string> refusal = suppress_by_edges(finding, entries);
+    if (finding.suppressed_by.empty()) suppress_by_former_names(finding, entries, warnings);
+    if (refusal && finding.suppressed_by.empty()) warnings.push_back(std::move(*refusal));
   }
   return warnings;
 }

@@ -83,6 +83,7 @@ void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
   const auto rank_of = [&](const Hit& hit) {
     const uint32_t index = search.visits[hit.visit].seed;
     const Seed& seed = search.seeds[index];
+    if (!hit.is_exact) return std::pair(Source::Borrower, Rank::Doubtful);
     if (!is_short_lived(hit)) return std::pair(seed.source, Rank::Usual);
     if (seed.source == Source::Stack && in_reach[index] >= kFewestOfActiveThread)
       return std::pair(Source::Object, Rank::ActiveThread);

@@ -57,7 +57,10 @@ class Searcher {
         wanted_(wanted),
         progress_(progress),
         non_owners_(non_owners) {
-    for (const auto& [address, node] : wanted) wanted_granules_.set(address, &wanted_);
+    for (const auto& [address, node] : wanted) {
+      wanted_granules_.set(address, &wanted_);
+      list_unknown_fields(node);
+    }
     fill_in_huge_pages(result.visit_of_chunk, heap.chunks().size(), kNone);
     reserve_in_huge_pages(result.visits, 2 * heap.chunks().size() + walker.undecoded().size());
     reserve_in_huge_pages(result.others, 4 * heap.chunks().size());
@@ -222,6 +225,7 @@ class Searcher {
           result_.hits.push_back({from, wanted->second, pointer});
         return;
       }
+      note_inexact(value, pointer, from);
     }
     PendingPointer step{.pointer = pointer, .from = from, .chunk = heap_.chunk_at(value)};
     if (step.chunk != kNone) {
@@ -237,6 +241,32 @@ class Searcher {
     const size_t due = cost_of(value, step);
     if (pending_.size() <= due) pending_.resize(due + 1);
     pending_[due].push_back(step);
+  }
+
+  /// C code may keep flags in a pointer's low bits, or point at a struct inside the object, as an
+  /// event loop does with its watchers. On a stack such a word is mostly a half-overwritten one.
+  void note_inexact(Address value, Address pointer, uint32_t from) {
+    if (result_.seeds[result_.visits[from].seed].source == Source::Stack) return;
+    const Address aligned = value - raw(value) % kWord;
+    const auto tagged = wanted_.find(aligned);
+    const auto inside = fields_.find(value);
+    if (tagged == wanted_.end() && inside == fields_.end()) return;
+    const NodeId node = tagged != wanted_.end() ? tagged->second : inside->second;
+    // A binding library's table of instances has the address of the C++ object before each.
+    if (memory_.pointer(pointer + kWord) != walker_.draft().address[node])
+      result_.hits.push_back({from, node, pointer, false});
+  }
+
+  void list_unknown_fields(NodeId node) {
+    constexpr uint64_t kMostBytes = 512;
+    const python::Type& type = walker_.types()[walker_.draft().class_of[node]];
+    if (type.unknown_from == 0 || type.has(python::abi::kTypeFlag)) return;
+    const Address body = walker_.values().body(walker_.draft().address[node]);
+    for (uint64_t offset = type.unknown_from; offset < std::min(type.basic_size, kMostBytes);
+         offset += kWord) {
+      fields_.emplace(body + offset, node);
+      wanted_granules_.set(body + offset, &wanted_);
+    }
   }
 
   /// Tables and padding are full of dangling pointers. Those that land in the middle of a block
@@ -314,6 +344,7 @@ class Searcher {
   Progress& progress_;
   NonOwners& non_owners_;
   GranuleTable<const void> wanted_granules_;
+  absl::flat_hash_map<Address, NodeId> fields_;  // the undecoded words of the wanted nodes
   absl::flat_hash_map<Address, uint32_t> visit_of_pooled_;
   std::array<Candidate, 64> candidates_{};
   size_t candidate_count_ = 0;

@@ -46,6 +46,7 @@ struct Hit {
   uint32_t visit;
   NodeId target;
   Address pointer;
+  bool is_exact = true;  // otherwise it has a tag in its low bits, or points into the node's fields
 };
 
 /// Looks for pointers to the wanted nodes in all native memory that can still be reached. One in a

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/python/liveness.h"
+#include "capture/python/loop_inputs.h"
 
 namespace unpin::python {
 
@@ -81,14 +82,17 @@ void CodeTable::qualify_nested(Address code) {
   }
 }
 
-const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t suspended_at) {
-  const auto [entry, is_new] = local_labels_.try_emplace({code, suspended_at});
+const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t offset,
+                                                    bool is_suspended) {
+  const auto [entry, is_new] = local_labels_.try_emplace({code, offset, is_suspended});
   if (!is_new) return entry->second;
   Code& described = find(code);
   described.has_frame = true;
   std::vector<bool> needed(described.slot_names.size(), true);
-  if (suspended_at != kNone)
-    needed = locals_still_needed(memory_, layout_, code, suspended_at, needed.size());
+  if (is_suspended) needed = locals_still_needed(memory_, layout_, code, offset, needed.size());
+  std::vector<bool> passed(needed.size());
+  if (offset != kNone)
+    passed = locals_passed_in_loop(memory_, layout_, code, offset, passed.size());
   const View kinds = layout_.code.local_kinds == 0
                          ? View()
                          : values_.bytes(values_.field(code, layout_.code.local_kinds));
@@ -98,9 +102,9 @@ const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t suspe
     const bool is_cell =
         slot >= described.first_own_cell || (kinds.get<uint8_t>(slot) & kCellOrFree) != 0;
     const bool spent = !needed[slot] && !is_cell;
-    entry->second.push_back(interner_.label(LabelKind::Local,
-                                            values_.string(described.slot_names[slot]),
-                                            Flags<LabelFlag>().set(LabelFlag::Spent, spent)));
+    entry->second.push_back(interner_.label(
+        LabelKind::Local, values_.string(described.slot_names[slot]),
+        Flags<LabelFlag>().set(LabelFlag::Spent, spent).set(LabelFlag::Input, passed[slot])));
   }
   return entry->second;
 }

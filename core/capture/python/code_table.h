@@ -55,9 +55,9 @@ class CodeTable {
   /// Before 3.11: names the code objects among the constants of `code`, which has their names too.
   void qualify_nested(Address code);
 
-  /// The label of each local slot. With the offset at which a frame is suspended, the locals that
-  /// it is done with are marked. Valid until the next call.
-  const std::vector<LabelId>& local_labels(Address code, uint32_t suspended_at = kNone);
+  /// The label of each local slot. With the offset that a frame has reached, they say which locals
+  /// its loop passes on and, if it is suspended, which it is done with. Valid until the next call.
+  const std::vector<LabelId>& local_labels(Address code, uint32_t offset, bool is_suspended);
 
  private:
   Code& find(Address address);
@@ -69,7 +69,7 @@ class CodeTable {
   Values values_;
   std::deque<Code> codes_;
   absl::flat_hash_map<Address, Code*> by_address_;
-  absl::flat_hash_map<std::pair<Address, uint32_t>, std::vector<LabelId>> local_labels_;
+  absl::flat_hash_map<std::tuple<Address, uint32_t, bool>, std::vector<LabelId>> local_labels_;
 };
 
 }  // namespace unpin::python

@@ -8,7 +8,7 @@ using platform::kWord;
 
 void read_tuple(HeapView& heap, const Object& tuple, Readout& out) {
   const Pointers items(heap.memory(), tuple.body + heap.layout().tuple_items,
-                       tuple.bytes.word(abi::kSize));
+                       std::max(tuple.bytes.word(abi::kSize), tuple.type.least_items));
   const std::vector<LabelId>& names = tuple.type.item_labels;
   if (names.empty()) {
     out.link_items(items, heap.labels().item);
@@ -85,9 +85,16 @@ void read_set(HeapView& heap, const Object& set, Readout& out) {
   out.add_size(table.size() * kWord);
 }
 
+/// A negative limit stands for none.
+void set_size_limit(int64_t limit, Readout& out) {
+  if (limit < 0) return;
+  out.flags().set(NodeFlag::Bounded);
+  out.set_detail(static_cast<uint32_t>(std::min<int64_t>(limit, kNone - 1)));
+}
+
 void read_deque(HeapView& heap, const Object& deque, Readout& out) {
   constexpr uint64_t kLeftBlock = 24, kLeftIndex = 40, kMaxLength = 64, kBlockLength = 64;
-  out.flags().set(NodeFlag::Bounded, deque.bytes.get<int64_t>(kMaxLength) >= 0);
+  set_size_limit(deque.bytes.get<int64_t>(kMaxLength), out);
   Address block = deque.bytes.pointer(kLeftBlock);
   Address previous{};
   uint64_t first = deque.bytes.word(kLeftIndex);
@@ -114,7 +121,7 @@ void read_lru_cache(HeapView& heap, const Object& cache, Readout& out) {
   };
   const Address table = cache.bytes.pointer(kTable);
   link_part(table);
-  out.flags().set(NodeFlag::Bounded, cache.bytes.get<int64_t>(kMaxSize) >= 0);
+  set_size_limit(cache.bytes.get<int64_t>(kMaxSize), out);
   Address link = cache.bytes.pointer(kNext);
   for (uint64_t left = heap.values().entries(table).size(); left > 0 && link != cache.address;
        --left, link = heap.values().field(link, kNext)) {
@@ -176,7 +183,7 @@ void add_container_rules(HeapView& heap) {
       {"functools._lru_cache_wrapper", Shape::Cache, read_lru_cache,
        {{88, "<function>"}, {112, "<info type>"}}, 136},
       {"functools._lru_list_elem", Shape::Object, {}, {{40, "", Key}, {48, "", Value}}, 56},
-      {has_modules ? "_contextvars.Context" : "Context", Shape::Object, {}, {{24, "", Through}}, 48},
+      {has_modules ? "_contextvars.Context" : "Context", Shape::Object, {}, {{16, "<previous context>"}, {24, "", Through}}, 48},
       {has_modules ? "_contextvars.ContextVar" : "ContextVar", Shape::Object, {},
        {{kContextVariableName, "name"}, {24, "default"}}, heap.layout().is_free_threaded ? 40U : 64U},
       {has_modules ? "_contextvars.Token" : "Token", Shape::Object, {}, {{16, "<context>"}, {24, "var"}, {32, "old_value"}}, 48},

@@ -70,8 +70,9 @@ uint32_t last_instruction(HeapView& heap, Address frame, Address code) {
 void link_slots(HeapView& heap, Readout& out, Address frame, Address code) {
   const Layout& layout = heap.layout();
   const bool is_suspended = out.flags().has(NodeFlag::Suspended);
-  const std::vector<LabelId>& locals =
-      heap.codes().local_labels(code, is_suspended ? last_instruction(heap, frame, code) : kNone);
+  const bool goes_on = is_suspended || heap.running_frames().contains(frame);
+  const std::vector<LabelId>& locals = heap.codes().local_labels(
+      code, goes_on ? last_instruction(heap, frame, code) : kNone, is_suspended);
   const std::optional<uint64_t> in_use = slots_in_use(heap, frame, locals.size());
   const uint64_t room = locals.size() + heap.values().get<uint32_t>(code, layout.code.stack_size);
   const Pointers slots(heap.memory(), frame + layout.frame.slots,

@@ -29,6 +29,10 @@ std::vector<Mapping> candidate_files(const Memory& memory) {
   return files;
 }
 
+bool is_interpreter(const LoadedImage& image) {
+  return image.find_symbol("PyType_Type") != Address::Null;
+}
+
 Error unsupported_version(uint64_t pid, std::string_view version) {
   return {fmt::format("Process {} runs Python {}, which unpin cannot read.", pid, version),
           fmt::format("Run the program under CPython {}.", supported_versions())};
@@ -53,13 +57,36 @@ Layout fit_to_target(Layout layout, Memory& memory, Address runtime) {
   return layout;
 }
 
+/// A program that embeds Python and names one of its variables gets its own copy from the loader.
+/// The library's is then unused, but its pointers lead to the copies.
+Address type_of_types(Memory& memory, const LoadedImage& image, const Layout& layout) {
+  return Values(memory, layout).type_of(image.find_symbol("PyType_Type"));
+}
+
+/// The _PyRuntime that is in use, which for the same reason may be in another file than `image`.
+Address find_runtime(Memory& memory, const LoadedImage& image, const Layout& layout) {
+  const auto is_started = [&](Address runtime) {
+    return memory.word(runtime + fit_to_target(layout, memory, runtime).first_interpreter) != 0;
+  };
+  const Address own = image.find_symbol("_PyRuntime");
+  if (is_started(own)) return own;
+  for (const Mapping& file : candidate_files(memory)) {
+    const std::optional<LoadedImage> other = LoadedImage::at(memory, file.range.start);
+    // A file that has the functions too is another interpreter.
+    if (!other || other->find_symbol("Py_Initialize") != Address::Null) continue;
+    const Address copy = other->find_symbol("_PyRuntime");
+    if (copy != Address::Null && is_started(copy)) return copy;
+  }
+  return own;
+}
+
 std::optional<std::string_view> contradiction_in_objects(Memory& memory, const LoadedImage& image,
                                                          const Layout& layout) {
   const Values values(memory, layout);
   const auto size_of = [&](std::string_view type) {
     return values.basic_size(image.find_symbol(type));
   };
-  const Address type_type = image.find_symbol("PyType_Type");
+  const Address type_type = type_of_types(memory, image, layout);
   if (values.type_of(type_type) != type_type) return "the object header";
   if (size_of("PyType_Type") != layout.heap_type.size) return "type objects";
   if (size_of("PyCode_Type") != layout.code.size) return "code objects";
@@ -122,12 +149,12 @@ std::optional<unsigned> micro_version(Memory& memory, const Layout& layout, Addr
 Result<Interpreter> examine(Memory& memory, const LoadedImage& image, uint64_t pid) {
   Release release = Release::of(memory, image);
   if (release.layout() == nullptr) return fail(unsupported_version(pid, release.name()));
-  const Address runtime = image.find_symbol("_PyRuntime");
+  const Address runtime = find_runtime(memory, image, *release.layout());
   Interpreter python{
       .layout = std::make_shared<Layout>(fit_to_target(*release.layout(), memory, runtime)),
       .version = release.name(),
       .runtime = runtime,
-      .type_type = image.find_symbol("PyType_Type")};
+      .type_type = type_of_types(memory, image, *release.layout())};
   const std::vector<Address> states = python.states(memory);
   if (states.empty()) {
     return fail(
@@ -159,7 +186,7 @@ Result<Interpreter> Interpreter::find(Memory& memory, uint64_t pid) {
       first_error = {fmt::format("Process {} runs code for {}.", pid, image->processor()),
                      fmt::format("unpin reads {} processes only.", supported_machines())};
     }
-    if (image->find_symbol("PyType_Type") == Address::Null) continue;
+    if (!is_interpreter(*image)) continue;
     Result<Interpreter> python = examine(memory, *image, pid);
     if (python) return python;
     if (!first_error) first_error = python.error();
@@ -175,7 +202,7 @@ Result<Interpreter> Interpreter::find(Memory& memory, uint64_t pid) {
 bool Interpreter::may_be_loaded(Memory& memory) {
   return std::ranges::any_of(candidate_files(memory), [&](const Mapping& file) {
     const std::optional<LoadedImage> image = LoadedImage::at(memory, file.range.start);
-    return image && (!image->is_supported() || image->find_symbol("PyType_Type") != Address::Null);
+    return image && (!image->is_supported() || is_interpreter(*image));
   });
 }
 

@@ -14,7 +14,7 @@ namespace unpin::python {
 namespace abi {
 
 inline constexpr uint64_t kRefcount = 0, kType = 8, kSize = 16, kObjectHeader = 16;
-inline constexpr uint64_t kGcHeader = 16, kGcLinkFlags = 3, kGenerationSize = 24;
+inline constexpr uint64_t kGcHeader = 16, kGcLinkFlags = 3, kGenerationSize = 24, kThreshold = 16;
 inline constexpr uint64_t kBytesData = 32;
 // The second of two words that PYTHONMALLOC=debug and -X dev put before an object.
 inline constexpr uint64_t kObjectGuard = 0xFDFDFDFDFDFDFD00U | uint64_t{'o'};

@@ -9,6 +9,9 @@ void add_container_rules(HeapView& heap);
 void add_callable_rules(HeapView& heap);
 void add_other_builtin_rules(HeapView& heap);
 
+/// For the greenlet package, on which gevent and SQLAlchemy's asyncio support are built.
+void add_greenlet_rule(HeapView& heap);
+
 /// Gives the function, frame or generator being read the scope of its code. Before 3.11 a code
 /// object does not know its qualified name, and takes it from `qualified_name`. Returns false if no
 /// code object is at `code`.

@@ -100,8 +100,10 @@ void add_tracked_objects(Walker& walker, Progress& progress) {
   // The main interpreter is the last.
   for (const Address state : walker.python().states(walker.memory())) {
     const Address gc = state + layout.interpreter.gc;
+    // gc.set_threshold(0) stops it too.
     walker.draft().process.collector_enabled =
-        walker.memory().get<int32_t>(gc + layout.gc.enabled) != 0;
+        walker.memory().get<int32_t>(gc + layout.gc.enabled) != 0 &&
+        walker.memory().get<int32_t>(gc + layout.gc.generations + abi::kThreshold) != 0;
     if (!layout.is_free_threaded) lister.add_lists(gc);
   }
   if (!layout.is_free_threaded) return;

@@ -155,6 +155,11 @@ void Types::plan_members(Address layer, Plan& plan) {
     if (name == "__dictoffset__" || name == "__weaklistoffset__") continue;
     const auto kind = member.get<int32_t>(kKind);
     const uint64_t offset = values_.in_body(member.word(kOffset));
+    if (plan.type.has(abi::kTupleFlag) && offset >= python_.layout->tuple_items) {
+      const uint64_t items = (offset - python_.layout->tuple_items) / kWord + 1;
+      if (offset < kLargestScan) plan.type.least_items = std::max(plan.type.least_items, items);
+      continue;
+    }
     if (!plan.take(offset) || (kind != kObject && kind != kObjectOrError)) continue;
     const bool read_only = (member.get<uint32_t>(kFlags) & 1U) != 0;
     plan.type.fields.push_back(

@@ -58,6 +58,7 @@ struct Type {
   std::vector<Field> fields;
   std::vector<Field> scanned_fields;  // words that may or may not be references
   uint64_t unknown_from = 0;  // where what no rule decodes starts, items included; 0 if nowhere
+  uint64_t least_items = 0;   // of a struct sequence, whose last fields lie past its ob_size
   std::vector<LabelId> item_labels;  // of a named tuple
   Address shared_keys{};
   bool shows_native_references = false;

@@ -14,6 +14,7 @@
 
 #include "base/file.h"
 #include "base/parallel.h"
+#include "capture/target/memory_use.h"
 #include "capture/target/page_map.h"
 #include "capture/target/proc_files.h"
 #include "capture/target/ptrace_pause.h"
@@ -59,7 +60,9 @@ Architecture architecture_of_process(pid_t pid) {
 
 LocalProcess::LocalProcess(pid_t pid, StoppedBy stopped_by, std::vector<Registers> from_debugger)
     : pid_(pid),
-      architecture_(architecture_of_process(pid)),
+      thread_(live_thread_of(pid)),
+      memory_(File::open_for_reading(proc_path(thread_, "mem"))),
+      architecture_(architecture_of_process(thread_)),
       stopped_by_(stopped_by),
       registers_(std::move(from_debugger)) {}
 
@@ -78,7 +81,8 @@ Result<std::unique_ptr<Target>> LocalProcess::open(uint64_t pid, StoppedBy stopp
 }
 
 Result<std::vector<Mapping>> LocalProcess::mappings() {
-  const File file = File::open_for_reading(proc_path(pid_, "maps"));
+  thread_ = live_thread_of(pid_);
+  const File file = File::open_for_reading(proc_path(thread_, "maps"));
   std::string maps;
   const bool read = file.is_open() && file.read_into(maps);
   if (has_exited(pid_)) return fail(exited_during_capture(pid_));
@@ -86,10 +90,33 @@ Result<std::vector<Mapping>> LocalProcess::mappings() {
   return parse_maps(maps);
 }
 
+bool LocalProcess::is_forked() const { return is_forked_copy(pid_); }
+
+uint64_t LocalProcess::resident_bytes() const { return resident_memory(pid_).used; }
+
+std::optional<std::string> LocalProcess::side_effect() const {
+  if (memory_.is_open()) return std::nullopt;
+  return fmt::format(
+      "{} could not be opened, so the process was read in a way that copies any pages that it "
+      "shares since a fork. Run unpin as its owner, or as root.",
+      proc_path(pid_, "mem"));
+}
+
 Result<size_t> LocalProcess::read(Address address, std::span<std::byte> into) {
+  if (!memory_.is_open()) return read_with_system_call(address, into);
+  const ssize_t got =
+      ::pread(memory_.descriptor(), into.data(), into.size(), static_cast<off_t>(raw(address)));
+  // An unreadable page is an error, so an end of file means that all the memory is gone.
+  if (got == 0 && !into.empty()) return fail(exited_during_capture(pid_));
+  return static_cast<size_t>(std::max<ssize_t>(got, 0));
+}
+
+// CAP_SYS_PTRACE allows this call on another user's process, but does not open that user's files.
+Result<size_t> LocalProcess::read_with_system_call(Address address,
+                                                   std::span<std::byte> into) const {
   const iovec local{into.data(), into.size()};
   const iovec remote{std::bit_cast<void*>(address), into.size()};
-  const ssize_t got = ::process_vm_readv(pid_, &local, 1, &remote, 1, 0);
+  const ssize_t got = ::process_vm_readv(thread_, &local, 1, &remote, 1, 0);
   if (got >= 0) return static_cast<size_t>(got);
   if (errno == ESRCH) return fail(exited_during_capture(pid_));
   if (errno == EPERM || errno == ENOSYS) return fail(explain_refusal(Access::to(pid_)));
@@ -104,20 +131,20 @@ Result<std::unique_ptr<Pause>> LocalProcess::pause(Progress& progress) {
 // The first reaches even a deleted file, but takes CAP_SYS_ADMIN. The second is for a container.
 std::vector<std::string> LocalProcess::paths_to(const Mapping& mapping) const {
   const auto [start, end] = mapping.range;
-  return {proc_path(pid_, fmt::format("map_files/{:x}-{:x}", raw(start), raw(end))),
-          proc_path(pid_, "root") + mapping.file, mapping.file};
+  return {proc_path(thread_, fmt::format("map_files/{:x}-{:x}", raw(start), raw(end))),
+          proc_path(thread_, "root") + mapping.file, mapping.file};
 }
 
 std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
   std::vector<AddressRange> touched;
-  return PageMap(pid_, architecture_.page_size).add_touched(range, touched) ? touched
-                                                                            : std::vector{range};
+  return PageMap(thread_, architecture_.page_size).add_touched(range, touched) ? touched
+                                                                               : std::vector{range};
 }
 
 std::optional<std::vector<AddressRange>> LocalProcess::pages_to_copy(
     std::span<const AddressRange> ranges) {
   const std::vector<std::vector<AddressRange>> shares = shares_of(ranges);
-  PageMap pages(pid_, architecture_.page_size, kMostListed);
+  PageMap pages(thread_, architecture_.page_size, kMostListed);
   std::vector<std::vector<AddressRange>> found(shares.size());
   std::atomic<bool> is_known = true;
   in_parallel(shares.size(), [&](size_t index) {

@@ -2,11 +2,13 @@
 
 #include <sys/types.h>
 
+#include "base/file.h"
 #include "capture/target/target.h"
 
 namespace unpin {
 
-/// A process on this machine, read with process_vm_readv.
+/// A process on this machine. It is read through /proc/PID/mem, although process_vm_readv is
+/// faster, because that call makes the kernel copy each page that is shared since a fork.
 class LocalProcess final : public Target {
  public:
   enum class StoppedBy : uint8_t { Us, Debugger };
@@ -19,6 +21,9 @@ class LocalProcess final : public Target {
   uint64_t pid() const override { return pid_; }
   Architecture architecture() const override { return architecture_; }
   bool is_local() const override { return true; }
+  bool is_forked() const override;
+  uint64_t resident_bytes() const override;
+  std::optional<std::string> side_effect() const override;
   Result<std::vector<Mapping>> mappings() override;
   Result<size_t> read(Address address, std::span<std::byte> into) override;
   Result<std::unique_ptr<Pause>> pause(Progress& progress) override;
@@ -30,7 +35,11 @@ class LocalProcess final : public Target {
   bool read_from_file(const Mapping& mapping, Address page, std::span<std::byte> into) override;
 
  private:
+  Result<size_t> read_with_system_call(Address address, std::span<std::byte> into) const;
+
   pid_t pid_;
+  pid_t thread_;  // whose folder in /proc shows the memory
+  File memory_;
   Architecture architecture_;
   StoppedBy stopped_by_;
   std::vector<Registers> registers_;

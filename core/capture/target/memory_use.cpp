@@ -1,9 +1,5 @@
 #include "capture/target/memory_use.h"
 
-#include <fmt/format.h>
-
-#include <cstdlib>
-
 #include "base/file.h"
 #include "capture/target/proc_files.h"
 
@@ -17,7 +13,8 @@ uint64_t machine_memory(const std::string& root) {
 }  // namespace
 
 MemoryUse resident_memory(pid_t pid) {
-  return {proc_number(read_or_empty(proc_path(pid, "status")), "VmRSS") * 1024, machine_memory("")};
+  return {proc_number(read_or_empty(proc_path(live_thread_of(pid), "status")), "VmRSS") * 1024,
+          machine_memory("")};
 }
 
 std::vector<MemoryUse> cgroup_memory(pid_t pid, const std::string& root) {
@@ -25,13 +22,7 @@ std::vector<MemoryUse> cgroup_memory(pid_t pid, const std::string& root) {
   std::vector<MemoryUse> uses;
   for (const Cgroup& group : cgroups_of(std::to_string(pid), root)) {
     if (group.used == 0) continue;
-    const std::string statistics = "\n" + read_or_empty(group.folder + "/memory.stat");
-    uint64_t cache = 0;
-    for (const std::string_view name : {"\ninactive_file ", "\ntotal_inactive_file "}) {
-      if (const size_t at = statistics.find(name); at != std::string::npos)
-        cache = std::strtoull(statistics.c_str() + at + name.size(), nullptr, 10);
-    }
-    uses.push_back({group.used - std::min(group.used, cache),
+    uses.push_back({group.used - std::min(group.used, group.inactive_cache),
                     group.limit == 0 ? machine : std::min(group.limit, machine)});
   }
   return uses;

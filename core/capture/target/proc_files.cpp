@@ -7,7 +7,10 @@
 #include <cstdlib>
 #include <sstream>
 
+#include <absl/strings/str_split.h>
+#include <filesystem>
 #include "base/file.h"
+#include "base/text.h"
 
 namespace unpin {
 namespace {
@@ -31,9 +34,35 @@ uint64_t proc_number(std::string_view contents, std::string_view name) {
   return std::strtoull(proc_field(contents, name).c_str(), nullptr, 10);
 }
 
-bool has_exited(pid_t pid) {
-  const std::string state = proc_field(read_or_empty(proc_path(pid, "status")), "State");
+bool thread_has_ended(pid_t thread) {
+  const std::string state = proc_field(read_or_empty(proc_path(thread, "status")), "State");
   return state.empty() || state[0] == 'Z' || state[0] == 'X';
+}
+
+std::vector<pid_t> threads_of(pid_t pid) {
+  std::vector<pid_t> threads;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(proc_path(pid, "task"), error), end;
+       !error && entry != end; entry.increment(error))
+    threads.push_back(
+        static_cast<pid_t>(std::strtol(entry->path().filename().c_str(), nullptr, 10)));
+  return threads;
+}
+
+pid_t live_thread_of(pid_t pid) {
+  if (!thread_has_ended(pid)) return pid;
+  const std::vector<pid_t> threads = threads_of(pid);
+  const auto live = std::ranges::find_if_not(threads, thread_has_ended);
+  return live == threads.end() ? 0 : *live;
+}
+
+bool is_forked_copy(pid_t pid) {
+  constexpr size_t kFlagsField = 7;  // counted from the end of the name, which may hold anything
+  constexpr uint64_t kForkedWithoutExec = 0x40;
+  const std::string stat = read_or_empty(proc_path(pid, "stat"));
+  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ');
+  return fields.size() > kFlagsField &&
+         (parse_number(fields[kFlagsField]).value_or(0) & kForkedWithoutExec) != 0;
 }
 
 bool is_plain_memory(std::string_view file) {
@@ -84,8 +113,16 @@ std::vector<Cgroup> cgroups_of(std::string_view process, const std::string& root
             read_or_empty(fmt::format("{}/memory.{}", folder, is_v2 ? v2 : v1));
         return std::strtoull(text.c_str(), nullptr, 10);
       };
-      groups.push_back(
-          {folder, number("max", "limit_in_bytes"), number("current", "usage_in_bytes")});
+      const std::string statistics = "\n" + read_or_empty(folder + "/memory.stat");
+      const auto statistic = [&](std::string_view name) -> uint64_t {
+        const std::string key = fmt::format("\n{}{} ", is_v2 ? "" : "total_", name);
+        const size_t at = statistics.find(key);
+        return at == std::string::npos ? 0
+                                       : std::strtoull(&statistics[at + key.size()], nullptr, 10);
+      };
+      groups.push_back({folder, number("max", "limit_in_bytes"),
+                        number("current", "usage_in_bytes"), statistic("inactive_file"),
+                        statistic("active_file")});
     }
   }
   return groups;
@@ -94,13 +131,16 @@ std::vector<Cgroup> cgroups_of(std::string_view process, const std::string& root
 uint64_t spare_memory(const std::string& root) {
   uint64_t spare = proc_number(read_or_empty(root + "/proc/meminfo"), "MemAvailable") * 1024;
   for (const Cgroup& group : cgroups_of("self", root)) {
-    if (group.limit != 0) spare = std::min(spare, group.limit - std::min(group.limit, group.used));
+    // The kernel drops the page cache before it kills anything.
+    const uint64_t used =
+        group.used - std::min(group.used, group.inactive_cache + group.active_cache);
+    if (group.limit != 0) spare = std::min(spare, group.limit - std::min(group.limit, used));
   }
   return spare;
 }
 
 Access Access::to(pid_t pid) {
-  const std::string status = read_or_empty(proc_path(pid, "status"));
+  const std::string status = read_or_empty(proc_path(live_thread_of(pid), "status"));
   const std::string scope = read_or_empty("/proc/sys/kernel/yama/ptrace_scope");
   return {.pid = pid,
           .tracer = proc_number(status, "TracerPid"),

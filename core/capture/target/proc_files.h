@@ -17,8 +17,19 @@ std::string proc_path(pid_t pid, std::string_view file);
 /// The number after "`name`:" in a file such as /proc/PID/status; 0 when it is absent.
 uint64_t proc_number(std::string_view contents, std::string_view name);
 
-/// Whether the process or thread is gone or a zombie.
-bool has_exited(pid_t pid);
+/// Whether the thread is gone or a zombie.
+bool thread_has_ended(pid_t thread);
+
+std::vector<pid_t> threads_of(pid_t pid);
+
+/// A thread of the process that has not ended, or 0. Once the first thread has, /proc/PID shows no
+/// memory, and only the folder of another thread does.
+pid_t live_thread_of(pid_t pid);
+
+inline bool has_exited(pid_t pid) { return live_thread_of(pid) == 0; }
+
+/// Whether the process came from a fork, and has not called exec since.
+bool is_forked_copy(pid_t pid);
 
 /// Whether memory that is backed by this file can be read with no effect on a device.
 bool is_plain_memory(std::string_view file);
@@ -30,6 +41,8 @@ struct Cgroup {
   std::string folder;
   uint64_t limit = 0;  // 0 when it has none
   uint64_t used = 0;
+  uint64_t inactive_cache = 0;  // these two are page cache, and parts of `used`
+  uint64_t active_cache = 0;
 };
 
 /// The memory cgroups above a process, innermost first. `process` is an id or "self".

@@ -8,12 +8,12 @@
 #include <array>
 #include <chrono>
 #include <csignal>
-#include <cstdlib>
-#include <filesystem>
 #include <future>
 #include <map>
 #include <thread>
 
+#include <pthread.h>
+#include "base/file.h"
 #include "capture/target/proc_files.h"
 
 namespace unpin {
@@ -22,6 +22,24 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kStopTimeout = 10s;
+constexpr auto kLongestWaitForTurn = 10min;
+// The name of the tracing thread, by which one unpin knows another.
+constexpr const char* kTracerName = "unpin-tracer";
+
+/// Who kept a thread from being traced.
+enum class Rival : uint8_t {
+  None,
+  Unpin,
+  Unseen,  // it has just let go, or there was none and the kernel forbids tracing
+};
+
+Rival rival_for(pid_t thread) {
+  const auto tracer =
+      static_cast<pid_t>(proc_number(read_or_empty(proc_path(thread, "status")), "TracerPid"));
+  const std::string name = read_or_empty(proc_path(tracer, "comm"));
+  if (name.empty()) return Rival::Unseen;
+  return name == fmt::format("{}\n", kTracerName) ? Rival::Unpin : Rival::None;
+}
 
 /// The traced threads. ptrace ties them to the thread that uses this object.
 class Tracees {
@@ -50,6 +68,8 @@ class Tracees {
     return {};
   }
 
+  Rival rival() const { return rival_; }
+
   std::vector<Registers> registers(const Architecture& architecture) const {
     std::vector<Registers> all;
     for (const auto& [thread, pending_signal] : threads_) {
@@ -59,7 +79,7 @@ class Tracees {
           append_set(thread, NT_PRFPREG, own.values)) {
         own.stack_pointer = own.values.at(architecture.registers.stack_pointer);
         all.push_back(std::move(own));
-      } else if (!has_exited(thread)) {
+      } else if (!thread_has_ended(thread)) {
         return {};
       }
     }
@@ -77,14 +97,11 @@ class Tracees {
 
   Result<std::vector<pid_t>> seize_new_threads() {
     std::vector<pid_t> seized;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(proc_path(pid_, "task"), error), end;
-         !error && entry != end; entry.increment(error)) {
-      const auto thread =
-          static_cast<pid_t>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
+    for (const pid_t thread : threads_of(pid_)) {
       if (threads_.contains(thread)) continue;
       if (::ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0) {
-        if (errno == ESRCH || has_exited(thread)) continue;
+        if (errno == ESRCH || thread_has_ended(thread)) continue;
+        rival_ = rival_for(thread);
         return fail(explain_refusal(Access::to(pid_)));
       }
       threads_[thread] = 0;
@@ -107,7 +124,7 @@ class Tracees {
         if (is_signal) threads_[thread] = event.si_status;
         return {};
       }
-      if (nap > 1ms && has_exited(thread)) return {};
+      if (nap > 1ms && thread_has_ended(thread)) return {};
       std::this_thread::sleep_for(nap);
     }
     return fail(fmt::format("Thread {} of process {} did not stop within {} s; it is probably "
@@ -117,6 +134,7 @@ class Tracees {
   }
 
   pid_t pid_;
+  Rival rival_ = Rival::None;
   std::map<pid_t, int> threads_;  // each with the signal that it was about to receive
   std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::now() + kStopTimeout;
 };
@@ -132,10 +150,12 @@ class PtracePause final : public Pause {
     for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU}) sigaddset(&suspending, signal);
     ::pthread_sigmask(SIG_BLOCK, &suspending, &previous_mask_);
     tracer_ = std::jthread([this, pid, architecture](const std::stop_token& give_up) {
+      ::pthread_setname_np(::pthread_self(), kTracerName);
       Tracees tracees(pid);
       Result<> stopped = tracees.stop_all(give_up);
       const bool hold = stopped.has_value();
       if (hold) registers_ = tracees.registers(architecture);
+      rival_ = tracees.rival();
       stopped_.set_value(std::move(stopped));
       if (hold) released_.get_future().wait();
     });
@@ -156,7 +176,10 @@ class PtracePause final : public Pause {
 
   const std::vector<Registers>& registers() const { return registers_; }
 
+  Rival rival() const { return rival_; }
+
  private:
+  Rival rival_ = Rival::None;
   std::vector<Registers> registers_;
   sigset_t previous_mask_{};
   std::promise<Result<>> stopped_;
@@ -169,11 +192,28 @@ class PtracePause final : public Pause {
 Result<std::unique_ptr<Pause>> pause_with_ptrace(pid_t pid, const Architecture& architecture,
                                                  Progress& progress,
                                                  std::vector<Registers>& registers) {
-  auto pause = std::make_unique<PtracePause>(pid, architecture);
-  if (const Result<> stopped = pause->wait_until_stopped(progress); !stopped)
-    return fail(stopped.error());
-  registers = pause->registers();
-  return std::unique_ptr<Pause>(std::move(pause));
+  constexpr int kMostTriesUnseen = 10;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestWaitForTurn;
+  for (int tries_unseen = 0;;) {
+    auto pause = std::make_unique<PtracePause>(pid, architecture);
+    const Result<> stopped = pause->wait_until_stopped(progress);
+    if (stopped) {
+      registers = pause->registers();
+      return std::unique_ptr<Pause>(std::move(pause));
+    }
+    const Rival rival = pause->rival();
+    // The other may be waiting for a thread that was stopped here.
+    pause.reset();
+    tries_unseen = rival == Rival::Unseen ? tries_unseen + 1 : 0;
+    if (rival == Rival::None || tries_unseen > kMostTriesUnseen) return fail(stopped.error());
+    if (std::chrono::steady_clock::now() > deadline) {
+      return fail(fmt::format("Another unpin has held process {} for {} minutes.", pid,
+                              kLongestWaitForTurn.count()),
+                  "End that one, or try again when it is done.");
+    }
+    progress.at("waiting for another unpin");
+    std::this_thread::sleep_for(10ms);
+  }
 }
 
 }  // namespace unpin

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <chrono>
 #include "base/ids.h"
 #include "base/progress.h"
 #include "base/result.h"
@@ -54,6 +55,11 @@ struct DumpFile {
 class Pause {
  public:
   virtual ~Pause() = default;
+
+  std::chrono::steady_clock::time_point began() const { return began_; }
+
+ private:
+  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
 };
 
 /// A process that can be read. Nothing here writes to it or runs code in it.
@@ -68,6 +74,15 @@ class Target {
 
   /// Whether it runs on this machine now, so that the kernel and the GPU's driver know of it.
   virtual bool is_local() const { return false; }
+
+  /// Whether it is known to have come from a fork, with no exec since.
+  virtual bool is_forked() const { return false; }
+
+  /// 0 when it is not known.
+  virtual uint64_t resident_bytes() const { return 0; }
+
+  /// What reading it may cost it, if that is more than a pause.
+  virtual std::optional<std::string> side_effect() const { return std::nullopt; }
 
   /// For a process that is only a record of one, and never changes.
   virtual std::optional<DumpFile> dump() const { return std::nullopt; }

@@ -56,7 +56,7 @@ void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
     if (const Result<uint64_t> saved = save_snapshot(snapshot, file, progress)) {
       saved_.push_back(file);
     } else {
-      save_error_ = saved.error();
+      if (!save_error_) save_error_ = saved.error();
       file.clear();
     }
   }

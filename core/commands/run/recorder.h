@@ -24,7 +24,7 @@ class Recorder {
   bool is_empty() const { return series_.steps().empty(); }
   /// The snapshots that followed the baseline.
   uint64_t measured() const { return is_empty() ? 0 : series_.judged_steps().size() - 1; }
-  /// Why a snapshot could not be saved. The series goes on without the file.
+  /// Why the first snapshot that could not be saved was not. The series goes on without the file.
   const std::optional<Error>& save_error() const { return save_error_; }
 
   StepsReport report(const Request& request, bool program_ended, Progress& progress) const;

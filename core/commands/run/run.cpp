@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "base/text.h"
-#include "capture/capture.h"
 #include "capture/target/proc_files.h"
 #include "commands/delivery.h"
 #include "commands/run/prove.h"
@@ -88,7 +87,7 @@ class Run {
 
   Result<Snapshot> look() {
     return host_.open_process(channel_.peer()).and_then([&](const std::unique_ptr<Target>& target) {
-      return capture(*target, quiet_);
+      return capture_and_count_children(*target, quiet_);
     });
   }
 

@@ -62,7 +62,10 @@ Result<Tree> find_pythons(const Request& request, Host& host) {
 template <typename Use>
 void for_each_snapshot(Tree& tree, Host& host, Use use) {
   for (const NamedProcess& process : tree.processes) {
-    const Result<Snapshot> snapshot = open_source({.pid = process.pid}, host);
+    const Result<Snapshot> snapshot =
+        host.open_process(process.pid).and_then([&](const std::unique_ptr<Target>& target) {
+          return capture(*target, host.progress());
+        });
     const Result<> used = snapshot ? use(process, *snapshot) : fail(snapshot.error());
     if (used) continue;
     // Workers come and go.

@@ -63,7 +63,7 @@ struct Format {
   uint64_t usual_limit = UINT64_MAX;
   bool needs_file = false;
   bool needs_graphviz = false;
-  bool raises_alerts = false;  // so an ordinary owner is left out
+  bool raises_alerts = false;  // so what is held or suppressed is left out
 };
 
 constexpr auto kFormats = std::to_array<Format>({
@@ -123,7 +123,10 @@ Result<std::vector<size_t>> numbers_to_show(const LeakReport& report, const Requ
   const uint64_t limit = limit_of(request, format.usual_limit);
   std::vector<size_t> numbers;
   for (size_t index = 0; index < total && numbers.size() < limit; ++index) {
-    if (!format.raises_alerts || request.all || report.findings[index].verdict != Verdict::Held)
+    // GitHub ignores SARIF's mark of a suppressed result, and would raise its alert.
+    const Finding& finding = report.findings[index];
+    if (!format.raises_alerts || request.all ||
+        (finding.verdict != Verdict::Held && finding.suppressed_by.empty()))
       numbers.push_back(index + 1);
   }
   return numbers;

@@ -30,6 +30,9 @@ Json growth_json(const Growth& growth) {
                {"steps_without_release", growth.steps_without_release},
                {"peak_bytes", growth.peak_bytes},
                {"peak_step", growth.peak_step}};
+  if (growth.size_limit)
+    json.update(
+        Json{{"size_limit", *growth.size_limit}, {"bytes_when_full", growth.bytes_when_full}});
   if (growth.steps_until_full)
     json.update(Json{{"steps_until_full", *growth.steps_until_full}, {"fills", growth.fills}});
   return json;
@@ -187,15 +190,17 @@ Json Writer::leaks(const LeakReport& report) const {
     json["leaked_bytes"] = each.leaked_bytes;
     return json;
   };
-  return {{"devices", array_of(report.devices, summary)},
-          {"findings", findings(report.findings)},
-          {"folded",
-           {{"findings", report.folded.findings},
-            {"bytes", report.folded.bytes},
-            {"empty_cycles", report.folded.empty_cycles},
-            {"lost_counts", report.folded.lost_counts}}},
-          {"explained", accounting_json(report.accounting)},
-          {"suppressions", suppressions_json(report.review.suppressions)}};
+  Json json = {{"devices", array_of(report.devices, summary)},
+               {"findings", findings(report.findings)},
+               {"folded",
+                {{"findings", report.folded.findings},
+                 {"bytes", report.folded.bytes},
+                 {"empty_cycles", report.folded.empty_cycles},
+                 {"lost_counts", report.folded.lost_counts}}},
+               {"explained", accounting_json(report.accounting)},
+               {"suppressions", suppressions_json(report.review.suppressions)}};
+  if (!report.doubts.empty()) json["doubts"] = report.doubts;
+  return json;
 }
 
 }  // namespace unpin

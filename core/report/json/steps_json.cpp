@@ -19,13 +19,15 @@ Json step_json(const Step& step) {
   const auto device = [](const Step::Device& each) {
     return Json{{"device", each.name}, {"bytes", each.bytes}, {"buffers", each.buffers}};
   };
-  return {{"step", step.number},
-          {"warmup", step.is_warmup},
-          {"captured_at", step.captured_at},
-          {"objects", step.objects},
-          {"devices", array_of(step.devices, device)},
-          {"changes", array_of(step.changes, change_json)},
-          {"file", or_null(step.file)}};
+  Json json = {{"step", step.number},
+               {"warmup", step.is_warmup},
+               {"captured_at", step.captured_at},
+               {"objects", step.objects},
+               {"devices", array_of(step.devices, device)},
+               {"changes", array_of(step.changes, change_json)},
+               {"file", or_null(step.file)}};
+  if (step.resident_bytes != 0) json["resident_bytes"] = step.resident_bytes;
+  return json;
 }
 
 Json proof_json(const Proof& proof) {

@@ -99,16 +99,17 @@ std::string to_json(const JobReport& report) {
                 {"processes", each.members},
                 {"usual_bytes", each.usual_bytes}};
   };
-  return document_without_process(
-      {{"warnings", report.warnings},
-       {"devices", total_devices(report)},
-       {"differences", array_of(report.differences, difference)},
-       {"missing_ranks", report.missing_ranks},
-       {"unreadable", array_of(report.unreadable, unreadable_json)},
-       {"findings", std::move(findings)},
-       {"folded", {{"findings", report.folded.findings}, {"bytes", report.folded.bytes}}},
-       {"suppressions", suppressions_json(report.review.suppressions)},
-       {"processes", array_of(report.members, member_json)}});
+  Json body = {{"warnings", report.warnings},
+               {"devices", total_devices(report)},
+               {"differences", array_of(report.differences, difference)},
+               {"missing_ranks", report.missing_ranks},
+               {"unreadable", array_of(report.unreadable, unreadable_json)},
+               {"findings", std::move(findings)},
+               {"folded", {{"findings", report.folded.findings}, {"bytes", report.folded.bytes}}},
+               {"suppressions", suppressions_json(report.review.suppressions)},
+               {"processes", array_of(report.members, member_json)}};
+  if (!report.doubts.empty()) body["doubts"] = report.doubts;
+  return document_without_process(body);
 }
 
 std::string to_json(const SavedTree& saved) {

@@ -74,6 +74,7 @@ class JobPage {
     findings();
     ending();
     page_.warnings(report_.warnings);
+    page_.doubts(report_);
     return page_.take();
   }
 
@@ -229,6 +230,8 @@ class JobPage {
       if (!finding.suppressed_by.empty() && !report_.review.unfolds) {
         page_.folded(number, finding, summary);
         follows_a_line = false;
+      } else if (finding.is_noise() && !report_.review.unfolds) {
+        ++slow_growers_;
       } else if (is_notable || report_.review.unfolds) {
         in_full(number, finding, spread);
         follows_a_line = false;
@@ -250,20 +253,23 @@ class JobPage {
       return fmt::format(
           "No certain leak{}: one snapshot cannot show whether what is reachable grows.", scope);
     }
+    if (std::ranges::any_of(report_.findings, &Finding::is_growing_suspect))
+      return fmt::format("No certain leak{}. A suspect grew, so read it.", scope);
     const bool has_small =
         std::ranges::count(report_.findings, Verdict::Leak, &Finding::verdict) != 0;
     return fmt::format("No leak{} found{}.", has_small ? " as large as --min-bytes" : "", scope);
   }
 
   void ending() {
-    const std::string folded = folded_line(report_.folded);
+    const std::string folded = folded_line(report_.folded, slow_growers_);
     if (!report_.has_leak() || report_.review.is_check || !folded.empty()) page_.line();
-    if (!report_.has_leak()) page_.line(all_clear());
+    if (!report_.has_leak() && report_.doubts.empty()) page_.line(all_clear());
     if (report_.review.is_check) page_.signatures(report_.findings);
     if (!folded.empty()) page_.line(page_.paint(kDim, folded));
   }
 
   const JobReport& report_;
+  uint64_t slow_growers_ = 0;
   Snapshot none_;
   Page page_;
 };

@@ -24,7 +24,8 @@ Rendering render(const Snapshot& snapshot, const Finding& finding, TextStyle sty
 MemberReport digest(const Snapshot& snapshot, LeakReport report, const MergeOptions& options) {
   MemberReport result{.member = {.pid = snapshot.process.pid},
                       .findings = std::move(report.findings),
-                      .warnings = std::move(report.warnings)};
+                      .warnings = std::move(report.warnings),
+                      .doubts = std::move(report.doubts)};
   for (const DeviceSummary& device : report.devices) {
     result.member.devices.push_back({std::string(snapshot.strings[device.total.device]),
                                      device.total.bytes, device.total.buffers});

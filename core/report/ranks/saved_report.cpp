@@ -135,6 +135,8 @@ MemberReport read_report(const Json& json, const MergeOptions& options) {
     if (std::ranges::none_of(json.value("suppressions", Json::array()), is_about))
       report.warnings.push_back(printable(warning.get<std::string>()));
   }
+  for (const Json& doubt : json.value("doubts", Json::array()))
+    report.doubts.push_back(printable(doubt.get<std::string>()));
   const bool was_suppressing = std::ranges::any_of(
       json.at("findings"), [](const Json& each) { return each.value("suppressed", false); });
   if (was_suppressing && options.review.suppressions.empty())

@@ -109,15 +109,18 @@ class Results {
 
   Json of(const Finding& finding, size_t number) const {
     const Json fingerprints = {{"unpinSignature/v1", finding.signature}};
+    // GitHub matches alerts between runs by this key alone.
+    Json partial = fingerprints;
+    partial["primaryLocationLineHash"] = finding.signature + ":1";
     Json result = {
         {"ruleId", to_string(finding.kind)},
         {"ruleIndex", std::ranges::find(kRules, finding.kind, &Rule::kind) - kRules.begin()},
         {"level", level_of(finding)},
         {"message", {{"text", text_of(finding)}, {"markdown", markdown_of(finding)}}},
-        {"locations", Json::array()},
+        {"locations", Json::array({location_json(place_of(finding).value_or(Location{"."}))})},
         {"relatedLocations", sites_of(finding)},
         {"fingerprints", fingerprints},
-        {"partialFingerprints", fingerprints},
+        {"partialFingerprints", partial},
         {"occurrenceCount", std::max<uint64_t>(finding.instances, 1)},
         {"graphs", Json::array({graph_json(picture_of(snapshot_, finding))})},
         {"properties",
@@ -125,8 +128,6 @@ class Results {
           {"verdict", to_string(finding.verdict)},
           {"bytes", finding.bytes},
           {"devices", Writer(snapshot_).devices(finding.devices)}}}};
-    if (const std::optional<Location> place = place_of(finding))
-      result["locations"].push_back(location_json(*place));
     for (const Suppression& entry : finding.suppressed_by)
       result["suppressions"].push_back({{"kind", "external"}, {"justification", entry.reason}});
     return result;
@@ -161,7 +162,8 @@ class Results {
         {"artifactLocation",
          relative ? Json{{"uri", percent_encoded(relative->native())}, {"uriBaseId", kRootId}}
                   : Json{{"uri", "file://" + percent_encoded(path_of(place))}}}};
-    if (place.line != 0) physical["region"] = {{"startLine", place.line}};
+    // GitHub requires a line.
+    physical["region"] = {{"startLine", std::max<uint32_t>(place.line, 1)}};
     return {{"physicalLocation", physical}};
   }
 

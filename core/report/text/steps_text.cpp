@@ -41,6 +41,8 @@ std::vector<StepRow> rows_of(std::span<const Step> steps) {
   const std::vector<std::string> devices = devices_in(steps);
   std::vector<StepRow> rows{{"STEP"}};
   for (const std::string& device : devices) rows[0].insert(rows[0].end(), {device, ""});
+  const bool has_resident = std::ranges::all_of(steps, &Step::resident_bytes);
+  if (has_resident) rows[0].insert(rows[0].end(), {"RESIDENT", ""});
   rows[0].insert(rows[0].end(), {"OBJECTS", "CHANGES"});
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step& step = steps[index];
@@ -51,12 +53,14 @@ std::vector<StepRow> rows_of(std::span<const Step> steps) {
       row.resize(rows[0].size());
       continue;
     }
-    for (const std::string& device : devices) {
-      const int64_t change =
-          index == 0 ? 0 : added(step.bytes_on(device), steps[index - 1].bytes_on(device));
+    const Step& before = steps[index == 0 ? 0 : index - 1];
+    const auto add_amount = [&](uint64_t now, uint64_t earlier) {
       row.insert(row.end(),
-                 {format_bytes(step.bytes_on(device)), change == 0 ? "" : signed_bytes(change)});
-    }
+                 {format_bytes(now), now == earlier ? "" : signed_bytes(added(now, earlier))});
+    };
+    for (const std::string& device : devices)
+      add_amount(step.bytes_on(device), before.bytes_on(device));
+    if (has_resident) add_amount(step.resident_bytes, before.resident_bytes);
     row.push_back(format_count(step.objects));
     row.push_back(step.is_warmup ? "warm-up" : largest_changes(step, kChangesInRow));
   }
@@ -101,9 +105,11 @@ std::string in_one_line(const Page& page, const Snapshot& snapshot, const Findin
   return sites.empty() ? text : fmt::format("{} · {}", text, page.location(sites.front()));
 }
 
-void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& report) {
+/// Returns how many were left out as noise.
+size_t write_findings(Page& page, const Snapshot& snapshot, const StepsReport& report) {
   size_t minor_in_full = report.has_leak() ? kMostMinorInFull : 0;
   size_t lines = 0;
+  size_t slow = 0;
   bool follows_a_line = false;
   for (size_t index = 0; index < report.findings.size(); ++index) {
     const Finding& finding = report.findings[index];
@@ -113,6 +119,8 @@ void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& rep
     if (!finding.suppressed_by.empty() && !report.shows_all) {
       page.folded(number, finding, in_one_line(page, snapshot, finding));
       follows_a_line = false;
+    } else if (finding.is_noise() && !report.shows_all) {
+      ++slow;
     } else if (report.shows_all || (is_notable && !finding.is_minor) ||
                (finding.verdict == Verdict::Leak && minor_in_full++ < kMostMinorInFull)) {
       page.finding(number, finding);
@@ -125,6 +133,22 @@ void write_findings(Page& page, const Snapshot& snapshot, const StepsReport& rep
   }
   if (lines > kMostOneLiners)
     page.line(fmt::format("and {} more. --all lists them.", format_count(lines - kMostOneLiners)));
+  return slow;
+}
+
+std::string all_clear(const StepsReport& report) {
+  const auto any_is = [&](auto fits) {
+    return std::ranges::any_of(report.findings, [&](const Finding& finding) {
+      return finding.suppressed_by.empty() && fits(finding);
+    });
+  };
+  const std::string scope =
+      fmt::format("in {} after the warm-up{}", counted(report.judged_steps, "step"),
+                  has_suppressed_leak(report.findings) ? ", but what is suppressed" : "");
+  if (any_is([](const Finding& each) { return each.is_growing_suspect(); }))
+    return fmt::format("No certain leak {}. A suspect grew, so read it.", scope);
+  const bool has_small = any_is([](const Finding& each) { return each.verdict == Verdict::Leak; });
+  return fmt::format("No leak{} {}.", has_small ? " as large as --min-bytes" : "", scope);
 }
 
 void write_proofs(Page& page, const std::vector<Proof>& proofs) {
@@ -157,6 +181,7 @@ std::string describe_last_step(std::span<const Step> steps) {
     if (change != 0) parts.back() += fmt::format(" ({})", signed_bytes(change));
   }
   parts.push_back(counted(step.objects, "object"));
+  if (step.resident_bytes != 0) parts.push_back("resident " + format_bytes(step.resident_bytes));
   const std::string changes = largest_changes(step, 1);
   return fmt::format("Step {}{}: {}{}{}", step.number, step.is_warmup ? " (warm-up)" : "",
                      fmt::join(parts, ", "), changes.empty() ? "" : " · ", changes);
@@ -178,24 +203,17 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextSty
     write_table(page, rows_of(report.steps));
     if (report.judged_steps != 0) write_gpu_changes(page, report.gpu_changes);
   }
-  write_findings(page, snapshot, report);
+  const size_t slow = write_findings(page, snapshot, report);
   if (report.proofs) write_proofs(page, *report.proofs);
-  const std::string folded = report.only_last_step ? "" : folded_line(report.folded);
-  const bool is_clean = !report.has_leak() && report.judged_steps != 0;
+  const std::string folded = report.only_last_step ? "" : folded_line(report.folded, slow);
+  const bool is_clean = !report.has_leak() && report.judged_steps != 0 && report.doubts.empty();
   const bool fails_check = report.review.is_check && report.has_leak();
   if (is_clean || fails_check || !folded.empty()) page.line();
   if (fails_check) page.signatures(report.findings);
-  if (is_clean) {
-    const bool has_small = std::ranges::any_of(report.findings, [](const Finding& finding) {
-      return finding.verdict == Verdict::Leak && finding.suppressed_by.empty();
-    });
-    page.line(fmt::format("No leak{} in {} after the warm-up{}.",
-                          has_small ? " as large as --min-bytes" : "",
-                          counted(report.judged_steps, "step"),
-                          has_suppressed_leak(report.findings) ? ", but what is suppressed" : ""));
-  }
+  if (is_clean) page.line(all_clear(report));
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.warnings(report.warnings);
+  page.doubts(report);
   return page.take() + (report.moment ? "\n" + to_text(*report.moment, style.colour) : "");
 }
 

@@ -30,8 +30,10 @@ std::string padded(std::string text, size_t width) {
   return text.append(width - std::min(width, count_characters(text)), ' ');
 }
 
-std::string folded_line(const LeakReport::Folded& folded) {
+std::string folded_line(const LeakReport::Folded& folded, uint64_t slow_growers) {
   std::vector<std::string> parts;
+  if (slow_growers != 0)
+    parts.push_back(counted(slow_growers, "holder") + " with growth under 1 KiB a step");
   if (folded.findings != 0)
     parts.push_back(fmt::format("{} ({})", counted(folded.findings, "smaller finding"),
                                 format_bytes(folded.bytes)));
@@ -84,6 +86,12 @@ void Page::heading() {
 void Page::device(const DeviceBytes& total, std::string_view remark) {
   line(fmt::format("{}  {} in {}{}", paint(kBold, snapshot_.strings[total.device]),
                    format_bytes(total.bytes), counted(total.buffers, "buffer"), remark));
+}
+
+void Page::doubts(const LeakReport& report) {
+  if (report.doubts.empty()) return;
+  if (!text_.ends_with("\n\n")) line();
+  line(paint(kYellow, undecided(report)));
 }
 
 void Page::warnings(std::span<const std::string> warnings) {

@@ -23,7 +23,7 @@ inline constexpr std::string_view kBold = "1", kDim = "2", kRed = "1;31", kGreen
 inline constexpr size_t kMostTraces = 4;
 
 std::string padded(std::string text, size_t width);
-std::string folded_line(const LeakReport::Folded& folded);
+std::string folded_line(const LeakReport::Folded& folded, uint64_t slow_growers = 0);
 /// Whether --check would fail but for the suppressions.
 bool has_suppressed_leak(std::span<const Finding> findings);
 
@@ -42,6 +42,8 @@ class Page {
   void append(std::string_view lines) { text_.append(lines); }
   void heading();
   void device(const DeviceBytes& total, std::string_view remark);
+  /// The last line of a report that has doubts.
+  void doubts(const LeakReport& report);
   void warnings(std::span<const std::string> warnings);
   void finding(const std::string& number, const Finding& finding);
   /// What follows a finding's first line.

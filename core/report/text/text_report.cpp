@@ -38,9 +38,9 @@ std::string to_text(const Snapshot& snapshot, const LeakReport& report, TextStyl
   page.line();
   if (report.has_leak()) {
     if (report.review.is_check) page.signatures(report.findings);
-  } else if (has_suppressed_leak(report.findings)) {
+  } else if (report.doubts.empty() && has_suppressed_leak(report.findings)) {
     page.line("No leak but what is suppressed.");
-  } else {
+  } else if (report.doubts.empty()) {
     page.line(report.findings.empty()
                   ? "No leak found."
                   : "No certain leak: one snapshot cannot show whether what is reachable grows.");
@@ -48,6 +48,7 @@ std::string to_text(const Snapshot& snapshot, const LeakReport& report, TextStyl
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.line(page.paint(kDim, explained_share(report.accounting)));
   page.warnings(report.warnings);
+  page.doubts(report);
   return page.take();
 }
 

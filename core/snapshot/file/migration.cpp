@@ -1,5 +1,7 @@
 #include "snapshot/file/migration.h"
 
+#include <algorithm>
+#include "base/text.h"
 #include "snapshot/stack_interner.h"
 
 namespace unpin {
@@ -18,6 +20,18 @@ void derive_stacks_from_node_order(Snapshot& snapshot) {
       stack = StackId::None;
     }
   }
+}
+
+void escape_invisible_marks(StringTable& strings) {
+  const std::vector<uint64_t>& ends = strings.ends.values();
+  if (ends.empty() || ends.back() != strings.bytes.size() || !std::ranges::is_sorted(ends)) return;
+  StringTable escaped;
+  for (const StringId id : strings.ends.ids()) {
+    const std::string text = escape_invisible(strings[id]);
+    escaped.bytes.insert(escaped.bytes.end(), text.begin(), text.end());
+    escaped.ends.add(escaped.bytes.size());
+  }
+  strings = std::move(escaped);
 }
 
 }  // namespace unpin

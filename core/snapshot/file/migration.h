@@ -9,4 +9,7 @@ namespace unpin {
 /// right after the thread's own node, the outermost first. Their lines are unknown.
 void derive_stacks_from_node_order(Snapshot& snapshot);
 
+/// Earlier releases stored invisible characters as they are. A damaged table is left unchanged.
+void escape_invisible_marks(StringTable& strings);
+
 }  // namespace unpin

@@ -118,6 +118,9 @@ std::vector<char> encode_process(const ProcessInfo& process) {
       {"captured_at", process.captured_at},
       {"paused_microseconds", process.paused_microseconds},
       {"collector_enabled", process.collector_enabled},
+      {"resident_bytes", process.resident_bytes},
+      {"spare_bytes", process.spare_bytes},
+      {"python_children", process.python_children},
       {"warnings",
        process.warnings}}.dump();
   return {text.begin(), text.end()};
@@ -132,6 +135,9 @@ bool decode_process(const std::vector<char>& text, ProcessInfo& process) {
     json.at("captured_at").get_to(process.captured_at);
     json.at("paused_microseconds").get_to(process.paused_microseconds);
     json.at("collector_enabled").get_to(process.collector_enabled);
+    process.resident_bytes = json.value("resident_bytes", uint64_t{0});
+    process.spare_bytes = json.value("spare_bytes", uint64_t{0});
+    process.python_children = json.value("python_children", uint64_t{0});
     json.at("warnings").get_to(process.warnings);
   } catch (const nlohmann::json::exception&) {
     return false;
@@ -325,6 +331,7 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   }
   if (!unreadable.empty())
     return damaged(fmt::format("its section '{}' cannot be read", unreadable));
+  escape_invisible_marks(snapshot.strings);
   if (const auto table = find_inconsistency(snapshot))
     return damaged(fmt::format("its {} are inconsistent", *table));
   if (!has_stacks) derive_stacks_from_node_order(snapshot);

@@ -21,9 +21,9 @@ _TAKES_ANYTHING = 0x04 | 0x08  # *args and **kwargs
 
 
 def is_wrapper(code: CodeType) -> bool:
-    """A decorator's closure, or the likes of Module.__call__. It is part of the call."""
+    """A decorator's closure, or a method such as Module.__call__. It is part of the call."""
     passes_on = code.co_flags & _TAKES_ANYTHING == _TAKES_ANYTHING
-    return passes_on and (bool(code.co_freevars) or code.co_name.startswith("_"))
+    return passes_on and (bool(code.co_freevars) or code.co_argcount == 1)
 
 
 class Follower:

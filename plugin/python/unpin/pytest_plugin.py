@@ -42,11 +42,18 @@ class _Summary:
 def pytest_addoption(parser: pytest.Parser) -> None:
     meaning = "TOML file of the leaks that unpin's checks accept"
     parser.addoption("--unpin-suppressions", action="append", metavar="FILE", help=meaning)
-    parser.addini("unpin_suppressions", meaning, type="paths")
+    parser.addini("unpin_suppressions", meaning, type="args")
+
+
+def _configured_files(config: Any) -> list[str]:
+    """pytest 6 has no setting of the type "paths", and before 6.1 no `inipath`."""
+    settings = config.inipath if hasattr(config, "inipath") else config.inifile
+    folder = os.path.dirname(settings or "")
+    return [os.path.join(folder, file) for file in config.getini("unpin_suppressions")]
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    given = config.getoption("unpin_suppressions") or config.getini("unpin_suppressions")
+    given = config.getoption("unpin_suppressions") or _configured_files(config)
     files = [
         os.path.normpath(config.invocation_params.dir / os.path.expanduser(file))
         for file in given or _suppressions.from_environment()

@@ -1,21 +1,15 @@
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
-
-#include <array>
-
+#include "analysis/diagnosis/former_names.h"
 #include "analysis/diagnosis/inspector.h"
 
-// Authors often say in its name that an attribute points back at an owner.
+// An attribute that is called just `parent` or `prev` points back by convention.
 namespace unpin::inspectors {
 namespace {
 
 std::optional<Evidence> named_backward(const CycleEdges& at) {
-  constexpr auto kWords = std::to_array<std::string_view>(
-      {"prev", "previous", "parent", "owner", "back", "outer", "root", "up", "container"});
-  const std::vector<std::string> words =
-      absl::StrSplit(absl::AsciiStrToLower(std::string(at.name())), '_');
-  if (std::ranges::find_first_of(words, kWords) == words.end()) return std::nullopt;
-  return Evidence{.weight = 4, .sentence = "Its name suggests that it points back."};
+  std::string_view name = at.name();
+  while (name.starts_with('_')) name.remove_prefix(1);
+  if (std::ranges::count(kBackwardNames, name) == 0) return std::nullopt;
+  return Evidence{.weight = 4, .sentence = "Its name says that it points back."};
 }
 
 }  // namespace

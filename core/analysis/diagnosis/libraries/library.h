@@ -38,8 +38,6 @@ struct Library {
   bool (*is_weak_container)(const Snapshot&, NodeId) = nullptr;
   /// Whether the module's objects belong to what runs the program, and not to the program.
   bool (*is_harness_module)(std::string_view module) = nullptr;
-  /// Whether a function's locals are meant to grow until it returns.
-  bool (*fills_its_locals)(std::string_view qualified_name) = nullptr;
 };
 
 namespace libraries {

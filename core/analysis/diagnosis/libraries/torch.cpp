@@ -6,8 +6,17 @@
 namespace unpin::libraries {
 namespace {
 
-/// Modules, tensors and optimizers keep their hooks in dicts that are all named so.
-bool is_hook_table_name(std::string_view name) { return name.ends_with("_hooks"); }
+/// The dicts in which modules, tensors, autograd nodes and optimizers keep their hooks.
+bool is_hook_table_name(std::string_view name) {
+  constexpr auto kTables = std::to_array<std::string_view>(
+      {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks",
+       "_pre_hooks", "_post_hooks", "_post_accumulate_grad_hooks", "_state_dict_hooks",
+       "_state_dict_pre_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks",
+       "_global_forward_hooks", "_global_forward_pre_hooks", "_global_backward_hooks",
+       "_global_backward_pre_hooks", "_optimizer_step_pre_hooks", "_optimizer_step_post_hooks",
+       "_global_optimizer_pre_hooks", "_global_optimizer_post_hooks"});
+  return std::ranges::count(kTables, name) != 0;
+}
 
 bool is_hook_table(const EdgeInFix& at) {
   return at.edge.edges.is_entries() && !at.edge.source.in_user_code &&

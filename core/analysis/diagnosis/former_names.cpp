@@ -1,0 +1,47 @@
+#include "analysis/diagnosis/former_names.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
+#include <set>
+
+#include "analysis/diagnosis/signature.h"
+
+namespace unpin {
+namespace {
+
+/// A cycle used to be broken at a name such as `parent_node`.
+bool has_a_backward_word(std::string_view name) {
+  const std::vector<std::string> words =
+      absl::StrSplit(absl::AsciiStrToLower(std::string(name)), '_');
+  return std::ranges::find_first_of(words, kBackwardNames) != words.end();
+}
+
+}  // namespace
+
+void add_former_names(RetentionGraph& retention, const HolderGroup& group,
+                      const Simulation& simulation, Finding& finding) {
+  const auto add_signature = [&](const HolderGroup& as) {
+    std::string signature = signature_with_addresses(retention, as, simulation);
+    if (signature != finding.signature) finding.former_signatures.push_back(std::move(signature));
+  };
+  add_signature(group);
+  if (!is_dead_cycle(finding.kind) || group.culprits.size() != 1) return;
+  std::set<EdgeClassId> on_cycles;
+  for (const Cycle& cycle : simulation.tree.cycles) {
+    for (const Arc& arc : cycle.arcs)
+      on_cycles.insert(simulation.region.links[arc.link].edge_class);
+  }
+  if (!on_cycles.erase(group.culprits.front().edges)) return;
+  on_cycles.erase(EdgeClassId::None);
+  for (const EdgeClassId id : on_cycles) {
+    const EdgeClass& edges = retention.classes()[id];
+    if (!edges.cuttable || !has_a_backward_word(retention.snapshot().strings[edges.name])) continue;
+    HolderGroup former = group;
+    former.culprits.front().edges = id;
+    add_signature(former);
+    finding.former_labels.push_back(edges.label);
+  }
+}
+
+}  // namespace unpin

@@ -1,0 +1,69 @@
+#include "analysis/growth/doubts.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace unpin {
+namespace {
+
+/// How fast an amount rises for good; 0 if it does not.
+template <typename Amount>
+double lasting_rate(std::span<const Step> steps, Amount amount) {
+  std::vector<Point> points;
+  for (const Step& step : steps) points.push_back({step.number, amount(step)});
+  const TrendFit fit = judge(points);
+  return is_leak(fit.trend) ? fit.per_step : 0;
+}
+
+uint64_t buffer_total(const Step& step) {
+  uint64_t bytes = 0;
+  for (const Step::Device& device : step.devices) bytes += device.bytes;
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<std::string> doubts_about(const Series& series, const GrowthReport& report,
+                                      uint64_t min_bytes) {
+  const std::span<const Step> steps = series.judged_steps();
+  if (steps.size() < 3)
+    return {"The run was too short to tell: it takes two steps after the warm-up."};
+
+  double in_buffers = 0, in_objects = 0;
+  for (const Finding& finding : report.findings) {
+    in_buffers += finding.growth->bytes;
+    in_objects += finding.growth->object_bytes;
+  }
+  // Allocators round up and keep spares, so a finding may explain up to twice its own bytes.
+  const auto is_unexplained = [&](double rate, double explained) {
+    return rate > 2 * explained && (rate - explained) * static_cast<double>(report.judged_steps) >=
+                                       static_cast<double>(min_bytes);
+  };
+  const auto doubt = [](std::string_view what, double rate) {
+    return fmt::format("{} by {} a step, and no finding explains that.", what,
+                       format_bytes(static_cast<uint64_t>(rate)));
+  };
+  std::vector<std::string> doubts;
+  const double buffers = lasting_rate(steps, buffer_total);
+  if (is_unexplained(buffers, in_buffers)) doubts.push_back(doubt("Buffers grow", buffers));
+
+  const bool has_resident = std::ranges::all_of(steps, &Step::resident_bytes);
+  const double resident =
+      has_resident ? lasting_rate(steps, [](const Step& step) { return step.resident_bytes; }) : 0;
+  // Buffers may also rise in a way that is no trend of its own, as a sawtooth does.
+  const double on_host = (static_cast<double>(steps.back().bytes_on("cpu")) -
+                          static_cast<double>(steps.front().bytes_on("cpu"))) /
+                         static_cast<double>(report.judged_steps);
+  if (is_unexplained(resident, std::max(on_host, 0.0) + in_objects))
+    doubts.push_back(doubt("Resident memory grows", resident));
+
+  const bool is_unsure = std::ranges::any_of(report.findings, [](const Finding& finding) {
+    return !finding.is_minor && finding.growth->trend == Trend::Unsure;
+  });
+  if (is_unsure)
+    doubts.emplace_back("The run was too short to tell whether a suspect goes on growing.");
+  return doubts;
+}
+
+}  // namespace unpin
