@@ -1,4 +1,4 @@
-"""Prints the running interpreter's row of core/capture/python/opcodes.inc. It must run on Python 3.9."""
+"""Prints this interpreter's row of core/capture/python/opcodes.inc. It must run on Python 3.9."""
 
 from __future__ import annotations
 

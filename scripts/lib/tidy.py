@@ -6,6 +6,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path.cwd()
 BUILD = ROOT / "build"
+DATABASE = BUILD / "tidy"
 
 
 def output_of(*command: str) -> str:
@@ -33,6 +35,8 @@ def fingerprint(settings: str, inputs: list[Path]) -> str:
     """The same in every clone: the project's files by content, the system's by date."""
     digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
     for path in inputs:
+        if path.suffix == ".gch":
+            continue
         ours = path.is_relative_to(ROOT)
         stamp = path.read_bytes() if ours else str(path.stat().st_mtime).encode()
         digest.update(stamp.replace(bytes(ROOT), b""))  # a unity file names its sources in full
@@ -49,7 +53,7 @@ def main() -> int:
 
     def check(entry: dict[str, str]) -> bool:
         source = Path(entry["file"]).resolve()
-        tidy = [options.clang_tidy, "-p", str(BUILD), str(source)]
+        tidy = [options.clang_tidy, "-p", str(DATABASE), str(source)]
         settings = output_of(*tidy, "--dump-config") + entry["command"]
         stamp = options.cache / fingerprint(settings, inputs[source])
         if stamp.exists():
@@ -62,8 +66,19 @@ def main() -> int:
         return done.returncode == 0
 
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    # What Qt's tools generate is not ours to mend.
-    entries = [entry for entry in entries if "_autogen/" not in entry["file"]]
+    # What Qt's tools and CMake generate is not ours to mend.
+    entries = [
+        entry
+        for entry in entries
+        if "_autogen/" not in entry["file"] and "cmake_pch" not in entry["file"]
+    ]
+    # Clang cannot read GCC's precompiled header, and would try to.
+    for entry in entries:
+        entry["command"] = re.sub(
+            r" -include \S*cmake_pch.hxx| -fpch-preprocess", "", entry["command"]
+        )
+    DATABASE.mkdir(exist_ok=True)
+    (DATABASE / "compile_commands.json").write_text(json.dumps(entries))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = list(pool.map(check, entries))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")

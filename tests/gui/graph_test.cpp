@@ -47,6 +47,14 @@ TEST_F(Viewer, OrdinaryOwnersAreNotCalledLeaks) {
   EXPECT_EQ(text("subject"), "");
 }
 
+TEST_F(Viewer, ADoubtTakesThePlaceOfTheAllClear) {
+  Heap heap;
+  heap.global("WEIGHTS", heap.tensor(2 * kMiB));
+  heap.process().python_children = 2;
+  open(heap);
+  EXPECT_THAT(text("subject"), HasSubstr("Undecided. 2 Python child processes were not read"));
+}
+
 TEST_F(Viewer, SelectsByMouseAndByKeyboard) {
   open(two_leaks());
   click_row("findings", 1);

@@ -42,13 +42,8 @@ MATRIX = interpreters("UNPIN_SUPPORTED_VERSIONS")
 UNSUPPORTED_PYTHONS = interpreters("UNPIN_UNSUPPORTED_VERSIONS")
 TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
+PACKAGES = setting("UNPIN_PACKAGES")
 LLDB = setting("UNPIN_LLDB")
-
-
-# Now and then a stale pointer misleads the search for native holders, differently in each process.
-# A test that wants the very holder, or a leaked count, gets new processes to try. The tests of
-# healthy programs do not.
-names_a_native_holder = pytest.mark.flaky(reruns=2)
 
 
 def faulty_reads(mode):

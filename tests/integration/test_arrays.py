@@ -1,7 +1,7 @@
 """NumPy, DLPack and CuPy."""
 
 import pytest
-from support import JAX, MIB, TORCHES, Script, labels, leaks_in, names_a_native_holder, owners_in
+from support import JAX, MIB, TORCHES, Script, labels, leaks_in, owners_in
 
 ARRAYS = """
     import numpy
@@ -64,7 +64,6 @@ def test_an_array_that_c_keeps_beside_its_data_pointer_is_no_leak(torch_python, 
     assert sum(each["bytes"] for each in findings if each["kind"] == "retained") == 3 * MIB
 
 
-@names_a_native_holder
 def test_a_dlpack_capsule_holds_its_tensor_until_it_is_used(torch_python, tmp_path):
     source = """
     import numpy, torch

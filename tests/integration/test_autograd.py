@@ -1,7 +1,7 @@
 """The backward graph of real wheels, against what torch and the collector do."""
 
 import pytest
-from support import MIB, TORCHES, Script, labels, leaks_in, names_a_native_holder, owners_in
+from support import MIB, TORCHES, Script, labels, leaks_in, owners_in
 
 # Each makes a dead cycle around `weight()`, whose size tells the cycles apart.
 CYCLES = """
@@ -179,7 +179,6 @@ def test_leaked_objects_take_their_graphs_with_them(torch_python, tmp_path):
     assert "x.detach()" in losses["fixes"][0]["advice"]
 
 
-@names_a_native_holder
 def test_what_only_cpp_holds_is_counted_and_no_leak(torch_python, tmp_path):
     source = f"""
     import torch
@@ -203,7 +202,6 @@ def test_what_only_cpp_holds_is_counted_and_no_leak(torch_python, tmp_path):
     assert found["explained"]["bytes"] >= 0.999
 
 
-@names_a_native_holder
 def test_a_leaked_cpp_count_is_reported(torch_python, tmp_path):
     source = """
     import torch

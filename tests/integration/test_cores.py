@@ -20,7 +20,6 @@ from support import (
     assert_error,
     labels,
     lldb,
-    names_a_native_holder,
     report,
     unpin,
 )
@@ -88,7 +87,6 @@ def test_in_a_shell_and_in_lldb(kind, dumped, tmp_path):
 
 
 @pytest.mark.parametrize("take", [gcore, minidump, kernel_core])
-@names_a_native_holder
 def test_leaked_counts_and_what_only_a_thread_holds(take, tmp_path):
     source = """
 import threading

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import JAX, LEAKS, MIB, TENSORFLOW, TORCHES, Program, labels, names_a_native_holder
+from support import JAX, LEAKS, MIB, TENSORFLOW, TORCHES, Program, labels
 
 EXPECTED = json.loads((LEAKS / "expected.json").read_text())
 INTERPRETERS = {**TORCHES, "tensorflow": TENSORFLOW, "jax": JAX}
@@ -39,7 +39,6 @@ def is_culprit_line(site):
 
 
 @pytest.mark.parametrize(("name", "environment"), LEAKING)
-@names_a_native_holder
 def test_names_the_guilty_edge(name, environment):
     expected = EXPECTED[name]
     finding = diagnose(name, environment)[0]
@@ -70,4 +69,5 @@ def test_names_the_guilty_edge(name, environment):
 @pytest.mark.parametrize(("name", "environment"), [(n, environments_of(n)[0]) for n in EXPECTED])
 def test_the_fixed_program_has_no_leak(name, environment):
     findings = diagnose(name, environment, "--fixed")
-    assert [f for f in findings if f["verdict"] == "leak" and f["bytes"] >= MIB] == []
+    # One snapshot never calls what is reachable a leak, so a suspect must fail the test too.
+    assert [f for f in findings if f["verdict"] != "held" and f["bytes"] >= MIB] == []

@@ -17,7 +17,6 @@ from support import (
     Script,
     labels,
     leaks_in,
-    names_a_native_holder,
     report,
     run,
     started_with,
@@ -47,7 +46,6 @@ def library(path, variable):
     return path
 
 
-@names_a_native_holder
 def test_a_process_in_its_own_mount_and_pid_namespaces(tmp_path):
     (tmp_path / "opt").mkdir()
     library(tmp_path / "opt/libkeep.so", "of_the_host_and_longer")
@@ -76,7 +74,6 @@ def test_a_process_in_its_own_mount_and_pid_namespaces(tmp_path):
 
 
 @pytest.mark.parametrize("fate", ["replaced", "deleted"])
-@names_a_native_holder
 def test_an_interpreter_and_a_library_that_changed_on_disk(fate, tmp_path):
     python = shutil.copy("/usr/bin/python3", tmp_path / "python")
     loaded = library(tmp_path / "libkeep.so", "before")

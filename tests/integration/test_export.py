@@ -19,7 +19,6 @@ from support import (
     UNPIN,
     Script,
     assert_error,
-    names_a_native_holder,
     report,
     run,
     unpin,
@@ -144,7 +143,10 @@ def test_sarif_has_leaks_and_suspects_at_their_lines(plain):
     rules = log["tool"]["driver"]["rules"]
     for result, finding in zip(log["results"], plain.leaks["findings"], strict=False):
         assert result["ruleId"] == rules[result["ruleIndex"]]["id"] == finding["kind"]
-        assert result["partialFingerprints"] == {"unpinSignature/v1": finding["signature"]}
+        assert result["partialFingerprints"] == {
+            "unpinSignature/v1": finding["signature"],
+            "primaryLocationLineHash": finding["signature"] + ":1",
+        }
         assert result["properties"]["bytes"] == finding["bytes"]
         assert finding["fixes"][0]["advice"] in result["message"]["text"]
     assert (cycle["level"], sessions["level"]) == ("error", "warning")
@@ -171,7 +173,6 @@ def test_sarif_names_a_file_outside_the_working_directory_in_full(plain):
     assert place_of(cycle["locations"][0])[0] == {"uri": plain.script.path.as_uri()}
 
 
-@names_a_native_holder
 def test_sarif_follows_a_link_and_puts_a_leaked_count_on_the_program(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to("real")
@@ -183,7 +184,7 @@ def test_sarif_follows_a_link_and_puts_a_leaked_count_on_the_program(tmp_path):
     """
     file = saved(tmp_path / "link", source).file
     (result,) = read_sarif(export(file, "sarif", "--finding", 1, cwd=tmp_path / "link"))["results"]
-    assert place_of(result["locations"][0]) == ({"uri": "target.py", "uriBaseId": "SRCROOT"}, None)
+    assert place_of(result["locations"][0]) == ({"uri": "target.py", "uriBaseId": "SRCROOT"}, 1)
 
 
 def test_sarif_keeps_names_as_text(hostile):
@@ -395,3 +396,12 @@ def test_a_full_disk_leaves_nothing(plain, tmp_path):
     script += '; status=$?; ls -A "$1"; exit $status'
     done = run(*unshare("--mount"), "sh", "-c", script, "sh", tmp_path, UNPIN, plain.file)
     assert_error(done, "No space left", "Free some space")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_a_file_that_is_replaced_keeps_its_mode(mode, tmp_path):
+    output = tmp_path / "report.md"
+    output.touch()
+    output.chmod(mode)
+    report("export", TENSORS, "-o", output)
+    assert (output.stat().st_mode & 0o777, output.stat().st_size > 0) == (mode, True)

@@ -122,6 +122,9 @@ def test_names_that_are_made_at_each_step_are_one_leak(tmp_path):
     """
     [leak] = [finding for finding in grow(tmp_path, source)["findings"] if not finding["minor"]]
     assert (leak["bytes"], leak["bytes_per_step"], leak["verdict"]) == (8 * MIB, 2 * MIB, "leak")
+    assert labels(leak) == ["__main__.cache_1, cache_2, …"]
+    assert (leak["fixes"][0]["frees_bytes"], leak["instances"]) == (8 * MIB, 4)
+    assert "delete each" in leak["fixes"][0]["advice"]
 
 
 def test_a_chain_is_a_leak_before_it_is_long(tmp_path):
@@ -164,19 +167,45 @@ def test_a_second_holder_that_comes_and_goes_changes_no_rate(tmp_path):
     assert leaks[2]["object_bytes_per_step"] == 1000
 
 
-@pytest.mark.parametrize(("function", "verdict"), [("generate", "held"), ("evaluate", "leak")])
-def test_a_local_that_grows_is_a_leak_unless_it_is_a_generations(tmp_path, function, verdict):
+ROUNDS = {
+    "state = step(state)": "held",
+    "state = step(**{'past': state})": "held",
+    "state = state + step(bytearray()); print(len(state))": "leak",
+    "outputs.append(step(bytearray())); print(sum(map(len, outputs)))": "leak",
+}
+
+
+@pytest.mark.parametrize("function", ["generate", "train"])
+@pytest.mark.parametrize("each_round", ROUNDS)
+def test_a_local_that_grows_is_a_leak_unless_the_steps_compute_from_it(
+    tmp_path, function, each_round
+):
     source = f"""
-        def step(): return big(2)
-        def loop():
-            joined = bytearray()
+        def step(past): return past + big(2)
+        def {function}():
+            state, outputs = bytearray(), []
             for _ in range(4):
-                joined = joined + step()
-        def {function}(): loop()
+                {each_round}
         {function}()
     """
     first = run_repro(tmp_path, source, "--at", "step")["findings"][0]
-    assert (first["verdict"], first["bytes_per_step"]) == (verdict, 2 * MIB)
+    assert (first["verdict"], first["bytes_per_step"]) == (ROUNDS[each_round], 2 * MIB)
+
+
+def test_every_python_tells_state_from_gathered_results(tmp_path, every_python):
+    source = """
+        def step(past): return past + big(2)
+        def loop():
+            state, joined = bytearray(), bytearray()
+            for _ in range(4):
+                joined = joined + big(3)
+                print(len(joined))
+                state = step(state)
+        loop()
+    """
+    found = by_label(run_repro(tmp_path, source, "--at", "step", python=every_python))
+    assert found["loop() local state"]["trend"] == "ends_with_call"
+    assert found["loop() local joined"]["verdict"] == "leak"
 
 
 def test_the_kv_cache_of_a_generate_that_ends_is_not_a_leak(tmp_path):

@@ -1,7 +1,7 @@
 """Arrays and caches of a real JAX, against `jax.live_arrays()`."""
 
 import pytest
-from support import JAX, MIB, Script, labels, leaks_in, names_a_native_holder, owners_in
+from support import JAX, MIB, Script, labels, leaks_in, owners_in
 
 PROGRAM = """
     os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
@@ -61,7 +61,6 @@ def test_arrays_have_their_bytes_shape_and_dtype(script):
     assert (found["warnings"], found["explained"]["bytes"], leaks_in(found)) == ([], 1, [])
 
 
-@names_a_native_holder
 def test_shared_memory_is_freed_only_with_all_its_holders(own_script):
     def freed(*names):
         return own_script.report("what-if", *(f"__main__.{name}" for name in names))["frees_bytes"]
@@ -71,7 +70,6 @@ def test_shared_memory_is_freed_only_with_all_its_holders(own_script):
     assert freed("RESULT", "AS_ARRAY", "THROUGH_DLPACK") == 4 * MIB
 
 
-@names_a_native_holder
 def test_memory_borrowed_from_numpy_counts_once(tmp_path):
     source = """
     import jax, numpy
@@ -86,7 +84,6 @@ def test_memory_borrowed_from_numpy_counts_once(tmp_path):
     assert sorted(labels(finding)) == ["__main__.BORROWER", "__main__.SOURCE"]
 
 
-@names_a_native_holder
 def test_a_jitted_closure_is_an_ordinary_owner(own_script):
     finding = next(f for f in own_script.report()["findings"] if f["bytes"] // MIB == 3)
     assert finding["verdict"] == "held"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 from support import (
     IN_A_COLLECTION,
@@ -121,3 +122,14 @@ def test_a_stop_inside_a_collection_is_refused(tmp_path):
         output = lldb("unpin leaks", pid=script.pid, folder=tmp_path)
     assert "middle of a garbage collection" in output
     assert "LEAK" not in output
+
+
+def test_the_plugin_loads_into_a_python_that_imports_lldb():
+    source = (
+        "import lldb; debugger = lldb.SBDebugger.Create()\n"
+        f"debugger.HandleCommand('plugin load \"{PLUGIN}\"'); debugger.HandleCommand('unpin help')"
+    )
+    # Debian's `lldb -P` names a folder that its package does not use.
+    folders = Path(LLDB).resolve().parents[1].glob("lib/python3*/*-packages")
+    done = run("/usr/bin/python3", "-c", source, env={"PYTHONPATH": ":".join(map(str, folders))})
+    assert (done.returncode, "what-if" in done.stdout) == (0, True), done.stderr

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import MIB, ROOT, TORCHES, Script, labels, leaks_in, names_a_native_holder, run
+from support import MIB, ROOT, TORCHES, Script, labels, leaks_in, run
 
 SOURCES = ROOT / "tests/extensions"
 PYTHON = TORCHES["new"]  # which has the binding libraries
@@ -76,7 +76,6 @@ def using(folder, tmp_path, source):
 
 
 @pytest.mark.parametrize("binding", ["pybind11", "nanobind", "cython"])
-@names_a_native_holder
 def test_fields_and_vectors(binding, built, tmp_path):
     source = """
     ONE, MANY = holders.Keeper(), holders.Keeper()
@@ -102,7 +101,6 @@ def test_fields_and_vectors(binding, built, tmp_path):
 
 
 @pytest.mark.parametrize("binding", ["pybind11", "nanobind"])
-@names_a_native_holder
 def test_maps_shared_objects_and_globals(binding, built, tmp_path):
     source = """
     ORDERED, FIRST, SECOND = holders.Keeper(), holders.Keeper(), holders.Keeper()
@@ -135,7 +133,6 @@ def leaks_of_shapes(tmp_path, contents, *flags):
         return script.report()
 
 
-@names_a_native_holder
 def test_a_missing_decref_is_grouped_by_type_with_what_it_pins(tmp_path):
     found = leaks_of_shapes(tmp_path, "buffers")
     (finding,) = found["findings"]
@@ -146,7 +143,6 @@ def test_a_missing_decref_is_grouped_by_type_with_what_it_pins(tmp_path):
     assert found["explained"]["lost_references"] >= 8
 
 
-@names_a_native_holder
 def test_a_missing_decref_that_pins_no_buffer_is_reported_too(tmp_path):
     (finding,) = leaks_of_shapes(tmp_path, "numbers")["findings"]
     assert (finding["kind"], finding["bytes"]) == ("refcount", 0)
@@ -160,7 +156,6 @@ def test_the_fixed_extension_has_no_finding(contents, tmp_path):
     assert found["explained"]["references"] > 0.999
 
 
-@names_a_native_holder
 def test_an_untracked_object_with_a_leaked_count_is_found(every_python, tmp_path):
     source = """
     HELD = [big(1)]
@@ -179,7 +174,6 @@ def test_an_untracked_object_with_a_leaked_count_is_found(every_python, tmp_path
     )
 
 
-@names_a_native_holder
 def test_the_debug_allocator_hides_no_leaked_count(every_python, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONMALLOC", "debug")
     source = "[ctypes.pythonapi.Py_IncRef(ctypes.py_object(big())) for _ in range(3)]"

@@ -7,6 +7,7 @@ import pytest
 from support import (
     BUILD,
     KERNEL,
+    PACKAGES,
     ROOT,
     TORCHES,
     UNPIN,
@@ -138,3 +139,12 @@ def test_allow_attach_admits_a_stranger_and_survives_a_report(tmp_path):
         print(file=program.process.stdin, flush=True)
         program.process.stdout.readline()
         assert unpin("leaks", "--pid", program.pid).returncode == 0
+
+
+def test_the_plugin_starts_under_pytest_6(tmp_path):
+    (tmp_path / "settings").mkdir()
+    (tmp_path / "settings/pytest.ini").write_text("[pytest]\nunpin_suppressions = accepted.toml\n")
+    (tmp_path / "settings/accepted.toml").touch()
+    write_repro(tmp_path, "def test_nothing(): pass", "settings/test_nothing.py")
+    done = run(PACKAGES, "-m", "pytest", "-p", "unpin.pytest_plugin", "settings", cwd=tmp_path)
+    assert (done.returncode, "pytest-6." in done.stdout) == (0, True), done.stdout + done.stderr

@@ -1,7 +1,7 @@
 """`unpin run --prove` really cuts each kind of edge, as the program's weak references show."""
 
 import pytest
-from support import LEAKS, MIB, TORCHES, run_repro, unpin
+from support import LEAKS, MIB, PYTHONS, TORCHES, run_repro, unpin, write_repro
 
 PROGRAM = """
     import functools, gc, threading, weakref
@@ -80,6 +80,21 @@ def test_says_what_python_cannot_cut(tmp_path):
     [proof] = answer["proofs"]
     assert (proof["proved"], proof["freed_bytes"], answer["printed"]) == (False, None, "3\n")
     assert "no edge that Python could cut" in proof["obstacle"]
+
+
+def test_an_error_that_follows_a_cut_is_put_down_to_unpin(tmp_path):
+    source = """
+        def step(): return bytearray(2 << 20)
+        total = bytearray()
+        for _ in range(9):
+            total = total + step()
+            len(total)
+    """
+    script = write_repro(tmp_path, source)
+    done = unpin("run", "--at", "step", "--steps", 2, "--prove", PYTHONS[0], script)
+    assert done.returncode == 0
+    assert "Traceback" not in done.stderr
+    assert "because --prove cut" in done.stderr
 
 
 def test_a_cycle_in_autograd_by_the_cases_own_oracle():

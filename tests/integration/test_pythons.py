@@ -14,7 +14,6 @@ from support import (
     Script,
     labels,
     leaks_in,
-    names_a_native_holder,
     run,
 )
 
@@ -151,7 +150,6 @@ def test_lines_are_found_in_code_that_the_jit_has_compiled(newer, tmp_path, monk
         assert finding["fixes"][0]["sites"][0]["line"] == script.line_of("# HERE")
 
 
-@names_a_native_holder
 @pytest.mark.parametrize("newer", [MATRIX["3.13"], MATRIX["3.15"]])
 def test_a_leaked_count_is_found_under_mimalloc(newer, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONMALLOC", "mimalloc")

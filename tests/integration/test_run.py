@@ -19,6 +19,7 @@ from support import (
     run,
     run_repro,
     unpin,
+    unshare,
     wait_until,
     write_repro,
 )
@@ -209,3 +210,12 @@ def test_the_output_never_replaces_the_program(tmp_path):
     repro = write_repro(tmp_path, LEAKING_REPRO)
     assert_error(unpin("run", "--at", "step", "-o", repro, "--", PYTHONS[0], repro), "replace")
     assert "def step" in repro.read_text()
+
+
+def test_a_full_disk_names_the_first_step_that_was_not_saved(tmp_path):
+    (tmp_path / "steps").mkdir()
+    script = write_repro(tmp_path, LEAKING_REPRO)
+    mount = 'mount -t tmpfs -o size=4k tmpfs steps && exec "$@"'
+    command = [UNPIN, "run", "--at", "step", "--save", "steps", PYTHONS[0], script]
+    done = run(*unshare("--mount"), "sh", "-c", mount, "sh", *command, cwd=tmp_path)
+    assert (done.returncode, "step-0001.unpin: No space" in done.stderr) == (2, True), done.stderr

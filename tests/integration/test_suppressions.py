@@ -60,13 +60,13 @@ def test_a_failed_check_gives_the_signature_that_suppresses_it(snapshot, tmp_pat
 def test_exports_show_what_is_suppressed(snapshot, tmp_path):
     options = accepting(tmp_path, entry("freed <soon>", edge="* captures retry"))
     assert_described("leaks", report("leaks", snapshot, *options))
-    sarif, page, text = (
-        unpin("export", snapshot, "--format", name, *options).stdout
-        for name in ("sarif", "html", "md")
+    alerts, everything, page, text = (
+        unpin("export", snapshot, "--format", *words.split(), *options).stdout
+        for words in ("sarif", "sarif --all", "html", "md")
     )
-    assert [each.get("suppressions") for each in json.loads(sarif)["runs"][0]["results"]] == [
-        [{"kind": "external", "justification": "freed <soon>"}],
-        None,
+    assert [each["ruleId"] for each in json.loads(alerts)["runs"][0]["results"]] == ["retained"]
+    assert json.loads(everything)["runs"][0]["results"][0]["suppressions"] == [
+        {"kind": "external", "justification": "freed <soon>"}
     ]
     assert "Suppressed: freed &lt;soon&gt;" in page
     assert "Suppressed: freed" in text

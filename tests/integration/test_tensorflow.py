@@ -1,7 +1,7 @@
 """Tensors, variables, tapes and graphs of a real TensorFlow."""
 
 import pytest
-from support import MIB, TENSORFLOW, Script, labels, leaks_in, names_a_native_holder, owners_in
+from support import MIB, TENSORFLOW, Script, labels, leaks_in, owners_in
 
 PROGRAM = """
     import numpy, tensorflow as tf
@@ -82,7 +82,6 @@ def test_a_slice_pins_its_whole_buffer(script):
     assert "DeepCopy" in finding["fixes"][0]["advice"]
 
 
-@names_a_native_holder
 def test_a_tape_holds_what_it_recorded(own_script):
     assert own_script.report("what-if", "__main__.TAPE")["frees_bytes"] >= 2 * MIB
 
@@ -92,7 +91,6 @@ def test_an_identity_dictionary_holds_its_keys_and_a_weak_set_nothing(script):
     assert script.report("what-if", "__main__.PLAIN")["frees_bytes"] == 8400
 
 
-@names_a_native_holder
 def test_a_map_keyed_by_graphs_is_blamed_and_each_graph_is_one_named_node(own_script):
     finding = finding_of(own_script, 12)
     assert labels(finding) == ["__main__.MODES[<key>]"]
@@ -100,12 +98,10 @@ def test_a_map_keyed_by_graphs_is_blamed_and_each_graph_is_one_named_node(own_sc
     assert nodes == ["dict[3]", "FuncGraph lookup", "EagerTensor float32[4, 262144]"]
 
 
-@names_a_native_holder
 def test_a_deferred_capture_is_followed(own_script):
     assert own_script.report("what-if", "__main__.DEFERRED")["frees_bytes"] // MIB == 6
 
 
-@names_a_native_holder
 def test_a_dropped_graph_is_a_cycle_that_the_collector_frees(own_script):
     (finding,) = [f for f in leaks_in(own_script.report()) if f["bytes"] >= MIB]
     assert (finding["kind"], finding["bytes"] // MIB) == ("cycle", 5)

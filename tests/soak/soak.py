@@ -12,6 +12,8 @@ from pathlib import Path
 
 TIMEOUT = 300
 KILL_EVERY = 5
+# The loop's own writes copy some of the pages that it shares. Copying them all would add nearly 1.
+MOST_GROWTH = 0.4
 
 
 def answer_of(loop):
@@ -28,6 +30,10 @@ def digests_of(loop):
 
 def is_traced(loop):
     return "TracerPid:\t0\n" not in Path(f"/proc/{loop.pid}/status").read_text()
+
+
+def anonymous_share(pid):
+    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss_Anon:")[1].split()[0]) << 10
 
 
 def kill_part_way(command, loop, delay):
@@ -53,7 +59,9 @@ def soak(unpin, python, captures, seed, progress=None):
         env={**os.environ, "OMP_WAIT_POLICY": "passive"},
     ) as loop:
         try:
-            undisturbed = answer_of(loop).split()[1]
+            _, undisturbed, worker = answer_of(loop).split()
+            family = (loop.pid, worker)
+            share_before = sum(map(anonymous_share, family))
             command = [unpin, "leaks", "--json", "--min-bytes", "1", "--pid", str(loop.pid)]
             for number in range(captures):
                 time.sleep(chance.uniform(0, 0.05))
@@ -73,6 +81,7 @@ def soak(unpin, python, captures, seed, progress=None):
                 if progress:
                     progress(tally)
             digests = digests_of(loop)
+            tally["family_growth"] = sum(map(anonymous_share, family)) / share_before - 1
         finally:
             loop.kill()
     tally["same_results"] = digests.pop(undisturbed, 0)
@@ -100,7 +109,7 @@ def main():
     print("seed", options.seed, flush=True)
     tally = soak(options.unpin, options.python, options.captures, options.seed, progress)
     print(json.dumps({**tally, "false_leaks": shown}))
-    return 1 if shown or tally["other_results"] else 0
+    return 1 if shown or tally["other_results"] or tally["family_growth"] > MOST_GROWTH else 0
 
 
 if __name__ == "__main__":

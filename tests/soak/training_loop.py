@@ -1,11 +1,13 @@
 """Trains the same small model again and again, on several threads, with the collector on.
 
-Nothing here leaks. It prints READY and the digest of a run that nobody disturbed. For each line on
-standard input it finishes the run under way, then prints how many runs have given each digest.
+Nothing here leaks. It prints READY, the digest of a run that nobody disturbed, and a worker's id.
+For each line on standard input it finishes the run under way, then prints how many runs have given
+each digest.
 """
 
 import collections
 import ctypes
+import gc
 import hashlib
 import json
 import os
@@ -81,10 +83,21 @@ def listen(asked):
     os._exit(0)
 
 
+def fork_idle_worker():
+    """It shares the heap as a DataLoader's worker does, and ends with its parent."""
+    gc.freeze()  # or else the collector would write to every object
+    reading, writing = os.pipe()
+    if (pid := os.fork()) == 0:
+        os.close(writing)
+        os.read(reading, 1)
+        os._exit(0)
+    return pid
+
+
 def main():
     digests, asked = collections.Counter(), threading.Event()
     threading.Thread(target=listen, args=(asked,), daemon=True).start()
-    print("READY", train(), flush=True)
+    print("READY", train(), fork_idle_worker(), flush=True)
     while True:
         digests[train()] += 1
         if asked.is_set():

@@ -51,6 +51,8 @@ class Heap {
   void hold_natively(NodeId node) { ++builder_.draft().owners[node]; }
   void miscount(NodeId node) { --builder_.draft().owners[node]; }
 
+  ProcessInfo& process() { return builder_.draft().process; }
+
   Snapshot finish() const;
 
  private:

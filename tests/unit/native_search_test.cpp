@@ -143,6 +143,13 @@ TEST(NativeSearch, ACountThatNothingPointsAtIsLost) {
               ElementsAre("cache -> counted twice", "lost leaked", "lost counted twice"));
 }
 
+TEST(NativeSearch, ATaggedPointerCountsUnlessItIsOnAStack) {
+  SearchedProcess p;
+  p.owner("element", p.object("text") + 1);
+  p.process.put(p.stack_pointer, p.object("leaked") + 1);
+  EXPECT_THAT(p.search(), ElementsAre("element -> text", "lost leaked"));
+}
+
 TEST(NativeSearch, PointersInFreeOrUnreachableBlocksDoNotCount) {
   SearchedProcess p;
   const Address binned = p.chain(p.object("in a bin")), cached = p.chain(p.object("in a tcache"));

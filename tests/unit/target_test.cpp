@@ -119,6 +119,8 @@ TEST(SpareMemory, IsTheLeastOfTheMachineAndEveryEnclosingCgroup) {
   write("sys/fs/cgroup/job/memory.max", "9000\n");
   write("sys/fs/cgroup/job/memory.current", "8000\n");
   EXPECT_EQ(spare_memory(root), 1000);
+  write("sys/fs/cgroup/job/memory.stat", "anon 2000\ninactive_file 4000\nactive_file 2000\n");
+  EXPECT_EQ(spare_memory(root), 7000);
   std::filesystem::remove_all(root);
 }
 

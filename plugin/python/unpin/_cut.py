@@ -1,4 +1,4 @@
-"""Really cuts edges, for `unpin run --prove`. core/analysis/growth/cut_plan.h describes the plan."""
+"""Really cuts edges, for `unpin run --prove`. The plan is in core/analysis/growth/cut_plan.h."""
 
 from __future__ import annotations
 
@@ -16,10 +16,23 @@ Edge = dict[str, Any]
 def carry_out(plan: str) -> str:
     """Returns what went wrong, or nothing."""
     orders = json.loads(plan)
+    sys.excepthook = _own_up
+    if "threading" in sys.modules:
+        vars(sys.modules["threading"])["excepthook"] = lambda failure: _own_up(*failure[:3])
     problem = _cut_all(orders["edges"])
     if orders["collect"]:
         gc.collect()
     return problem.replace("\n", " ")
+
+
+def _own_up(kind: type[BaseException], error: BaseException | None, _traceback: object) -> None:
+    """A traceback after a cut would read as a bug in the program."""
+    if not issubclass(kind, (SystemExit, KeyboardInterrupt)):
+        print(
+            f"unpin: The program failed because --prove cut its references ({kind.__name__}: "
+            f"{error}). That is no fault of the program.",
+            file=sys.stderr,
+        )
 
 
 def _cut_all(edges: list[Edge]) -> str:

@@ -79,8 +79,6 @@ class Marker:
                         self._rests_until = time.monotonic() + float(details)
                     if order != "cut":
                         self.is_finished = order == "finish"
-                        if self.is_finished and message.startswith("cut "):
-                            _end_at_once()
                         return
                     message = "cut " + _cut(details)
             except OSError:
@@ -111,22 +109,6 @@ def _cut(plan: str) -> str:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _end_at_once() -> None:
-    """After a cut, even a `finally` block could fail on what is missing, or save it."""
-    import contextlib
-    import sys
-
-    try:
-        if "multiprocessing" in sys.modules:
-            for child in sys.modules["multiprocessing"].active_children():
-                child.terminate()
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
-    finally:
-        os._exit(0)
 
 
 MARKER = Marker()
