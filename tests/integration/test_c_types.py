@@ -6,6 +6,8 @@ from support import ROOT, Script, report, unpin
 from test_edges import Graph
 
 FEWEST_TYPES = 240
+# These are static, and in 3.11 the constants of frozen modules hold them without a count.
+SINGLETONS = {"bool", "NoneType", "ellipsis"}
 
 SWEEP = f"""
     os.chdir(os.path.dirname(__file__))
@@ -45,7 +47,7 @@ def missed_edges(graph, referents):
 
 def overcounted(graph):
     edges_in = Counter(target for targets in graph.edges.values() for target in targets)
-    mortal = graph.owners.keys() - graph.roots
+    mortal = {n for n in graph.owners.keys() - graph.roots if graph.types[n] not in SINGLETONS}
     return Counter(graph.types[node] for node in mortal if edges_in[node] > graph.owners[node])
 
 
