@@ -198,6 +198,7 @@ enum class SiteFlag : uint8_t {
   FromEmpty = 8,      // the value is an empty container
   FromConstant = 16,  // the value is None or another constant
   IdentityOnly = 32,  // the captured variable is only ever compared with `is`
+  AlsoRead = 64,      // the function that adds to the container also computes from all of it
 };
 
 /// A line of source that makes a reference.

@@ -144,6 +144,9 @@ TEST_F(Steps, OnlyTheLastOfQuickMovesIsShownAndEscapeGoesBack) {
 
 TEST_F(Steps, PlainObjectsAreDrawnAndFollowedThroughTheSteps) {
   open_run();
+  EXPECT_THAT(column("findings"), Not(Contains(HasSubstr("SLOTS"))));  // it grows too slowly
+  session.list_minor_findings(true);
+  settle();
   activate_change("SLOTS");
   EXPECT_THAT(text("growth"), HasSubstr("SLOTS +30 a step"));
   EXPECT_TRUE(piece("[179]").arrow()->is_in_fix(0));

@@ -172,6 +172,8 @@ ROUNDS = {
     "state = step(**{'past': state})": "held",
     "state = state + step(bytearray()); print(len(state))": "leak",
     "outputs.append(step(bytearray())); print(sum(map(len, outputs)))": "leak",
+    "step(bytearray()); log(outputs)": "leak",
+    "step(bytearray()); attend(outputs)": "suspect",
 }
 
 
@@ -182,6 +184,8 @@ def test_a_local_that_grows_is_a_leak_unless_the_steps_compute_from_it(
 ):
     source = f"""
         def step(past): return past + big(2)
+        def log(history): history.append(big(2)); print(len(history))
+        def attend(keys): keys.append(big(2)); return b"".join(keys)[:1]
         def {function}():
             state, outputs = bytearray(), []
             for _ in range(4):

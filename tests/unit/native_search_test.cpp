@@ -150,6 +150,16 @@ TEST(NativeSearch, ATaggedPointerCountsUnlessItIsOnAStack) {
   EXPECT_THAT(p.search(), ElementsAre("element -> text", "lost leaked"));
 }
 
+TEST(NativeSearch, ATableThatAloneExplainsOtherObjectsBeatsANearerPointer) {
+  SearchedProcess p;
+  const Address table = p.heap.allocate(), disputed = p.object("disputed");
+  p.process.put_words(table, {raw(p.object("first")), raw(p.object("second")), raw(disputed)});
+  p.process.put(p.variables, p.chain(table));
+  p.owner("stale", disputed);
+  EXPECT_THAT(p.search(), ElementsAre("libcache.so -> first", "libcache.so -> second",
+                                      "libcache.so -> disputed"));
+}
+
 TEST(NativeSearch, PointersInFreeOrUnreachableBlocksDoNotCount) {
   SearchedProcess p;
   const Address binned = p.chain(p.object("in a bin")), cached = p.chain(p.object("in a tcache"));

@@ -26,7 +26,10 @@ Verdict verdict_on(const Snapshot& snapshot, const Finding& finding, StepsSeen s
     case Trend::EveryStep:
     case Trend::LowWater:
       return is_harmless_growth(snapshot, finding) ? Verdict::Suspect : Verdict::Leak;
-    case Trend::EndsWithCall: return steps.program_ended ? Verdict::Held : Verdict::Suspect;
+    case Trend::EndsWithCall:
+      // A history that each step averages looks like a cache that each step attends to.
+      return steps.program_ended && !finding.growth->adds_buffers ? Verdict::Held
+                                                                  : Verdict::Suspect;
     case Trend::Unsure:
     case Trend::Filling: return Verdict::Suspect;
     case Trend::Levelled:

@@ -61,6 +61,17 @@ std::vector<NodeId> loop_inputs(const Snapshot& snapshot, const Finding& finding
   return inputs;
 }
 
+/// Whether the function that adds the finding's entries also computes from all of them.
+bool is_read_where_it_grows(const Snapshot& snapshot, const Finding& finding) {
+  const FixEdge* edge = finding.first_edge();
+  return edge != nullptr && std::ranges::any_of(snapshot.sites, [&](const Site& site) {
+           if (!site.flags.has(SiteFlag::AlsoRead)) return false;
+           const Location place{std::string(snapshot.strings[snapshot.scopes[site.scope].file]),
+                                site.line};
+           return std::ranges::count(edge->source.sites, place) != 0;
+         });
+}
+
 }  // namespace
 
 bool fills_a_container_that_fits(const Snapshot& snapshot, uint64_t host_room, Finding& finding) {
@@ -83,8 +94,9 @@ bool is_state_of_a_call(const Snapshot& snapshot, const Finding& finding) {
     const Shape shape = snapshot.shape(trace.start);
     return trace.from == Trace::From::Root && (shape == Shape::Frame || shape == Shape::Generator);
   };
-  return finding.growth->bytes > 0 && !finding.growth->adds_buffers && !finding.traces.empty() &&
+  return finding.growth->bytes > 0 && !finding.traces.empty() &&
          std::ranges::all_of(finding.traces, starts_in_a_call) &&
+         (!finding.growth->adds_buffers || is_read_where_it_grows(snapshot, finding)) &&
          leads_to_any(snapshot, loop_inputs(snapshot, finding), finding.targets);
 }
 

@@ -10,7 +10,7 @@ namespace unpin {
 bool fills_a_container_that_fits(const Snapshot& snapshot, uint64_t host_room, Finding& finding);
 
 /// Whether it is state that a running call carries from step to step, as a KV cache is: only locals
-/// hold it, the loop passes it to a call, and each step replaces it by a larger one.
+/// hold it, the loop passes it to a call, and each step reads what the earlier ones left.
 bool is_state_of_a_call(const Snapshot& snapshot, const Finding& finding);
 
 }  // namespace unpin

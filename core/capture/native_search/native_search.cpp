@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/parallel.h"
+#include "capture/native_search/corroboration.h"
 #include "capture/native_search/lost_patterns.h"
 #include "capture/native_search/native_holders.h"
 #include "capture/native_search/unreached_objects.h"
@@ -70,8 +71,15 @@ Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
 /// pointers still name, so a thread that is at work on several is believed before loose pointers,
 /// and a dead object after the libraries.
 void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
-               PointerSearch& search) {
-  enum class Rank : uint8_t { Lender, InVector, ActiveThread, Usual, Doubtful };  // within a source
+               const Column<NodeId, uint32_t>& missing, PointerSearch& search) {
+  enum class Rank : uint8_t {
+    Lender,
+    Corroborated,
+    InVector,
+    ActiveThread,
+    Usual,
+    Doubtful
+  };  // within a source
   constexpr uint32_t kFewestOfActiveThread = 4;
   const auto is_short_lived = [&](const Hit& hit) {
     const Shape shape = draft.shape(hit.target);
@@ -98,7 +106,12 @@ void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
                                    : std::pair(Source::Library, Rank::Doubtful);
   };
   std::map<std::pair<Source, Rank>, std::vector<Hit>> by_rank;
-  for (const Hit& hit : search.hits) by_rank[rank_of(hit)].push_back(hit);
+  const std::vector<bool> corroborated = corroborate(draft, search, missing);
+  for (size_t index = 0; index < search.hits.size(); ++index) {
+    auto rank = rank_of(search.hits[index]);
+    if (corroborated[index]) rank = std::min(rank, std::pair(Source::Object, Rank::Corroborated));
+    by_rank[rank].push_back(search.hits[index]);
+  }
   search.hits.clear();
   for (const auto& [rank, hits] : by_rank) std::ranges::copy(hits, std::back_inserter(search.hits));
 }
@@ -184,10 +197,12 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
   const std::optional<std::string_view> doubt = why_inconclusive(conditions, heap);
   if (!doubt && discount_stale_slots(walker, search, wanted, missing))
     rooted = reached_from_roots(draft);
-  rank_hits(draft, rooted, search);
+  std::erase_if(search.hits,
+                [&](const Hit& hit) { return is_already_an_edge(draft, search, hit); });
+  rank_hits(draft, rooted, missing, search);
   NativeHolders holders(walker, rtti, heap, search, rooted);
   for (const Hit& hit : search.hits) {
-    if (missing[hit.target] == 0 || is_already_an_edge(draft, search, hit)) continue;
+    if (missing[hit.target] == 0) continue;
     --missing[hit.target];
     holders.add(hit);
   }

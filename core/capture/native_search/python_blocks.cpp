@@ -21,6 +21,16 @@ uint64_t prefix_of(const python::Type& type, const python::Layout& layout) {
          (type.has(abi::kManagedDictFlag | abi::kManagedWeakListFlag) ? kGrain : 0);
 }
 
+/// Whether two words could be the collector's header: that of an untracked object, or one that a
+/// neighbour on its list confirms. A collection keeps a count in the second word, and sets a flag.
+bool is_gc_header(Memory& memory, Address header) {
+  constexpr uint64_t kCollecting = 2;
+  const auto link = [&](Address at) { return Address{memory.word(at) & ~abi::kGcLinkFlags}; };
+  const Address previous = header + platform::kWord;
+  return link(header) == Address::Null || (memory.word(previous) & kCollecting) != 0 ||
+         link(link(header) + platform::kWord) == header || link(link(previous)) == header;
+}
+
 /// A dict's smallest table, with no owner: 8 slots, and from 3.11 string keys.
 bool is_spare_dict_table(Memory& memory, const python::Layout& layout, malloc::Block block) {
   constexpr uint64_t kSmallestKeys = 0x010303, kKeysMask = 0xFFFFFF, kSmallestSize = 8;
@@ -50,6 +60,9 @@ Address python_object_in(python::Walker& walker, malloc::Block block) {
     const python::Type* type =
         walker.types().known_at(bytes.pointer(offset + layout.longer_header + abi::kType));
     if (type == nullptr || prefix_of(*type, layout) != offset || type->has(abi::kTypeFlag))
+      continue;
+    if (type->has(abi::kGcFlag) && !layout.is_free_threaded &&
+        !is_gc_header(walker.memory(), block.start + (offset - abi::kGcHeader)))
       continue;
     const bool is_string = type->has(abi::kStringFlag);
     const uint64_t least =

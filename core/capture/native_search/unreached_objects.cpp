@@ -88,15 +88,20 @@ class UnreachedObjectFinder {
   }
 
   void look_for_python_object(malloc::Block block) {
-    constexpr uint64_t kMostOwners = uint64_t{1} << 24U;
+    constexpr uint64_t kMostOwners = uint64_t{1} << 24U, kMostOwnersOfValue = uint64_t{1} << 16U;
     const Address object = python_object_in(walker_, block);
     if (object == Address::Null) return;
     const uint64_t owners = walker_.counts().owners(object);
-    // A tracked one is on no list only while it is made or destroyed.
-    const bool is_tracked =
-        walker_.types().known_at(walker_.values().type_of(object))->has(abi::kGcFlag) &&
-        walker_.counts().is_tracked(object);
-    if (owners == 0 || owners > kMostOwners || (is_tracked && !lists_are_broken_)) return;
+    const python::Type& type = *walker_.types().known_at(walker_.values().type_of(object));
+    const bool is_tracked = type.has(abi::kGcFlag) && walker_.counts().is_tracked(object);
+    // Other data looks like an object if a stale pointer to a type happens to follow a number.
+    // A tracked object is on no list only while it is made or destroyed, and the instances of a
+    // class with __slots__ are always tracked.
+    const bool should_be_tracked =
+        type.has(abi::kGcFlag) && walker_.draft().classes[type.id].flags.has(ClassFlag::HasSlots);
+    if (owners == 0 || owners > (type.is_leaf ? kMostOwnersOfValue : kMostOwners) ||
+        (is_tracked ? !lists_are_broken_ : should_be_tracked))
+      return;
     if (walker_.values().is_like_interned_strings(object)) {
       walker_.claim(object);
       walker_.claim(walker_.values().field(object, python::kDictKeys));

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "capture/python/arguments.h"
 #include "capture/python/operands.h"
 
 namespace unpin::python {
@@ -174,6 +175,9 @@ class SiteFinder {
     if (instruction.op != Op::Call)
       return assigns_empty_containers(value) ? Flags(SiteFlag::FromEmpty) : Flags<SiteFlag>();
     const Address name = callee_name(value);
+    // Like a constant, a weak reference makes no edge to anything.
+    if (intern_.is_among(name, std::to_array<std::string_view>({"proxy", "WeakMethod"})))
+      return SiteFlag::FromConstant;
     const bool is_empty =
         intern_.is_among(name, kContainerClasses) &&
         (instruction.argument == 0 ||
@@ -227,8 +231,21 @@ class SiteFinder {
       site->line = program_[at].line;
       site->column = column_of(program_[at]);
       site->depth = depth;
+      site->flags.set(SiteFlag::AlsoRead,
+                      scope_.origin == Origin::User && is_also_read(program_[*container]));
       walker_.draft().sites.push_back(*site);
     }
+  }
+
+  /// Whether the function passes the variable or attribute that `load` loads to a call.
+  bool is_also_read(const Instruction& load) {
+    const auto [entry, is_new] = read_names_.try_emplace({load.op, load.argument});
+    for (size_t index = 0; is_new && !entry->second && index < program_.size(); ++index) {
+      entry->second =
+          program_[index].op == load.op && program_[index].argument == load.argument &&
+          use_as_argument(program_, index, names_, walker_.values(), walker_.layout()) != Use::None;
+    }
+    return entry->second;
   }
 
   bool is_operand_of_is(size_t index) const {
@@ -279,6 +296,7 @@ class SiteFinder {
   Pointers names_;
   Pointers constants_;
   std::vector<Instruction> program_;
+  absl::flat_hash_map<std::pair<Op, uint32_t>, bool> read_names_;
   absl::flat_hash_map<uint32_t, size_t> aliases_;  // `cache = self._cache`: the slot and the load
 };
 
