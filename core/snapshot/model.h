@@ -65,6 +65,9 @@ inline constexpr std::string_view kTorchCompileCaches =
 /// The class of a native holder that has no other name.
 inline constexpr std::string_view kNativeMemory = "native memory";
 
+/// The class that stands for a native holder when several are equally likely.
+inline constexpr std::string_view kUnknownHolder = "unknown native holder";
+
 /// Whose code something is.
 enum class Origin : uint8_t { User, Library, Standard, Last = Standard };
 
@@ -193,7 +196,7 @@ enum class SiteAction : uint8_t {
 
 enum class SiteFlag : uint8_t {
   OnSelf = 1,         // `self.name`
-  FromArgument = 2,   // the value was passed in, so it is probably someone else's
+  FromArgument = 2,   // the value or container was passed in, so it is probably someone else's
   FromCall = 4,       // the value was made here
   FromEmpty = 8,      // the value is an empty container
   FromConstant = 16,  // the value is None or another constant

@@ -121,7 +121,7 @@ def test_real_torchrun_with_one_rank_that_leaks(tmp_path):
     assert "Traceback" not in done.stderr
     assert len(names_in(tmp_path / "steps")) == 12
     assert "#1 LEAK" in (tmp_path / f"report.{HOST}.rank2-of-4.txt").read_text()
-    assert "No leak" in (tmp_path / f"report.{HOST}.rank3-of-4.txt").read_text()
+    assert "#1 HELD" in (tmp_path / f"report.{HOST}.rank3-of-4.txt").read_text()
     merged = unpin("merge", tmp_path / "steps", "--check")
     assert merged.returncode == 1
     assert f"Rank 2, on {HOST}, differs: #1 leaks only there." in merged.stdout

@@ -185,7 +185,7 @@ def test_every_verb_of_steps_takes_them(tmp_path):
     saved = tmp_path / "steps"
     with Script(tmp_path, TWO_LEAKS) as script:
         (tmp_path / "cycle.toml").write_text(entry("a replay buffer", edge="retry captures retry"))
-        watch = ["--pid", script.pid, "--every", 0.01, "--steps", 1, "--check"]
+        watch = ["--pid", script.pid, "--every", 0.01, "--steps", 2, "--check"]
         watched = unpin("watch", *watch, "--suppressions", tmp_path / "cycle.toml")
     for done in [
         unpin("run", "--at", "step", "--save", saved, *options, *command),

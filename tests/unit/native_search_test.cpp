@@ -160,6 +160,19 @@ TEST(NativeSearch, ATableThatAloneExplainsOtherObjectsBeatsANearerPointer) {
                                       "libcache.so -> disputed"));
 }
 
+TEST(NativeSearch, EquallyLikelyHoldersOfOneCountAreNotGuessedBetween) {
+  const auto search = [](uint32_t counts, int detour) {
+    SearchedProcess p;
+    const Address entry = p.object("entry", counts);
+    p.owner("cache", p.chain(entry));
+    p.process.put(p.object("graph", 0, Shape::Graph), p.chain(entry, detour));
+    return p.search();
+  };
+  EXPECT_THAT(search(1, 1), ElementsAre("unknown native holder -> entry"));
+  EXPECT_THAT(search(1, 2), ElementsAre("cache -> entry"));
+  EXPECT_THAT(search(2, 1), ElementsAre("cache -> entry", "graph -> entry"));
+}
+
 TEST(NativeSearch, PointersInFreeOrUnreachableBlocksDoNotCount) {
   SearchedProcess p;
   const Address binned = p.chain(p.object("in a bin")), cached = p.chain(p.object("in a tcache"));

@@ -189,10 +189,16 @@ std::vector<HolderGroup> group_by_holders(RetentionGraph& retention,
 }
 
 uint64_t count_held(const RetentionGraph& retention, const Region& region, EdgeClassId id) {
+  const Snapshot& snapshot = retention.snapshot();
   absl::flat_hash_set<uint32_t> keys;
   absl::flat_hash_set<uint32_t> values;
   for (const Link& link : region.links) {
     if (!retention.classes().is_in(link.edge_class, id)) continue;
+    // A bounded lru_cache wraps each entry in a link of its own.
+    const NodeId target = region.nodes[link.to];
+    if (snapshot.has(target, NodeFlag::Folded) &&
+        snapshot.shape(snapshot.unfolded(target)) == Shape::Cache)
+      continue;
     const bool is_key = retention.classes()[link.edge_class].kind == LabelKind::Key;
     (is_key ? keys : values).insert(link.to);
   }

@@ -139,8 +139,15 @@ std::string remove_native_entries(const Edit& edit, const EdgeInFix& at) {
         "{} keeps them in C or C++ memory: remove the entries through its own API, or drop it.",
         edit.container);
   }
-  if (edges.top.holder != ClassId::None &&
-      at.snapshot.strings[at.snapshot.classes[edges.top.holder].name] == kNativeMemory) {
+  const std::string_view holder =
+      edges.top.holder == ClassId::None
+          ? std::string_view()
+          : at.snapshot.strings[at.snapshot.classes[edges.top.holder].name];
+  if (holder == kUnknownHolder) {
+    return "Native code holds them. Several holders point at them, and unpin cannot tell which of "
+           "those pointers are stale. Look for a cache in the library that last used them.";
+  }
+  if (holder == kNativeMemory) {
     return "Thread-local or other native memory holds them, as it does during a call that has not "
            "returned. If they stay, look for a cache in the library that last used them.";
   }

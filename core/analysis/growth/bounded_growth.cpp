@@ -61,15 +61,41 @@ std::vector<NodeId> loop_inputs(const Snapshot& snapshot, const Finding& finding
   return inputs;
 }
 
-/// Whether the function that adds the finding's entries also computes from all of them.
+/// The names of the functions that the frames at the starts of the finding's traces call.
+absl::flat_hash_set<std::string_view> callees_of(const Snapshot& snapshot, const Finding& finding) {
+  absl::flat_hash_set<std::string_view> names;
+  for (const Trace& trace : finding.traces) {
+    const ScopeId caller = snapshot.scope(trace.start);
+    for (const Site& site : snapshot.sites) {
+      if (site.action == SiteAction::Call && site.scope == caller)
+        names.insert(snapshot.strings[site.name]);
+    }
+  }
+  return names;
+}
+
+/// Whether the function that adds the finding's entries also computes from all of them. If no code
+/// adds to the container by its own name, that is a callee that takes it as an argument.
 bool is_read_where_it_grows(const Snapshot& snapshot, const Finding& finding) {
   const FixEdge* edge = finding.first_edge();
-  return edge != nullptr && std::ranges::any_of(snapshot.sites, [&](const Site& site) {
-           if (!site.flags.has(SiteFlag::AlsoRead)) return false;
-           const Location place{std::string(snapshot.strings[snapshot.scopes[site.scope].file]),
-                                site.line};
-           return std::ranges::count(edge->source.sites, place) != 0;
-         });
+  if (edge == nullptr) return false;
+  const absl::flat_hash_set<std::string_view> callees = callees_of(snapshot, finding);
+  bool is_added_by_name = false, is_read_by_name = false, is_read_by_callee = false;
+  for (const Site& site : snapshot.sites) {
+    if (site.action != SiteAction::Add) continue;
+    const Scope& scope = snapshot.scopes[site.scope];
+    const bool is_read = site.flags.has(SiteFlag::AlsoRead);
+    if (std::ranges::any_of(edge->source.sites, [&](const Location& place) {
+          return place.line == site.line && place.file == snapshot.strings[scope.file];
+        })) {
+      is_added_by_name = true;
+      is_read_by_name |= is_read;
+    } else if (is_read && site.flags.has(SiteFlag::FromArgument)) {
+      const std::string_view name = snapshot.strings[scope.name];
+      is_read_by_callee |= callees.contains(name.substr(name.rfind('.') + 1));
+    }
+  }
+  return is_added_by_name ? is_read_by_name : is_read_by_callee;
 }
 
 }  // namespace

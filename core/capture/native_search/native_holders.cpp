@@ -32,6 +32,10 @@ void NativeHolders::add(const Hit& hit) {
   link(holder_of(hit.visit, hit.pointer), hit.target, hit.visit);
 }
 
+void NativeHolders::add_unknown(const Hit& hit) {
+  link(root_named(std::string(kUnknownHolder), 0, hit.pointer), hit.target, hit.visit);
+}
+
 void NativeHolders::finish() && {
   while (!shared_.empty()) {
     const Shared shared = shared_.back();
@@ -81,7 +85,12 @@ NativeHolders::Holder NativeHolders::holder_at_seed(const Seed& seed, Address po
   }
   std::string name(seed.source == Source::Stack ? "native stack" : kNativeMemory);
   if (seed.source == Source::Library) name = name_of_variable(seed.name, pointer);
-  const auto [entry, is_new] = roots_.try_emplace({name, seed.name});
+  return root_named(name, seed.name, pointer);
+}
+
+NativeHolders::Holder NativeHolders::root_named(const std::string& name, uint64_t place,
+                                                Address pointer) {
+  const auto [entry, is_new] = roots_.try_emplace({name, place});
   if (is_new) entry->second = add_node(name, pointer, 0);
   return {entry->second};
 }

@@ -21,6 +21,9 @@ class NativeHolders {
 
   void add(const Hit& hit);
 
+  /// Accounts for a count without naming its holder.
+  void add_unknown(const Hit& hit);
+
   /// Adds the other owners of what is shared, and puts all edges in the snapshot.
   void finish() &&;
 
@@ -38,6 +41,7 @@ class NativeHolders {
   /// The holder of a pointer in `visit`.
   Holder holder_of(uint32_t visit, Address pointer);
   Holder holder_at_seed(const Seed& seed, Address pointer);
+  Holder root_named(const std::string& name, uint64_t place, Address pointer);
   std::string name_of_variable(uint64_t library, Address pointer);
   Holder holder_within(uint32_t index, Holder outer);
   NodeId add_node(const std::string& name, Address address, uint32_t owners);

@@ -1,11 +1,9 @@
 #include "capture/native_search/native_search.h"
 
-#include <map>
-
 #include "base/parallel.h"
-#include "capture/native_search/corroboration.h"
 #include "capture/native_search/lost_patterns.h"
 #include "capture/native_search/native_holders.h"
+#include "capture/native_search/owner_choice.h"
 #include "capture/native_search/unreached_objects.h"
 #include "capture/python/borrowed.h"
 #include "snapshot/reach.h"
@@ -65,55 +63,6 @@ bool is_already_an_edge(const Snapshot& draft, const PointerSearch& search, cons
 Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
   return reached_from(draft, Strength::WhileKeyLives,
                       [&](NodeId node) { return draft.has(node, NodeFlag::Root); });
-}
-
-/// Puts the likeliest owners first. A runtime's objects are made at every step, in blocks that old
-/// pointers still name, so a thread that is at work on several is believed before loose pointers,
-/// and a dead object after the libraries.
-void rank_hits(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
-               const Column<NodeId, uint32_t>& missing, PointerSearch& search) {
-  enum class Rank : uint8_t {
-    Lender,
-    Corroborated,
-    InVector,
-    ActiveThread,
-    Usual,
-    Doubtful
-  };  // within a source
-  constexpr uint32_t kFewestOfActiveThread = 4;
-  const auto is_short_lived = [&](const Hit& hit) {
-    const Shape shape = draft.shape(hit.target);
-    return shape == Shape::Tensor || shape == Shape::Storage || shape == Shape::Backward;
-  };
-  absl::flat_hash_map<uint32_t, uint32_t> in_reach;
-  for (const Hit& hit : search.hits)
-    in_reach[search.visits[hit.visit].seed] += uint32_t{is_short_lived(hit)};
-  const auto rank_of = [&](const Hit& hit) {
-    const uint32_t index = search.visits[hit.visit].seed;
-    const Seed& seed = search.seeds[index];
-    if (!hit.is_exact) return std::pair(Source::Borrower, Rank::Doubtful);
-    if (!is_short_lived(hit)) return std::pair(seed.source, Rank::Usual);
-    if (seed.source == Source::Stack && in_reach[index] >= kFewestOfActiveThread)
-      return std::pair(Source::Object, Rank::ActiveThread);
-    if (seed.source != Source::Object) return std::pair(seed.source, Rank::Usual);
-    // A buffer that borrows its memory is known to keep the lender, and so is a DLPack capsule.
-    const bool is_borrower = draft.shape(seed.owner) == Shape::Storage ||
-                             draft.strings[draft.type(seed.owner).name] == "PyCapsule";
-    if (is_borrower && draft.shape(hit.target) == Shape::Tensor)
-      return std::pair(Source::Object, Rank::Lender);
-    if (search.visits[hit.visit].is_vector) return std::pair(Source::Object, Rank::InVector);
-    return rooted[seed.owner] != 0 ? std::pair(Source::Object, Rank::Usual)
-                                   : std::pair(Source::Library, Rank::Doubtful);
-  };
-  std::map<std::pair<Source, Rank>, std::vector<Hit>> by_rank;
-  const std::vector<bool> corroborated = corroborate(draft, search, missing);
-  for (size_t index = 0; index < search.hits.size(); ++index) {
-    auto rank = rank_of(search.hits[index]);
-    if (corroborated[index]) rank = std::min(rank, std::pair(Source::Object, Rank::Corroborated));
-    by_rank[rank].push_back(search.hits[index]);
-  }
-  search.hits.clear();
-  for (const auto& [rank, hits] : by_rank) std::ranges::copy(hits, std::back_inserter(search.hits));
 }
 
 /// Treats a stack slot, native or Python's, as stale if it points at an object that matches the
@@ -199,12 +148,14 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
     rooted = reached_from_roots(draft);
   std::erase_if(search.hits,
                 [&](const Hit& hit) { return is_already_an_edge(draft, search, hit); });
-  rank_hits(draft, rooted, missing, search);
   NativeHolders holders(walker, rtti, heap, search, rooted);
-  for (const Hit& hit : search.hits) {
-    if (missing[hit.target] == 0) continue;
+  for (const auto& [hit, is_tied] : choose_owners(draft, rooted, missing, search)) {
     --missing[hit.target];
-    holders.add(hit);
+    if (is_tied) {
+      holders.add_unknown(hit);
+    } else {
+      holders.add(hit);
+    }
   }
   std::move(holders).finish();
 

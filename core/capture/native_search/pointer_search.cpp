@@ -156,6 +156,7 @@ class Searcher {
   void drain(size_t distance = SIZE_MAX) {
     follow_candidates();
     for (; distance != 0 && !pending_.empty(); --distance, pending_.pop_front()) {
+      ++round_;
       const std::vector<PendingPointer> steps = std::exchange(pending_.front(), {});
       for (size_t index = 0; index < steps.size(); ++index) {
         constexpr size_t kAhead = 8;
@@ -222,7 +223,7 @@ class Searcher {
     if (wanted_granules_.find(value) != nullptr) {
       if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) {
         if (!non_owners_.includes(wanted->second, pointer))
-          result_.hits.push_back({from, wanted->second, pointer});
+          result_.hits.push_back({from, wanted->second, pointer, round_});
         return;
       }
       note_inexact(value, pointer, from);
@@ -254,7 +255,7 @@ class Searcher {
     const NodeId node = tagged != wanted_.end() ? tagged->second : inside->second;
     // A binding library's table of instances has the address of the C++ object before each.
     if (memory_.pointer(pointer + kWord) != walker_.draft().address[node])
-      result_.hits.push_back({from, node, pointer, false});
+      result_.hits.push_back({from, node, pointer, round_, false});
   }
 
   void list_unknown_fields(NodeId node) {
@@ -348,6 +349,7 @@ class Searcher {
   absl::flat_hash_map<Address, uint32_t> visit_of_pooled_;
   std::array<Candidate, 64> candidates_{};
   size_t candidate_count_ = 0;
+  uint32_t round_ = 0;
   std::vector<NodeId> partly_unknown_;
   std::vector<AddressRange> passed_over_;
   std::deque<std::vector<PendingPointer>> pending_;  // by their distance beyond the current visit

@@ -46,6 +46,7 @@ struct Hit {
   uint32_t visit;
   NodeId target;
   Address pointer;
+  uint32_t distance;     // the round of the search that found it
   bool is_exact = true;  // otherwise it has a tag in its low bits, or points into the node's fields
 };
 

@@ -96,9 +96,11 @@ class UnreachedObjectFinder {
     const bool is_tracked = type.has(abi::kGcFlag) && walker_.counts().is_tracked(object);
     // Other data looks like an object if a stale pointer to a type happens to follow a number.
     // A tracked object is on no list only while it is made or destroyed, and the instances of a
-    // class with __slots__ are always tracked.
+    // class with attributes are always tracked.
+    const bool has_attributes = type.has(abi::kManagedDictFlag) || type.dict_offset != 0 ||
+                                walker_.draft().classes[type.id].flags.has(ClassFlag::HasSlots);
     const bool should_be_tracked =
-        type.has(abi::kGcFlag) && walker_.draft().classes[type.id].flags.has(ClassFlag::HasSlots);
+        type.has(abi::kGcFlag) && type.has(abi::kHeapTypeFlag) && has_attributes;
     if (owners == 0 || owners > (type.is_leaf ? kMostOwnersOfValue : kMostOwners) ||
         (is_tracked ? !lists_are_broken_ : should_be_tracked))
       return;

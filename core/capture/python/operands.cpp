@@ -13,8 +13,11 @@ std::optional<size_t> by_columns(std::span<const Instruction> program, size_t in
     const size_t before = index - distance;
     const Instruction& each = program[before];
     if (each.line != whole.line || each.column < 0) continue;
-    // From 3.13 a call's keywords are a constant, with the position of the call itself.
-    if (distance == 1 && whole.op == Op::Call && each.op == Op::LoadConstant) continue;
+    // What packs a call's arguments, as for `**options`, has the position of the call itself.
+    if (whole.op == Op::Call && each.column == whole.column &&
+        each.end_column == whole.end_column &&
+        (each.op == Op::LoadConstant || each.op == Op::BuildContainer || each.op == Op::Other))
+      continue;
     if (each.column == whole.column) return before;
     // The second of a pair has no position, but it starts the whole if the first is outside.
     const bool is_outside = each.column < whole.column || each.column >= whole.end_column;

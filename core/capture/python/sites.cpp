@@ -233,6 +233,8 @@ class SiteFinder {
       site->depth = depth;
       site->flags.set(SiteFlag::AlsoRead,
                       scope_.origin == Origin::User && is_also_read(program_[*container]));
+      site->flags.set(SiteFlag::FromArgument, loads_variable(*container) &&
+                                                  code_.is_argument(program_[*container].argument));
       walker_.draft().sites.push_back(*site);
     }
   }

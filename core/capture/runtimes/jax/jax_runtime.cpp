@@ -23,20 +23,24 @@ using python::Referent;
 constexpr Release kOldest{0, 10}, kNewest{0, 12};
 constexpr std::string_view kIfrtArray = "N3xla4ifrt5ArrayE";
 
+constexpr auto kCacheClasses = std::to_array<std::string_view>(
+    {"PjitFunction", "PjitFunctionCache", "WeakrefLRUCache", "MultiWeakrefLRUCache",
+     "StrongLRUCache", "WeakKeyWeakValueCache", "TracebackToLocationCache"});
+
 /// An argument is in the keys of several caches, in C++ and in Python.
 bool is_cache_entry(const Snapshot& draft, NodeId holder, const Label& label) {
   if (!is_entry(label.kind)) return false;
-  const auto has = [&](StringId text, std::string_view part) {
-    return draft.strings[text].find(part) != std::string_view::npos;
-  };
   const Class& type = draft.type(holder);
-  if (type.shape == Shape::Native) return has(type.name, "libjax");
+  const std::string_view name = draft.strings[type.name], module = draft.strings[type.module];
+  // A library's data is called "FILE" or "VARIABLE in FILE".
+  if (type.shape == Shape::Native) return name.substr(name.rfind(' ') + 1) == "libjax_common.so";
   if (type.shape != Shape::Cache)
-    return has(type.module, "jaxlib") &&
-           (has(type.name, "Cache") || has(type.name, "PjitFunction"));
+    return module.substr(0, module.find('.')) == "jaxlib" &&
+           std::ranges::count(kCacheClasses, name) != 0;
   const NodeId function = draft.follow(holder, "<function>");
   const ScopeId scope = function == NodeId::None ? ScopeId::None : draft.scope(function);
-  return scope != ScopeId::None && has(draft.scopes[scope].file, "/jax/_src/");
+  return scope != ScopeId::None &&
+         draft.strings[draft.scopes[scope].file].find("/jax/_src/") != std::string_view::npos;
 }
 
 class JaxRuntime final : public Runtime {
