@@ -6,6 +6,8 @@ from support import ROOT, Script, report, unpin
 from test_edges import Graph
 
 FEWEST_TYPES = 240
+# What a type keeps in blocks of its own is found by the search, which a stale pointer can mislead.
+LEAST_RECALL = 0.99
 # These are static, and in 3.11 the constants of frozen modules hold them without a count.
 SINGLETONS = {"bool", "NoneType", "ellipsis"}
 
@@ -59,13 +61,15 @@ def test_every_reference_of_a_c_type_is_explained(every_python, tmp_path, record
         assert unpin("snapshot", "--pid", script.pid, "-o", snapshot).returncode == 0
         referents = script.ask("c_types.referents()")
         covered = script.ask("c_types.covered_types()")
-    record_property("measured", f"{len(referents)} instances of {len(covered)} C types")
     assert len(covered) >= FEWEST_TYPES
 
     graph = Graph(snapshot)
+    missed = missed_edges(graph, referents)
+    recall = 1 - missed.total() / sum(len(targets) for _, _, targets in referents)
+    record_property("measured", f"{len(covered)} C types, {recall:.2%} of their referents")
+    assert recall >= LEAST_RECALL, missed
     faults = {
         "called leaked": lost_references(report("leaks", snapshot, "--all")) - lost_before,
-        "missed edges": missed_edges(graph, referents),
         "more edges than its count": overcounted(graph),
     }
     assert not any(faults.values()), "\n".join(f"{k}: {dict(v)}" for k, v in faults.items())

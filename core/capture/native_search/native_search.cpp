@@ -60,6 +60,25 @@ bool is_already_an_edge(const Snapshot& draft, const PointerSearch& search, cons
   return false;
 }
 
+/// The nodes that a C object's field points at, though that field was judged to be borrowed. Some
+/// instances of a class may own what others borrow, so their counts are not known to have leaked.
+absl::flat_hash_set<NodeId> behind_borrowed_fields(const Snapshot& draft,
+                                                   const PointerSearch& search) {
+  absl::flat_hash_set<NodeId> nodes;
+  for (const Hit& hit : search.hits) {
+    const Visit& visit = search.visits[hit.visit];
+    const NodeId owner = search.seeds[visit.seed].owner;
+    if (owner == NodeId::None || visit.parent != kNone || draft.shape(owner) != Shape::Object)
+      continue;
+    for (const EdgeId edge : draft.edges(owner)) {
+      if (draft.target[edge] == hit.target && !draft.holds(edge) &&
+          draft.label(edge).flags.has(LabelFlag::Inferred))
+        nodes.insert(hit.target);
+    }
+  }
+  return nodes;
+}
+
 Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
   return reached_from(draft, Strength::WhileKeyLives,
                       [&](NodeId node) { return draft.has(node, NodeFlag::Root); });
@@ -146,6 +165,7 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
   const std::optional<std::string_view> doubt = why_inconclusive(conditions, heap);
   if (!doubt && discount_stale_slots(walker, search, wanted, missing))
     rooted = reached_from_roots(draft);
+  const absl::flat_hash_set<NodeId> maybe_owned = behind_borrowed_fields(draft, search);
   std::erase_if(search.hits,
                 [&](const Hit& hit) { return is_already_an_edge(draft, search, hit); });
   NativeHolders holders(walker, rtti, heap, search, rooted);
@@ -173,7 +193,8 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
   for (const auto& [address, node] : wanted) {
     // Under an unknown allocator, what looks like an object may be the remains of one.
     const bool is_allocated = heap.chunk_at(address) != kNone || heap.pooled_at(address);
-    draft.flags[node].set(NodeFlag::Lost, missing[node] != 0 && is_allocated);
+    draft.flags[node].set(NodeFlag::Lost,
+                          missing[node] != 0 && is_allocated && !maybe_owned.contains(node));
   }
 }
 

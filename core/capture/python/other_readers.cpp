@@ -78,6 +78,12 @@ void read_capsule(HeapView& heap, const Object& capsule, Readout& out) {
   }
 }
 
+// A file's buffer is not cleared when it is allocated, so it is full of stale pointers.
+void read_buffered_file(HeapView&, const Object& file, Readout& out) {
+  constexpr uint64_t kBuffer = 56;
+  out.claim(file.bytes.pointer(kBuffer));
+}
+
 void link_module_state(HeapView& heap, Readout& out, Address first, uint64_t size) {
   constexpr uint64_t kLargestState = 1U << 20U;
   if (size > kLargestState) return;
@@ -139,6 +145,9 @@ void add_other_builtin_rules(HeapView& heap) {
   };
   // clang-format on
   for (const TypeRule& rule : others) heap.types().add_rule(rule);
+  for (const std::string_view name :
+       {"_io.BufferedReader", "_io.BufferedWriter", "_io.BufferedRandom"})
+    heap.types().add_rule({.name = name, .read = read_buffered_file, .is_complete = false});
   const uint64_t weak_size = layout.is_free_threaded ? 72 : layout.minor >= 11 ? 64 : 56;
   for (const std::string_view name :
        {"weakref.ReferenceType", "weakref.ProxyType", "weakref.CallableProxyType", "weakref",
