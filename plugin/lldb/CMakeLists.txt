@@ -11,3 +11,6 @@ set_target_properties(unpin_lldb PROPERTIES UNITY_BUILD ${UNPIN_UNITY})
 target_compile_options(unpin_lldb PRIVATE -O1)
 target_link_options(unpin_lldb PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,lazy)
 set_target_properties(unpin_lldb PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# clang-tidy looks for its settings beside the unity file, which is in the build folder.
+configure_file(.clang-tidy .clang-tidy COPYONLY)

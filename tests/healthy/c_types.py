@@ -325,6 +325,8 @@ RECIPES = [
     lambda: json.encoder.c_make_encoder({}, function(), function(), None, text(), text(), 0, 0, 0),
     lambda: [begun(csv.reader([text(), text()])), csv.writer(io.StringIO(), lineterminator=text())],
     lambda: [database(), cursor(), cursor().fetchone()],
+    # Until 3.10. A connection's borrows its factory, and one that fails to start really leaks.
+    lambda: [kind(function()) for kind in c_types() if name_of(kind) == "sqlite3.Cache"],
     lambda: [element(), after(element().iter(), next, next), begun(element().itertext())],
     lambda: after(ElementTree.XMLParser(), lambda p: p.feed(f"<a><{text()}>{text()}")),
     lambda: after(ElementTree.TreeBuilder(), lambda b: (b.start(text(), {}), b.data(text()))),

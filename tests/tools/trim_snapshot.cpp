@@ -58,6 +58,7 @@ class Trimmer {
   void choose_nodes() {
     Ownership ownership(from_);
     std::vector<NodeId> seeds;
+    seeds.reserve(from_.buffers.size());
     for (const Buffer& buffer : from_.buffers) seeds.push_back(buffer.node);
     for (const NodeId node : ownership.region_of(seeds).nodes) whole_.insert(node);
     for (const NodeId node : owned_by_main(from_)) whole_.insert(node);
