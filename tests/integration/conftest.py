@@ -1,5 +1,5 @@
 import pytest
-from support import MATRIX, PYTHONS, TORCHES, TWO_LEAKS, Script
+from support import EACH_TORCH, MATRIX, PYTHONS, TORCHES, TWO_LEAKS, Script
 
 
 def pytest_collection_modifyitems(config, items):
@@ -19,7 +19,7 @@ def every_python(request):
     return request.param
 
 
-@pytest.fixture(params=TORCHES)
+@pytest.fixture(params=EACH_TORCH)
 def torch_python(request):
     return TORCHES[request.param]
 

@@ -41,6 +41,9 @@ PYTHONS = setting("UNPIN_PYTHONS").splitlines()
 MATRIX = interpreters("UNPIN_SUPPORTED_VERSIONS")
 UNSUPPORTED_PYTHONS = interpreters("UNPIN_UNSUPPORTED_VERSIONS")
 TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
+# For a test that is run on the newest torch, and again on the oldest.
+ON_OLD_TORCH_TOO = [] if os.environ.get("UNPIN_BOTH_TORCHES") else [pytest.mark.left_out]
+EACH_TORCH = ["new", pytest.param("old", marks=ON_OLD_TORCH_TOO)]
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
 PACKAGES = setting("UNPIN_PACKAGES")
 LLDB = setting("UNPIN_LLDB")

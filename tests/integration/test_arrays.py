@@ -1,7 +1,7 @@
 """NumPy, DLPack and CuPy."""
 
 import pytest
-from support import JAX, MIB, TORCHES, Script, labels, leaks_in, owners_in
+from support import EACH_TORCH, JAX, MIB, TORCHES, Script, labels, leaks_in, owners_in
 
 ARRAYS = """
     import numpy
@@ -22,7 +22,7 @@ ARRAYS = """
 """
 
 
-@pytest.fixture(scope="module", params=TORCHES)
+@pytest.fixture(scope="module", params=EACH_TORCH)
 def script(request, tmp_path_factory):
     with Script(tmp_path_factory.mktemp("numpy"), ARRAYS, TORCHES[request.param]) as script:
         yield script

@@ -1,7 +1,7 @@
 """The backward graph of real wheels, against what torch and the collector do."""
 
 import pytest
-from support import MIB, TORCHES, Script, labels, leaks_in, owners_in
+from support import EACH_TORCH, MIB, TORCHES, Script, labels, leaks_in, owners_in
 
 # Each makes a dead cycle around `weight()`, whose size tells the cycles apart.
 CYCLES = """
@@ -118,7 +118,7 @@ OPERATORS = """
 """
 
 
-@pytest.fixture(scope="module", params=TORCHES)
+@pytest.fixture(scope="module", params=EACH_TORCH)
 def graphs(request, tmp_path_factory):
     with Script(tmp_path_factory.mktemp("graphs"), OPERATORS, TORCHES[request.param]) as script:
         yield script

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import JAX, LEAKS, MIB, TENSORFLOW, TORCHES, Program, labels
+from support import JAX, LEAKS, MIB, ON_OLD_TORCH_TOO, TENSORFLOW, TORCHES, Program, labels
 
 EXPECTED = json.loads((LEAKS / "expected.json").read_text())
 INTERPRETERS = {**TORCHES, "tensorflow": TENSORFLOW, "jax": JAX}
@@ -19,7 +19,10 @@ def environments_of(name):
 
 
 LEAKING = [
-    (n, each) for n in EXPECTED if EXPECTED[n]["kind"] != "none" for each in environments_of(n)
+    pytest.param(name, each, marks=ON_OLD_TORCH_TOO if each == "old" else [])
+    for name in EXPECTED
+    if EXPECTED[name]["kind"] != "none"
+    for each in environments_of(name)
 ]
 
 

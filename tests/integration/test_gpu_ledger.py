@@ -11,6 +11,7 @@ import pytest
 from dumps import kernel_core
 from simulated_gpu import AGENT, CONTEXT, checks, gaps_in, lines_of, rig_in, simulated
 from support import (
+    EACH_TORCH,
     MIB,
     PYTHONS,
     ROOT,
@@ -148,7 +149,7 @@ def test_after_cuptis_fatal_error_the_ledger_is_not_believed(rig):
         assert "out of date" in gaps_in(rig.report(child))["CUPTI"]
 
 
-@pytest.mark.parametrize("torch", TORCHES)
+@pytest.mark.parametrize("torch", EACH_TORCH)
 def test_with_the_real_cupti_and_no_driver(rig, torch):
     rig.environment = {}
     with rig.serve("ctypes") as child:

@@ -1,7 +1,7 @@
 """Tensors and storages of real wheels, against what torch says of them."""
 
 import pytest
-from support import MIB, TORCHES, Script, labels, leaks_in, owners_in
+from support import EACH_TORCH, MIB, TORCHES, Script, labels, leaks_in, owners_in
 
 TENSORS = """
     import torch
@@ -32,7 +32,7 @@ TENSORS = """
 """
 
 
-@pytest.fixture(scope="module", params=TORCHES)
+@pytest.fixture(scope="module", params=EACH_TORCH)
 def script(request, tmp_path_factory):
     with Script(tmp_path_factory.mktemp("torch"), TENSORS, TORCHES[request.param]) as script:
         yield script
