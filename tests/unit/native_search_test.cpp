@@ -48,6 +48,12 @@ class SearchedProcess {
     objects_.back().may_borrow = may_borrow;
   }
 
+  /// The same, but nothing leads to it.
+  void dead_owner(const std::string& name, Address target) {
+    owner(name, target);
+    objects_.back().is_dead = true;
+  }
+
   /// The first of `length` blocks, each of which points at the next. The last points at `target`.
   Address chain(Address target, int length = 1) {
     for (; length > 0; --length) {
@@ -93,6 +99,7 @@ class SearchedProcess {
     uint32_t owners;
     Shape shape;
     bool may_borrow = false;
+    bool is_dead = false;
   };
 
   Snapshot capture_objects() {
@@ -114,7 +121,7 @@ class SearchedProcess {
           python::Referent::native(planned.address, classes[planned.shape], planned.owners));
       walker.add_objects(found);
       const NodeId node = walker.known_node_at(planned.address);
-      builder.draft().flags[node].set(NodeFlag::Root, planned.owners == 0);
+      builder.draft().flags[node].set(NodeFlag::Root, planned.owners == 0 && !planned.is_dead);
       if (planned.shape == Shape::Storage) builder.draft().buffers.push_back({.node = node});
     }
     Progress progress;
@@ -267,6 +274,28 @@ TEST(NativeSearch, AStackSlotIsStaleIfItsObjectIsLikeTwoLostOnes) {
   p.storage("second");
   EXPECT_THAT(p.search(),
               ElementsAre("native stack -> unlike", "lost latest", "lost first", "lost second"));
+}
+
+TEST(NativeSearch, ALonePointerInABlockIsStaleIfItsObjectIsLikeTwoLostOnes) {
+  SearchedProcess p;
+  p.process.put_words(p.variables,
+                      {raw(p.storage("in a variable")), raw(p.chain(p.storage("in padding")))});
+  p.storage("first");
+  EXPECT_THAT(p.search(), ElementsAre("libcache.so -> in a variable", "libcache.so -> in padding",
+                                      "lost first"));
+  p.storage("second");
+  EXPECT_THAT(p.search(), ElementsAre("libcache.so -> in a variable", "lost in padding",
+                                      "lost first", "lost second"));
+}
+
+TEST(NativeSearch, ADeadObjectKeepsADisputedBlockIfAnotherInstanceOwnsItsLike) {
+  SearchedProcess p;
+  const Address disputed = p.chain(p.object("hook"));
+  p.dead_owner("first", p.chain(disputed));
+  p.process.put(p.variables, p.chain(disputed, 2));
+  EXPECT_THAT(p.search(), ::testing::Contains("shared C++ object -> hook"));
+  p.dead_owner("second", p.chain(p.object("other hook"), 2));
+  EXPECT_THAT(p.search(), ::testing::IsSupersetOf({"first -> hook", "second -> other hook"}));
 }
 
 TEST(NativeSearch, ABindingLibrarysTableOfInstancesOwnsNothing) {

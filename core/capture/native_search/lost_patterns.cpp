@@ -1,16 +1,22 @@
 #include "capture/native_search/lost_patterns.h"
 
 namespace unpin::native_search {
+namespace {
+
+constexpr uint32_t kFewestForAPattern = 2;
+
+}  // namespace
 
 LostPatterns::LostPatterns(const Snapshot& draft) : draft_(draft) {
-  for (const Buffer& buffer : draft.buffers) buffers_.insert(buffer.node);
+  for (const Buffer& buffer : draft.buffers) bytes_.emplace(buffer.node, buffer.bytes);
 }
 
-std::optional<LostPatterns::ClassPath> LostPatterns::path_to_buffer(NodeId node) const {
+std::optional<LostPatterns::SizedPath> LostPatterns::path_to_buffer(NodeId node) const {
   ClassPath path{};
   for (ClassId& type : path) {
     type = draft_.class_of[node];
-    if (buffers_.contains(node)) return path;
+    if (const auto bytes = bytes_.find(node); bytes != bytes_.end())
+      return SizedPath{path, bytes->second};
     NodeId next = NodeId::None;
     for (const EdgeId edge : draft_.edges(node)) {
       if (is_plain_value(draft_.shape(draft_.target[edge]))) continue;
@@ -24,13 +30,20 @@ std::optional<LostPatterns::ClassPath> LostPatterns::path_to_buffer(NodeId node)
 }
 
 void LostPatterns::add_lost(NodeId node) {
-  if (const std::optional<ClassPath> path = path_to_buffer(node)) ++lost_[*path];
+  if (const std::optional<SizedPath> path = path_to_buffer(node)) {
+    ++lost_[path->first];
+    ++lost_by_size_[*path];
+  }
 }
 
 bool LostPatterns::matches(NodeId node) const {
-  constexpr uint32_t kFewestForAPattern = 2;
-  const std::optional<ClassPath> path = lost_.empty() ? std::nullopt : path_to_buffer(node);
-  return path && lost_.contains(*path) && lost_.at(*path) >= kFewestForAPattern;
+  const std::optional<SizedPath> path = lost_.empty() ? std::nullopt : path_to_buffer(node);
+  return path && lost_.contains(path->first) && lost_.at(path->first) >= kFewestForAPattern;
+}
+
+bool LostPatterns::matches_with_size(NodeId node) const {
+  const std::optional<SizedPath> path = lost_.empty() ? std::nullopt : path_to_buffer(node);
+  return path && lost_by_size_.contains(*path) && lost_by_size_.at(*path) >= kFewestForAPattern;
 }
 
 }  // namespace unpin::native_search

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <array>
 #include <map>
@@ -10,9 +10,9 @@
 
 namespace unpin::native_search {
 
-/// Recognises the latest object that a missing Py_DECREF has leaked, which a stale stack slot often
-/// still points at. Such a bug leaks the same kind of object again and again, so an object matches
-/// if the same classes lead from it to a buffer as from several that nothing points at.
+/// Recognises an object that a missing Py_DECREF has leaked, though a stale pointer happens to
+/// point at it. Such a bug leaks the same kind of object again and again, so an object matches if
+/// the same classes lead from it to a buffer as from several that nothing points at.
 class LostPatterns {
  public:
   explicit LostPatterns(const Snapshot& draft);
@@ -21,16 +21,20 @@ class LostPatterns {
   void add_lost(NodeId node);
   bool has_lost() const { return !lost_.empty(); }
   bool matches(NodeId node) const;
+  /// The same, and with a buffer of the same size.
+  bool matches_with_size(NodeId node) const;
 
  private:
   using ClassPath = std::array<ClassId, 5>;
+  using SizedPath = std::pair<ClassPath, uint64_t>;  // with the bytes of the buffer
 
   /// Follows the first edge of each object, past numbers and strings. Nothing if no buffer is near.
-  std::optional<ClassPath> path_to_buffer(NodeId node) const;
+  std::optional<SizedPath> path_to_buffer(NodeId node) const;
 
   const Snapshot& draft_;
-  absl::flat_hash_set<NodeId> buffers_;
+  absl::flat_hash_map<NodeId, uint64_t> bytes_;  // of each buffer
   std::map<ClassPath, uint32_t> lost_;
+  std::map<SizedPath, uint32_t> lost_by_size_;
 };
 
 }  // namespace unpin::native_search

@@ -1,5 +1,6 @@
 #include "capture/native_search/native_holders.h"
 
+#include <absl/hash/hash.h>
 #include <fmt/format.h>
 
 #include "base/text.h"
@@ -27,6 +28,23 @@ NativeHolders::NativeHolders(python::Walker& walker, cpp::Rtti& rtti, const mall
       search_(search),
       rooted_(rooted),
       holders_(search.visits.size()) {}
+
+void NativeHolders::survey(const Hit& hit) {
+  if (is_rooted(hit.visit)) return;
+  std::vector<uint32_t> way;
+  uint32_t index = hit.visit;
+  for (; search_.visits[index].parent != kNone && !routes_.contains(index);
+       index = search_.visits[index].parent)
+    way.push_back(index);
+  const NodeId owner = search_.seeds[search_.visits[index].seed].owner;
+  size_t route = routes_.try_emplace(index, raw(walker_.draft().class_of[owner])).first->second;
+  for (; !way.empty(); way.pop_back()) {
+    const Visit& visit = search_.visits[way.back()];
+    route = absl::HashOf(route, raw(visit.pointer) - raw(search_.visits[visit.parent].start));
+    routes_.emplace(way.back(), route);
+    if (!has_live_pointer(way.back())) private_routes_.insert(route);
+  }
+}
 
 void NativeHolders::add(const Hit& hit) {
   link(holder_of(hit.visit, hit.pointer), hit.target, hit.visit);
@@ -100,17 +118,25 @@ bool NativeHolders::is_rooted(uint32_t visit) const {
   return owner == NodeId::None || rooted_[owner] != 0;
 }
 
-/// A dead object's stale pointer can lead into live structures, which must not be called dead. Its
-/// own block is another matter: binding libraries keep a table of those.
-bool NativeHolders::is_contested(uint32_t index) const {
+bool NativeHolders::has_live_pointer(uint32_t index) const {
   const Visit& visit = search_.visits[index];
-  if (is_rooted(index) || search_.visits[visit.parent].parent == kNone) return false;
   for (uint32_t other = visit.last_other; other != kNone; other = search_.others[other].previous) {
     const uint32_t from = search_.others[other].from;
     if (is_rooted(from) && search_.seeds[search_.visits[from].seed].source != Source::Borrower)
       return true;
   }
   return false;
+}
+
+/// A dead object's stale pointer can lead into live structures, which must not be called dead. But
+/// if the same route leads from another instance to a block of its own, the live pointer is the
+/// stale one. Nor does a pointer to the object's first block count: binding libraries list those.
+bool NativeHolders::is_contested(uint32_t index) const {
+  if (is_rooted(index) || search_.visits[search_.visits[index].parent].parent == kNone)
+    return false;
+  const auto route = routes_.find(index);
+  return has_live_pointer(index) &&
+         (route == routes_.end() || !private_routes_.contains(route->second));
 }
 
 NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer) {

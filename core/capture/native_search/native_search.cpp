@@ -1,6 +1,7 @@
 #include "capture/native_search/native_search.h"
 
 #include "base/parallel.h"
+#include "capture/native_search/corroboration.h"
 #include "capture/native_search/lost_patterns.h"
 #include "capture/native_search/native_holders.h"
 #include "capture/native_search/owner_choice.h"
@@ -84,6 +85,25 @@ Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
                       [&](NodeId node) { return draft.has(node, NodeFlag::Root); });
 }
 
+/// Drops the pointers that are probably stale, because their targets are like several objects that
+/// nothing points at. Off a stack, that takes a lone pointer in a block, and a buffer of equal
+/// size.
+void drop_stale_hits(const Snapshot& draft, const LostPatterns& patterns,
+                     const Column<NodeId, uint32_t>& missing, PointerSearch& search) {
+  const std::vector<bool> corroborated = corroborate(draft, search, missing);
+  std::vector<Hit> kept;
+  for (size_t index = 0; index < search.hits.size(); ++index) {
+    const Hit& hit = search.hits[index];
+    const Visit& visit = search.visits[hit.visit];
+    const bool is_lone = visit.parent != kNone && !visit.is_vector && !corroborated[index];
+    const bool is_stale = search.seeds[visit.seed].source == Source::Stack
+                              ? patterns.matches(hit.target)
+                              : is_lone && patterns.matches_with_size(hit.target);
+    if (!is_stale) kept.push_back(hit);
+  }
+  search.hits = std::move(kept);
+}
+
 /// Treats a stack slot, native or Python's, as stale if it points at an object that matches the
 /// pattern of those that nothing points at. Returns whether that weakened an edge.
 bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted& wanted,
@@ -97,12 +117,9 @@ bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted&
   for (const auto& [address, node] : wanted) {
     if (seen.insert(node).second) patterns.add_lost(node);
   }
-  std::erase_if(search.hits, [&](const Hit& hit) {
-    return search.seeds[search.visits[hit.visit].seed].source == Source::Stack &&
-           patterns.matches(hit.target);
-  });
+  if (!patterns.has_lost()) return false;
+  drop_stale_hits(draft, patterns, missing, search);
   bool weakened = false;
-  if (!patterns.has_lost()) return weakened;
   for (const NodeId node : draft.nodes()) {
     if (draft.shape(node) != Shape::Frame) continue;
     for (const EdgeId edge : draft.edges(node)) {
@@ -169,7 +186,9 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
   std::erase_if(search.hits,
                 [&](const Hit& hit) { return is_already_an_edge(draft, search, hit); });
   NativeHolders holders(walker, rtti, heap, search, rooted);
-  for (const auto& [hit, is_tied] : choose_owners(draft, rooted, missing, search)) {
+  const std::vector<Owner> owners = choose_owners(draft, rooted, missing, search);
+  for (const Owner& owner : owners) holders.survey(owner.hit);
+  for (const auto& [hit, is_tied] : owners) {
     --missing[hit.target];
     if (is_tied) {
       holders.add_unknown(hit);
