@@ -298,6 +298,16 @@ TEST(NativeSearch, ADeadObjectKeepsADisputedBlockIfAnotherInstanceOwnsItsLike) {
   EXPECT_THAT(p.search(), ::testing::IsSupersetOf({"first -> hook", "second -> other hook"}));
 }
 
+TEST(NativeSearch, ANearerLivePointerDoesNotTakeABlockFromItsDeadOwner) {
+  SearchedProcess p;
+  const Address disputed = p.chain(p.chain(p.object("bucket")));
+  p.dead_owner("first", p.chain(disputed));
+  p.owner("stale", disputed);
+  EXPECT_THAT(p.search(), ElementsAre("stale -> bucket"));
+  p.dead_owner("second", p.chain(p.object("other bucket"), 3));
+  EXPECT_THAT(p.search(), ElementsAre("first -> bucket", "second -> other bucket"));
+}
+
 TEST(NativeSearch, ABindingLibrarysTableOfInstancesOwnsNothing) {
   SearchedProcess p;
   const Address instance = p.object("instance");

@@ -1,6 +1,5 @@
 #include "capture/native_search/native_holders.h"
 
-#include <absl/hash/hash.h>
 #include <fmt/format.h>
 
 #include "base/text.h"
@@ -21,30 +20,13 @@ bool counts_itself(const cpp::ClassInfo& type) {
 }  // namespace
 
 NativeHolders::NativeHolders(python::Walker& walker, cpp::Rtti& rtti, const malloc::HeapMap& heap,
-                             const PointerSearch& search, const Column<NodeId, uint8_t>& rooted)
+                             const PointerSearch& search, PrivateRoutes& routes)
     : walker_(walker),
       rtti_(rtti),
       heap_(heap),
       search_(search),
-      rooted_(rooted),
+      routes_(routes),
       holders_(search.visits.size()) {}
-
-void NativeHolders::survey(const Hit& hit) {
-  if (is_rooted(hit.visit)) return;
-  std::vector<uint32_t> way;
-  uint32_t index = hit.visit;
-  for (; search_.visits[index].parent != kNone && !routes_.contains(index);
-       index = search_.visits[index].parent)
-    way.push_back(index);
-  const NodeId owner = search_.seeds[search_.visits[index].seed].owner;
-  size_t route = routes_.try_emplace(index, raw(walker_.draft().class_of[owner])).first->second;
-  for (; !way.empty(); way.pop_back()) {
-    const Visit& visit = search_.visits[way.back()];
-    route = absl::HashOf(route, raw(visit.pointer) - raw(search_.visits[visit.parent].start));
-    routes_.emplace(way.back(), route);
-    if (!has_live_pointer(way.back())) private_routes_.insert(route);
-  }
-}
 
 void NativeHolders::add(const Hit& hit) {
   link(holder_of(hit.visit, hit.pointer), hit.target, hit.visit);
@@ -113,32 +95,6 @@ NativeHolders::Holder NativeHolders::root_named(const std::string& name, uint64_
   return {entry->second};
 }
 
-bool NativeHolders::is_rooted(uint32_t visit) const {
-  const NodeId owner = search_.seeds[search_.visits[visit].seed].owner;
-  return owner == NodeId::None || rooted_[owner] != 0;
-}
-
-bool NativeHolders::has_live_pointer(uint32_t index) const {
-  const Visit& visit = search_.visits[index];
-  for (uint32_t other = visit.last_other; other != kNone; other = search_.others[other].previous) {
-    const uint32_t from = search_.others[other].from;
-    if (is_rooted(from) && search_.seeds[search_.visits[from].seed].source != Source::Borrower)
-      return true;
-  }
-  return false;
-}
-
-/// A dead object's stale pointer can lead into live structures, which must not be called dead. But
-/// if the same route leads from another instance to a block of its own, the live pointer is the
-/// stale one. Nor does a pointer to the object's first block count: binding libraries list those.
-bool NativeHolders::is_contested(uint32_t index) const {
-  if (is_rooted(index) || search_.visits[search_.visits[index].parent].parent == kNone)
-    return false;
-  const auto route = routes_.find(index);
-  return has_live_pointer(index) &&
-         (route == routes_.end() || !private_routes_.contains(route->second));
-}
-
 NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer) {
   const Visit& visit = search_.visits[index];
   Memory& memory = walker_.memory();
@@ -156,7 +112,7 @@ NativeHolders::Holder NativeHolders::holder_within(uint32_t index, Holder outer)
              memory.pointer(visit.pointer) == visit.start) {
     owners = rtti_.shared_count(control);
     counted_at = search_.visit_of_chunk[heap_.chunk_at(control)];
-  } else if (is_contested(index)) {
+  } else if (routes_.is_contested(index)) {
     owners = 2;
     counted_at = kNone;
   }

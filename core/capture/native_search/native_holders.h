@@ -1,11 +1,10 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <map>
 #include <vector>
 
 #include "capture/native_search/pointer_search.h"
+#include "capture/native_search/private_routes.h"
 #include "capture/python/walker.h"
 #include "capture/runtimes/runtime.h"
 #include "capture/target/variable_names.h"
@@ -17,12 +16,8 @@ namespace unpin::native_search {
 /// of the edge.
 class NativeHolders {
  public:
-  /// `rooted` says which nodes the decoded edges lead to from a root.
   NativeHolders(python::Walker& walker, cpp::Rtti& rtti, const malloc::HeapMap& heap,
-                const PointerSearch& search, const Column<NodeId, uint8_t>& rooted);
-
-  /// Notes the path to a hit. All hits are surveyed before any is added.
-  void survey(const Hit& hit);
+                const PointerSearch& search, PrivateRoutes& routes);
 
   void add(const Hit& hit);
 
@@ -51,9 +46,6 @@ class NativeHolders {
   Holder holder_within(uint32_t index, Holder outer);
   NodeId add_node(const std::string& name, Address address, uint32_t owners);
   void link(Holder holder, NodeId target, uint32_t visit);
-  bool is_rooted(uint32_t visit) const;
-  bool has_live_pointer(uint32_t index) const;
-  bool is_contested(uint32_t index) const;
   bool is_below(uint32_t visit, uint32_t ancestor) const;
   void add_other_owners(Shared shared);
 
@@ -61,15 +53,12 @@ class NativeHolders {
   cpp::Rtti& rtti_;
   const malloc::HeapMap& heap_;
   const PointerSearch& search_;
-  const Column<NodeId, uint8_t>& rooted_;
+  PrivateRoutes& routes_;
   std::vector<Holder> holders_;  // for each visit
   std::map<std::pair<std::string, uint64_t>, NodeId> roots_;
   std::map<uint64_t, VariableNames> variables_;  // by library
   std::map<std::string, ClassId> classes_;
   std::map<ClassId, bool> visible_classes_;
-  // A route is a dead object's class, and the offsets of the pointers that lead from it to a block.
-  absl::flat_hash_map<uint32_t, size_t> routes_;  // the hash of each surveyed visit's route
-  absl::flat_hash_set<size_t> private_routes_;    // those with a block that only the dead point at
   std::vector<Shared> shared_;
   std::vector<SnapshotBuilder::LateEdge> edges_;
 };

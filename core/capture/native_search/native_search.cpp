@@ -185,10 +185,9 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
   const absl::flat_hash_set<NodeId> maybe_owned = behind_borrowed_fields(draft, search);
   std::erase_if(search.hits,
                 [&](const Hit& hit) { return is_already_an_edge(draft, search, hit); });
-  NativeHolders holders(walker, rtti, heap, search, rooted);
-  const std::vector<Owner> owners = choose_owners(draft, rooted, missing, search);
-  for (const Owner& owner : owners) holders.survey(owner.hit);
-  for (const auto& [hit, is_tied] : owners) {
+  PrivateRoutes routes(draft, rooted, search);
+  NativeHolders holders(walker, rtti, heap, search, routes);
+  for (const auto& [hit, is_tied] : choose_owners(draft, rooted, missing, search)) {
     --missing[hit.target];
     if (is_tied) {
       holders.add_unknown(hit);
