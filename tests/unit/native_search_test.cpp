@@ -48,9 +48,15 @@ class SearchedProcess {
     objects_.back().may_borrow = may_borrow;
   }
 
-  /// The same, but nothing leads to it.
-  void dead_owner(const std::string& name, Address target) {
+  /// The same, of a second class.
+  void wrapper(const std::string& name, Address target) {
     owner(name, target);
+    objects_.back().is_wrapper = true;
+  }
+
+  /// A wrapper that nothing leads to.
+  void dead_owner(const std::string& name, Address target) {
+    wrapper(name, target);
     objects_.back().is_dead = true;
   }
 
@@ -99,6 +105,7 @@ class SearchedProcess {
     uint32_t owners;
     Shape shape;
     bool may_borrow = false;
+    bool is_wrapper = false;
     bool is_dead = false;
   };
 
@@ -112,13 +119,12 @@ class SearchedProcess {
       if (planned.owners == 0)
         out.add_undecoded(object.address, 8, planned.may_borrow ? MaybeBorrowed : Owning);
     };
-    std::map<Shape, ClassId> classes;
+    std::map<std::pair<Shape, bool>, ClassId> classes;
     for (const Planned& planned : objects_) {
-      if (!classes.contains(planned.shape))
-        classes[planned.shape] = walker.types().add_native("object", planned.shape, read);
+      const auto [type, is_new] = classes.try_emplace({planned.shape, planned.is_wrapper});
+      if (is_new) type->second = walker.types().add_native("object", planned.shape, read);
       python::Readout found;
-      found.add_object(
-          python::Referent::native(planned.address, classes[planned.shape], planned.owners));
+      found.add_object(python::Referent::native(planned.address, type->second, planned.owners));
       walker.add_objects(found);
       const NodeId node = walker.known_node_at(planned.address);
       builder.draft().flags[node].set(NodeFlag::Root, planned.owners == 0 && !planned.is_dead);
@@ -306,6 +312,15 @@ TEST(NativeSearch, ANearerLivePointerDoesNotTakeABlockFromItsDeadOwner) {
   EXPECT_THAT(p.search(), ElementsAre("stale -> bucket"));
   p.dead_owner("second", p.chain(p.object("other bucket"), 3));
   EXPECT_THAT(p.search(), ElementsAre("first -> bucket", "second -> other bucket"));
+}
+
+TEST(NativeSearch, ALinkFromANeighboursBlockDoesNotTakeItFromALiveInstanceOfTheSameClass) {
+  SearchedProcess p;
+  const Address entry = p.chain(p.object("constant"));
+  p.wrapper("live", entry);
+  p.dead_owner("neighbour", p.chain(entry));
+  p.dead_owner("third", p.chain(p.object("other constant"), 2));
+  EXPECT_THAT(p.search(), ElementsAre("live -> constant", "third -> other constant"));
 }
 
 TEST(NativeSearch, ABindingLibrarysTableOfInstancesOwnsNothing) {

@@ -32,8 +32,12 @@ bool PrivateRoutes::is_contested(uint32_t visit) {
          has_live_pointer(visit) && !private_.contains(route_to(visit));
 }
 
+NodeId PrivateRoutes::owner_of(uint32_t visit) const {
+  return search_.seeds[search_.visits[visit].seed].owner;
+}
+
 bool PrivateRoutes::is_rooted(uint32_t visit) const {
-  const NodeId owner = search_.seeds[search_.visits[visit].seed].owner;
+  const NodeId owner = owner_of(visit);
   return owner == NodeId::None || rooted_[owner] != 0;
 }
 
@@ -52,8 +56,7 @@ size_t PrivateRoutes::route_to(uint32_t visit) {
   for (; search_.visits[visit].parent != kNone && !routes_.contains(visit);
        visit = search_.visits[visit].parent)
     way.push_back(visit);
-  const NodeId owner = search_.seeds[search_.visits[visit].seed].owner;
-  size_t route = routes_.try_emplace(visit, raw(draft_.class_of[owner])).first->second;
+  size_t route = routes_.try_emplace(visit, raw(draft_.class_of[owner_of(visit)])).first->second;
   for (; !way.empty(); way.pop_back()) {
     const Visit& block = search_.visits[way.back()];
     route = absl::HashOf(route, raw(block.pointer) - raw(search_.visits[block.parent].start));
@@ -68,9 +71,14 @@ size_t PrivateRoutes::route_through(uint32_t from, Address pointer) {
 
 bool PrivateRoutes::return_to_dead_owner(uint32_t visit) {
   Visit& block = search_.visits[visit];
+  const NodeId owner = owner_of(visit);
   for (uint32_t index = block.last_other; index != kNone; index = search_.others[index].previous) {
     OtherPointer& other = search_.others[index];
     if (is_rooted(other.from) || !private_.contains(route_through(other.from, other.pointer)))
+      continue;
+    // Instances of one class may link their blocks in one list, as the entries of a shared LRU
+    // cache are. The nearer instance is then the owner.
+    if (owner != NodeId::None && draft_.class_of[owner] == draft_.class_of[owner_of(other.from)])
       continue;
     std::swap(block.parent, other.from);
     std::swap(block.pointer, other.pointer);

@@ -22,6 +22,7 @@ class PrivateRoutes {
   bool is_contested(uint32_t visit);
 
  private:
+  NodeId owner_of(uint32_t visit) const;
   bool is_rooted(uint32_t visit) const;
   bool has_live_pointer(uint32_t visit) const;
   size_t route_to(uint32_t visit);
