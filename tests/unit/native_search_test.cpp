@@ -323,6 +323,20 @@ TEST(NativeSearch, ALinkFromANeighboursBlockDoesNotTakeItFromALiveInstanceOfTheS
   EXPECT_THAT(p.search(), ElementsAre("live -> constant", "third -> other constant"));
 }
 
+TEST(NativeSearch, ASharedPointerIsBelievedBeforeANearerRawOne) {
+  SearchedProcess p;
+  const Address counts = p.heap.allocate(64), object = counts + 16;
+  p.process.put(counts, p.variables);  // stands for a vtable
+  p.process.put(counts + 8, uint64_t{0x1'0000'0001});
+  p.process.put(object, p.object("value"));
+  const Address shared_ptr = p.heap.allocate(64);
+  p.process.put(shared_ptr + 16, object);
+  p.process.put(shared_ptr + 24, counts);
+  p.owner("cache", p.chain(shared_ptr, 3));
+  p.owner("stale", p.chain(object));
+  EXPECT_THAT(p.search(), ElementsAre("cache -> value"));
+}
+
 TEST(NativeSearch, ABindingLibrarysTableOfInstancesOwnsNothing) {
   SearchedProcess p;
   const Address instance = p.object("instance");

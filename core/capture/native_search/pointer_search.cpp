@@ -281,7 +281,22 @@ class Searcher {
     const uint64_t offset = raw(value) - raw(step.block.start);
     const bool is_start =
         offset <= kLongestHeader && offset % kWord == 0 && 2 * offset < step.block.size;
-    return (is_library ? kWithinLibrary : 1) + (is_start ? 0 : kInterior);
+    const bool may_own = is_start && !is_raw_pointer_to_shared_object(offset, step);
+    return (is_library ? kWithinLibrary : 1) + (may_own ? 0 : kInterior);
+  }
+
+  /// make_shared puts an object behind a vtable and two counts, and a shared_ptr has the address of
+  /// both. The object's address alone owns nothing, except in a nanobind instance, whose shared_ptr
+  /// is kept in a table.
+  bool is_raw_pointer_to_shared_object(uint64_t offset, const PendingPointer& step) const {
+    constexpr uint64_t kTwoSmallCounts = 0x000F'FFFF'000F'FFFF;
+    const Visit& from = result_.visits[step.from];
+    if (offset < 2 * kWord ||
+        (from.parent == kNone && result_.seeds[from.seed].owner != NodeId::None))
+      return false;
+    return memory_.pointer(step.pointer + kWord) != step.block.start &&
+           (memory_.word(step.block.start + kWord) & ~kTwoSmallCounts) == 0 &&
+           heap_.library_at(memory_.pointer(step.block.start)) != nullptr;
   }
 
   uint32_t& visit_of(const PendingPointer& step) {
