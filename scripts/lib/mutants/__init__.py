@@ -1,0 +1,1 @@
+"""Plants leaks in copies of libraries, and grades unpin on them. See tests/mutants/README.md."""
