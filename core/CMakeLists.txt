@@ -25,7 +25,7 @@ layer(analysis/growth USES analysis analysis/gpu)
 layer(analysis/ranks USES analysis/growth)
 
 layer(report USES analysis/ranks analysis/queries)
-layer(launch USES base)
+layer(launch USES snapshot)
 layer(commands USES capture report launch LINKS CLI11::CLI11 absl::time ${CMAKE_DL_LIBS})
 
 embed_text(unpin_analysis_review resources/known_leaks.toml known_leaks.inc)

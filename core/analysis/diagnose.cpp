@@ -3,12 +3,25 @@
 #include "analysis/diagnosis/explanation.h"
 #include "analysis/fixes/advice.h"
 #include "analysis/review/known_leaks.h"
+#include "analysis/diagnosis/choice.h"
+#include "analysis/diagnosis/evidence.h"
+#include "analysis/diagnosis/merging.h"
+#include "analysis/fixes/workaround.h"
+#include "analysis/diagnosis/finding_order.h"
 
 namespace unpin {
 namespace {
 
+/// An owner is no mistake, so there is no better edge to look for.
+bool is_worth_a_choice(const Finding& finding) {
+  return finding.verdict != Verdict::Held &&
+         (!finding.is_minor || (finding.growth && is_leak(finding.growth->trend)));
+}
+
 void finish(const Snapshot& snapshot, Finding& finding) {
+  sum_up_evidence(snapshot, finding);
   advise(snapshot, finding);
+  finding.library = fault_in_library(snapshot, finding);
   finding.known_leak = recognise(snapshot, finding);
 }
 
@@ -17,6 +30,17 @@ void finish(const Snapshot& snapshot, Finding& finding) {
 LeakReport diagnose(RetentionGraph& retention, const LeakOptions& options, const Revision& revise) {
   LeakReport report = find_leaks(retention, options);
   if (revise) revise(report.findings);
+  std::vector<Finding> owners;
+  for (Finding& finding : report.findings) {
+    if (!is_worth_a_choice(finding)) continue;
+    if (std::optional<Finding> rest = choose_fixes(retention, options.hindsight, finding)) {
+      rest->is_minor = rest->bytes < options.min_bytes;
+      owners.push_back(std::move(*rest));
+    }
+  }
+  std::ranges::move(owners, std::back_inserter(report.findings));
+  if (options.merges) merge_by_fix(retention, report.findings);
+  rank_by_size(retention.snapshot(), report.findings, options.min_bytes);
   for (Finding& finding : report.findings) finish(retention.snapshot(), finding);
   return report;
 }
@@ -28,6 +52,7 @@ LeakReport diagnose(const Snapshot& snapshot, const LeakOptions& options, Progre
 
 Finding diagnose_group(RetentionGraph& retention, const HolderGroup& group) {
   Finding finding = explain(retention, group, retention.region_of(group.targets));
+  if (is_worth_a_choice(finding)) choose_fixes(retention, nullptr, finding);
   finish(retention.snapshot(), finding);
   return finding;
 }

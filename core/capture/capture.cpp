@@ -19,6 +19,7 @@
 #include "capture/python/tracked.h"
 #include "capture/runtimes/registry.h"
 #include "capture/target/proc_files.h"
+#include "capture/python/packages.h"
 
 namespace unpin {
 namespace {
@@ -161,7 +162,9 @@ void walk(Memory& memory, const python::Interpreter& python,
   native_search::explain_reference_counts(walker, rtti, runtimes.sought_classes(),
                                           std::move(found.frame_chunks), conditions, name,
                                           progress);
-  if (!memory.failure()) runtimes.finish(walker);
+  if (memory.failure()) return;
+  runtimes.finish(walker);
+  python::record_packages(walker);
 }
 
 /// Blocks that were left out of the copy as payloads, but turned out to hold pointers, are added to

@@ -4,6 +4,7 @@
 
 #include "commands/run/recorder.h"
 #include "launch/agent.h"
+#include "commands/run/store_watcher.h"
 
 namespace unpin {
 
@@ -13,6 +14,7 @@ struct Stepping {
   Agent agent;
   Recorder recorder;
   bool ended_well = false;
+  StoreWatcher watcher;
 };
 
 /// A debugger's control of its selected process.

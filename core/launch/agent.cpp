@@ -98,6 +98,20 @@ void Agent::add_variable(std::string name, std::string value) {
   variables_.emplace_back(std::move(name), std::move(value));
 }
 
+void Agent::ask_to_watch() const {
+  // Without the file, sites come from the bytecode.
+  (void)write_atomically(folder_ + "/watch", "");
+}
+
+std::optional<StoreLog> Agent::take_store_log() const {
+  const std::string path = folder_ + "/stores";
+  const File file = File::open_for_reading(path);
+  std::string contents;
+  if (!file.is_open() || !file.read_into(contents)) return std::nullopt;
+  ::unlink(path.c_str());
+  return StoreLog::parse(contents);
+}
+
 bool Agent::has_started() const { return ::access((folder_ + "/started").c_str(), F_OK) == 0; }
 
 std::optional<Error> Agent::refusal() const {

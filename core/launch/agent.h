@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "launch/store_log.h"
 
 namespace unpin {
 
@@ -20,7 +21,7 @@ void set_variable(Environment& environment, const std::string& name, const std::
 ///
 /// The agent reads `where`, looks for `on-oom`, and connects to `socket` if there is one. It writes
 /// `started`; `error`, with a cause and a remedy, when it refuses WHERE; and `unreached`, with a
-/// remedy, at exit.
+/// remedy, at exit. If it finds `watch` after a step, it logs the next step in `stores`.
 class Agent {
  public:
   /// `where` is empty for a program that calls unpin.step().
@@ -36,6 +37,11 @@ class Agent {
 
   /// A variable for `enter` to set. The program's children keep it.
   void add_variable(std::string name, std::string value);
+
+  /// Has the next step watched. Call it while the program stands still at a step.
+  void ask_to_watch() const;
+  /// The log of the watched step, once; nothing before that step has ended.
+  std::optional<StoreLog> take_store_log() const;
 
   bool has_started() const;
   std::optional<Error> refusal() const;

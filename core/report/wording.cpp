@@ -106,7 +106,7 @@ std::string describe_hop(const Snapshot& snapshot, const Hop& hop) {
   std::string text = label.strength == Strength::WhileKeyLives ? "weak-keyed value"
                                                                : describe_edge(snapshot, hop.edge);
   if (hop.repeats > 1) text += fmt::format(" × {}", format_count(hop.repeats));
-  if (label.flags.has(LabelFlag::Inferred) && label.strength != Strength::Weak)
+  if (label.is_guess() && label.strength != Strength::Weak)
     text += " (inferred)";
   if (label.strength == Strength::Weak) text += " (weak)";
   if (hop.skipped != 0) text += fmt::format(", then {}", counted(hop.skipped, "more edge"));
@@ -118,8 +118,25 @@ std::string affected_by(const KnownLeak& leak) {
                      leak.fixed_in.empty() ? "no fix is known" : "fixed in " + leak.fixed_in);
 }
 
+std::string heading_of_evidence(const Finding& finding) {
+  return fmt::format("Why ({})", to_string(finding.confidence));
+}
+
+std::string blame_of(const LibraryFault& library) {
+  return fmt::format("This reference is made inside {}{}{}.", library.name,
+                     library.version.empty() ? "" : " ", library.version);
+}
+
 std::vector<std::string> notes_on(const Finding& finding) {
   std::vector<std::string> notes;
+  if (finding.verdict != Verdict::Held && !finding.evidence.empty()) {
+    notes.push_back(
+        fmt::format("{}: {}", heading_of_evidence(finding), fmt::join(finding.evidence, " ")));
+  }
+  if (finding.library && !finding.known_leak) {
+    notes.push_back(
+        fmt::format("{} Workaround: {}", blame_of(*finding.library), finding.library->workaround));
+  }
   if (const auto& leak = finding.known_leak) {
     notes.push_back(fmt::format("Known leak {}: {}. {} Workaround: {} {}", leak->id,
                                 affected_by(*leak), leak->summary, leak->workaround, leak->url));

@@ -41,4 +41,9 @@ std::vector<std::string> notes_on(const Finding& finding);
 /// What stands in place of "No leak" when the report has doubts; otherwise empty.
 std::string undecided(const LeakReport& report);
 
+/// "Why (observed)".
+std::string heading_of_evidence(const Finding& finding);
+/// "This reference is made inside pandas 2.2.3."
+std::string blame_of(const LibraryFault& library);
+
 }  // namespace unpin

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <array>
 
 #include "base/ids.h"
 
@@ -129,7 +130,10 @@ struct Label {
   LabelKind kind = LabelKind::Fixed;
   Strength strength = Strength::Strong;
   Flags<LabelFlag> flags;
-  uint8_t reserved = 0;
+  uint8_t field_word = 0;  // of a C field that a scan finds and that has a name: its offset, in words
+
+  /// Whether nothing but a scan says that the edge is a reference.
+  bool is_guess() const { return flags.has(LabelFlag::Inferred) && field_word == 0; }
 };
 
 /// The key of a WhileKeyLives edge.
@@ -183,6 +187,23 @@ struct RunningFrame {
   StackId stack{};
 };
 
+/// How surely a statement that was watched made an edge.
+enum class StoreKind : uint8_t {
+  Stored,   // it put this target in this holder
+  Filled,   // it changed the holder, as `extend` or an in-place operation does
+  Handed,   // it was the last to pass the target to native code
+  Last = Handed,
+};
+
+/// An edge, and the statement that made it during a watched step.
+struct Store {
+  EdgeId edge{};
+  StackId stack{};
+  uint32_t order = 0;  // a later store has a larger one
+  StoreKind kind = StoreKind::Stored;
+  std::array<uint8_t, 3> reserved{};
+};
+
 /// Where a stored-to name is looked up.
 enum class Namespace : uint8_t { Attribute, Global, Local, Captured, Last = Captured };
 
@@ -202,6 +223,7 @@ enum class SiteFlag : uint8_t {
   FromConstant = 16,  // the value is None or another constant
   IdentityOnly = 32,  // the captured variable is only ever compared with `is`
   AlsoRead = 64,      // the function that adds to the container also computes from all of it
+  FromSelf = 128,     // the value is `self`
 };
 
 /// A line of source that makes a reference.

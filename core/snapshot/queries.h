@@ -43,6 +43,11 @@ bool is_host(const Snapshot& snapshot, StringId device);
 /// and then breadth first. Nothing else may read a meaning into an id's number.
 constexpr uint32_t discovery_order(NodeId node) { return raw(node); }
 
+/// What a C field is called when only its offset is known.
+inline std::string unnamed_field(uint64_t offset) {
+  return "<field +" + std::to_string(offset) + ">";
+}
+
 /// All the memory that a device such as "cuda:0" has, if NVML told it at the capture.
 std::optional<uint64_t> device_capacity(const Snapshot& snapshot, std::string_view device);
 

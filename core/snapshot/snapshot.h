@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <optional>
+#include <map>
 #include "snapshot/model.h"
 
 namespace unpin {
@@ -35,6 +36,7 @@ struct ProcessInfo {
   uint64_t spare_bytes = 0;      // of host memory that was still to be had; likewise
   uint64_t python_children = 0;  // the processes under it that run Python
   std::vector<std::string> warnings;
+  std::map<std::string, std::string> packages;  // the version of each imported library
 };
 
 /// A process's objects and references at one moment: all that analysis may know. Made by a
@@ -59,6 +61,9 @@ struct Snapshot {
   Column<LabelId, Label> labels;
   Column<ScopeId, Scope> scopes;
   std::vector<Site> sites;
+  /// A `setattr` with a literal name, as Assign; a function that is passed as an argument, as Call.
+  std::vector<Site> indirect_sites;
+  std::vector<Store> stores;  // by edge
   Column<StackId, StackFrame> stacks;
   std::vector<RunningFrame> running_frames;  // by node
   std::vector<Ephemeron> ephemerons;         // by edge

@@ -43,15 +43,16 @@ bool classes_are_sound(const Snapshot& s) {
 }
 
 bool sources_are_sound(const Snapshot& s) {
+  const auto is_sound = [&](const Site& site) {
+    return has_string(s, site.name) && s.scopes.contains(site.scope) &&
+           site.space <= Namespace::Last && site.action <= SiteAction::Last;
+  };
   return all_of(s.scopes.values(),
                 [&](const Scope& scope) {
                   return has_string(s, scope.name) && has_string(s, scope.file) &&
                          scope.origin <= Origin::Last;
                 }) &&
-         all_of(s.sites, [&](const Site& site) {
-           return has_string(s, site.name) && s.scopes.contains(site.scope) &&
-                  site.space <= Namespace::Last && site.action <= SiteAction::Last;
-         });
+         all_of(s.sites, is_sound) && all_of(s.indirect_sites, is_sound);
 }
 
 bool detail_is_sound(const Snapshot& s, NodeId node) {
@@ -105,6 +106,13 @@ bool stacks_are_sound(const Snapshot& s) {
          });
 }
 
+bool stores_are_sound(const Snapshot& s) {
+  return strictly_ascending(s.stores, &Store::edge) && all_of(s.stores, [&](const Store& store) {
+           return s.target.contains(store.edge) && s.stacks.contains(store.stack) &&
+                  store.kind <= StoreKind::Last;
+         });
+}
+
 bool buffers_are_sound(const Snapshot& s) {
   return strictly_ascending(s.buffers, &Buffer::node) &&
          strictly_ascending(s.tensors, &Tensor::node) &&
@@ -129,6 +137,7 @@ std::optional<std::string_view> find_inconsistency(const Snapshot& snapshot) {
   if (!nodes_are_sound(snapshot)) return "nodes";
   if (!edges_are_sound(snapshot)) return "edges";
   if (!stacks_are_sound(snapshot)) return "stacks";
+  if (!stores_are_sound(snapshot)) return "stores";
   if (!buffers_are_sound(snapshot)) return "buffers";
   if (snapshot.gpu && !snapshot.gpu->is_sound()) return "GPU blocks";
   return std::nullopt;

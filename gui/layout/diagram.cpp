@@ -83,10 +83,24 @@ class DiagramMaker {
     }
   }
 
+  /// Whether a fix cuts the arrow by its finer class.
+  bool name_finer_cut(Arrow& arrow) const {
+    const EdgeClassId id = class_of_edge(retention_, arrow.edge, &Link::finer_class);
+    if (id == EdgeClassId::None) return false;
+    const EdgeName finer(snapshot_, retention_.classes()[id]);
+    for (size_t fix = 0; fix < finding_.fixes.size(); ++fix) {
+      for (const FixEdge& edge : finding_.fixes[fix].edges) {
+        if (EdgeName(snapshot_, edge.edges) == finer) arrow.fixes |= 1U << fix;
+      }
+    }
+    if (arrow.fixes != 0) arrow.cuts = finer;
+    return arrow.fixes != 0;
+  }
+
   void name_cut(Arrow& arrow) const {
     const EdgeClassId id = class_of_edge(retention_, arrow.edge);
     if (id == EdgeClassId::None) return name_cut_by_sample(arrow);
-    if (!retention_.classes()[id].cuttable) return;
+    if (name_finer_cut(arrow) || !retention_.classes()[id].cuttable) return;
     const EdgeClass& own = retention_.classes()[id];
     arrow.cuts.emplace(snapshot_, own);
     if (own.sibling != EdgeClassId::None)

@@ -174,7 +174,7 @@ void Session::change_cuts(const std::vector<EdgeName>& cut, const std::vector<Ed
 std::vector<EdgeName> Session::edges_of(const Fix& fix) const {
   std::vector<EdgeName> names;
   names.reserve(fix.edges.size());
-  for (const FixEdge& edge : fix.edges) names.emplace_back(snapshot(), edge.edges);
+  for (const FixEdge& edge : fix.all_edges()) names.emplace_back(snapshot(), edge.edges);
   return names;
 }
 

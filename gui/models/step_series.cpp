@@ -45,6 +45,7 @@ std::shared_ptr<Analysis> analysis_for(const std::shared_ptr<const Snapshot>& sn
 /// The fixes of a past sawtooth are those of its peak, whose ids mean nothing in this snapshot.
 void forget_ids(Finding& finding) {
   for (Fix& fix : finding.fixes) {
+    fix.replaced.clear();
     for (FixEdge& edge : fix.edges) {
       edge.sample = EdgeId::None;
       edge.edges = {.label = edge.edges.label,

@@ -5,10 +5,12 @@
 #include <QPainter>
 #include <QRadioButton>
 #include <QStyle>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "models/strings.h"
 #include "views/widgets.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 namespace {
@@ -84,6 +86,19 @@ class FixCard final : public QWidget {
   QPushButton* try_;
 };
 
+/// What speaks for the first fix, and whose code it is in.
+void add_evidence(const Finding& finding, QVBoxLayout& column) {
+  if (finding.verdict == Verdict::Held || finding.evidence.empty()) return;
+  column.addWidget(heading(to_qt(heading_of_evidence(finding))));
+  auto* evidence = new Text("evidence");
+  evidence->setText(to_qt(fmt::format("{}", fmt::join(finding.evidence, " "))));
+  column.addWidget(evidence);
+  if (!finding.library) return;
+  auto* library = new Text("library");
+  library->setText(to_qt(blame_of(*finding.library) + " Workaround: " + finding.library->workaround));
+  column.addWidget(library);
+}
+
 QString why_no_fix(const Finding* finding) {
   if (finding == nullptr) return "There is nothing to fix.";
   if (finding->rest == HolderGroup::Rest::Native) {
@@ -134,6 +149,7 @@ void FixPanel::show_finding() {
     note->setText(why_no_fix(finding));
     column->addWidget(note);
   }
+  if (finding != nullptr) add_evidence(*finding, *column);
   column->addStretch();
   setWidget(content);
   updateGeometry();

@@ -12,6 +12,7 @@ enum class EditKind : uint8_t {
   WeakenPathToKey,
   CachePlainValues,
   LimitCache,
+  CacheOnInstance,
   LowerMaxlen,
   RemoveEntries,
   RemoveLibraryEntries,
@@ -39,10 +40,12 @@ enum class EditKind : uint8_t {
   ResetContextVar,
   DropOwner,
   ClearData,
+  WeakenField,
 
   // Tensors.
   CopyView,
   Detach,
+  WriteWithoutGraph,
   SaveForBackward,
   ClearGrad,
   PassAsArguments,

@@ -29,9 +29,9 @@ bool shows_a_cut(const Trace& trace) {
          std::ranges::any_of(trace.path, &Hop::is_cut);
 }
 
-class Explainer {
- public:
-  Explainer(RetentionGraph& retention, const HolderGroup& group, const Simulation& simulation)
+}  // namespace
+
+Explainer::Explainer(RetentionGraph& retention, const HolderGroup& group, const Simulation& simulation)
       : retention_(retention),
         group_(group),
         simulation_(simulation),
@@ -40,90 +40,80 @@ class Explainer {
         sample_(region_.index_of(largest_target(retention.snapshot(), group))),
         around_sample_(retention.region_of(std::span(&region_.nodes[sample_], 1))) {}
 
-  std::vector<Trace> traces() {
-    std::vector<Trace> traces;
-    const uint32_t sample = around_sample_.index_of(region_.nodes[sample_]);
-    // With the other culprits cut, the way that is left goes through this one.
-    for (const EdgeClassId id : cut_) {
-      Cut others = cut_;
-      std::erase(others, id);
-      const Simulation simulation = retention_.simulate_cut(around_sample_, others);
-      if (simulation.liveness.life[sample] == Life::Freed) continue;
-      traces.push_back(trace_to(retention_, simulation, sample, {id}));
-      if (shows_a_cut(traces.back())) continue;
-      // The edge that keeps a weak key alive need not be on the way to the buffer.
-      const auto link = std::ranges::find(around_sample_.links, id, &Link::edge_class);
-      if (link != around_sample_.links.end())
-        traces.push_back(trace_to(retention_, simulation, link->to, {id}));
-    }
-    if (group_.rest != HolderGroup::Rest::Nothing || traces.empty()) {
-      const Cut applied = group_.rest == HolderGroup::Rest::Nothing ? Cut() : cut_;
-      traces.push_back(
-          trace_to(retention_, retention_.simulate_cut(around_sample_, applied), sample, {}));
-    }
-    return traces;
+std::vector<Trace> Explainer::traces(size_t shown) {
+  std::vector<Trace> traces;
+  const uint32_t sample = around_sample_.index_of(region_.nodes[sample_]);
+  // With the other culprits cut, the way that is left goes through this one.
+  for (const EdgeClassId id : std::span(cut_).first(std::min(shown, cut_.size()))) {
+    Cut others = cut_;
+    std::erase(others, id);
+    const Simulation simulation = retention_.simulate_cut(around_sample_, others);
+    if (simulation.liveness.life[sample] == Life::Freed) continue;
+    traces.push_back(trace_to(retention_, simulation, sample, {id}));
+    if (shows_a_cut(traces.back())) continue;
+    // The edge that keeps a weak key alive need not be on the way to the buffer.
+    const auto link = std::ranges::find(around_sample_.links, id, &Link::edge_class);
+    if (link != around_sample_.links.end())
+      traces.push_back(trace_to(retention_, simulation, link->to, {id}));
   }
-
-  std::vector<Fix> fixes() {
-    if (group_.culprits.empty()) return {};
-    std::vector<Fix> fixes{make_fix(group_.culprits)};
-    if (group_.rest != HolderGroup::Rest::Nothing) return fixes;
-    std::vector<Culprit> choices = HolderPaths(retention_, simulation_).all_cuts(sample_);
-    choices.resize(std::min(choices.size(), kMostFixesTried));
-    const Culprit& first = group_.culprits.front();
-    for (Culprit& choice : choices) {
-      // Dropping the variable that holds a container is the same fix as emptying the container.
-      const bool is_same = std::ranges::any_of(cut_, [&](EdgeClassId id) {
-        return id == choice.edges || retention_.classes()[id].parent == choice.edges;
-      });
-      const bool is_needless = choice.is(reasons::kOwner) && !first.is(reasons::kOwner);
-      if (is_same || is_needless || !releases(retention_, region_, group_, Cut{choice.edges}))
-        continue;
-      // The first fix took the back-pointer, so this edge owns its target and must not be weak.
-      if (choice.is(reasons::kBackPointer) && !first.is(reasons::kCapture))
-        choice.reason = &reasons::kCycleEdge;
-      fixes.push_back(make_fix(std::span(&choice, 1)));
-      if (fixes.size() == kMostFixes || choice.is(reasons::kOwnData)) break;
-    }
-    return fixes;
+  if (group_.rest != HolderGroup::Rest::Nothing || traces.empty()) {
+    const Cut applied = group_.rest == HolderGroup::Rest::Nothing ? Cut() : cut_;
+    traces.push_back(
+        trace_to(retention_, retention_.simulate_cut(around_sample_, applied), sample, {}));
   }
+  return traces;
+}
 
- private:
-  EdgeId sample_edge(EdgeClassId id) const {
-    for (const Region* region : {&around_sample_, &region_}) {
-      const auto own = std::ranges::find(region->links, id, &Link::edge_class);
-      if (own != region->links.end()) return own->edge;
-    }
-    return std::ranges::find_if(
-               region_.links,
-               [&](const Link& link) { return retention_.classes().is_in(link.edge_class, id); })
-        ->edge;
+std::vector<Fix> Explainer::fixes() {
+  if (group_.culprits.empty()) return {};
+  std::vector<Fix> fixes{make_fix(group_.culprits)};
+  if (group_.rest != HolderGroup::Rest::Nothing) return fixes;
+  std::vector<Culprit> choices = HolderPaths(retention_, simulation_).all_cuts(sample_);
+  choices.resize(std::min(choices.size(), kMostFixesTried));
+  const Culprit& first = group_.culprits.front();
+  for (Culprit& choice : choices) {
+    // Dropping the variable that holds a container is the same fix as emptying the container.
+    const bool is_same = std::ranges::any_of(cut_, [&](EdgeClassId id) {
+      return id == choice.edges || retention_.classes()[id].parent == choice.edges;
+    });
+    const bool is_needless = choice.is(reasons::kOwner) && !first.is(reasons::kOwner);
+    if (is_same || is_needless || !releases(retention_, region_, group_, Cut{choice.edges}))
+      continue;
+    // The first fix took the back-pointer, so this edge owns its target and must not be weak.
+    if (choice.is(reasons::kBackPointer) && !first.is(reasons::kCapture))
+      choice.reason = &reasons::kCycleEdge;
+    fixes.push_back(make_fix(std::span(&choice, 1)));
+    if (fixes.size() == kMostFixes || choice.is(reasons::kOwnData)) break;
   }
+  return fixes;
+}
 
-  Fix make_fix(std::span<const Culprit> culprits) {
-    Fix fix;
-    for (const Culprit& culprit : culprits) {
-      const EdgeClassId id = culprit.edges;
-      fix.edges.push_back(fix_edge(retention_, retention_.classes()[id],
-                                   retention_.source_facts(id), culprit, sample_edge(id)));
-    }
-    const Outcome outcome = retention_.outcome_of(cut_of(culprits));
-    fix.needs_collection = !outcome.after_collection.empty();
-    fix.frees_bytes = buffer_bytes(retention_.snapshot(), outcome.at_once) +
-                      buffer_bytes(retention_.snapshot(), outcome.after_collection);
-    return fix;
+EdgeId Explainer::sample_edge(EdgeClassId id) const {
+  for (const Region* region : {&around_sample_, &region_}) {
+    const auto own = std::ranges::find_if(region->links, [&](const Link& link) { return link.edge_class == id || link.finer_class == id; });
+    if (own != region->links.end()) return own->edge;
   }
+  return std::ranges::find_if(
+             region_.links,
+             [&](const Link& link) { return retention_.classes().is_in(link, id); })
+      ->edge;
+}
 
-  RetentionGraph& retention_;
-  const HolderGroup& group_;
-  const Simulation& simulation_;
-  const Region& region_;
-  Cut cut_;
-  uint32_t sample_;
-  Region around_sample_;
-};
+Fix Explainer::make_fix(std::span<const Culprit> culprits) {
+  Fix fix;
+  for (const Culprit& culprit : culprits) {
+    const EdgeClassId id = culprit.edges;
+    fix.edges.push_back(fix_edge(retention_, retention_.classes()[id],
+                                 retention_.source_facts(id), culprit, sample_edge(id)));
+    fix.edges.back().id = id;
+  }
+  const Outcome outcome = retention_.outcome_of(cut_of(culprits));
+  fix.needs_collection = !outcome.after_collection.empty();
+  fix.frees_bytes = buffer_bytes(retention_.snapshot(), outcome.at_once) +
+                    buffer_bytes(retention_.snapshot(), outcome.after_collection);
+  return fix;
+}
 
-}  // namespace
 
 FixEdge fix_edge(const RetentionGraph& retention, EdgeClass edges, SourceFacts source,
                  const Culprit& culprit, EdgeId sample) {
@@ -162,7 +152,9 @@ Finding explain(RetentionGraph& retention, const HolderGroup& group, const Regio
   }
   Explainer explainer(retention, group, simulation);
   finding.fixes = group.life == Life::Lost ? std::vector{release_of(finding)} : explainer.fixes();
-  finding.traces = explainer.traces();
+  finding.traces = explainer.traces(group.culprits.size());
+  for (const Culprit& culprit : group.culprits)
+    finding.holders.push_back(retention.classes()[culprit.edges]);
   finding.verdict = verdict_on(snapshot, finding);
   add_former_names(retention, group, simulation, finding);
   return finding;

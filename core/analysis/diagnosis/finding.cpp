@@ -4,6 +4,12 @@
 
 namespace unpin {
 
+std::string_view to_string(Confidence confidence) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"proven", "observed", "likely", "guess"});
+  return kNames[raw(confidence)];
+}
+
 std::string_view to_string(Kind kind) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"cycle", "uncollectable", "retained", "refcount"});
@@ -33,6 +39,19 @@ std::vector<Location> Fix::sites() const {
         all.push_back(edge.source.sites[rank]);
     }
   }
+  return all;
+}
+
+std::vector<std::string> Fix::labels() const {
+  std::vector<std::string> all;
+  all.reserve(edges.size());
+  for (const FixEdge& edge : edges) all.push_back(edge.edges.label);
+  return all;
+}
+
+std::vector<FixEdge> Fix::all_edges() const {
+  std::vector<FixEdge> all = edges;
+  all.insert(all.end(), replaced.begin(), replaced.end());
   return all;
 }
 

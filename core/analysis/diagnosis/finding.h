@@ -8,6 +8,7 @@
 #include "analysis/diagnosis/review.h"
 #include "analysis/diagnosis/trace.h"
 #include "snapshot/queries.h"
+#include "analysis/diagnosis/observation.h"
 
 namespace unpin {
 
@@ -15,6 +16,10 @@ enum class Kind : uint8_t { Cycle, Uncollectable, Retained, Refcount };
 /// A scale, from the most serious down.
 enum class Verdict : uint8_t { Leak, Suspect, Held };
 
+/// A scale, from the surest down.
+enum class Confidence : uint8_t { Proven, Observed, Likely, Guess };
+
+std::string_view to_string(Confidence confidence);
 std::string_view to_string(Kind kind);
 std::string_view to_string(Verdict verdict);
 Kind kind_of(Life life);
@@ -30,6 +35,8 @@ struct FixEdge {
   SourceFacts source;
   EdgeId sample = EdgeId::None;
   std::vector<std::string> containers;  // the labels of those that the edges are in
+  EdgeClassId id = EdgeClassId::None;  // None if no one class of the RetentionGraph has the edges
+  std::optional<Observation> observation;
   Edit edit;                            // filled in by fixes/
 
   bool is(const Reason& other) const { return reason == &other; }
@@ -41,7 +48,21 @@ struct Fix {
   bool needs_collection = false;
   std::string advice;  // worded from the edits, by fixes/
 
+  /// Further holders, which need no change, since each step replaces what they hold. `frees_bytes`
+  /// counts on that.
+  std::vector<FixEdge> replaced;
+
   std::vector<Location> sites() const;
+  std::vector<std::string> labels() const;
+  /// What to cut to free the bytes at once.
+  std::vector<FixEdge> all_edges() const;
+};
+
+/// The library whose own code makes a leak's edge.
+struct LibraryFault {
+  std::string name;
+  std::string version;  // empty if it is not known
+  std::string workaround;
 };
 
 /// The instances that share a first fix.
@@ -66,7 +87,12 @@ struct Finding {
   std::vector<Suppression> suppressed_by;
 
   std::vector<std::string> former_signatures;  // that earlier releases may have given it
-  std::vector<std::string> former_labels;      // of a first fix with one edge, likewise
+  std::vector<std::vector<std::string>> former_fixes;  // the labels of its first fix, likewise
+  std::vector<std::string> merged_signatures;  // of the findings that it has absorbed
+  std::vector<EdgeClass> holders;  // that it was grouped by, whichever fix is chosen
+  Confidence confidence = Confidence::Guess;
+  std::vector<std::string> evidence;  // why the first fix's edges, in short sentences
+  std::optional<LibraryFault> library;
   bool is_one_of_many = false;  // it is small, but stands for small leaks that are large together
 
   std::string warning;  // about this finding; the report's warnings have it too

@@ -26,8 +26,13 @@ void rank_by_growth(const Snapshot& snapshot, std::span<Finding> findings) {
         !finding.devices.empty() && !is_host(snapshot, finding.devices[0].device);
     const double rate =
         is_leak(growth.trend) ? growth.bytes + growth.object_bytes + growth.entries : 0;
+    // However small it is, a leak that grows comes before any owner.
+    const bool is_small_leak = finding.is_minor && finding.verdict == Verdict::Leak &&
+                               is_leak(growth.trend) && !finding.is_noise();
     return Rank{
-        .is_minor = finding.is_minor,
+        .is_minor = finding.is_minor && !is_small_leak,
+        .is_owner = finding.verdict == Verdict::Held,
+        .is_small_leak = is_small_leak,
         .verdict = finding.verdict,
         .grows_only_in_objects = growth.bytes < growth.object_bytes || growth.peak_bytes == 0,
         .stands_still = !rises_repeatedly(growth.trend) && !growth.has_paused,

@@ -26,6 +26,14 @@ void add_former_names(RetentionGraph& retention, const HolderGroup& group,
     if (signature != finding.signature) finding.former_signatures.push_back(std::move(signature));
   };
   add_signature(group);
+  std::vector<std::string> labels;
+  bool has_named_field = false;
+  for (const Culprit& culprit : group.culprits) {
+    const EdgeClass& edges = retention.classes()[culprit.edges];
+    has_named_field |= !edges.former_label.empty();
+    labels.push_back(edges.former_label.empty() ? edges.label : edges.former_label);
+  }
+  if (has_named_field) finding.former_fixes.push_back(std::move(labels));
   if (!is_dead_cycle(finding.kind) || group.culprits.size() != 1) return;
   std::set<EdgeClassId> on_cycles;
   for (const Cycle& cycle : simulation.tree.cycles) {
@@ -40,7 +48,7 @@ void add_former_names(RetentionGraph& retention, const HolderGroup& group,
     HolderGroup former = group;
     former.culprits.front().edges = id;
     add_signature(former);
-    finding.former_labels.push_back(edges.label);
+    finding.former_fixes.push_back({edges.label});
   }
 }
 

@@ -193,7 +193,7 @@ uint64_t count_held(const RetentionGraph& retention, const Region& region, EdgeC
   absl::flat_hash_set<uint32_t> keys;
   absl::flat_hash_set<uint32_t> values;
   for (const Link& link : region.links) {
-    if (!retention.classes().is_in(link.edge_class, id)) continue;
+    if (!retention.classes().is_in(link, id)) continue;
     // A bounded lru_cache wraps each entry in a link of its own.
     const NodeId target = region.nodes[link.to];
     if (snapshot.has(target, NodeFlag::Folded) &&

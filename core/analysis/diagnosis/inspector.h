@@ -90,6 +90,17 @@ inline constexpr int kLastResort = 0;
 /// The weight of a shape on a cycle. It is more than all signs together.
 inline constexpr int kSureOnCycle = 20;
 
+/// The weights of the evidence for a whole fix, which are added up.
+namespace fix_weight {
+inline constexpr int kNeeded = 60;
+inline constexpr int kCarriesGrowth = 30;
+inline constexpr int kFirstChoice = 25;
+inline constexpr int kKnownShape = 25;
+inline constexpr int kHint = 5;
+}  // namespace fix_weight
+
+struct Candidate;
+
 /// Each function may be null.
 struct Inspector {
   /// Names the reason of an edge that can be cut, or of one near it. It runs for every edge of a
@@ -103,6 +114,9 @@ struct Inspector {
   std::optional<Nomination> (*on_dead_path)(const Path&) = nullptr;
   /// Names a shape, of which the first is believed, or gives a sign, of which all are added up.
   std::optional<Evidence> (*on_cycle)(const CycleEdges&) = nullptr;
+  /// Weighs an edge of a fix for a whole finding, by its steps and its watched stores too. Unlike
+  /// the others, it cannot change a finding's signature.
+  std::optional<Evidence> (*on_candidate)(const Candidate&) = nullptr;
 };
 
 namespace inspectors {

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "analysis/diagnosis/explanation.h"
-#include "analysis/diagnosis/finding_order.h"
 #include "analysis/diagnosis/lost_counts.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -94,7 +93,6 @@ class LeakFinder {
     side_by_side(
         retention_.progress(), add_findings,
         [&](Progress&) { report_.accounting = account_for(retention_); }, "counting references");
-    rank_by_size(snapshot_, report_.findings, options_.min_bytes);
     return std::move(report_);
   }
 

@@ -11,6 +11,8 @@ namespace unpin {
 struct LeakOptions {
   uint64_t min_bytes = uint64_t{1} << 20U;
   bool all = false;  // list the minor findings too
+  bool merges = true;  // the leaks that one fix ends
+  const Hindsight* hindsight = nullptr;
 };
 
 struct DeviceSummary {
@@ -40,7 +42,7 @@ struct LeakReport {
   bool has_leak() const;
 };
 
-/// The findings have no advice yet: analysis/diagnose.h gives finished ones.
+/// The findings have no order or advice yet: analysis/diagnose.h gives finished ones.
 LeakReport find_leaks(RetentionGraph& retention, const LeakOptions& options);
 
 }  // namespace unpin

@@ -187,4 +187,36 @@ std::vector<Culprit> rank_cycle_breaks(RetentionGraph& retention, const Region& 
   return ranked;
 }
 
+void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
+  using namespace fix_weight;
+  const EdgeClasses& classes = suspects.retention.classes();
+  const auto is_in_reach = [&](const Proposal& proposal) {
+    return std::ranges::all_of(proposal.culprits, [&](const Culprit& culprit) {
+      return can_be_reached(classes, culprit.edges);
+    });
+  };
+  if (std::ranges::any_of(proposals, is_in_reach)) std::erase_if(proposals, std::not_fn(is_in_reach));
+  const bool is_dead = is_dead_cycle(suspects.finding.kind);
+  for (Proposal& proposal : proposals) {
+    int sum = 0;
+    for (Culprit& culprit : proposal.culprits) {
+      if (!is_dead && proposal.is_first_choice && culprit.reason->is_known_shape()) sum += kKnownShape;
+      std::vector<Evidence> found;
+      for (const auto inspect : hooks<&Inspector::on_candidate>()) {
+        std::optional<Evidence> evidence =
+            inspect({suspects, culprit, classes[culprit.edges], suspects.facts(culprit.edges)});
+        if (!evidence) continue;
+        sum += evidence->weight;
+        found.push_back(std::move(*evidence));
+      }
+      culprit.evidence.insert(culprit.evidence.begin(), found.begin(), found.end());
+    }
+    // One mistake makes one edge of a cycle, but a buffer often has several living holders.
+    const int edges = static_cast<int>(proposal.culprits.size());
+    proposal.weight = sum / edges + (proposal.is_first_choice ? kFirstChoice : 0) -
+                      (edges > 1 && is_dead ? kFirstChoice + edges : 0);
+  }
+  std::ranges::stable_sort(proposals, std::greater(), &Proposal::weight);
+}
+
 }  // namespace unpin

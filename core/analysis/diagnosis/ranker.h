@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/diagnosis/inspector.h"
+#include "analysis/diagnosis/proposals.h"
 
 // The one place that turns the inspectors' evidence into an order of edges.
 namespace unpin {
@@ -19,6 +20,9 @@ std::optional<Culprit> choose_on_dead_path(const Path& path);
 /// entries, then the rest; the user's code before a library's; back-pointers before owners.
 std::vector<Culprit> rank_cycle_breaks(RetentionGraph& retention, const Region& region,
                                        const Cycle& cycle);
+
+/// Adds the evidence to each proposal, and puts the best first. Drops those that nobody can make.
+void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals);
 
 /// Lower is a better fix.
 int rank_of(Role role);

@@ -5,6 +5,7 @@
 
 #include "analysis/diagnosis/libraries/library.h"
 #include "analysis/fixes/wording.h"
+#include "analysis/fixes/weak_safety.h"
 
 namespace unpin::advice {
 namespace {
@@ -123,6 +124,9 @@ std::string weaken_path_to_key(const Edit& edit, const EdgeInFix& at) {
         "{}: {} is a bound method of it; use a plain function that does not need the object.", trap,
         edit.reference);
   }
+  if (!has_another_owner(at, at.target) &&
+      std::ranges::count(at.snapshot.ephemerons, at.target, &Ephemeron::key) == 0)
+    return fmt::format("{}: drop {}, which is on the way.", trap, edit.reference);
   return fmt::format("{}: make {} a weakref.proxy, or drop it.{}", trap, edit.reference,
                      obstacle_to_weak_reference(at.snapshot, at.target));
 }

@@ -1,7 +1,28 @@
 #include "analysis/fixes/edits.h"
+#include "analysis/diagnosis/libraries/library.h"
+#include <algorithm>
 
 namespace unpin {
 namespace {
+
+/// Whether the edge is in the cache of a method, whose keys start with an instance of its class.
+bool is_cache_of_method(const EdgeInFix& at) {
+  const Snapshot& snapshot = at.snapshot;
+  if (at.edge.edges.holder_shape != Shape::Cache) return false;
+  const std::string_view function = scope_name(snapshot, at.edge.edges.scope);
+  const auto declares = [&](ClassId type) {
+    return snapshot.strings[snapshot.classes[type].name] == function.substr(0, function.rfind('.'));
+  };
+  for (const EdgeId edge : snapshot.edges(snapshot.holder(at.edge.sample))) {
+    const NodeId key = snapshot.target[edge];
+    if (snapshot.label(edge).kind != LabelKind::Key || snapshot.shape(key) != Shape::Tuple ||
+        snapshot.edges(key).size() == 0)
+      continue;
+    const ClassId type = snapshot.class_of[snapshot.target[*snapshot.edges(key).begin()]];
+    return declares(type) || std::ranges::any_of(snapshot.ancestors_of(type), declares);
+  }
+  return false;
+}
 
 EditKind edit_of_entries(const EdgeInFix& at) {
   const FixEdge& edge = at.edge;
@@ -11,6 +32,9 @@ EditKind edit_of_entries(const EdgeInFix& at) {
       edge.edges.origin == Origin::Standard && edge.edges.holder_shape != Shape::Cache)
     return EditKind::BreakContainerCycle;
   if (edge.edges.holder_shape == Shape::Cache) return EditKind::LimitCache;
+  if (at.is_dead() && !edge.source.in_user_code &&
+      !libraries::ask(&Library::is_registry, at.snapshot, edge.edges))
+    return EditKind::BreakContainerCycle;
   if (edge.edges.bounded) return EditKind::LowerMaxlen;
   if (edge.edges.top.kind == LabelKind::Default) return EditKind::DefaultToNone;
   return edge.source.in_user_code ? EditKind::RemoveEntries : EditKind::RemoveLibraryEntries;
@@ -19,6 +43,7 @@ EditKind edit_of_entries(const EdgeInFix& at) {
 EditKind kind_of_edit(const EdgeInFix& at) {
   const EdgeClass& edges = at.edge.edges;
   const EditKind usual = at.edge.reason->edit;
+  if (is_cache_of_method(at)) return EditKind::CacheOnInstance;
   switch (usual) {
     case EditKind::RemoveEntries: return edit_of_entries(at);
     case EditKind::CaptureLess: return at.edge.source.identity_only ? EditKind::CaptureId : usual;

@@ -5,6 +5,8 @@
 
 #include "analysis/diagnosis/libraries/library.h"
 #include "base/text.h"
+#include "analysis/fixes/weak_safety.h"
+#include "analysis/diagnosis/sites.h"
 
 namespace unpin::advice {
 namespace {
@@ -18,7 +20,7 @@ std::string_view enclosing_function(const EdgeInFix& at) {
 }
 
 std::string capture_less(const Edit& edit, const EdgeInFix& at) {
-  const bool can_be_weak = at.snapshot.shape(at.target) == Shape::Object &&
+  const bool can_be_weak = at.snapshot.shape(at.target) == Shape::Object && has_another_owner(at, at.target) &&
                            obstacle_to_weak_reference(at.snapshot, at.target).empty();
   return fmt::format(
       "Stop capturing {} in {}: pass it as an argument, or capture only what is needed of it{}.",
@@ -27,6 +29,12 @@ std::string capture_less(const Edit& edit, const EdgeInFix& at) {
 }
 
 std::string weaken_reference(const Edit& edit, const EdgeInFix& at) {
+  if (!has_another_owner(at, at.target)) {
+    return fmt::format(
+        "{} closes the cycle, and may be all that holds its {}, so it cannot be weak: do not keep "
+        "the value there, or clear it when done.",
+        edit.reference, class_name(at.snapshot, at.target));
+  }
   const bool is_list = at.snapshot.class_of[at.holder] == at.snapshot.class_of[at.target];
   return fmt::format(
       "Make {} a weakref.proxy, or {}.{}", edit.reference,
@@ -42,12 +50,19 @@ std::string weaken_callable(const Edit& edit, const EdgeInFix& at) {
         edit.reference);
   }
   if (at.snapshot.shape(at.target) == Shape::Partial) {
+    const std::string_view function = function_name(at.snapshot, at.target);
     return fmt::format(
-        "{} is a partial that holds its own object: build it from a weakref.WeakMethod or "
-        "weakref.proxy, or make it when it is called.",
-        edit.reference);
+        "{} is a partial{}{} that holds its own object: make it when it is called, or give it a "
+        "weakref.proxy of that object.",
+        edit.reference, function.empty() ? "" : " of ", function);
   }
   const NodeId self = at.snapshot.follow(at.target, "__self__");
+  if (self != NodeId::None && !has_another_owner(at, self)) {
+    return fmt::format(
+        "{} is the bound method {}, and all that holds its object, so it cannot be weak: clear it "
+        "when done.",
+        edit.reference, function_name(at.snapshot, at.target));
+  }
   return fmt::format(
       "{} is a bound method, which holds its object: store weakref.WeakMethod(method), or look "
       "the method up when it is called.{}",
@@ -59,7 +74,10 @@ std::string drop_exception(const Edit& edit, const EdgeInFix& at) {
       at.edge.edges.kind == LabelKind::Local
           ? fmt::format("`del {}` in a finally block before {} ends", edit.variable, edit.function)
           : fmt::format("clear {} when done", edit.reference);
-  if (at.snapshot.shape(at.target) == Shape::Frame)
+  const Shape shape = at.snapshot.shape(at.target);
+  if (shape != Shape::Frame && shape != Shape::Exception)
+    return fmt::format("The frame outlives its call, and its local leads back to it: {}.", drop);
+  if (shape == Shape::Frame)
     return fmt::format("A frame holds its locals and its callers' frames: {}.", drop);
   return fmt::format(
       "The exception's traceback holds the frames it passed, with all their locals: store "
@@ -150,12 +168,24 @@ std::string sentence_for(const Edit& edit, const EdgeInFix& at) {
     case LimitCache:
       return fmt::format("The cache keeps its results: give it a {}maxsize, or call cache_clear().",
                          at.edge.edges.bounded ? "smaller " : "");
+    case CacheOnInstance:
+      return fmt::format(
+          "{} is a method, so self is in each key of its cache, and every instance stays: cache on "
+          "the instance instead, as functools.cached_property does, or cache a function that does "
+          "not take self.",
+          edit.function);
+    case WeakenField:
+      return fmt::format(
+          "{} is a field of an extension's type: have its code keep a weak reference there if "
+          "something else owns the {}, or clear the field when done.",
+          edit.reference, class_name(at.snapshot, at.target));
     case LowerMaxlen:
       return fmt::format("{} is bounded; if it holds too much, lower its maxlen.", edit.container);
     case RemoveEntries: return remove_entries(edit, at);
     case RemoveLibraryEntries:
       return fmt::format(
-          "{} is a library's: use its way to remove, flush or close the entries, or hand it less.",
+          "{} is a library's, and keeps its entries: call what the library has to remove, flush or "
+          "close them. If there is nothing, the library must drop them itself.",
           edit.container);
     case RemoveNativeEntries: return remove_native_entries(edit, at);
     case DefaultToNone:
@@ -164,6 +194,12 @@ std::string sentence_for(const Edit& edit, const EdgeInFix& at) {
           "inside.",
           edit.container);
     case BreakContainerCycle:
+      if (at.edge.edges.parent != EdgeClassId::None) {
+        return fmt::format(
+            "An entry of {} leads back to the object that has it: leave that object out of the "
+            "entry, or remove the entries when done.",
+            edit.container);
+      }
       return fmt::format(
           "The {} is in a cycle through its own entries: break the cycle by removing the entry "
           "that leads back to it, or clear() it before the last reference to it goes.",
@@ -216,6 +252,7 @@ std::string sentence_for(const Edit& edit, const EdgeInFix& at) {
                          edit.reference);
     case CopyView: return copy_view(at);
     case Detach:
+    case WriteWithoutGraph:
     case SaveForBackward:
     case ClearGrad:
     case PassAsArguments:

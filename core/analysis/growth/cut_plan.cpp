@@ -17,6 +17,7 @@ std::optional<std::pair<std::string_view, NodeId>> way_to_cut(const Snapshot& sn
   const bool is_dict = snapshot.shape(holder) == Shape::Dict && owner != holder;
   const auto with = [](std::string_view how, NodeId node) { return std::pair(how, node); };
   if (edges.native || !edges.traced.empty()) return std::nullopt;
+  if (edges.finer == Finer::Children) return with("entries", holder);
   if (edges.is_entries() && snapshot.shape(owner) == Shape::Cache) return with("cache", owner);
   if (edges.kind == LabelKind::Key) return with("keys", holder);
   switch (snapshot.label(edge).kind) {
@@ -39,12 +40,13 @@ std::optional<std::pair<std::string_view, NodeId>> way_to_cut(const Snapshot& sn
 
 Cut classes_like(const RetentionGraph& retention, const Fix& fix) {
   Cut cut;
+  const std::vector<FixEdge> edges = fix.all_edges();
   for (const EdgeClassId id : retention.classes().all().ids()) {
     const auto is_it = [&](const FixEdge& edge) {
       const auto common = edge.edges.numbered ? without_digits : without_addresses;
       return common(edge.edges.identity) == common(retention.classes()[id].identity);
     };
-    if (std::ranges::any_of(fix.edges, is_it)) cut.push_back(id);
+    if (std::ranges::any_of(edges, is_it)) cut.push_back(id);
   }
   return cut;
 }
@@ -67,7 +69,7 @@ CutPlan plan_cut(RetentionGraph& retention, const Fix& fix) {
   for (const Link& link : region.links) {
     const auto id = std::ranges::find_if(cut, [&](EdgeClassId each) {
       const bool takes_sibling = retention.classes()[each].kind != LabelKind::Key;
-      return link.edge_class == each ||
+      return link.edge_class == each || link.finer_class == each ||
              (takes_sibling && retention.classes().is_in(link.edge_class, each));
     });
     if (id == cut.end()) continue;

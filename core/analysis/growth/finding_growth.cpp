@@ -51,8 +51,8 @@ bool counts_a_standard_class(const Snapshot& snapshot, const Finding& finding) {
 /// A second holder that comes and goes, such as `best`, moves buffers to another finding and back.
 /// All that the first edge holds is then the steadier measure.
 uint64_t steadiest_key(const Series& series, const Finding& finding) {
-  const FixEdge* edge = finding.first_edge();
-  if (edge == nullptr) return key_of(finding);
+  if (finding.holders.empty()) return key_of(finding);
+  const EdgeClass* edge = &finding.holders.front();
   const std::vector<Point> own = series.by_signature().points(key_of(finding), &Tally::bytes);
   const std::vector<Point> all = series.by_signature().points(key_of(*edge), &Tally::bytes);
   const bool has_most =

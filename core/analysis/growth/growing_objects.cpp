@@ -183,12 +183,15 @@ Finding blame_container(RetentionGraph& retention, NodeId container, EdgeId edge
   FixEdge cut = fix_edge(retention, std::move(edges), std::move(source), culprit, edge);
   trace.path.push_back({trace.end(), snapshot.shown(entry), edge, 1, 0, true});
   const std::string names = "grows " + cut.edges.identity;
+  std::vector<std::vector<std::string>> former_fixes;
+  if (!cut.edges.former_label.empty()) former_fixes.push_back({cut.edges.former_label});
   return {.signature = signature_of(names),
           .rest = HolderGroup::Rest::Nothing,
           .targets = {entry},
           .fixes = {{.edges = {std::move(cut)}}},
           .traces = {std::move(trace)},
-          .former_signatures = {signature_with_addresses(names)}};
+          .former_signatures = {signature_with_addresses(names)},
+          .former_fixes = std::move(former_fixes)};
 }
 
 }  // namespace
@@ -223,7 +226,7 @@ std::optional<Finding> explain(RetentionGraph& retention, const GrowingPlace& pl
   }
   if (std::optional<Finding> by_names = blame_new_names(retention, place.named_samples)) {
     by_names->former_signatures = {finding.signature};
-    if (const FixEdge* edge = finding.first_edge()) by_names->former_labels = {edge->edges.label};
+    if (const FixEdge* edge = finding.first_edge()) by_names->former_fixes = {{edge->edges.label}};
     finding = std::move(*by_names);
   }
   finding.objects = place.tally.objects;

@@ -16,7 +16,7 @@ namespace {
 bool grows(const Finding& finding) { return is_leak(finding.growth->trend); }
 
 bool share_an_edge(const Fix& one, const Fix& other) {
-  const auto key = [](const FixEdge& edge) { return key_of(edge); };
+  const auto key = [](const FixEdge& edge) { return key_of(edge.edges); };
   return std::ranges::any_of(one.edges, [&](const FixEdge& edge) {
     return std::ranges::count(other.edges, key(edge), key) != 0;
   });
@@ -58,8 +58,10 @@ class GrowthJudge {
 
   GrowthReport run() && {
     static_cast<LeakReport&>(report_) =
-        diagnose(retention_, {.min_bytes = options_.leaks.min_bytes, .all = true},
+        diagnose(retention_, {.min_bytes = options_.leaks.min_bytes, .all = true, .hindsight = &series_.hindsight()},
                  [&](std::vector<Finding>& findings) { add_growth(findings); });
+    for (Finding& finding : report_.findings) forecast(finding);
+    rename_changes();
     add_past_sawteeth();
     warn();
     fold();
@@ -79,7 +81,6 @@ class GrowthJudge {
                               [&](const Finding& leak) { return is_tail_of(leak, finding); }))
         finding.growth->trend = Trend::Flat;
       judge_by_growth(snapshot_, options_, report_.judged_steps, finding);
-      forecast(finding);
     }
   }
 
@@ -167,6 +168,16 @@ class GrowthJudge {
       }
     }
     consider("cpu", options_.host_room, on_host);
+  }
+
+  /// Each step named its changes before the later ones showed which edge to cut.
+  void rename_changes() {
+    for (Step& step : report_.steps) {
+      for (Change& change : step.changes) {
+        const auto own = std::ranges::find(report_.findings, change.signature, &Finding::signature);
+        if (own != report_.findings.end()) change.label = holder_of(*own);
+      }
+    }
   }
 
   /// The last snapshot may have caught a sawtooth at zero.

@@ -1,4 +1,5 @@
 #include "analysis/growth/history.h"
+#include <algorithm>
 
 namespace unpin {
 
@@ -24,6 +25,20 @@ void History::add(uint64_t step, Tallies tallies, bool is_baseline) {
   }
   steps_.push_back(step);
   latest_ = std::move(tallies);
+}
+
+bool History::has_risen(uint64_t bytes, size_t times) const {
+  return std::ranges::any_of(changes_, [&](const auto& entry) {
+    const auto& [holder, changes] = entry;
+    if (changes.size() < times || changes.back().index + 1 != steps_.size()) return false;
+    Tally after = tally_of(latest_, holder);
+    for (size_t index = changes.size(); index-- > changes.size() - times;) {
+      const Tally& before = changes[index].before;
+      if (after.bytes + after.object_bytes < before.bytes + before.object_bytes + bytes) return false;
+      after = before;
+    }
+    return true;
+  });
 }
 
 std::vector<Point> History::points(uint64_t holder, uint64_t Tally::* amount) const {

@@ -33,6 +33,9 @@ class History {
 
   const Tallies& latest() const { return latest_; }
   bool has_changed(uint64_t holder) const { return changes_.contains(holder); }
+  /// Whether the last step added `bytes` or more to a holder that has now risen so `times` times,
+  /// and has not fallen since.
+  bool has_risen(uint64_t bytes, size_t times) const;
   /// One amount of one holder, in every snapshot from the baseline on.
   std::vector<Point> points(uint64_t holder, uint64_t Tally::* amount) const;
 

@@ -33,11 +33,11 @@ void keep_largest(std::vector<Change>& changes) {
 
 uint64_t key_of(const Finding& finding) { return std::stoull(finding.signature, nullptr, 16); }
 
-uint64_t key_of(const FixEdge& edge) {
+uint64_t key_of(const EdgeClass& edges) {
   constexpr uint64_t kNoSignature = uint64_t{1} << 63U;
   // A mapping's keys and its entries are one holder.
   const std::string_view holder =
-      edge.edges.is_entries() ? edge.edges.container.identity : edge.edges.identity;
+      edges.is_entries() ? edges.container.identity : edges.identity;
   return std::hash<std::string>()(without_addresses(holder)) | kNoSignature;
 }
 
@@ -60,13 +60,14 @@ uint64_t Step::bytes_on(std::string_view device) const {
 StepAnalysis::StepAnalysis(std::shared_ptr<const Snapshot> snapshot, Progress& progress)
     : snapshot(std::move(snapshot)) {
   RetentionGraph retention(*this->snapshot, progress);
-  report = diagnose(retention, {.all = true});
+  report = diagnose(retention, {.all = true, .merges = false});
+  ages.emplace(retention.snapshot(), retention.as_captured().region);
   census.emplace(retention.snapshot(), retention.ownership(), progress);
   gpu = account_for_gpus(retention, 0);
 }
 
 void Series::add(StepAnalysis analysis, Step step) {
-  auto& [snapshot, report, census, gpu] = analysis;
+  auto& [snapshot, report, census, gpu, ages] = analysis;
   gpu_ = std::move(gpu);
 
   const bool is_baseline = steps_.empty() || step.is_warmup;
@@ -81,6 +82,7 @@ void Series::add(StepAnalysis analysis, Step step) {
                             device.total.buffers});
   }
   census_ = std::move(census);
+  hindsight_.ages.add(*ages, is_baseline);
   add_findings(std::move(report.findings), step, is_baseline);
   add_census(*snapshot, step, is_baseline);
   keep_largest(step.changes);
@@ -99,8 +101,11 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
                       .object_bytes = finding.object_bytes,
                       .references = finding.lost_references};
     tallies[key_of(finding)] += tally;
-    if (!finding.fixes.empty()) {
-      for (const FixEdge& edge : finding.fixes.front().edges) tallies[key_of(edge)] += tally;
+    for (const EdgeClass& edges : finding.holders) tallies[key_of(edges)] += tally;
+    for (const Fix& fix : finding.fixes) {
+      for (const FixEdge& edge : fix.edges) {
+        if (edge.observation) hindsight_.observations[edge.edges.identity] = *edge.observation;
+      }
     }
     Finding& peak = peaks_[key_of(finding)];
     if (!peak.signature.empty() && peak.bytes >= finding.bytes) continue;
@@ -109,7 +114,12 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
             .verdict = finding.verdict,
             .rest = finding.rest,
             .bytes = finding.bytes,
-            .fixes = std::move(finding.fixes)};
+            .fixes = std::move(finding.fixes),
+            .former_signatures = std::move(finding.former_signatures),
+            .former_fixes = std::move(finding.former_fixes),
+            .holders = std::move(finding.holders),
+            .confidence = finding.confidence,
+            .evidence = std::move(finding.evidence)};
   }
   for (const auto& [key, peak] : peaks_) {
     Change change =

@@ -51,6 +51,7 @@ struct StepAnalysis {
   LeakReport report;
   std::optional<Census> census;
   GpuReport gpu;
+  std::optional<Ages::Sample> ages;
 };
 
 /// Snapshots of one program, step after step. Only the last is kept whole, so memory stays flat.
@@ -70,6 +71,11 @@ class Series {
 
   const History& by_signature() const { return by_signature_; }
   const History& by_place() const { return by_place_; }
+  const Hindsight& hindsight() const { return hindsight_; }
+  /// Whether the last step added `bytes` or more to a holder that has now risen so `times` times.
+  bool has_risen(uint64_t bytes, size_t times) const {
+    return by_signature_.has_risen(bytes, times) || by_place_.has_risen(bytes, times);
+  }
   const Census& census() const { return *census_; }
   /// Each finding as it was at its peak, without its nodes. The ids in its fixes are of that
   /// snapshot, and must not be looked up.
@@ -95,6 +101,7 @@ class Series {
   std::optional<Census> census_;
   History by_signature_;
   History by_place_;
+  Hindsight hindsight_;
   std::map<uint64_t, Finding> peaks_;
   absl::flat_hash_map<BufferKey, size_t> born_;  // the index of each buffer's first step
   GpuReport gpu_at_baseline_;
@@ -104,8 +111,8 @@ class Series {
 
 /// A finding's key in `Series::by_signature`.
 uint64_t key_of(const Finding& finding);
-/// The key there of all the findings whose first fix has this edge, taken together.
-uint64_t key_of(const FixEdge& edge);
+/// The key there of all the findings that were grouped by these edges, taken together.
+uint64_t key_of(const EdgeClass& edges);
 
 /// The labels of a finding's first fix, or else what stands for them.
 std::string holder_of(const Finding& finding);

@@ -44,10 +44,10 @@ bool covers(const RetentionGraph& retention, NodeId node) {
   return std::ranges::binary_search(retention.as_captured().region.nodes, node);
 }
 
-EdgeClassId class_of_edge(const RetentionGraph& retention, EdgeId edge) {
+EdgeClassId class_of_edge(const RetentionGraph& retention, EdgeId edge, EdgeClassId Link::* which) {
   const std::vector<Link>& links = retention.as_captured().region.links;
   const auto link = std::ranges::lower_bound(links, edge, {}, &Link::edge);
-  return link != links.end() && link->edge == edge ? link->edge_class : EdgeClassId::None;
+  return link != links.end() && link->edge == edge ? (*link).*which : EdgeClassId::None;
 }
 
 Hop hop_along(const Snapshot& snapshot, EdgeId edge) {

@@ -41,6 +41,8 @@ LabelMatches best_matches(const RetentionGraph& retention, std::string_view name
   for (const EdgeClassId id : retention.classes().all().ids()) {
     const EdgeClass& edges = retention.classes()[id];
     const Match quality = edges.cuttable ? match(edges.label, name) : Match::None;
+    // A finer class shares most of its label with another, which a short name has always meant.
+    if (edges.finer != Finer::No && quality != Match::Whole) continue;
     if (quality == Match::None || quality > best.quality) continue;
     if (quality < best.quality) best = {quality};
     best.classes.push_back(id);

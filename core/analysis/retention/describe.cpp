@@ -19,7 +19,9 @@ uint64_t count_entries(const Snapshot& snapshot, NodeId node) {
 
 /// What a method or a cache calls.
 std::string_view callee_name(const Snapshot& snapshot, NodeId node, std::string_view edge) {
-  const NodeId callee = snapshot.follow(node, edge);
+  NodeId callee = snapshot.follow(node, edge);
+  if (callee != NodeId::None && snapshot.shape(callee) == Shape::Method)
+    callee = snapshot.follow(callee, "__func__");
   return callee == NodeId::None ? std::string_view() : scope_name(snapshot, snapshot.scope(callee));
 }
 
@@ -85,6 +87,7 @@ std::string describe_node(const Snapshot& snapshot, NodeId node) {
           snapshot.has(node, NodeFlag::Suspended) ? phrase("suspended", type) : std::string(type),
           scope);
     case Shape::Method: return phrase("bound method", callee_name(snapshot, node, "__func__"));
+    case Shape::Partial: return phrase(type, innermost_two(callee_name(snapshot, node, "func")));
     case Shape::Cache: return phrase("lru_cache", callee_name(snapshot, node, "<function>"));
     case Shape::ThreadLocal: return type == "_local" ? "threading.local" : std::string(type);
     case Shape::Graph:
@@ -176,6 +179,16 @@ bool is_within_tensor(const Snapshot& snapshot, NodeId holder, EdgeId edge) {
 std::string_view package_of(const Snapshot& snapshot, ClassId type) {
   const std::string_view module = snapshot.strings[snapshot.classes[type].module];
   return module.substr(0, module.find('.'));
+}
+
+std::string_view package_of_file(std::string_view file) {
+  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
+    const size_t at = file.rfind(folder);
+    if (at == std::string_view::npos) continue;
+    file.remove_prefix(at + folder.size());
+    return file.substr(0, file.find_first_of("/."));
+  }
+  return {};
 }
 
 bool is_subclass(const Snapshot& snapshot, ClassId type, std::string_view package,

@@ -57,6 +57,9 @@ bool is_subclass(const Snapshot& snapshot, ClassId type, std::string_view packag
 /// "torch" for torch.nn.modules.linear.Linear.
 std::string_view package_of(const Snapshot& snapshot, ClassId type);
 
+/// "torch" for a file under site-packages/torch; empty for a file that is in no installed package.
+std::string_view package_of_file(std::string_view file);
+
 /// Whose code a node is, or is an instance of.
 Origin origin_of(const Snapshot& snapshot, NodeId node);
 

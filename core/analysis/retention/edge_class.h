@@ -22,6 +22,15 @@ struct Variable {
   ScopeId scope = ScopeId::None;   // of the module, function or frame that has it
 };
 
+/// What sort of second class of its links a class is.
+enum class Finer : uint8_t {
+  No,
+  CacheOfFunction,  // the entries that a decorator keeps for one function
+  Children,         // the modules, parameters and buffers of one torch module, as its entries
+  GradFn,           // a tensor's graph, where that leads back to the tensor
+  Field,            // a named C field of a library's type, on a cycle
+};
+
 /// The edges that one change to the source would cut: every `Link.previous`, every capture of one
 /// variable by one function, every entry of one container.
 struct EdgeClass {
@@ -29,6 +38,7 @@ struct EdgeClass {
   std::string noun;
   std::string identity;
   Spelling container;  // of entries: the same without the last subscript
+  std::string former_label;  // with offsets for C fields, as earlier releases had; often empty
   Variable top;
   StringId container_name{};  // of entries: the attribute or variable that holds their container
   LabelKind kind = LabelKind::Fixed;  // Item for all entries; Key for a mapping's keys alone
@@ -43,11 +53,13 @@ struct EdgeClass {
   EdgeClassId sibling = EdgeClassId::None;  // a mapping's keys and its entries name each other
   Shape holder_shape = Shape::Object;
   Origin origin = Origin::Standard;
+  Finer finer = Finer::No;
   uint8_t depth = 0;  // how many parents it has
   bool cuttable = false;
   bool nameless = false;  // under a container that only native code holds
   bool part = false;      // a model's or an optimizer's own make-up
   bool bounded = false;
+  bool is_private_field = false;  // a C field with no name, or one of the standard library's
   bool numbered = false;  // it stands for all the names that differ only in their digits
   bool native = false;    // entries that a search found in the native memory of the holder
 
@@ -57,6 +69,7 @@ struct EdgeClass {
   void add_subscript(std::string_view subscript) {
     container = {label, noun, identity};
     for (std::string* spelling : {&label, &noun, &identity}) spelling->append(subscript);
+    if (!former_label.empty()) former_label += subscript;
   }
 };
 

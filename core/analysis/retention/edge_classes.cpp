@@ -9,6 +9,7 @@
 #include "analysis/retention/describe.h"
 #include "analysis/retention/generated_names.h"
 #include "base/text.h"
+#include "snapshot/queries.h"
 
 namespace unpin {
 namespace {
@@ -34,6 +35,11 @@ std::string spell_as_noun(LabelKind kind, std::string_view holder, std::string_v
     case LabelKind::Default: return fmt::format("{}'s default {}", holder, name);
     default: return spell(kind, holder, name);
   }
+}
+
+/// Python code that stores to an attribute of the same name does not declare a C field.
+StringId declared_name(const Label& label) {
+  return label.field_word == 0 ? label.name : StringId::Empty;
 }
 
 bool can_be_changed(LabelKind kind, Shape holder) {
@@ -73,6 +79,7 @@ EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, R
       if (needs_name(whole.links[index])) classify(whole.links[index], names[node]);
     }
   }
+  add_finer_classes(tree, names);
   name_caches_after_functions();
 }
 
@@ -164,11 +171,11 @@ EdgeClass EdgeClasses::own_class(NodeId holder, const Label& label) const {
   const ClassId defined = snapshot_.defined_class(holder);
   result.type = defined != ClassId::None
                     ? defined
-                    : sources_.declaring_class(snapshot_.class_of[holder], label.name);
+                    : sources_.declaring_class(snapshot_.class_of[holder], declared_name(label));
   const Class& type = snapshot_.classes[result.type];
   result.origin = type.origin;
   // An attribute that is set from outside is none of the base class's, though it groups by it.
-  const bool is_own = defined != ClassId::None || sources_.declares(result.type, label.name);
+  const bool is_own = defined != ClassId::None || sources_.declares(result.type, declared_name(label));
   result.label =
       is_own ? without_locals(snapshot_.strings[type.name]) : class_name(snapshot_, holder);
   result.identity = fmt::format("{}{}.{}", defined != ClassId::None ? "class " : "",
@@ -203,6 +210,7 @@ EdgeClass EdgeClasses::named_class(const Link& link, NodeId holder, Name name) c
   return {.label = std::move(own.label),
           .noun = std::move(own.noun),
           .identity = std::move(own.identity),
+          .former_label = parent.former_label,
           .top = parent.top,
           .container_name = parent.is_entries() ? StringId::Empty : parent.name,
           .parent = name.edge,
@@ -229,11 +237,22 @@ EdgeClass EdgeClasses::new_class(const Link& link, NodeId holder, Name name) con
   result.name = label.name;
   result.holder_shape = snapshot_.shape(holder);
   result.bounded = snapshot_.has(holder, NodeFlag::Bounded);
+  result.is_private_field =
+      label.kind == LabelKind::Fixed && label.flags.has(LabelFlag::Inferred) &&
+      (label.field_word == 0 || snapshot_.type(holder).origin == Origin::Standard);
   result.part |= label.flags.has(LabelFlag::Part);
   result.cuttable = can_be_changed(label.kind, result.holder_shape) && !result.nameless;
+  // Signatures and suppressions know a C field by its offset, as they did before it had a name.
+  const std::string lasting_name = label.field_word == 0
+                                       ? std::string(snapshot_.strings[label.name])
+                                       : unnamed_field(label.field_word * sizeof(Address));
+  if (label.field_word != 0 || !result.former_label.empty()) {
+    result.former_label = spell(
+        label.kind, result.former_label.empty() ? result.label : result.former_label, lasting_name);
+  }
   result.label = spell(label.kind, result.label, snapshot_.strings[label.name]);
   result.noun = spell_as_noun(label.kind, result.noun, snapshot_.strings[label.name]);
-  result.identity = spell(label.kind, result.identity, snapshot_.strings[label.name]);
+  result.identity = spell(label.kind, result.identity, lasting_name);
   return result;
 }
 
@@ -330,6 +349,7 @@ void EdgeClasses::annotate(Region& part) const {
     const auto end = position + std::min(reach, whole_.links.end() - position);
     position = std::ranges::lower_bound(position, end, link.edge, {}, &Link::edge);
     link.edge_class = position->edge_class;
+    link.finer_class = position->finer_class;
   }
 }
 
@@ -342,13 +362,22 @@ std::vector<Hold> EdgeClasses::holds_without(const Region& region,
     if (link.edge_class == EdgeClassId::None) continue;
     const EdgeClass& own = classes_[link.edge_class];
     const bool sibling_is_cut = is_cut(own.sibling);
-    if (is_cut(link.edge_class) || (sibling_is_cut && own.kind == LabelKind::Key)) {
+    if (is_cut(link.edge_class) || is_cut(link.finer_class) || (sibling_is_cut && own.kind == LabelKind::Key)) {
       holds[index] = Hold::Cut;
     } else if (sibling_is_cut && link.key != kNone) {
       holds[index] = Hold::WhileKeyLives;
     }
   }
   return holds;
+}
+
+bool can_be_reached(const EdgeClasses& classes, EdgeClassId id) {
+  if (classes[id].native) return true;  // through the API of its holder
+  for (id = classes[id].parent; id != EdgeClassId::None; id = classes[id].parent) {
+    const EdgeClass& above = classes[id];
+    if (above.native || above.is_private_field) return false;
+  }
+  return true;
 }
 
 }  // namespace unpin

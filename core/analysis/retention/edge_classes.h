@@ -29,6 +29,9 @@ class EdgeClasses {
     return id != EdgeClassId::None && (id == cut || classes_[id].sibling == cut);
   }
 
+  bool is_in(const Link& link, EdgeClassId cut) const {
+    return is_in(link.edge_class, cut) || link.finer_class == cut;
+  }
   /// The labels of the containers that the edges are in, from the inside out.
   std::vector<std::string> containers_of(const EdgeClass& edges) const;
 
@@ -55,6 +58,10 @@ class EdgeClasses {
   EdgeClassId named_cache(StringId name);
   void name_caches_after_functions();
   EdgeClassId add_entries(EdgeClass entries, LabelKind wanted, NodeId holder);
+  void add_finer_classes(const HolderTree& tree, const std::vector<Name>& names);
+  EdgeClassId cache_of_function(const Link& link, const HolderTree& tree);
+  EdgeClassId children_of_module(const Link& link, EdgeClassId above);
+  EdgeClassId changeable_copy(const Link& link, Finer finer);
   EdgeClassId intern(EdgeClass edge_class);
 
   const Snapshot& snapshot_;
@@ -64,5 +71,8 @@ class EdgeClasses {
   absl::flat_hash_map<std::pair<std::string, uint32_t>, EdgeClassId> by_identity_;
   absl::flat_hash_map<Memo, EdgeClassId> memo_;
 };
+
+/// Whether any code can name the edges. Those behind a private field or in native memory cannot.
+bool can_be_reached(const EdgeClasses& classes, EdgeClassId id);
 
 }  // namespace unpin

@@ -29,6 +29,7 @@ struct Link {
   EdgeId edge;
   uint32_t key = kNone;  // the object that the entry is keyed by, if it has a life of its own
   EdgeClassId edge_class = EdgeClassId::None;
+  EdgeClassId finer_class = EdgeClassId::None;  // few have one; see finer_classes.cpp
 };
 
 /// Some nodes with everything that holds them, directly or not, under small indices. Whether they

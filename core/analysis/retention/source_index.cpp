@@ -196,25 +196,32 @@ SourceIndex::Sites SourceIndex::callers_of(std::string_view function) const {
 std::vector<Location> SourceIndex::calls_of(std::string_view function) const {
   std::vector<Location> calls;
   for (const Site* site : callers_of(function)) {
-    const Location call{std::string(snapshot_.strings[snapshot_.scopes[site->scope].file]),
-                        site->line};
+    const Location call = location_of(*site);
     if (std::ranges::find(calls, call) == calls.end()) calls.push_back(call);
   }
   return calls;
 }
 
-/// Puts the user's calls of the library functions that make the edge before those functions.
+/// Puts the user's calls of the library functions that make the edge after the likeliest store.
 SourceIndex::Sites SourceIndex::with_callers(Sites found) const {
   if (!found.empty() && is_users(*found.front())) return found;
   Sites callers;
   for (const Site* site : found) {
     std::string_view name = scope_name(snapshot_, site->scope);
     if (name.ends_with(".__init__")) name = name.substr(0, name.rfind('.'));
-    const Sites more = callers_of(name.substr(name.rfind('.') + 1));
+    name = name.substr(name.rfind('.') + 1);
+    // A call of `forward` may be of any of hundreds.
+    const auto is_namesake = [&](const Scope& scope) {
+      const std::string_view other = snapshot_.strings[scope.name];
+      return other.substr(other.rfind('.') + 1) == name;
+    };
+    const Sites more = callers_of(name);
+    if (more.empty() || std::ranges::count_if(snapshot_.scopes.values(), is_namesake) > ptrdiff_t{kMostSites})
+      continue;
     callers.insert(callers.end(), more.begin(), more.end());
   }
-  callers.insert(callers.end(), found.begin(), found.end());
-  return callers;
+  if (!found.empty()) found.insert(found.begin() + 1, callers.begin(), callers.end());
+  return found;
 }
 
 /// The user's calls of these functions, then where they are defined.
@@ -287,6 +294,13 @@ SourceFacts SourceIndex::source_facts(const Column<EdgeClassId, EdgeClass>& clas
       facts.sites.push_back(location);
     }
   };
+  found = worth_showing(classes, own, std::move(found));
+  if (own.kind == LabelKind::Attribute && !found.empty()) {
+    facts.in_constructor =
+        std::ranges::all_of(found, [&](const Site* site) { return is_construction(*site); });
+    facts.passes_self = std::ranges::any_of(
+        found, [](const Site* site) { return has_flag(site, SiteFlag::FromSelf); });
+  }
   found = with_callers(std::move(found));
   for (const Site* site : found) add_site(site->scope, site->line);
   if (!found.empty()) return facts;

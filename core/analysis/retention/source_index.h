@@ -18,6 +18,8 @@ struct SourceFacts {
   bool from_argument = false;
   bool from_call = false;
   bool identity_only = false;
+  bool in_constructor = false;  // every store is in a constructor of the holder
+  bool passes_self = false;     // a method stores its own object, or a method of that, in another
 };
 
 /// Finds the source sites of a class of edges.
@@ -34,6 +36,11 @@ class SourceIndex {
 
   /// The user's calls of functions with this name; none if there are too many to mean anything.
   std::vector<Location> calls_of(std::string_view function) const;
+
+  /// Whether the function stores to, adds to or captures something of this name.
+  bool uses(ScopeId function, StringId name) const;
+  /// The lines that pass this function as an argument, as to register it; none if there are many.
+  std::vector<Location> handovers_of(ScopeId function) const;
 
  private:
   using Sites = std::vector<const Site*>;
@@ -52,6 +59,12 @@ class SourceIndex {
   Sites uses_of(const EdgeClass& variable) const;
   Sites with_callers(Sites found) const;
   void weigh_variable(const EdgeClass& variable, SourceFacts& facts, Sites& found) const;
+
+  bool is_of_related_class(const Site& site, ClassId type) const;
+  Sites stores_by_any_name(const EdgeClass& variable) const;
+  Sites worth_showing(const Column<EdgeClassId, EdgeClass>& classes, const EdgeClass& own,
+                      Sites found) const;
+  Location location_of(const Site& site) const;
 
   const Snapshot& snapshot_;
   Buckets by_name_;

@@ -63,10 +63,12 @@ bool passes_through(const Snapshot& snapshot, const Finding& finding, const Patt
 std::optional<KnownLeak> recognise(const Snapshot& snapshot, const Finding& finding) {
   if (finding.fixes.empty()) return std::nullopt;
   for (const Record& record : records()) {
-    const auto is_its_edge = [&](const FixEdge& edge) {
-      return record.edge.matches(edge.edges.label);
+    const auto has_its_edge = [&](const std::vector<std::string>& labels) {
+      return std::ranges::any_of(
+          labels, [&](const std::string& label) { return record.edge.matches(label); });
     };
-    if (std::ranges::any_of(finding.fixes.front().edges, is_its_edge) &&
+    if ((has_its_edge(finding.fixes.front().labels()) ||
+         std::ranges::any_of(finding.former_fixes, has_its_edge)) &&
         passes_through(snapshot, finding, record.file))
       return record.leak;
   }

@@ -67,19 +67,19 @@ bool names(const Suppression& entry, const Finding& finding) {
 /// The entries that match a fix's edges, and the labels that none matches.
 struct Cover {
   std::vector<Suppression*> entries;
-  std::vector<std::string_view> rest;
+  std::vector<std::string> rest;
 };
 
-Cover cover(const Fix& fix, std::span<Suppression> entries) {
+Cover cover(std::span<const std::string> labels, std::span<Suppression> entries) {
   Cover result;
-  for (const FixEdge& edge : fix.edges) {
+  for (const std::string& label : labels) {
     bool is_covered = false;
     for (Suppression& entry : entries) {
-      if (entry.by != By::Edge || !Pattern(entry.value).matches(edge.edges.label)) continue;
+      if (entry.by != By::Edge || !Pattern(entry.value).matches(label)) continue;
       is_covered = entry.matched = true;
       if (std::ranges::count(result.entries, &entry) == 0) result.entries.push_back(&entry);
     }
-    if (!is_covered) result.rest.emplace_back(edge.edges.label);
+    if (!is_covered) result.rest.push_back(label);
   }
   return result;
 }
@@ -88,13 +88,13 @@ Cover cover(const Fix& fix, std::span<Suppression> entries) {
 /// may cut below the holders, whoever they are. Returns why a match is not enough.
 std::optional<std::string> suppress_by_edges(Finding& finding, std::span<Suppression> entries) {
   if (finding.fixes.empty()) return std::nullopt;
-  Cover first = cover(finding.fixes.front(), entries);
+  Cover first = cover(finding.fixes.front().labels(), entries);
   if (finding.rest == HolderGroup::Rest::Native) first.rest.emplace_back("native code");
   if (first.rest.empty() && finding.suppressed_by.empty()) {
     for (const Suppression* entry : first.entries) finding.suppressed_by.push_back(*entry);
   }
   for (const Fix& fix : finding.fixes) {
-    const Cover found = cover(fix, entries);
+    const Cover found = cover(fix.labels(), entries);
     if (found.entries.empty() || first.rest.empty() || !finding.fails_check()) continue;
     return fmt::format("{}:{} does not suppress leak {}, since {} holds it too.",
                        found.entries[0]->file, found.entries[0]->line, finding.signature,
@@ -103,29 +103,36 @@ std::optional<std::string> suppress_by_edges(Finding& finding, std::span<Suppres
   return std::nullopt;
 }
 
-/// What an entry should say now, if it names the finding as an earlier release did.
-std::optional<std::string> newer_value(const Suppression& entry, const Finding& finding) {
-  if (entry.by == By::Signature && std::ranges::count(finding.former_signatures, entry.value) != 0)
-    return fmt::format("signature = \"{}\"", finding.signature);
-  const FixEdge* edge = finding.first_edge();
-  if (entry.by != By::Edge || edge == nullptr || finding.rest == HolderGroup::Rest::Native)
-    return std::nullopt;
-  const bool had_it = std::ranges::any_of(finding.former_labels, [&](const std::string& label) {
-    return Pattern(entry.value).matches(label);
-  });
-  return had_it ? std::optional(fmt::format("edge = \"{}\"", edge->edges.label)) : std::nullopt;
+/// The entries that name the finding as an earlier release did.
+std::vector<Suppression*> entries_for_former_names(const Finding& finding,
+                                                   std::span<Suppression> entries) {
+  std::vector<Suppression*> found;
+  for (Suppression& entry : entries) {
+    if (entry.by == By::Signature && (std::ranges::count(finding.former_signatures, entry.value) != 0 ||
+                                      std::ranges::count(finding.merged_signatures, entry.value) != 0))
+      found.push_back(&entry);
+  }
+  if (finding.rest == HolderGroup::Rest::Native) return found;
+  for (const std::vector<std::string>& labels : finding.former_fixes) {
+    if (!found.empty()) break;
+    const Cover covered = cover(labels, entries);
+    if (covered.rest.empty()) found = covered.entries;
+  }
+  return found;
 }
 
 void suppress_by_former_names(Finding& finding, std::span<Suppression> entries,
                               std::vector<std::string>& warnings) {
-  for (Suppression& entry : entries) {
-    const std::optional<std::string> value = newer_value(entry, finding);
-    if (!value) continue;
-    entry.matched = true;
-    finding.suppressed_by.push_back(entry);
+  for (Suppression* entry : entries_for_former_names(finding, entries)) {
+    entry->matched = true;
+    finding.suppressed_by.push_back(*entry);
+    const std::string value =
+        entry->by == By::Signature || finding.first_edge() == nullptr
+            ? fmt::format("signature = \"{}\"", finding.signature)
+            : fmt::format("edge = \"{}\"", fmt::join(finding.fixes.front().labels(), "\" and edge = \""));
     warnings.push_back(
         fmt::format("The suppression at {}:{} names its finding as an earlier unpin did. Write {}.",
-                    entry.file, entry.line, *value));
+                    entry->file, entry->line, value));
   }
 }
 

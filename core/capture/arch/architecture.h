@@ -10,6 +10,7 @@
 
 #include "base/ids.h"
 #include "capture/arch/platform.h"
+#include "capture/arch/x64_getters.h"
 
 namespace unpin {
 
@@ -40,6 +41,9 @@ struct Architecture {
   /// Where glibc's `struct pthread` has the kernel's id of its thread. This depends on whether the
   /// processor's layout of thread-local storage puts a control block at the start of that struct.
   uint64_t pthread_id_offset = 0;
+  /// The offset of the field that a getter's machine code returns, if that is all that it does.
+  std::optional<uint64_t> (*field_returned_by)(Address, const ByteAt&) =
+      [](Address, const ByteAt&) { return std::optional<uint64_t>(); };
 
   /// Whether `value` is small enough to be an address in user space, or the size of a part of it.
   constexpr bool fits_address_space(uint64_t value) const { return value >> address_bits == 0; }
@@ -72,6 +76,7 @@ inline constexpr Architecture kX64{
     .minidump = {.processor = 9, .stack_pointer = 19},
     .red_zone = 128,
     .pthread_id_offset = 720,
+    .field_returned_by = x64_field_returned_by,
 };
 
 /// Every processor that unpin reads.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <absl/container/flat_hash_set.h>
 
 #include "capture/python/arguments.h"
 #include "capture/python/operands.h"
@@ -24,13 +25,24 @@ uint32_t column_of(const Instruction& instruction) {
 /// The interned form of each name object, which code objects share.
 class Names {
  public:
-  explicit Names(Walker& walker) : walker_(walker) {}
+  explicit Names(Walker& walker) : walker_(walker) {
+    const Snapshot& draft = walker.draft();
+    for (const NodeId node : draft.nodes()) {
+      if (draft.shape(node) != Shape::Function || draft.scope(node) == ScopeId::None) continue;
+      const std::string name(draft.strings[draft.scopes[draft.scope(node)].name]);
+      if (draft.owners[node] > 1 || name.find("<locals>") != std::string::npos)
+        stored_functions_.insert(walker.builder().string(name.substr(name.rfind('.') + 1)));
+    }
+  }
 
   StringId operator()(Address name) {
     const auto [entry, is_new] = ids_.try_emplace(name);
     if (is_new) entry->second = walker_.builder().string(walker_.values().string(name));
     return entry->second;
   }
+
+  /// Whether a function of this name is held by more than its own definition.
+  bool is_stored_function(Address name) { return stored_functions_.contains((*this)(name)); }
 
   template <size_t Size>
   bool is_among(Address name, const std::array<std::string_view, Size>& list) {
@@ -41,6 +53,7 @@ class Names {
  private:
   Walker& walker_;
   absl::flat_hash_map<Address, StringId> ids_;
+  absl::flat_hash_set<StringId> stored_functions_;
 };
 
 class SiteFinder {
@@ -154,10 +167,41 @@ class SiteFinder {
     return found;
   }
 
+  /// Looks at the arguments of a call that are not inside a further call.
+  void record_arguments(size_t callee, size_t call, Address function) {
+    const bool sets_attribute =
+        intern_.is_among(function, std::to_array<std::string_view>({"setattr", "__setattr__"}));
+    for (size_t index = call - 1; index > callee; --index) {
+      const Instruction& each = program_[index];
+      const Op next = program_[index + 1].op;
+      if (each.op == Op::Call) {
+        index = std::max(subscripted(index).value_or(0), callee + 1);
+      } else if (each.op == Op::LoadConstant && sets_attribute) {
+        const StringId name = intern_(constants_[each.argument]);
+        if (name == StringId::Empty) continue;
+        walker_.draft().indirect_sites.push_back(
+            {.name = name, .scope = code_.scope, .line = program_[call].line});
+      } else if (each.op >= Op::LoadFast && each.op <= Op::LoadAttribute &&
+                 next != Op::LoadAttribute && next != Op::LoadMethod &&
+                 intern_.is_stored_function(each.op <= Op::LoadClosure
+                                                ? code_.slot_names[each.argument]
+                                                : names_[each.argument])) {
+        if (std::optional<Site> site = named_by(index)) {
+          site->action = SiteAction::Call;
+          site->line = program_[call].line;
+          walker_.draft().indirect_sites.push_back(*site);
+        }
+      }
+    }
+  }
+
   // When a library stores the reference, the line to change is the one that asked it to.
   void record_call(size_t index) {
-    const Address name = scope_.origin == Origin::User ? callee_name(index) : Address::Null;
-    if (name == Address::Null) return;
+    const std::optional<size_t> callee = subscripted(index);
+    if (!callee) return;
+    const Address name = callee_name(index);
+    record_arguments(*callee, index, name);
+    if (name == Address::Null || scope_.origin != Origin::User) return;
     walker_.draft().sites.push_back({.name = intern_(name),
                                      .scope = code_.scope,
                                      .line = program_[index].line,
@@ -168,7 +212,7 @@ class SiteFinder {
   Flags<SiteFlag> provenance(size_t value) {
     const Instruction& instruction = program_[value];
     if (loads_variable(value) && code_.is_argument(instruction.argument))
-      return SiteFlag::FromArgument;
+      return Flags(SiteFlag::FromArgument).set(SiteFlag::FromSelf, loads_self(value));
     if (instruction.op == Op::BuildContainer && instruction.argument == 0)
       return SiteFlag::FromEmpty;
     if (instruction.op == Op::LoadConstant) return SiteFlag::FromConstant;

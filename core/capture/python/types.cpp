@@ -6,6 +6,8 @@
 #include <set>
 
 #include "snapshot/snapshot.h"
+#include "capture/python/field_names.h"
+#include "snapshot/queries.h"
 
 namespace unpin::python {
 namespace {
@@ -167,6 +169,31 @@ void Types::plan_members(Address layer, Plan& plan) {
   }
 }
 
+void Types::plan_scan(uint64_t start, Plan& plan) {
+  Type& type = plan.type;
+  std::vector<uint64_t> offsets;
+  for (uint64_t offset = start; offset < std::min(type.basic_size, kLargestScan); offset += kWord) {
+    if (plan.take(offset)) offsets.push_back(offset);
+  }
+  if (offsets.empty()) return;
+  FieldNames names;
+  Address layer = type.address;
+  for (int depth = 0; depth < kDeepestHierarchy && values_.basic_size(layer) > offsets.front();
+       ++depth, layer = values_.field(layer, abi::kTpBase)) {
+    const auto [own, is_new] = field_names_.try_emplace(layer);
+    if (is_new) add_field_names(memory_, *python_.layout, layer, own->second);
+    names.insert(own->second.begin(), own->second.end());
+  }
+  for (const uint64_t offset : offsets) {
+    const uint64_t stated = python_.layout->longer_header + offset;
+    const bool is_named = names.contains(offset) && stated / kWord <= UINT8_MAX;
+    const Label label{.name = interner_.string(is_named ? names[offset] : unnamed_field(stated)),
+                      .flags = LabelFlag::Inferred,
+                      .field_word = static_cast<uint8_t>(is_named ? stated / kWord : 0)};
+    type.scanned_fields.push_back({offset, interner_.label(label)});
+  }
+}
+
 // An instance is its bases' structs end to end. Those up to the nearest fully known base are read
 // by its rule, the others by their members, and what is left of them by a scan.
 void Types::plan_reading(Type& type, Class& description) {
@@ -192,14 +219,7 @@ void Types::plan_reading(Type& type, Class& description) {
     plan_members(layer, plan);
     layer = values_.field(layer, abi::kTpBase);
   }
-  for (uint64_t offset = scan_from; offset < std::min(type.basic_size, kLargestScan);
-       offset += kWord) {
-    if (!plan.take(offset)) continue;
-    type.scanned_fields.push_back(
-        {offset, interner_.label(LabelKind::Fixed,
-                                 fmt::format("<field +{}>", python_.layout->longer_header + offset),
-                                 LabelFlag::Inferred)});
-  }
+  plan_scan(scan_from, plan);
   if (!type.scanned_fields.empty()) {
     type.unknown_from = scan_from;
   } else if (type.item_size != 0 && !identified) {

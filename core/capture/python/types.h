@@ -12,6 +12,7 @@
 #include "capture/python/counts.h"
 #include "capture/python/interner.h"
 #include "capture/python/values.h"
+#include "capture/python/field_names.h"
 
 namespace unpin::python {
 
@@ -113,6 +114,7 @@ class Types {
   void plan_reading(Type& type, Class& description);
   void plan_by_rule(const TypeRule& rule, Plan& plan);
   void plan_members(Address layer, Plan& plan);
+  void plan_scan(uint64_t start, Plan& plan);
   void plan_named_items(Type& type);
   void record_ancestors(const Type& type);
 
@@ -125,6 +127,7 @@ class Types {
   std::vector<std::unique_ptr<Type>> types_;
   std::array<Recent, 1024> recent_{};
   absl::flat_hash_map<Address, const Type*> by_address_;
+  absl::flat_hash_map<Address, FieldNames> field_names_;  // that each type itself declares
   std::vector<std::string> mismatched_;
   int ancestor_depth_ = 0;
 };

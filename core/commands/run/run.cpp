@@ -12,6 +12,7 @@
 #include "commands/run/run_report.h"
 #include "commands/run/step_verbs.h"
 #include "launch/program.h"
+#include "commands/run/store_watcher.h"
 
 namespace unpin {
 namespace {
@@ -98,7 +99,9 @@ class Run {
     if (is_wanted) {
       Result<Snapshot> snapshot = look();
       if (snapshot) {
+        watcher_.annotate(seen_.agent, *snapshot);
         recorder_.record(std::move(*snapshot), seen_.passes, quiet_);
+        if (!is_timed()) watcher_.consider(seen_.agent, recorder_, request_);
         host_.remark(describe_last_step(recorder_.series().steps()));
       } else if (!has_exited(channel_.peer()) && !is_about_to_end()) {
         seen_.error = snapshot.error();
@@ -188,6 +191,7 @@ class Run {
   Progress quiet_;
   FinalSnapshot gpu_{request_, host_, [this] { return look(); }};
   RunRecord seen_;
+  StoreWatcher watcher_;
   Clock::time_point final_snapshot_ = Clock::now();
   std::optional<Clock::time_point> finished_at_;
   int sent_ = 0;

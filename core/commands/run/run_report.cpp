@@ -77,6 +77,14 @@ Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool
   report.program = end;
   report.moment = run.gpu.report(true);
   report.proofs = run.proofs;
+  for (const Proof& proof : run.proofs.value_or(std::vector<Proof>())) {
+    if (!proof.holds()) continue;
+    Finding& finding = report.findings[proof.finding - 1];
+    finding.confidence = Confidence::Proven;
+    finding.evidence.insert(finding.evidence.begin(),
+                            fmt::format("Cutting it in the running program freed {}.",
+                                        format_bytes(*proof.freed_bytes)));
+  }
   add_warnings(run, report.warnings);
   Result<ExitStatus> delivered = deliver_steps(recorder.series(), report, run.request, run.host);
   if (const std::optional<Error> error = run.error ? run.error : recorder.save_error())

@@ -37,7 +37,7 @@ Result<> begin(const Request& request, std::span<const std::string> command, Deb
 }
 
 /// Takes `count` snapshots. Returns what to tell the user if the program stops short of that.
-Result<std::string> advance(uint64_t count, Host& host) try {
+Result<std::string> advance(uint64_t count, const Request& request, Host& host) try {
   Stepping& stepping = *host.debuggee()->stepping();
   for (uint64_t taken = 0; taken < count;) {
     const Result<Debuggee::Stop> stop = host.debuggee()->run_to_next_step(host.progress());
@@ -53,7 +53,9 @@ Result<std::string> advance(uint64_t count, Host& host) try {
     if (!stepping.recorder.wants(stop->step)) continue;
     Result<Snapshot> snapshot = open_source({}, host);
     if (!snapshot) return fail(snapshot.error());
+    stepping.watcher.annotate(stepping.agent, *snapshot);
     stepping.recorder.record(std::move(*snapshot), stop->step, host.progress());
+    stepping.watcher.consider(stepping.agent, stepping.recorder, request);
     if (stepping.recorder.save_error()) return fail(*stepping.recorder.save_error());
     if (++taken < count) host.remark(describe_last_step(stepping.recorder.series().steps()));
   }
@@ -65,7 +67,7 @@ Result<std::string> advance(uint64_t count, Host& host) try {
 Result<ExitStatus> advance_and_report(uint64_t count, const Request& request, Host& host) {
   const Stepping& stepping = *host.debuggee()->stepping();
   const size_t before = stepping.recorder.series().steps().size();
-  const Result<std::string> news = advance(count, host);
+  const Result<std::string> news = advance(count, request, host);
   if (!news) return fail(news.error());
   const size_t taken = stepping.recorder.series().steps().size() - before;
   if (stepping.recorder.is_empty() || (taken == 0 && !request.json && request.output.empty())) {

@@ -51,6 +51,12 @@ Json known_leak_json(const KnownLeak& leak) {
 
 }  // namespace
 
+Json library_json(const LibraryFault& library) {
+  return {{"name", library.name},
+          {"version", library.version.empty() ? Json() : Json(library.version)},
+          {"workaround", library.workaround}};
+}
+
 Json suppressions_json(std::span<const Suppression> entries) {
   return array_of(entries, [](const Suppression& entry) {
     return Json{{"file", entry.file},   {"line", entry.line},     {"by", to_string(entry.by)},
@@ -125,7 +131,7 @@ Json Writer::edge(EdgeId id) const {
   const Label& label = snapshot_.label(id);
   return {{"edge", describe_edge(snapshot_, id)},
           {"strength", kStrengths[raw(label.strength)]},
-          {"inferred", label.flags.has(LabelFlag::Inferred)}};
+          {"inferred", label.is_guess()}};
 }
 
 Json Writer::findings(const std::vector<Finding>& findings) const {
@@ -167,6 +173,8 @@ Json Writer::finding(const Finding& finding) const {
       {"signature", finding.signature},
       {"kind", to_string(finding.kind)},
       {"verdict", to_string(finding.verdict)},
+      {"confidence", to_string(finding.confidence)},
+      {"evidence", finding.evidence},
       {"instances", finding.instances},
       {"bytes", finding.bytes},
       {"devices", devices(finding.devices)},
@@ -177,6 +185,7 @@ Json Writer::finding(const Finding& finding) const {
       {"suppressed", !finding.suppressed_by.empty()},
       {"suppressed_by", suppressions_json(finding.suppressed_by)},
       {"known_leak", finding.known_leak ? known_leak_json(*finding.known_leak) : Json()},
+      {"library", finding.library ? library_json(*finding.library) : Json()},
       {"other_holders", kRests[raw(finding.rest)]},
       {"fixes", array_of(finding.fixes, fix)},
       {"traces", array_of(finding.traces, [&](const Trace& each) { return trace(each); })}};

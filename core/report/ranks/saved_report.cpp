@@ -78,6 +78,16 @@ Finding read_finding(const Json& json) {
                   .is_minor = json.at("minor")};
   if (json.at("other_holders") == "native") finding.rest = HolderGroup::Rest::Native;
   for (const Json& fix : json.at("fixes")) finding.fixes.push_back(read_fix(fix));
+  if (json.contains("evidence")) {
+    finding.confidence = named(json.at("confidence"), Confidence::Guess);
+    for (const Json& sentence : json["evidence"])
+      finding.evidence.push_back(printable(sentence.get<std::string>()));
+  }
+  if (const Json library = json.value("library", Json()); !library.is_null()) {
+    finding.library = {text_at(library, "name"),
+                       library.at("version").is_null() ? "" : text_at(library, "version"),
+                       text_at(library, "workaround")};
+  }
   if (json.contains("trend")) finding.growth = read_growth(json);
   if (json.contains("known_leak") && !json["known_leak"].is_null())
     finding.known_leak = read_known_leak(json["known_leak"]);

@@ -119,9 +119,22 @@ void Page::details(const Finding& finding, size_t most_traces) {
     if (&way != &finding.traces.front()) line(paint(kDim, "   and"));
     trace(way);
   }
-  for (size_t index = 0; index < std::min(most_traces, finding.fixes.size()); ++index)
+  if (finding.fixes.empty()) evidence(finding);
+  for (size_t index = 0; index < std::min(most_traces, finding.fixes.size()); ++index) {
     fix(index + 1, finding.fixes[index]);
+    if (index == 0) evidence(finding);
+  }
+  if (finding.library && !finding.known_leak) {
+    line("   " + paint(kYellow, blame_of(*finding.library)));
+    paragraph("Workaround: " + finding.library->workaround);
+  }
   if (finding.known_leak) known_leak(*finding.known_leak);
+}
+
+void Page::evidence(const Finding& finding) {
+  if (finding.verdict == Verdict::Held || finding.evidence.empty()) return;
+  line(fmt::format("   {}", paint(kBold, heading_of_evidence(finding) + ":")));
+  paragraph(fmt::format("{}", fmt::join(finding.evidence, " ")));
 }
 
 void Page::folded(const std::string& number, const Finding& finding, std::string_view summary) {

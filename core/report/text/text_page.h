@@ -62,6 +62,7 @@ class Page {
   void hop(std::string_view margin, std::string_view stroke, const Hop& hop);
   void trace(const Trace& way);
   void fix(size_t number, const Fix& fix);
+  void evidence(const Finding& finding);
   void known_leak(const KnownLeak& leak);
   void paragraph(const std::string& text);
 

@@ -84,6 +84,13 @@ void for_each_stack_column(AnySnapshot& s, Visit visit) {
   visit("running_frames", s.running_frames, Filter::Planes);
 }
 
+/// Any of these may be missing, and is then empty.
+template <typename AnySnapshot, typename Visit>
+void for_each_optional_column(AnySnapshot& s, Visit visit) {
+  visit("indirect_sites", s.indirect_sites, Filter::Planes);
+  visit("stores", s.stores, Filter::Planes);
+}
+
 /// Only a snapshot with a `gpu` section has these.
 template <typename AnyGpuState, typename Visit>
 void for_each_gpu_column(AnyGpuState& gpu, Visit visit) {
@@ -121,6 +128,7 @@ std::vector<char> encode_process(const ProcessInfo& process) {
       {"resident_bytes", process.resident_bytes},
       {"spare_bytes", process.spare_bytes},
       {"python_children", process.python_children},
+      {"packages", process.packages},
       {"warnings",
        process.warnings}}.dump();
   return {text.begin(), text.end()};
@@ -138,6 +146,8 @@ bool decode_process(const std::vector<char>& text, ProcessInfo& process) {
     process.resident_bytes = json.value("resident_bytes", uint64_t{0});
     process.spare_bytes = json.value("spare_bytes", uint64_t{0});
     process.python_children = json.value("python_children", uint64_t{0});
+    for (const auto& [name, version] : json.value("packages", decltype(process.packages)()))
+      process.packages[printable(name)] = printable(version);
     json.at("warnings").get_to(process.warnings);
   } catch (const nlohmann::json::exception&) {
     return false;
@@ -217,6 +227,7 @@ Result<> check_size(const std::map<std::string, Section>& sections, std::string_
   const GpuState gpu_columns;
   for_each_column(columns, add);
   for_each_stack_column(columns, add);
+  for_each_optional_column(columns, add);
   for_each_gpu_column(gpu_columns, add);
   if (total > kMostBytes) {
     return fail(fmt::format("{} would unpack to {}, and the limit is {}.", name,
@@ -254,6 +265,7 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
   add("process", process, Filter::Planes);
   for_each_column(snapshot, add);
   for_each_stack_column(snapshot, add);
+  for_each_optional_column(snapshot, add);
   if (snapshot.gpu) {
     add("gpu", gpu, Filter::Planes);
     for_each_gpu_column(*snapshot.gpu, add);
@@ -316,6 +328,9 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   for_each_column(snapshot, read);
   const bool has_stacks = sections->contains("stacks") || sections->contains("running_frames");
   if (has_stacks) for_each_stack_column(snapshot, read);
+  for_each_optional_column(snapshot, [&](const std::string& name, auto& records, Filter filter) {
+    if (sections->contains(name)) read(name, records, filter);
+  });
   if (sections->contains("gpu")) {
     const auto gpu = std::make_shared<GpuState>();
     if (!decode_gpu_section(read_json("gpu"), *gpu)) unreadable = "gpu";

@@ -42,6 +42,7 @@ def start(folder: str, packages: str) -> None:
     def end() -> None:
         if os.getpid() != pid:
             return
+        MARKER.end_watch(None)
         obstacle = _hooks.obstacle()
         _hooks.remove()
         if place is not None and MARKER.count == 0 and not MARKER.is_finished:
@@ -50,6 +51,7 @@ def start(folder: str, packages: str) -> None:
 
     pid = os.getpid()
     write("started", "")
+    MARKER.folder = folder
     if os.path.exists(os.path.join(folder, "socket")):
         MARKER.channel = Channel(folder)
     if os.path.exists(os.path.join(folder, "on-oom")):

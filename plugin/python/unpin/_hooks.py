@@ -9,10 +9,19 @@ from ._where import CALL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType, FrameType
     from typing import Any
 
     from ._follower import Follower
+
+
+def take_tool_id() -> int:
+    api: Any = vars(sys)["monitoring"]
+    # Debuggers, coverage and profilers take the lowest ids.
+    tool = next(tool for tool in (4, 3, 5, 2, 1, 0) if not api.get_tool(tool))
+    api.use_tool_id(tool, "unpin")
+    return tool
 
 
 class _Monitor:
@@ -24,9 +33,7 @@ class _Monitor:
         events = self._api.events
         self._exits = events.PY_RETURN | events.PY_YIELD
         self._every_line = self._exits | events.LINE | events.JUMP
-        # Debuggers, coverage and profilers take the lowest ids.
-        self._tool = next(tool for tool in (4, 3, 5, 2, 1, 0) if not self._api.get_tool(tool))
-        self._api.use_tool_id(self._tool, "unpin")
+        self._tool = take_tool_id()
         self._callbacks = {
             events.PY_START: self._start,
             events.LINE: self._line,
@@ -86,7 +93,7 @@ class _Monitor:
 
 
 class _Tracer:
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: Follower | None) -> None:
         import opcode
         import threading
 
@@ -97,29 +104,64 @@ class _Tracer:
         # A bound method made for each frame would be one more object that a traceback keeps.
         self._on_event = self._event
         self._on_call = self._call
+        self._on_instruction = self._instruction
+        self._note: Callable[[FrameType, int], bool] | None = None
         self._is_on = True
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
 
     def remove(self) -> None:
+        import threading
+
         self._is_on = False
+        self._note = None
         if not self.is_displaced():
             sys.settrace(None)
+            threading.settrace(None)  # type: ignore[arg-type]
 
     def is_displaced(self) -> bool:
         return sys.gettrace() is not self._on_call
 
-    def _call(self, frame: FrameType, _event: str, _argument: object) -> Any:
-        role = self._follower.role_of(frame)
-        if role is None or not self._is_on:
+    def report_instructions(self, note: Callable[[FrameType, int], bool] | None) -> None:
+        self._note = note
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            if frame.f_trace is None:
+                frame.f_trace = self._watch(frame)
+            else:
+                frame.f_trace_opcodes = note is not None
+            frame = frame.f_back
+
+    def _watch(self, frame: FrameType) -> Any:
+        """The trace function for a frame that has no other."""
+        code = frame.f_code
+        # Before 3.11, tracing writes a frame's cells back, over what another thread has stored.
+        is_shared = sys.version_info < (3, 11) and (code.co_cellvars or code.co_freevars)
+        if self._note is None or (is_shared and len(sys._current_frames()) > 1):
             return None
+        frame.f_trace_opcodes, frame.f_trace_lines = True, False
+        return self._on_instruction
+
+    def _instruction(self, frame: FrameType, event: str, _argument: object) -> None:
+        if self._note is None:
+            frame.f_trace_opcodes = False
+        elif event == "opcode":
+            self._note(frame, frame.f_lasti)
+
+    def _call(self, frame: FrameType, _event: str, _argument: object) -> Any:
+        role = None if self._follower is None else self._follower.role_of(frame)
+        if role is None or self._follower is None or not self._is_on:
+            return None if self._note is None else self._watch(frame)
+        frame.f_trace_opcodes = self._note is not None
         if role is CALL:
             self._follower.enter(frame)
         frame.f_trace_lines = role is not CALL
         return self._on_event
 
     def _event(self, frame: FrameType, event: str, _argument: object) -> None:
-        if event == "line":
+        if event == "opcode" or self._follower is None:
+            self._instruction(frame, event, None)
+        elif event == "line":
             self._follower.line(frame)
         elif event == "return":
             code, at = frame.f_code.co_code, frame.f_lasti
@@ -137,6 +179,16 @@ _installed: list[_Monitor | _Tracer] = []
 
 def install(follower: Follower) -> None:
     _installed.append(_Monitor(follower) if hasattr(sys, "monitoring") else _Tracer(follower))
+
+
+def trace_instructions(note: Callable[[FrameType, int], bool]) -> Callable[[], None]:
+    """Before Python 3.12, reports every instruction until the result is called."""
+    own = next((hook for hook in _installed if isinstance(hook, _Tracer)), None)
+    if sys.gettrace() is not None and (own is None or own.is_displaced()):
+        raise OSError("a debugger or coverage is tracing the program")
+    tracer = own or _Tracer(None)
+    tracer.report_instructions(note)
+    return tracer.remove if own is None else lambda: tracer.report_instructions(None)
 
 
 def remove() -> None:

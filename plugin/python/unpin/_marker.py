@@ -7,6 +7,10 @@ import _thread
 import os
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._watch import Watch
+
 # No priority is of this kind, so the call does nothing. LLDB breaks on it (plugin/lldb).
 _BEACON = 0x756E70
 
@@ -52,6 +56,8 @@ class Marker:
         self.is_explicit = True  # steps are calls of unpin.step(), not passes of --at
         self.is_finished = False
         self.count = 0
+        self.folder = ""  # the agent's, if unpin started the program
+        self._watch: Watch | None = None
         self._told = 0
         self._rests_until = 0.0
         self._lock = _thread.RLock()
@@ -60,15 +66,37 @@ class Marker:
     def mark(self) -> None:
         with self._lock:
             self.count += 1
+            self.end_watch(self.folder)
             if self.channel is not None:
                 if time.monotonic() >= self._rests_until:
                     steps, self._told = self.count - self._told, self.count
                     self.tell(f"step {steps}")
+                    self._watch_if_asked()
                 return
             try:  # noqa: SIM105
                 os.getpriority(_BEACON, self.count)
             except OSError:
                 pass
+            self._watch_if_asked()
+
+    def _watch_if_asked(self) -> None:
+        if not self.folder:
+            return
+        try:
+            os.unlink(os.path.join(self.folder, "watch"))
+            from ._watch import Watch
+
+            self._watch = Watch()
+        except (OSError, StopIteration):
+            pass  # nobody asked, or it cannot be done; sites then come from the bytecode
+
+    def end_watch(self, folder: str | None) -> None:
+        watch, self._watch = self._watch, None
+        try:
+            if watch is not None:
+                watch.end(folder)
+        except OSError:
+            pass  # unpin has gone, and its folder with it
 
     def tell(self, message: str) -> None:
         with self._lock:
@@ -93,7 +121,9 @@ class Marker:
             self.channel.close()
         self.channel = None
         self.is_finished = False
+        self.folder = ""
         self._lock = _thread.RLock()
+        self.end_watch(None)
 
 
 def _cut(plan: str) -> str:

@@ -35,6 +35,8 @@ struct Library {
   std::string_view (*copy_expression)(const Snapshot&, NodeId view) = nullptr;
   /// The weak-keyed dict to use for such a key, if the standard one will not do.
   std::string_view (*weak_dict)(const Snapshot&, NodeId key) = nullptr;
+  /// Whether the edges are the entries of a table that keeps what callers register, such as hooks.
+  bool (*is_registry)(const Snapshot&, const EdgeClass&) = nullptr;
   bool (*is_weak_container)(const Snapshot&, NodeId) = nullptr;
   /// Whether the module's objects belong to what runs the program, and not to the program.
   bool (*is_harness_module)(std::string_view module) = nullptr;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/libraries/library.h"
+#include "analysis/diagnosis/sites.h"
 
 // PyTorch: autograd graphs, hooks, autocast and torch.compile.
 namespace unpin::libraries {
@@ -18,21 +19,38 @@ bool is_hook_table_name(std::string_view name) {
   return std::ranges::count(kTables, name) != 0;
 }
 
-bool is_hook_table(const EdgeInFix& at) {
-  return at.edge.edges.is_entries() && !at.edge.source.in_user_code &&
-         is_hook_table_name(at.snapshot.strings[at.edge.edges.container_name]);
+bool are_hooks(const Snapshot& snapshot, const EdgeClass& edges) {
+  const auto is_torchs = [&](std::string_view type) {
+    return is_subclass(snapshot, edges.top.holder, "torch", type);
+  };
+  return edges.is_entries() && is_hook_table_name(snapshot.strings[edges.container_name]) &&
+         (edges.origin != Origin::User || edges.top.kind == LabelKind::Fixed || is_torchs("Module") ||
+          is_torchs("Optimizer") || is_torchs("Tensor"));
+}
+
+bool is_hook_table(const EdgeInFix& at) { return are_hooks(at.snapshot, at.edge.edges); }
+
+/// "The hook clear_cache", or "A hook" if it has no Python function.
+std::string hook_in(const EdgeInFix& at) {
+  const std::string_view name = function_name(at.snapshot, at.target);
+  return name.empty() ? "A hook" : "The hook " + std::string(name);
 }
 
 std::optional<Remedy> remedy_for_hook(const Edit& edit, const EdgeInFix& at) {
   if (removes_entries(edit.kind) && is_hook_table(at)) {
     return Remedy{EditKind::CallLibrary,
-                  "A hook stays until it is removed: keep the handle that registering it returned, "
+                  hook_in(at) + " stays until it is removed: keep the handle that registering it returned, "
                   "and call handle.remove()."};
   }
   if (edit.kind == EditKind::WeakenCallable && is_hook_table(at)) {
+    const bool is_passed_owner = at.snapshot.strings[at.edge.edges.top.name] != "_backward_hooks" &&
+                                 at.edge.edges.top.kind != LabelKind::Fixed;
     return Remedy{EditKind::PassAsArguments,
-                  "The hook holds the object that it is registered on: register a plain function, "
-                  "which is passed that object."};
+                  hook_in(at) + (is_passed_owner
+                  ? " holds the object that it is registered on: register a plain function, "
+                  "which is passed that object."
+                  : " holds an object that leads back to its graph: give it a weakref.ref of that "
+                  "object, and have it do nothing once the object is gone.")};
   }
   if (edit.kind == EditKind::CaptureLess && at.is_dead() &&
       at.snapshot.shape(at.target) == Shape::Tensor && at.passes(is_hook_table_name)) {
@@ -51,9 +69,6 @@ std::string how_to_detach(const Edit& edit, const EdgeInFix& at) {
            "to come, or a state is carried from step to step, keep x.detach(), or compute it under "
            "torch.no_grad().";
   }
-  if (!at.edge.source.in_user_code)
-    return from_outside(edit,
-                        "It keeps each tensor's autograd graph: hand it x.detach() or x.item().");
   return fmt::format(
       "{} keeps the autograd graph behind its tensor{}, with all that the graph saved: store "
       "x.detach(), or x.item() for a number.",
@@ -76,6 +91,14 @@ std::optional<Remedy> torch_remedy(const Edit& edit, const EdgeInFix& at) {
         "tensor: set x.grad = None once it is used, or call torch.autograd.grad instead."};
   }
   if (edit.kind == EditKind::Detach) return Remedy{edit.kind, how_to_detach(edit, at)};
+  if (edit.kind == EditKind::WriteWithoutGraph) {
+    return Remedy{
+        edit.kind,
+        fmt::format("An in-place operation ({}) made this tensor depend on a result that had saved "
+                    "the tensor, or a view of it: do the writes under torch.no_grad(), or build a "
+                    "new tensor, as with torch.stack.",
+                    class_name(at.snapshot, at.target))};
+  }
   if (edit.kind == EditKind::SaveForBackward) {
     return Remedy{edit.kind,
                   fmt::format("ctx.{} leads back to ctx through a grad_fn: pass tensors to "
@@ -119,6 +142,7 @@ bool is_weak_id_dict(const Snapshot& snapshot, NodeId node) {
 const Library kTorch{.remedy = torch_remedy,
                      .storing_call = backward_call,
                      .weak_dict = weak_tensor_dict,
+                     .is_registry = are_hooks,
                      .is_weak_container = is_weak_id_dict};
 
 }  // namespace unpin::libraries

@@ -1,0 +1,90 @@
+#include "analysis/diagnosis/merging.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace unpin {
+namespace {
+
+bool is_mergeable(const Finding& finding) {
+  return finding.verdict != Verdict::Held && !finding.targets.empty() && finding.first_edge() != nullptr &&
+         finding.first_edge()->id != EdgeClassId::None &&
+         (is_dead_cycle(finding.kind) || (finding.growth && is_leak(finding.growth->trend)));
+}
+
+/// Whether the leak's first fix does for `other` what it does for the leak.
+bool is_ended_by(RetentionGraph& retention, const Region& region, const Finding& other,
+                 const Finding& leak) {
+  Cut cut;
+  for (const FixEdge& edge : leak.fixes.front().all_edges()) cut.push_back(edge.id);
+  const bool is_in_region = std::ranges::any_of(region.links, [&](const Link& link) {
+    return retention.classes().is_in(link, cut.front());
+  });
+  if (!is_in_region) return false;
+  const Liveness liveness = retention.liveness_after(region, cut);
+  return std::ranges::all_of(other.targets, [&](NodeId target) {
+    const Life after = liveness.life[region.index_of(target)];
+    return after == Life::Freed || (after == Life::Collectable && retention.life(target) != after);
+  });
+}
+
+void absorb(const Snapshot& snapshot, Finding& other, Finding& leak) {
+  // A cycle that holds no buffer is among the targets by one of its objects.
+  if (other.bytes != 0 || leak.bytes == 0) {
+    const auto middle = leak.targets.insert(leak.targets.end(), other.targets.begin(), other.targets.end());
+    std::ranges::inplace_merge(leak.targets, middle);
+  }
+  leak.bytes += other.bytes;
+  leak.devices = bytes_by_device(snapshot, leak.targets);
+  leak.objects += other.objects;
+  leak.object_bytes += other.object_bytes;
+  leak.is_minor = leak.is_minor && other.is_minor;
+  if (leak.growth && other.growth && is_leak(other.growth->trend)) {
+    for (const auto rate : {&Growth::bytes, &Growth::objects, &Growth::object_bytes})
+      *leak.growth.*rate += *other.growth.*rate;
+    leak.growth->peak_bytes = std::max(leak.growth->peak_bytes, leak.bytes);
+  }
+  leak.merged_signatures.push_back(other.signature);
+  std::ranges::move(other.former_signatures, std::back_inserter(leak.former_signatures));
+  std::ranges::move(other.former_fixes, std::back_inserter(leak.former_fixes));
+  leak.former_fixes.push_back(other.fixes.front().labels());
+}
+
+}  // namespace
+
+void merge_by_fix(RetentionGraph& retention, std::vector<Finding>& findings) {
+  constexpr size_t kMostLeaks = 8, kMostFindings = 64;
+  std::vector<size_t> order(findings.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](size_t index) { return !is_mergeable(findings[index]); });
+  std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
+    const Finding& finding = findings[index];
+    return std::pair(finding.growth && is_leak(finding.growth->trend),
+                     finding.bytes + finding.object_bytes);
+  });
+  order.resize(std::min(order.size(), kMostFindings));
+  std::vector<size_t> leaks;
+  std::vector<bool> is_absorbed(findings.size());
+  for (const size_t index : order) {
+    Finding& other = findings[index];
+    const Region region = leaks.empty() ? Region() : retention.region_of(other.targets);
+    const auto same = std::ranges::find_if(leaks, [&](size_t leak) {
+      return is_dead_cycle(findings[leak].kind) == is_dead_cycle(other.kind) &&
+             findings[leak].verdict <= other.verdict &&
+             is_ended_by(retention, region, other, findings[leak]);
+    });
+    if (same != leaks.end()) {
+      absorb(retention.snapshot(), other, findings[*same]);
+      is_absorbed[index] = true;
+    } else if (leaks.size() < kMostLeaks) {
+      leaks.push_back(index);
+    }
+  }
+  std::vector<Finding> kept;
+  for (size_t index = 0; index < findings.size(); ++index) {
+    if (!is_absorbed[index]) kept.push_back(std::move(findings[index]));
+  }
+  findings = std::move(kept);
+}
+
+}  // namespace unpin

@@ -1,0 +1,147 @@
+"""Records the stores of one step: their operands' addresses, and their stacks. It keeps no object
+of the program but code. core/launch/store_log.h describes the file."""
+
+from __future__ import annotations
+
+import _thread
+import builtins
+import os
+import struct
+import sys
+from collections import OrderedDict, deque
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
+
+from ._operands import CALL, IN_PLACE, Frames, Store, stores_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+
+_TEXT, _FRAME = 16, 17
+_MOST_BYTES = 32 << 20
+_MOST_OPERANDS = 8
+_DEEPEST_STACK = 128
+_TYPE_AT = object.__basicsize__ - 8
+
+_ADDING_METHODS = {
+    *("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"),
+    "__setitem__",
+}
+_PLAIN_TYPES = {id(int), id(float), id(str), id(bytes), id(tuple), id(bool)}
+_BOUND_CALLABLES = {id(BuiltinFunctionType), id(MethodWrapperType), id(MethodType)}
+
+
+def _harmless_callables() -> set[int]:
+    """The builtins that keep no argument."""
+    found = set(map(id, vars(builtins).values())) - {id(setattr)}
+    for kind in (list, dict, set, deque, OrderedDict, tuple, str, bytes):
+        for name, method in vars(kind).items():
+            if name not in _ADDING_METHODS:
+                found.add(id(method))
+    return found
+
+
+class StoreLog:
+    def __init__(self) -> None:
+        self.is_open = True
+        self._frames = Frames()
+        self._harmless = _harmless_callables()
+        self._lock = _thread.RLock()
+        self._bytes = bytearray()
+        self._codes: list[CodeType] = []  # so that no other code takes one's id
+        self._stores: dict[int, dict[int, Store]] = {}
+        self._texts: dict[str, int] = {}
+        self._frame_numbers: dict[int, int] = {}
+        self._stack_numbers: dict[int, int] = {}
+
+    def close(self) -> bytearray:
+        # It takes no lock, which a thread that a fork has left behind may hold.
+        self.is_open = False
+        self._frames.close()
+        return self._bytes
+
+    def note(self, frame: FrameType, offset: int) -> bool:
+        """The frame is about to run this instruction. Returns whether it is worth seeing again."""
+        try:
+            stores = self._stores.get(id(frame.f_code))
+            if stores is None:
+                stores = self._learn(frame.f_code)
+            store = stores.get(offset)
+            if store is None:
+                return False
+            with self._lock:
+                if not self.is_open:
+                    return True
+                if self._record(frame, store):
+                    return True
+            stores.pop(offset, None)
+            return False
+        except Exception:  # it would be raised in the program
+            return True
+
+    def _learn(self, code: CodeType) -> dict[int, Store]:
+        self._codes.append(code)
+        stores = self._stores[id(code)] = {}
+        if os.path.dirname(code.co_filename) != os.path.dirname(__file__):
+            stores.update(stores_in(code))
+        return stores
+
+    def _record(self, frame: FrameType, store: Store) -> bool:
+        operands = self._frames.slots(frame, store.slot, min(store.count, _MOST_OPERANDS))
+        if store.kind == CALL:
+            if operands[0] in self._harmless:
+                return False
+            kind, function, bound_to = self._frames.words(operands[0] + _TYPE_AT, 3)
+            if kind in _BOUND_CALLABLES:
+                operands[0] = bound_to
+            if kind == id(MethodType):
+                kind = self._frames.words(function + _TYPE_AT, 1)[0]
+            # What a Python function stores is seen inside it.
+            if kind == id(FunctionType):
+                return False
+        elif store.kind == IN_PLACE:
+            if self._frames.words(operands[0] + _TYPE_AT, 1)[0] in _PLAIN_TYPES:
+                return False
+        self._add(store.kind, [self._stack(frame), self._text(store.name), *operands])
+        if len(self._bytes) > _MOST_BYTES:
+            self.is_open = False
+        return True
+
+    def _add(self, tag: int, words: list[int]) -> None:
+        self._bytes += struct.pack(f"II{len(words)}Q", tag, 8 * len(words), *words)
+
+    def _text(self, text: str) -> int:
+        number = self._texts.get(text)
+        if number is None:
+            encoded = text.encode(errors="backslashreplace")
+            self._bytes += struct.pack("II", _TEXT, len(encoded)) + encoded
+            number = self._texts[text] = len(self._texts)
+        return number
+
+    def _stack(self, innermost: FrameType) -> int:
+        # Keys are numbers, since tuples would make the program's collector run early.
+        frames = []
+        key = 0
+        frame: FrameType | None = innermost
+        while frame is not None and len(frames) < _DEEPEST_STACK:
+            frames.append(frame)
+            key = hash((key, id(frame.f_code), frame.f_lasti))
+            frame = frame.f_back
+        number = self._stack_numbers.get(key, 0)
+        if number == 0:
+            for frame in reversed(frames):
+                number = self._frame(number, frame)
+            self._stack_numbers[key] = number
+        return number
+
+    def _frame(self, caller: int, frame: FrameType) -> int:
+        """Frames count from 1, which leaves 0 for no caller."""
+        code = frame.f_code
+        key = hash((caller, id(code), frame.f_lasti))
+        number = self._frame_numbers.get(key)
+        if number is None:
+            name = code.co_qualname if sys.version_info >= (3, 11) else code.co_name
+            file, first_line = self._text(code.co_filename), code.co_firstlineno
+            self._add(_FRAME, [caller, file, self._text(name), first_line, frame.f_lineno or 0])
+            number = self._frame_numbers[key] = len(self._frame_numbers) + 1
+        return number
