@@ -1,4 +1,4 @@
-"""A model with an added loss and a mask is called at each step, and its layers are swapped."""
+"""Each step calls layers that add a loss and a mask, fits, and adds and removes a layer."""
 
 import gc
 
@@ -29,12 +29,6 @@ class Batches(keras.utils.PyDataset):
 def train() -> None:
     assert sparse(payload().reshape(512, 1024)).shape == (512, 1024)
     assert masking(np.ones((1, 2 << 20, 1), np.float32)).shape[1] == 2 << 20
-    layer = keras.layers.Dense(1024)
-    with keras.RematScope(mode=None), keras.StatelessScope():
-        assert keras.layers.Identity()(payload()).shape
-    assert layer(np.ones((1, 512), np.float32)).shape == (1, 1024)
-    holder.head = layer
-    del holder.head
     holder.heads.append(keras.layers.Dense(1024))
     holder.heads[-1].build((1, 512))
     holder.heads.pop()

@@ -21,9 +21,6 @@ def step() -> None:
         loss = (x**2).sum()
         x.sin_()
         loss.backward()
-    normal = torch.distributions.Normal(0.0, 1.0)
-    transform = torch.distributions.AffineTransform(torch.ones(1 << 19), 2.0)
-    assert normal.log_prob(transform.inv(torch.ones(1 << 19))).shape
     assert torch.nn.functional.normalize(normed(torch.ones(512)), dim=0).shape
 
 

@@ -174,5 +174,8 @@ def answer(
     if not entries_only or not any(lines.values()):
         lines[file] |= set(stores(library[file], wanted, False))
     lines[file].add(site.node.lineno)
-    names = sorted({holder.name for holder in wanted})
-    return names, {name: sorted(found) for name, found in lines.items() if found}
+    names = {holder.name for holder in wanted}
+    for outer in library[file].module.around(site.node):
+        if isinstance(outer, ast.ClassDef):  # Python mangles private names.
+            names |= {f"_{outer.name.lstrip('_')}{name}" for name in names if name[:2] == "__"}
+    return sorted(names), {name: sorted(found) for name, found in lines.items() if found}
