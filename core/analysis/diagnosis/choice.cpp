@@ -16,12 +16,6 @@ HolderGroup group_for(const RetentionGraph& retention, const Finding& finding,
           finding.rest};
 }
 
-std::vector<Culprit> all_culprits(const Proposal& proposal) {
-  std::vector<Culprit> all = proposal.culprits;
-  all.insert(all.end(), proposal.replaced.begin(), proposal.replaced.end());
-  return all;
-}
-
 /// Moves the targets that the group's cut leaves alive to a finding for their owner.
 std::optional<Finding> split_off_owned(RetentionGraph& retention, const Region& region,
                                        HolderGroup& group, Finding& finding) {
@@ -73,7 +67,7 @@ std::optional<Finding> choose_fixes(RetentionGraph& retention, const Hindsight* 
   HolderGroup group = group_for(retention, finding, {});
   std::optional<Finding> owned;
   if (!proposals.empty()) {
-    group.culprits = all_culprits(proposals.front());
+    group.culprits = proposals.front().all();
     if (finding.fixes.empty() || !proposals.front().is_first_choice)
       group.rest = HolderGroup::Rest::Nothing;
     if (suspects.steps_of_growth() != 0 && !finding.fixes.empty())
@@ -82,7 +76,7 @@ std::optional<Finding> choose_fixes(RetentionGraph& retention, const Hindsight* 
   Explainer explainer(retention, group, simulation);
   std::vector<Fix> fixes;
   for (const Proposal& proposal : proposals) {
-    Fix& fix = fixes.emplace_back(explainer.make_fix(all_culprits(proposal)));
+    Fix& fix = fixes.emplace_back(explainer.make_fix(proposal.all()));
     const auto replaced = fix.edges.begin() + std::ssize(proposal.culprits);
     fix.replaced.assign(replaced, fix.edges.end());
     fix.edges.erase(replaced, fix.edges.end());

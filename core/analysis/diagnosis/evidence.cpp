@@ -90,7 +90,9 @@ void sum_up_evidence(const Snapshot& snapshot, Finding& finding) {
       std::ranges::move(sentences, std::back_inserter(finding.evidence));
     }
     for (const FixEdge& edge : fix.replaced)
-      add(fmt::format("{} holds the same, but adds nothing from step to step.", edge.edges.label));
+      add(fmt::format(edge.edges.native ? fmt::runtime("The other {} have them only under weak keys.")
+                                        : fmt::runtime("{} holds the same, but adds nothing from step to step."),
+                      edge.edges.label));
   }
   if (finding.kind == Kind::Uncollectable && !finding.traces.empty())
     add(what_hides_it(snapshot, finding.traces.front()));

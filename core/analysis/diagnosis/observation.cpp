@@ -14,16 +14,45 @@ const Store* store_of(const Snapshot& snapshot, EdgeId edge) {
 
 /// The frames of a store that someone could change, the innermost first.
 std::vector<StackFrame> telling_frames(const Snapshot& snapshot, StackId stack) {
+  StringId program{};
+  for (StackId each = stack; each != StackId::None; each = snapshot.stacks[each].caller) {
+    if (snapshot.stacks[each].scope != ScopeId::None)
+      program = snapshot.scopes[snapshot.stacks[each].scope].file;
+  }
   std::vector<StackFrame> frames;
   for (; stack != StackId::None; stack = snapshot.stacks[stack].caller) {
     const StackFrame& frame = snapshot.stacks[stack];
     if (frame.scope == ScopeId::None || snapshot.scopes[frame.scope].origin == Origin::Standard)
       continue;
     const std::string_view name = scope_name(snapshot, frame.scope);
+    const StringId file = snapshot.scopes[frame.scope].file;
+    // Code that a library generates has a name in brackets, and no file to look at.
+    if (snapshot.strings[file].starts_with('<') && file != program) continue;
     // It only carries out the assignment that called it.
     if (name.substr(name.rfind('.') + 1) != "__setattr__") frames.push_back(frame);
   }
   return frames;
+}
+
+/// Whether the frame runs a method of the object's class, or of a base of that.
+bool is_method_of(const Snapshot& snapshot, const StackFrame& frame, NodeId object) {
+  const std::string_view function = scope_name(snapshot, frame.scope);
+  const auto has_it = [&](ClassId type) {
+    const std::string_view name = snapshot.strings[snapshot.classes[type].name];
+    return function.starts_with(name) && function.substr(name.size()).starts_with('.');
+  };
+  const ClassId type = snapshot.class_of[object];
+  return has_it(type) || std::ranges::any_of(snapshot.ancestors_of(type), has_it);
+}
+
+/// The method of the edge's target that led to the store; empty if there is none.
+std::string method_of_target(const Snapshot& snapshot, std::span<const StackFrame> frames,
+                             EdgeId edge) {
+  const auto found = std::ranges::find_if(frames, [&](const StackFrame& frame) {
+    return is_method_of(snapshot, frame, snapshot.shown(snapshot.target[edge])) &&
+           !is_method_of(snapshot, frame, snapshot.unfolded(snapshot.holder(edge)));
+  });
+  return std::string(found == frames.end() ? "" : without_locals(scope_name(snapshot, found->scope)));
 }
 
 class StackReader {
@@ -43,9 +72,16 @@ class StackReader {
     });
     const bool is_helper = naming != store && naming != frames.end() && edges_.is_entries();
     if (is_helper) call = naming;
+    if (edges_.finer == Finer::Wrapped && !is_helper) {
+      const auto class_at = [&](const StackFrame& frame) {
+        const std::string_view name = scope_name(snapshot_, frame.scope);
+        return name.substr(0, name.rfind('.'));
+      };
+      call = std::ranges::find_if(frames, [&](const StackFrame& f) { return class_at(f) != class_at(*store); });
+    }
     const bool serves_caller =
         !is_users(*store) &&
-        (edges_.finer == Finer::Children || (is_helper && package_at(*naming) != package_at(*store)) ||
+        (edges_.finer == Finer::Children || (edges_.finer == Finer::Wrapped && !edges_.is_entries()) || (is_helper && package_at(*naming) != package_at(*store)) ||
          libraries::ask(&Library::is_registry, snapshot_, edges_));
     std::vector order{store, call};
     if (serves_caller) std::swap(order[0], order[1]);
@@ -97,7 +133,9 @@ std::optional<Observation> summarise_stores(const RetentionGraph& retention, con
   std::ranges::sort(stores, {}, &Store::order);
   stores.erase(std::ranges::unique(stores, {}, &Store::order).begin(), stores.end());
   std::map<StackId, Observation> by_stack;
+  std::map<StackId, EdgeId> samples;
   for (const Store* store : stores) {
+    samples[store->stack] = store->edge;
     Observation& seen = by_stack[store->stack];
     seen = {.kind = store->kind, .times = seen.times + 1, .order = store->order};
   }
@@ -115,6 +153,7 @@ std::optional<Observation> summarise_stores(const RetentionGraph& retention, con
     }
     seen.sites = reader.sites_in(frames);
     seen.function = without_locals(scope_name(snapshot, frames.front().scope));
+    seen.method_of_target = method_of_target(snapshot, frames, samples[stack]);
     seen.is_users = reader.is_users(frames.front());
     by_statement.push_back(std::move(seen));
   }

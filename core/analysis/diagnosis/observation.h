@@ -16,6 +16,7 @@ struct Observation {
   Location statement;           // where the store itself is, which is among the sites
   std::string function;         // that has the statement
   bool is_users = false;        // whether that function is the user's
+  std::string method_of_target;  // that was running at the store, if one was
   StoreKind kind = StoreKind::Stored;
   uint64_t times = 0;
   uint32_t order = 0;  // of the last such store

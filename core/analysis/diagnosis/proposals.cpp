@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/diagnosis/ranker.h"
+#include "analysis/diagnosis/libraries/library.h"
 
 namespace unpin {
 namespace {
@@ -12,6 +13,7 @@ constexpr size_t kMostTries = 12;
 constexpr size_t kMostEdges = 3;
 
 constexpr Reason kInPlaceGraph = known_shape("in-place graph", EditKind::WriteWithoutGraph);
+constexpr Reason kValueKeepsKey = known_shape("entries hold key", EditKind::RemoveEntries);
 constexpr Reason kNativeField{"C field", Role::CycleEdge, EditKind::WeakenField, Suspicion::Never};
 constexpr Reason kFinishedLocal{"finished local", Role::CycleEdge, EditKind::DropException,
                                 Suspicion::Never};
@@ -31,17 +33,22 @@ class Proposer {
         proposal.culprits.push_back({edge.id, edge.reason, edge.evidence});
       proposals_.push_back(std::move(proposal));
     }
-    if (!proposals_.empty()) narrow_first_choice();
+    if (!proposals_.empty()) drop_replaced_holders(proposals_.front());
     if (suspects_.steps_of_growth() != 0) propose_among(gaining_containers());
+    propose_container_before_key();
     if (is_dead_cycle(suspects_.finding.kind)) propose_among(cycle_breaks());
+    for (Proposal& proposal : proposals_) use_finer_classes(proposal);
     return std::move(proposals_);
   }
 
  private:
-  /// Whether the cut frees what has leaked. Over steps, a few buffers may be the program's own.
   bool frees(std::span<const Culprit> culprits) const {
+    return is_freed(retention_.liveness_after(region_, cut_of(culprits)));
+  }
+
+  /// Whether what has leaked is gone. Over steps, a few buffers may be the program's own.
+  bool is_freed(const Liveness& liveness) const {
     constexpr uint64_t kSmallShare = 5;
-    const Liveness liveness = retention_.liveness_after(region_, cut_of(culprits));
     uint64_t all = 0, kept = 0;
     for (const NodeId target : suspects_.leaked()) {
       const Buffer* buffer = suspects_.snapshot.buffer(target);
@@ -82,42 +89,88 @@ class Proposer {
     if (!is_known && choices.size() <= kMostEdges) proposals_.push_back({std::move(choices)});
   }
 
-  /// Leaves out the holders that do not carry the growth, and names the one cache that is meant.
-  void narrow_first_choice() {
+  /// Leaves out the holders that do not carry the growth.
+  void drop_replaced_holders(Proposal& proposal) const {
     Proposal narrow{.is_first_choice = true};
-    for (const Culprit& culprit : proposals_.front().culprits)
-      (suspects_.carries_growth(culprit.edges) ? narrow.culprits : narrow.replaced).push_back(culprit);
-    // A container that does not grow is not replaced either.
-    const bool can_drop = !narrow.culprits.empty() &&
-                          std::ranges::none_of(narrow.replaced, [&](const Culprit& culprit) {
-                            return classes_[culprit.edges].native;
-                          });
-    if (!can_drop) narrow = proposals_.front();
-    for (size_t index = 0; index < narrow.culprits.size(); ++index) {
-      for (const EdgeClassId cache : caches_within(narrow.culprits[index].edges)) {
-        std::vector<Culprit> tried = narrow.culprits;
-        const bool is_named = classes_[tried[index].edges].native;
-        tried[index] = is_named ? Culprit{cache, &reasons::kEntries}
-                                : Culprit{cache, tried[index].reason, tried[index].evidence};
-        tried.insert(tried.end(), narrow.replaced.begin(), narrow.replaced.end());
-        if (!frees(tried)) continue;
-        narrow.culprits[index] = tried[index];
+    for (const Culprit& culprit : proposal.culprits) {
+      // What native memory gains is seen too seldom to say that it gains nothing.
+      const bool stays = suspects_.carries_growth(culprit.edges) || classes_[culprit.edges].native;
+      (stays ? narrow.culprits : narrow.replaced).push_back(culprit);
+    }
+    const auto carries = [&](const Culprit& each) { return suspects_.carries_growth(each.edges); };
+    if (std::ranges::any_of(narrow.culprits, carries)) proposal = std::move(narrow);
+  }
+
+  /// Names the one cache or wrapper that is meant, where a class has many.
+  void use_finer_classes(Proposal& proposal) const {
+    for (size_t index = 0; index < proposal.culprits.size(); ++index) {
+      const Culprit coarse = proposal.culprits[index];
+      const bool is_compilers = classes_[coarse.edges].native;
+      for (const EdgeClassId finer : finer_classes_of(coarse.edges)) {
+        Proposal tried = proposal;
+        tried.culprits[index].edges = finer;
+        if (is_compilers) {
+          tried.culprits[index] = {finer, &reasons::kEntries};
+          tried.replaced.push_back(coarse);
+        }
+        if (is_compilers ? !frees_with_weak_caches(proposal, index, finer) : !frees(tried.all())) continue;
+        proposal = std::move(tried);
         break;
       }
     }
-    proposals_.front() = std::move(narrow);
   }
 
-  Cut caches_within(EdgeClassId coarse) const {
-    Cut caches;
-    for (const Link& link : region_.links) {
-      if (link.finer_class != EdgeClassId::None && caches.size() < kMostTries &&
-          classes_.is_in(link.edge_class, coarse) &&
-          classes_[link.finer_class].finer == Finer::CacheOfFunction &&
-          std::ranges::count(caches, link.finer_class) == 0)
-        caches.push_back(link.finer_class);
+  /// Whether one cache is all that keeps the leak, if the compiler's weak caches follow their keys.
+  bool frees_with_weak_caches(Proposal proposal, size_t index, EdgeClassId cache) const {
+    if (classes_[cache].holder_shape != Shape::Cache) return false;
+    const EdgeClassId all_caches = std::exchange(proposal.culprits[index].edges, cache);
+    const Snapshot& snapshot = suspects_.snapshot;
+    std::vector<Hold> with = classes_.holds_without(region_, cut_of(proposal.all()));
+    std::vector<Hold> without = holds_as_captured(snapshot, region_);
+    for (size_t at = 0; at < region_.links.size(); ++at) {
+      const Link& link = region_.links[at];
+      if (link.edge_class == all_caches &&
+          libraries::ask(&Library::may_follow_its_keys, snapshot, region_.nodes[link.from]))
+        with[at] = without[at] = Hold::Cut;
     }
-    return caches;
+    return is_freed(replay(snapshot, region_, std::move(with))) &&
+           !is_freed(replay(snapshot, region_, std::move(without)));
+  }
+
+  Cut finer_classes_of(EdgeClassId coarse) const {
+    Cut found;
+    for (const Link& link : region_.links) {
+      if (link.finer_class != EdgeClassId::None && found.size() < kMostTries &&
+          classes_.is_in(link.edge_class, coarse) && is_narrower(link.finer_class) &&
+          std::ranges::count(found, link.finer_class) == 0)
+        found.push_back(link.finer_class);
+    }
+    return found;
+  }
+
+  bool is_narrower(EdgeClassId id) const {
+    return classes_[id].finer == Finer::CacheOfFunction || classes_[id].finer == Finer::Wrapped;
+  }
+
+  /// A value may lead back to its weak key in many ways, which all start in one container.
+  void propose_container_before_key() {
+    if (proposals_.empty() ||
+        std::ranges::count(proposals_.front().culprits, &reasons::kValueHoldsKey, &Culprit::reason) < 2)
+      return;
+    const std::vector<Hop>& path = suspects_.finding.traces.front().path;
+    for (auto hop = std::make_reverse_iterator(std::ranges::find_if(path, &Hop::is_cut));
+         hop != path.rend(); ++hop) {
+      const auto link = std::ranges::lower_bound(region_.links, hop->edge, {}, &Link::edge);
+      if (link == region_.links.end() || link->edge != hop->edge || link->edge_class == EdgeClassId::None) continue;
+      const EdgeClass& edges = classes_[link->edge_class];
+      const Culprit culprit{
+          edges.kind == LabelKind::Key ? edges.sibling : link->edge_class,
+          &kValueKeepsKey,
+          {{&kValueKeepsKey, fix_weight::kHint, "Every way from a weak-keyed value back to its key passes it."}}};
+      if (!edges.is_entries() || !edges.cuttable || !frees(std::span(&culprit, 1))) continue;
+      proposals_.insert(proposals_.begin(), {.culprits = {culprit}, .is_first_choice = true});
+      return;
+    }
   }
 
   std::vector<Culprit> gaining_containers() const {
@@ -126,7 +179,7 @@ class Proposer {
       const EdgeClass& edges = classes_[id];
       // What a search found in native memory is too unsure to overrule the first choice.
       if (suspects_.gains_entries(id) && edges.cuttable && edges.kind == LabelKind::Item &&
-          !edges.native && edges.finer != Finer::CacheOfFunction)
+          !edges.native && !is_narrower(id))
         found.push_back({id, &reasons::kEntries});
     }
     std::ranges::stable_sort(found, {}, [&](const Culprit& culprit) {

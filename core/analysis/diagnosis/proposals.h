@@ -9,11 +9,17 @@ namespace unpin {
 /// A cut that has been tested on the graph, and frees what a finding has leaked.
 struct Proposal {
   std::vector<Culprit> culprits;
-  /// Holders that must go too for the bytes to be freed now, and that the next step replaces.
+  /// Holders that must go too for the bytes to be freed now, but that add nothing themselves.
   std::vector<Culprit> replaced;
   /// It is the cut that the finding was grouped by, or a narrower form of that.
   bool is_first_choice = false;
   int weight = 0;
+
+  std::vector<Culprit> all() const {
+    std::vector<Culprit> both = culprits;
+    both.insert(both.end(), replaced.begin(), replaced.end());
+    return both;
+  }
 };
 
 /// The finding's own fixes, then the cuts that its cycles and its steps suggest.

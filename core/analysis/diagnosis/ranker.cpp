@@ -217,6 +217,20 @@ void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
                       (edges > 1 && is_dead ? kFirstChoice + edges : 0);
   }
   std::ranges::stable_sort(proposals, std::greater(), &Proposal::weight);
+  // Emptying a container, emptying those inside it and dropping it are one fix.
+  const auto is_within = [&](const Proposal& inner, const Proposal& outer) {
+    if (inner.culprits.size() != 1 || outer.culprits.size() != 1) return false;
+    const EdgeClass& edges = classes[inner.culprits[0].edges];
+    const EdgeClassId id = outer.culprits[0].edges;
+    return classes.is_in(inner.culprits[0].edges, id) ||
+           (edges.is_entries() && classes.is_in(edges.parent, id));
+  };
+  for (auto later = proposals.begin(); later != proposals.end();) {
+    const bool is_repeat = std::any_of(proposals.begin(), later, [&](const Proposal& earlier) {
+      return is_within(earlier, *later) || is_within(*later, earlier);
+    });
+    later = is_repeat ? proposals.erase(later) : later + 1;
+  }
 }
 
 }  // namespace unpin

@@ -51,6 +51,9 @@ EditKind kind_of_edit(const EdgeInFix& at) {
       if (at.snapshot.strings[edges.name] == "__dict__") return EditKind::DefineAccessors;
       return at.holder == at.target ? EditKind::UseProperty : usual;
     case EditKind::ClearWhenDone:
+      if (at.edge.observation && !at.edge.observation->method_of_target.empty() &&
+          edges.kind == LabelKind::Attribute)
+        return EditKind::WeakenReference;
       return at.snapshot.shape(at.target) == Shape::Generator ? EditKind::CloseGenerator : usual;
     case EditKind::DropOwner:
       if (edges.native) return EditKind::RemoveNativeEntries;

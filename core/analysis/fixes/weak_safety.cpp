@@ -13,9 +13,11 @@ bool has_another_owner(const EdgeInFix& at, NodeId node) {
     return true;
   // In a dead cycle every owner is gone, so the counts cannot tell who came first. The code can: an
   // owner hands itself to what it makes, and is never made by the statement that stores it.
+  if (at.edge.observation && !at.edge.observation->method_of_target.empty()) return true;
   const SourceFacts& source = at.edge.source;
   if (!at.is_dead()) return at.snapshot.owners[node] > 1 || source.from_argument;
-  return !source.from_call && (source.passes_self || (source.in_constructor && (source.from_argument || at.snapshot.owners[node] > 1)));
+  // Two fixes of one cycle point in opposite directions, and only one of them at the owner.
+  return &at.fix == &at.finding.fixes.front() && !source.from_call && (source.passes_self || (source.in_constructor && (source.from_argument || at.snapshot.owners[node] > 1)));
 }
 
 }  // namespace unpin

@@ -37,7 +37,8 @@ std::string weaken_reference(const Edit& edit, const EdgeInFix& at) {
   }
   const bool is_list = at.snapshot.class_of[at.holder] == at.snapshot.class_of[at.target];
   return fmt::format(
-      "Make {} a weakref.proxy, or {}.{}", edit.reference,
+      "Make {} a weakref.proxy if the {} has another owner while in use, or {}.{}", edit.reference,
+      class_name(at.snapshot, at.target),
       is_list ? "unlink the nodes when they are dropped" : "set it to None when done",
       obstacle_to_weak_reference(at.snapshot, at.target));
 }

@@ -16,6 +16,18 @@ double lasting_rate(std::span<const Step> steps, Amount amount) {
   return is_leak(fit.trend) ? fit.per_step : 0;
 }
 
+/// Watching takes memory once, so the watched step counts as the one before it did.
+double resident_rate(std::vector<Step> steps) {
+  for (size_t index = 2; index < steps.size(); ++index) {
+    const uint64_t usual = 2 * steps[index - 1].resident_bytes - steps[index - 2].resident_bytes;
+    if (!steps[index].is_watched || steps[index].resident_bytes <= usual) continue;
+    const uint64_t excess = steps[index].resident_bytes - usual;
+    for (Step& later : std::span(steps).subspan(index))
+      later.resident_bytes -= std::min(excess, later.resident_bytes);
+  }
+  return lasting_rate(steps, [](const Step& step) { return step.resident_bytes; });
+}
+
 uint64_t buffer_total(const Step& step) {
   uint64_t bytes = 0;
   for (const Step::Device& device : step.devices) bytes += device.bytes;
@@ -49,8 +61,7 @@ std::vector<std::string> doubts_about(const Series& series, const GrowthReport& 
   if (is_unexplained(buffers, in_buffers)) doubts.push_back(doubt("Buffers grow", buffers));
 
   const bool has_resident = std::ranges::all_of(steps, &Step::resident_bytes);
-  const double resident =
-      has_resident ? lasting_rate(steps, [](const Step& step) { return step.resident_bytes; }) : 0;
+  const double resident = has_resident ? resident_rate({steps.begin(), steps.end()}) : 0;
   // Buffers may also rise in a way that is no trend of its own, as a sawtooth does.
   const double on_host = (static_cast<double>(steps.back().bytes_on("cpu")) -
                           static_cast<double>(steps.front().bytes_on("cpu"))) /

@@ -76,6 +76,7 @@ void Series::add(StepAnalysis analysis, Step step) {
   if (last_ != nullptr) compare_processes(snapshot->process);
   step.captured_at = snapshot->process.captured_at;
   step.resident_bytes = snapshot->process.resident_bytes;
+  step.is_watched = !snapshot->stores.empty() && last_ != nullptr && last_->stores.empty();
   step.objects = snapshot->node_count();
   for (const DeviceSummary& device : report.devices) {
     step.devices.push_back({std::string(snapshot->strings[device.total.device]), device.total.bytes,

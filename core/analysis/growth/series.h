@@ -32,6 +32,7 @@ struct Step {
 
   uint64_t number = 0;
   bool is_warmup = false;
+  bool is_watched = false;  // so the agent's own memory came in it
   uint64_t captured_at = 0;
   uint64_t objects = 0;
   uint64_t resident_bytes = 0;  // 0 when it is not known

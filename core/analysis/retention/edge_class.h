@@ -27,6 +27,7 @@ enum class Finer : uint8_t {
   No,
   CacheOfFunction,  // the entries that a decorator keeps for one function
   Children,         // the modules, parameters and buffers of one torch module, as its entries
+  Wrapped,          // what is in one container or wrapper, by the name of what holds that
   GradFn,           // a tensor's graph, where that leads back to the tensor
   Field,            // a named C field of a library's type, on a cycle
 };

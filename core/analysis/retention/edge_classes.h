@@ -61,6 +61,8 @@ class EdgeClasses {
   void add_finer_classes(const HolderTree& tree, const std::vector<Name>& names);
   EdgeClassId cache_of_function(const Link& link, const HolderTree& tree);
   EdgeClassId children_of_module(const Link& link, EdgeClassId above);
+  EdgeClassId inside_wrapper(const Link& link, const std::vector<Name>& names);
+  EdgeClassId named_late(const Link& link, const std::vector<Name>& names);
   EdgeClassId changeable_copy(const Link& link, Finer finer);
   EdgeClassId intern(EdgeClass edge_class);
 

@@ -31,6 +31,47 @@ ScopeId decorated_function(const Snapshot& snapshot, const Region& region, const
   return scope;
 }
 
+bool defines_any(const Snapshot& snapshot, NodeId object,
+                 std::initializer_list<std::string_view> methods) {
+  const NodeId type = snapshot.follow(object, "__class__");
+  const NodeId order = type == NodeId::None ? type : snapshot.follow(type, "__mro__");
+  if (order == NodeId::None) return false;
+  for (const EdgeId edge : snapshot.edges(order)) {
+    const NodeId base = snapshot.target[edge];
+    if (origin_of(snapshot, base) == Origin::Standard) continue;
+    for (const std::string_view method : methods) {
+      if (snapshot.follow(base, method) != NodeId::None) return true;
+    }
+  }
+  return false;
+}
+
+/// The attributes that hold more than a number, a string or None.
+size_t count_parts(const Snapshot& snapshot, NodeId object) {
+  size_t count = 0;
+  for (const EdgeId edge : snapshot.edges(object)) {
+    const NodeId target = snapshot.target[edge];
+    const LabelKind kind = snapshot.label(edge).kind;
+    if (kind == LabelKind::Through && snapshot.shape(target) == Shape::Dict &&
+        snapshot.shape(object) != Shape::Dict)
+      count += count_parts(snapshot, target);
+    count += size_t{kind == LabelKind::Attribute && !is_plain_value(snapshot.shape(target))};
+  }
+  return count;
+}
+
+/// Whether the object is a library's own collection, or its stand-in for one other object. Such a
+/// class serves all over its library, so its name does not say which use leaks.
+bool is_wrapper(const Snapshot& snapshot, NodeId object, bool of_entries) {
+  constexpr size_t kMostParts = 3;
+  if (snapshot.shape(object) != Shape::Object || snapshot.type(object).origin != Origin::Library)
+    return false;
+  return of_entries ? count_parts(snapshot, object) <= kMostParts &&
+                          defines_any(snapshot, object, {"__len__", "__contains__", "__getitem__"})
+                    : count_parts(snapshot, object) == 1 &&
+                          defines_any(snapshot, object, {"__call__", "__hash__"});
+}
+
 }  // namespace
 
 /// One decorator's code makes the caches of all the functions that it decorates.
@@ -77,6 +118,54 @@ EdgeClassId EdgeClasses::children_of_module(const Link& link, EdgeClassId above)
   return intern(std::move(children));
 }
 
+EdgeClassId EdgeClasses::inside_wrapper(const Link& link, const std::vector<Name>& names) {
+  EdgeClass inside = classes_[link.edge_class];
+  uint32_t holder = link.from;
+  for (EdgeClassId above = inside.parent; above != EdgeClassId::None;
+       above = classes_[above].parent) {
+    const auto named = std::ranges::find(whole_.in[holder], above, [&](uint32_t index) {
+      return whole_.links[index].edge_class;
+    });
+    if (named == whole_.in[holder].end()) return EdgeClassId::None;
+    holder = whole_.links[*named].from;
+  }
+  const NodeId wrapper = snapshot_.unfolded(whole_.nodes[holder]);
+  const uint32_t index = whole_.index_of(wrapper);
+  if (index == whole_.size() || whole_.nodes[index] != wrapper ||
+      !is_wrapper(snapshot_, wrapper, inside.is_entries()))
+    return EdgeClassId::None;
+  const Name name = best_name(index, names, kNone);
+  if (name.edge == EdgeClassId::None) return EdgeClassId::None;
+  const EdgeClass& owner = classes_[name.edge];
+  const std::string& own = inside.is_entries() ? inside.container.label : inside.label;
+  const size_t attribute = own.find(fmt::format(".{}", snapshot_.strings[inside.top.name]));
+  if (attribute == std::string::npos || !owner.cuttable) return EdgeClassId::None;
+  const std::string rest = own.substr(attribute);
+  inside.label = owner.label + rest;
+  inside.noun = owner.noun + rest;
+  inside.identity = owner.identity + " around " + rest;
+  if (inside.is_entries()) {
+    inside.kind = LabelKind::Item;
+    inside.add_subscript("[*]");
+  }
+  inside.sibling = EdgeClassId::None;
+  inside.finer = Finer::Wrapped;
+  return intern(std::move(inside));
+}
+
+/// The value of a weak key is met before its mapping is, and so before it has a name.
+EdgeClassId EdgeClasses::named_late(const Link& link, const std::vector<Name>& names) {
+  const Name name = best_name(link.from, names, kNone);
+  if (name.edge == EdgeClassId::None || name.edge == link.edge_class) return EdgeClassId::None;
+  EdgeClass entries = new_class(link, snapshot_.unfolded(whole_.nodes[link.from]), name);
+  entries.kind = LabelKind::Item;
+  entries.name = {};
+  entries.identity += " named late";
+  entries.add_subscript("[*]");
+  entries.finer = Finer::Wrapped;
+  return intern(std::move(entries));
+}
+
 EdgeClassId EdgeClasses::changeable_copy(const Link& link, Finer finer) {
   EdgeClass copy = classes_[link.edge_class];
   if (finer == Finer::GradFn) {
@@ -91,6 +180,15 @@ EdgeClassId EdgeClasses::changeable_copy(const Link& link, Finer finer) {
 
 void EdgeClasses::add_finer_classes(const HolderTree& tree, const std::vector<Name>& names) {
   absl::flat_hash_map<std::pair<EdgeClassId, uint32_t>, EdgeClassId> known;
+  // Most classes are ruled out by their first instance.
+  absl::flat_hash_map<ClassId, bool> wraps;
+  const auto may_wrap = [&](const EdgeClass& edges, const Link& link) {
+    if (snapshot_.classes[edges.top.holder].origin != Origin::Library) return false;
+    if (edges.is_entries()) return true;
+    const auto [entry, is_new] = wraps.try_emplace(edges.top.holder);
+    if (is_new) entry->second = is_wrapper(snapshot_, snapshot_.unfolded(whole_.nodes[link.from]), false);
+    return entry->second;
+  };
   for (Link& link : whole_.links) {
     if (link.edge_class == EdgeClassId::None) continue;
     const auto once_for = [&](uint32_t key, auto make) {
@@ -118,6 +216,13 @@ void EdgeClasses::add_finer_classes(const HolderTree& tree, const std::vector<Na
     } else if (is_on_cycle && label.field_word != 0 &&
                snapshot_.type(whole_.nodes[link.from]).origin != Origin::Standard) {
       once_for(0, [&] { return changeable_copy(link, Finer::Field); });
+    } else if (edges.is_entries() && edges.cuttable && !edges.native && above == EdgeClassId::None &&
+               needs_name(link)) {
+      once_for(link.from, [&] { return named_late(link, names); });
+    } else if (edges.cuttable && !edges.native && edges.top.kind == LabelKind::Attribute &&
+               (edges.is_entries() || edges.parent == EdgeClassId::None) &&
+               may_wrap(edges, link)) {
+      once_for(link.from, [&] { return inside_wrapper(link, names); });
     }
   }
 }

@@ -29,8 +29,18 @@ std::optional<Remedy> jax_remedy(const Edit& edit, const EdgeInFix& at) {
           kept)};
 }
 
+/// A search cannot tell which of jaxlib's own structures belongs to which cache.
+bool is_weak_cache(const Snapshot& snapshot, NodeId holder) {
+  return snapshot.shape(holder) == Shape::Native ||
+         std::ranges::any_of(
+             std::array{"WeakrefLRUCache", "MultiWeakrefLRUCache", "WeakKeyWeakValueCache"},
+             [&](std::string_view name) {
+               return is_subclass(snapshot, snapshot.class_of[holder], "jaxlib", name);
+             });
+}
+
 }  // namespace
 
-const Library kJax{.remedy = jax_remedy};
+const Library kJax{.remedy = jax_remedy, .may_follow_its_keys = is_weak_cache};
 
 }  // namespace unpin::libraries

@@ -38,6 +38,9 @@ struct Library {
   /// Whether the edges are the entries of a table that keeps what callers register, such as hooks.
   bool (*is_registry)(const Snapshot&, const EdgeClass&) = nullptr;
   bool (*is_weak_container)(const Snapshot&, NodeId) = nullptr;
+  /// Whether a holder among a compiler's caches is in native code, and may drop an entry when its
+  /// key dies.
+  bool (*may_follow_its_keys)(const Snapshot&, NodeId holder) = nullptr;
   /// Whether the module's objects belong to what runs the program, and not to the program.
   bool (*is_harness_module)(std::string_view module) = nullptr;
 };
