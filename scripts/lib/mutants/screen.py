@@ -1,7 +1,7 @@
 """Imports a library once, and forks to try each precaution that a workload executes.
 
-`python -m mutants.screen WORKLOAD OUTPUT PACKAGE` reads the probe's report from OUTPUT, and replaces
-it with the executed lines and the mutants that are worth a run of their own.
+`python -m mutants.screen WORKLOAD OUTPUT PACKAGE` reads the probe's report from OUTPUT, and
+replaces it with the executed lines and the mutants that are worth a run of their own.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ from .probe import LEAK_BYTES, growth
 SCREENING_STEPS = 3
 # A loop that no longer drains its list can fill memory before it times out.
 RUNAWAY_PAGES = (4 << 30) // os.sysconf("SC_PAGESIZE")
+# The libraries run on Python 3.12, but mypy may check for 3.11.
+MONITORING: Any = vars(sys)["monitoring"]
 Lines = dict[str, list[int]]
 
 
@@ -35,24 +37,22 @@ class Coverage:
     def __init__(self, package: Path) -> None:
         self.package = f"{package}/"
         self.lines: Lines = defaultdict(list)
-        sys.monitoring.use_tool_id(sys.monitoring.COVERAGE_ID, "mutants")
-        sys.monitoring.register_callback(
-            sys.monitoring.COVERAGE_ID, sys.monitoring.events.LINE, self._note
-        )
+        MONITORING.use_tool_id(MONITORING.COVERAGE_ID, "mutants")
+        MONITORING.register_callback(MONITORING.COVERAGE_ID, MONITORING.events.LINE, self._note)
 
     def switch(self, on: bool) -> None:
-        sys.monitoring.set_events(sys.monitoring.COVERAGE_ID, sys.monitoring.events.LINE * on)
+        MONITORING.set_events(MONITORING.COVERAGE_ID, MONITORING.events.LINE * on)
 
     def take(self) -> Lines:
         """The lines since the last call."""
         lines, self.lines = self.lines, defaultdict(list)
-        sys.monitoring.restart_events()
+        MONITORING.restart_events()
         return lines
 
     def _note(self, code: CodeType, line: int) -> object:
         if code.co_filename.startswith(self.package):
             self.lines[code.co_filename].append(line)
-        return sys.monitoring.DISABLE
+        return MONITORING.DISABLE
 
 
 def forked(work: Callable[[], object], result: Path, timeout: float) -> Any:
