@@ -50,6 +50,8 @@ cuda:0  8.0 MiB in 2 buffers, all of it leaked
    Fix 1 frees 8.0 MiB: <lambda> captures batch
      Stop capturing batch: <lambda> only compares its identity, so capture id(batch) instead.
      at train.py:12
+   Why (observed):
+     The closure only compares the identity of what it captures.
    Fix 2 frees 8.0 MiB: visit captures visit
      visit is in its own closure: set visit = None once walk is done with it, or move it to
      module level.
@@ -70,8 +72,9 @@ TEST(Cycles, OneLibraryCycleIsHarmlessInOnePlaceAndTwoLeaksInOthers) {
   heap.capture(add_walk(heap, "second"), "batch", heap.tensor(kMiB));
   const Diagnosis found(heap);
   ASSERT_EQ(found.report.findings.size(), 2);
-  EXPECT_THAT(found.labels(0), ElementsAre("first captures batch"));
-  EXPECT_THAT(found.labels(1), ElementsAre("second captures batch"));
+  EXPECT_THAT(found.labels(0), ElementsAre("visit captures visit"));
+  EXPECT_THAT(found.labels(0, 1), ElementsAre("first captures batch"));
+  EXPECT_THAT(found.labels(1, 1), ElementsAre("second captures batch"));
   EXPECT_NE(found.first().signature, found.report.findings[1].signature);
   EXPECT_EQ(found.report.folded.empty_cycles, 1);
 }

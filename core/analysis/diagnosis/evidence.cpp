@@ -25,10 +25,11 @@ std::string what_was_seen(const Observation& seen) {
 
 /// Never empty. Evidence without weight is told only for want of better.
 std::vector<std::string> sentences_for(const FixEdge& edge) {
+  constexpr size_t kMostSentences = 3;
   std::vector<std::string> sentences;
   if (edge.observation) sentences.push_back(what_was_seen(*edge.observation));
   for (const Evidence& evidence : edge.evidence) {
-    if (evidence.weight > 0) sentences.push_back(evidence.sentence);
+    if (evidence.weight > 0 && sentences.size() < kMostSentences) sentences.push_back(evidence.sentence);
   }
   const auto weightless = std::ranges::find(edge.evidence, 0, &Evidence::weight);
   if (sentences.empty()) {

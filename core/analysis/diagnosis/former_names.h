@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <algorithm>
 
 #include "analysis/diagnosis/finding.h"
 
@@ -10,6 +11,12 @@ namespace unpin {
 
 inline constexpr auto kBackwardNames = std::to_array<std::string_view>(
     {"prev", "previous", "parent", "owner", "back", "outer", "root", "up", "container"});
+
+/// Whether an attribute is called just `parent` or the like, and so points back by convention.
+inline bool is_backward_name(std::string_view name) {
+  while (name.starts_with('_')) name.remove_prefix(1);
+  return std::ranges::count(kBackwardNames, name) != 0;
+}
 
 /// `simulation` is of the group's region, with no cut.
 void add_former_names(RetentionGraph& retention, const HolderGroup& group,

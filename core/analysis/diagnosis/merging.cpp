@@ -12,6 +12,17 @@ bool is_mergeable(const Finding& finding) {
          (is_dead_cycle(finding.kind) || (finding.growth && is_leak(finding.growth->trend)));
 }
 
+/// One cycle of a library can be harmless in one place of the user's code and a leak in another.
+bool are_in_different_places(const Finding& leak, const Finding& other) {
+  const auto has_own_place = [](const Finding& one, const Finding& another) {
+    return std::ranges::any_of(one.holders, [&](const EdgeClass& edges) {
+      return edges.origin == Origin::User &&
+             std::ranges::count(another.holders, edges.identity, &EdgeClass::identity) == 0;
+    });
+  };
+  return has_own_place(leak, other) && has_own_place(other, leak);
+}
+
 /// Whether the leak's first fix does for `other` what it does for the leak.
 bool is_ended_by(RetentionGraph& retention, const Region& region, const Finding& other,
                  const Finding& leak) {
@@ -45,9 +56,7 @@ void absorb(const Snapshot& snapshot, Finding& other, Finding& leak) {
     leak.growth->peak_bytes = std::max(leak.growth->peak_bytes, leak.bytes);
   }
   leak.merged_signatures.push_back(other.signature);
-  std::ranges::move(other.former_signatures, std::back_inserter(leak.former_signatures));
-  std::ranges::move(other.former_fixes, std::back_inserter(leak.former_fixes));
-  leak.former_fixes.push_back(other.fixes.front().labels());
+  std::ranges::move(other.former_signatures, std::back_inserter(leak.merged_signatures));
 }
 
 }  // namespace
@@ -71,7 +80,7 @@ void merge_by_fix(RetentionGraph& retention, std::vector<Finding>& findings) {
     const auto same = std::ranges::find_if(leaks, [&](size_t leak) {
       return is_dead_cycle(findings[leak].kind) == is_dead_cycle(other.kind) &&
              findings[leak].verdict <= other.verdict &&
-             is_ended_by(retention, region, other, findings[leak]);
+             !are_in_different_places(findings[leak], other) && is_ended_by(retention, region, other, findings[leak]);
     });
     if (same != leaks.end()) {
       absorb(retention.snapshot(), other, findings[*same]);

@@ -71,7 +71,13 @@ class StackReader {
       return retention_.sources().uses(frame.scope, variable());
     });
     const bool is_helper = naming != store && naming != frames.end() && edges_.is_entries();
+    const bool is_registry = libraries::ask(&Library::is_registry, snapshot_, edges_);
     if (is_helper) call = naming;
+    if (is_registry && !is_users(*store)) {
+      call = std::ranges::find_if(frames, [&](const StackFrame& frame) {
+        return location_of(frame).file != location_of(*store).file;
+      });
+    }
     if (edges_.finer == Finer::Wrapped && !is_helper) {
       const auto class_at = [&](const StackFrame& frame) {
         const std::string_view name = scope_name(snapshot_, frame.scope);
@@ -82,7 +88,7 @@ class StackReader {
     const bool serves_caller =
         !is_users(*store) &&
         (edges_.finer == Finer::Children || (edges_.finer == Finer::Wrapped && !edges_.is_entries()) || (is_helper && package_at(*naming) != package_at(*store)) ||
-         libraries::ask(&Library::is_registry, snapshot_, edges_));
+         is_registry);
     std::vector order{store, call};
     if (serves_caller) std::swap(order[0], order[1]);
     order.push_back(std::ranges::find_if(frames, [&](const StackFrame& f) { return is_users(f); }));
@@ -179,6 +185,10 @@ std::optional<Observation> observe(const RetentionGraph& retention, const Region
   for (const Link& link : region.links) {
     if (classes.is_in(link, id)) {
       if (const Store* store = store_of(snapshot, link.edge)) own.push_back(store);
+      // An in-place operation gives a tensor its graph, and stores nothing.
+      const NodeId target = region.nodes[link.to];
+      if (snapshot.shape(target) == Shape::Tensor && !classes[id].is_entries())
+        inner.push_back(store_of(snapshot, snapshot.edge_named(target, "grad_fn")));
     } else if (link.edge_class != EdgeClassId::None && classes[link.edge_class].is_entries() &&
                classes[id].is_entries() && classes.is_in(classes[link.edge_class].parent, id)) {
       if (const Store* store = store_of(snapshot, link.edge)) inner.push_back(store);

@@ -71,6 +71,11 @@ class Proposer {
     choices.resize(std::min(choices.size(), kMostTries));
     bool is_one_enough = false;
     for (const Culprit& choice : choices) {
+      // One snapshot took these edges for the leaked object's own data, and now more is known.
+      std::erase_if(proposals_, [&](const Proposal& known) {
+        return !known.is_first_choice && cut_of(known.culprits) == Cut{choice.edges} &&
+               known.culprits[0].is(reasons::kOwnData);
+      });
       const bool is_known = is_proposed(choice);
       if (!is_known && !frees(std::span(&choice, 1))) continue;
       if (!is_known) proposals_.push_back({.culprits = {choice}});

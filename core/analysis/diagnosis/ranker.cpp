@@ -198,9 +198,9 @@ void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
   if (std::ranges::any_of(proposals, is_in_reach)) std::erase_if(proposals, std::not_fn(is_in_reach));
   const bool is_dead = is_dead_cycle(suspects.finding.kind);
   for (Proposal& proposal : proposals) {
-    int sum = 0;
+    int least = INT32_MAX;
     for (Culprit& culprit : proposal.culprits) {
-      if (!is_dead && proposal.is_first_choice && culprit.reason->is_known_shape()) sum += kKnownShape;
+      int sum = !is_dead && proposal.is_first_choice && culprit.reason->is_known_shape() ? kKnownShape : 0;
       std::vector<Evidence> found;
       for (const auto inspect : hooks<&Inspector::on_candidate>()) {
         std::optional<Evidence> evidence =
@@ -210,10 +210,11 @@ void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
         found.push_back(std::move(*evidence));
       }
       culprit.evidence.insert(culprit.evidence.begin(), found.begin(), found.end());
+      least = std::min(least, sum);
     }
-    // One mistake makes one edge of a cycle, but a buffer often has several living holders.
+    // A fix is as good as its weakest edge. One mistake makes one edge of a cycle, but a buffer often has several living holders.
     const int edges = static_cast<int>(proposal.culprits.size());
-    proposal.weight = sum / edges + (proposal.is_first_choice ? kFirstChoice : 0) -
+    proposal.weight = least + (proposal.is_first_choice ? kFirstChoice : 0) -
                       (edges > 1 && is_dead ? kFirstChoice + edges : 0);
   }
   std::ranges::stable_sort(proposals, std::greater(), &Proposal::weight);

@@ -9,6 +9,11 @@ namespace {
 // More lines than this with one name are about several things.
 constexpr size_t kMostNamesakes = 3;
 
+/// An attribute that no class declares is grouped under a base as wide as torch.nn.Module.
+ClassId holder_class(const EdgeClass& variable) {
+  return variable.parent == EdgeClassId::None ? variable.top.holder : variable.type;
+}
+
 }  // namespace
 
 Location SourceIndex::location_of(const Site& site) const {
@@ -43,7 +48,7 @@ SourceIndex::Sites SourceIndex::stores_by_any_name(const EdgeClass& variable) co
   const auto consider = [&](const Site& site) {
     if (site.name == variable.name && site.action == SiteAction::Assign &&
         site.space == Namespace::Attribute && !site.flags.has(SiteFlag::FromConstant) &&
-        (!site.flags.has(SiteFlag::OnSelf) || is_of_related_class(site, variable.type)))
+        (!site.flags.has(SiteFlag::OnSelf) || is_of_related_class(site, holder_class(variable))))
       found.push_back(&site);
   };
   for (const uint32_t index : by_name_[raw(variable.name)]) {
@@ -61,7 +66,7 @@ SourceIndex::Sites SourceIndex::worth_showing(const Column<EdgeClassId, EdgeClas
     while (variable->name != site->name && variable->parent != EdgeClassId::None)
       variable = &classes[variable->parent];
     return site->flags.has(SiteFlag::OnSelf) && variable->kind == LabelKind::Attribute &&
-           !is_of_related_class(*site, variable->type);
+           !is_of_related_class(*site, holder_class(*variable));
   });
   if (own.kind == LabelKind::Attribute && found.empty()) return stores_by_any_name(own);
   if (own.kind == LabelKind::Capture) {

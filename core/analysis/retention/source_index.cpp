@@ -202,7 +202,8 @@ std::vector<Location> SourceIndex::calls_of(std::string_view function) const {
   return calls;
 }
 
-/// Puts the user's calls of the library functions that make the edge after the likeliest store.
+/// Puts the user's calls of the library functions that make the edge after the likeliest store,
+/// or before it if that is in the standard library.
 SourceIndex::Sites SourceIndex::with_callers(Sites found) const {
   if (!found.empty() && is_users(*found.front())) return found;
   Sites callers;
@@ -220,7 +221,9 @@ SourceIndex::Sites SourceIndex::with_callers(Sites found) const {
       continue;
     callers.insert(callers.end(), more.begin(), more.end());
   }
-  if (!found.empty()) found.insert(found.begin() + 1, callers.begin(), callers.end());
+  if (found.empty()) return found;
+  const bool is_standard = snapshot_.scopes[found.front()->scope].origin == Origin::Standard;
+  found.insert(found.begin() + (is_standard ? 0 : 1), callers.begin(), callers.end());
   return found;
 }
 

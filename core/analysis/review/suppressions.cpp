@@ -108,8 +108,7 @@ std::vector<Suppression*> entries_for_former_names(const Finding& finding,
                                                    std::span<Suppression> entries) {
   std::vector<Suppression*> found;
   for (Suppression& entry : entries) {
-    if (entry.by == By::Signature && (std::ranges::count(finding.former_signatures, entry.value) != 0 ||
-                                      std::ranges::count(finding.merged_signatures, entry.value) != 0))
+    if (entry.by == By::Signature && std::ranges::count(finding.former_signatures, entry.value) != 0)
       found.push_back(&entry);
   }
   if (finding.rest == HolderGroup::Rest::Native) return found;
@@ -163,6 +162,9 @@ std::vector<std::string> suppress(std::span<Finding> findings, std::span<Suppres
   std::vector<std::string> warnings;
   for (Finding& finding : findings) {
     for (Suppression& entry : entries) {
+      // An entry for a small part of a leak is still in use, and does not accept the rest.
+      entry.matched |= entry.by == By::Signature &&
+                       std::ranges::count(finding.merged_signatures, entry.value) != 0;
       if (!names(entry, finding)) continue;
       entry.matched = true;
       finding.suppressed_by.push_back(entry);

@@ -1,4 +1,5 @@
 #include "capture/python/origins.h"
+#include "base/text.h"
 
 #include <fmt/format.h>
 
@@ -15,7 +16,8 @@ Origin origin_of_file(std::string_view file, std::string_view standard_folder) {
   if ((file.ends_with(".pyx") && !file.starts_with('/')) || contains("/site-packages/") ||
       contains("/dist-packages/"))
     return Origin::Library;
-  return file.starts_with("<frozen ") || contains(standard_folder) ? Origin::Standard
+  // unpin's agent arrives as sitecustomize.
+  return file.starts_with("<frozen ") || file_name(file) == "sitecustomize.py" || contains(standard_folder) ? Origin::Standard
                                                                    : Origin::User;
 }
 

@@ -6,9 +6,7 @@ namespace unpin::inspectors {
 namespace {
 
 std::optional<Evidence> named_backward(const CycleEdges& at) {
-  std::string_view name = at.name();
-  while (name.starts_with('_')) name.remove_prefix(1);
-  if (std::ranges::count(kBackwardNames, name) == 0) return std::nullopt;
+  if (!is_backward_name(at.name())) return std::nullopt;
   return Evidence{.weight = 4, .sentence = "Its name says that it points back."};
 }
 

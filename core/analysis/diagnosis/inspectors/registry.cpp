@@ -31,8 +31,11 @@ std::optional<Nomination> where_it_multiplies(const Path& path) {
   for (size_t index = 0; index < path.steps.size(); ++index) {
     const PathStep& step = path.steps[index];
     if (step.reason->is_about_keys) {
-      return Nomination{
-          index, {step.reason, path_weight::kGrows, "The mapping keeps its own keys alive."}};
+      return Nomination{index,
+                        {step.reason, path_weight::kGrows,
+                         step.is(reasons::kValueHoldsKey)
+                             ? "It leads from a weak-keyed value back to that value's key."
+                             : "The mapping keeps its own keys alive."}};
     }
     if (!step.is(reasons::kEntries)) {
       if (!step.repeats) continue;

@@ -82,6 +82,10 @@ bool is_autocast_cache(const EdgeInFix& at) {
          class_name(at.snapshot, grad_fn) == "ToCopyBackward0";
 }
 
+bool saves_own_output(const EdgeInFix& at) {
+  return at.snapshot.follow(at.target, "_saved_result") == at.holder;
+}
+
 std::optional<Remedy> torch_remedy(const Edit& edit, const EdgeInFix& at) {
   if (edit.kind == EditKind::ClearGrad ||
       (edit.kind == EditKind::Detach && edit.variable == "grad")) {
@@ -91,6 +95,12 @@ std::optional<Remedy> torch_remedy(const Edit& edit, const EdgeInFix& at) {
         "tensor: set x.grad = None once it is used, or call torch.autograd.grad instead."};
   }
   if (edit.kind == EditKind::Detach) return Remedy{edit.kind, how_to_detach(edit, at)};
+  if (edit.kind == EditKind::WriteWithoutGraph && saves_own_output(at)) {
+    return Remedy{EditKind::Detach,
+                  fmt::format("{} has saved its own result with that result's graph, which only a "
+                              "pack hook of saved_tensors_hooks does: have the hook return x.detach().",
+                              class_name(at.snapshot, at.target))};
+  }
   if (edit.kind == EditKind::WriteWithoutGraph) {
     return Remedy{
         edit.kind,
