@@ -61,10 +61,32 @@ uint64_t steadiest_key(const Series& series, const Finding& finding) {
   return has_most && is_leak(judge(all).trend) ? key_of(*edge) : key_of(finding);
 }
 
+/// The last snapshot is analysed again with its growing objects, and may then group its buffers in
+/// another way. The history of a signature is then of other buffers.
+bool is_regrouped(const Series& series, const Finding& finding) {
+  return finding.kind == Kind::Retained && !finding.targets.empty() &&
+         tally_of(series.by_signature().latest(), key_of(finding)).bytes != finding.bytes;
+}
+
+Growth growth_by_age(const Series& series, const Finding& finding) {
+  const std::vector<Point> bytes = series.bytes_by_age(finding.targets);
+  const TrendFit course = judge(bytes);
+  // Ages show no release, so a buffer that each step replaces looks like one rise.
+  Growth growth{.trend = is_leak(course.trend) ? course.trend : Trend::Flat,
+                .bytes = course.per_step,
+                .adds_buffers = true,
+                .steps_without_release = course.steps_without_release,
+                .peak_bytes = course.peak.value,
+                .peak_step = course.peak.step};
+  for (const Point& point : bytes) growth.history.push_back(point.value);
+  return growth;
+}
+
 }  // namespace
 
 Growth growth_of(const Series& series, const Finding& finding) {
   if (counts_a_standard_class(series.last(), finding)) return {};
+  if (is_regrouped(series, finding)) return growth_by_age(series, finding);
   const uint64_t key = steadiest_key(series, finding);
   const auto points = [&](uint64_t Tally::* amount) {
     return series.by_signature().points(key, amount);

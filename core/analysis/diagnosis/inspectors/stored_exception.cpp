@@ -1,4 +1,5 @@
 #include "analysis/diagnosis/inspector.h"
+#include "analysis/diagnosis/candidate.h"
 
 // An exception holds its traceback, which holds frames with all their locals.
 namespace unpin::inspectors {
@@ -32,10 +33,20 @@ std::optional<Evidence> exception_on_cycle(const CycleEdges& at) {
   }
 }
 
+/// Frames hold every object that their calls had, so most back-pointers on such a cycle are not at
+/// fault.
+std::optional<Evidence> exception_as_candidate(const Candidate& at) {
+  if (!at.facts.is_on_cycle || !(at.culprit.is(kException) || at.culprit.is(kTraceback)))
+    return std::nullopt;
+  const bool is_own_field = at.edges.holder_shape == Shape::Exception;
+  return Evidence{.weight = fix_weight::kKnownShape + (is_own_field ? 0 : fix_weight::kNeeded),
+                  .sentence = "The cycle runs through the frames of a traceback."};
+}
+
 }  // namespace
 
 const Inspector kStoredException{.on_link = link_to_traceback,
                                  .on_live_path = traceback_on_path,
-                                 .on_cycle = exception_on_cycle};
+                                 .on_cycle = exception_on_cycle, .on_candidate = exception_as_candidate};
 
 }  // namespace unpin::inspectors
