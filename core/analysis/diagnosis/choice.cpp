@@ -40,6 +40,21 @@ std::optional<Finding> split_off_owned(RetentionGraph& retention, const Region& 
   return rest.bytes == 0 ? std::nullopt : std::optional(std::move(rest));
 }
 
+/// A container that is filled first and stored afterwards is known by the later statement.
+void add_store_of_container(Suspects& suspects, FixEdge& edge) {
+  if (!edge.edges.is_entries() || edge.edges.parent == EdgeClassId::None) return;
+  const std::optional<Observation>& outer = suspects.observation(edge.edges.parent);
+  if (!edge.observation) {
+    // No instruction stores the entries of a literal.
+    if (edge.edges.holder_shape != Shape::Cache && !edge.edges.native) edge.observation = outer;
+    return;
+  }
+  std::vector<Location>& sites = edge.observation->sites;
+  if (outer && outer->order > edge.observation->order && !edge.observation->is_users &&
+      std::ranges::count(sites, outer->statement) == 0)
+    sites.insert(sites.begin() + 1, outer->statement);
+}
+
 /// A finding that the census made has one fix, and only its sites are in question.
 void locate_container(RetentionGraph& retention, FixEdge& edge) {
   const NodeId container = retention.snapshot().holder(edge.sample);
@@ -82,6 +97,7 @@ std::optional<Finding> choose_fixes(RetentionGraph& retention, const Hindsight* 
     fix.edges.erase(replaced, fix.edges.end());
     for (FixEdge& edge : fix.edges) {
       edge.observation = suspects.observation(edge.id);
+      add_store_of_container(suspects, edge);
       locate(retention, edge);
     }
   }

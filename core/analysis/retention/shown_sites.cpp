@@ -68,7 +68,15 @@ SourceIndex::Sites SourceIndex::worth_showing(const Column<EdgeClassId, EdgeClas
     return site->flags.has(SiteFlag::OnSelf) && variable->kind == LabelKind::Attribute &&
            !is_of_related_class(*site, holder_class(*variable));
   });
-  if (own.kind == LabelKind::Attribute && found.empty()) return stores_by_any_name(own);
+  // A constructor that stores neither an argument nor a result only gives the attribute a start.
+  const auto is_initial = [&](const Site* site) {
+    return is_construction(*site) && site->flags.bits() == raw(SiteFlag::OnSelf);
+  };
+  if (own.kind == LabelKind::Attribute && std::ranges::all_of(found, is_initial)) {
+    Sites others = stores_by_any_name(own);
+    std::erase_if(others, is_initial);
+    return others.empty() ? found : others;
+  }
   if (own.kind == LabelKind::Capture) {
     // What is captured is decided where the variable is set.
     for (const Site* site : sites_of(own, SiteAction::Assign)) {
