@@ -14,10 +14,10 @@ SNAPSHOTS = 200
 MIB = 1 << 20
 
 
-def train(steps: int, *options: str) -> Any:
+def train(steps: int | str, *options: str) -> Any:
     command = [sys.executable, "-W", "ignore", "tests/bench/training.py", str(steps)]
     if options:
-        command[:0] = ["build/bin/unpin", "run", "--check", "--output", "/dev/null", *options, "--"]
+        command[:0] = ["build/bin/unpin", "run", "--output", "/dev/null", *options, "--"]
     return json.loads(subprocess.check_output(command))
 
 
@@ -25,7 +25,7 @@ def main() -> None:
     # With --every, only the first step gets a snapshot, and it is not among the timed ones.
     for where in ("step", "torch.optim.Adam.step"):
         ratios = [
-            train(TIMED_STEPS, "--at", where, "--every", "1h")["seconds"]
+            train(TIMED_STEPS, "--check", "--at", where, "--every", "1h")["seconds"]
             / train(TIMED_STEPS)["seconds"]
             for _ in range(PAIRS)
         ]
@@ -33,7 +33,11 @@ def main() -> None:
             f"--at {where}: {statistics.median(ratios):.3f} of the time without unpin "
             f"({min(ratios):.3f} to {max(ratios):.3f})"
         )
-    memory = train(SNAPSHOTS, "--at", "step")["memory"]
+    # Two rises after the baseline make the fourth step the watched one.
+    runs = [train("leak", "--at", "leaking_step") for _ in range(PAIRS)]
+    watched, later = (statistics.median(run[step] for run in runs) for step in (3, 5))
+    print(f"The watched step: {watched:.3f} s, {watched / later:.0f} times a later one")
+    memory = train(SNAPSHOTS, "--check", "--at", "step")["memory"]
     for name, sizes in zip(("the program", "unpin"), zip(*memory, strict=True), strict=True):
         print(f"MiB in {name}, at every 20th snapshot:", *(round(size / MIB, 1) for size in sizes))
 

@@ -1,7 +1,8 @@
 """A small healthy training loop, so that Python's share of a step is large.
 
 It prints the seconds that its steps took after the tenth, and its own and its parent's anonymous
-memory at every twentieth.
+memory at every twentieth. With `leak` in place of a number of steps, it keeps 1 MiB at each of six
+steps, and prints the seconds of each.
 """
 
 import json
@@ -40,4 +41,15 @@ def main(steps):
     )
 
 
-main(int(sys.argv[1]))
+def leaking_step(kept):
+    start = time.perf_counter()
+    step()
+    kept.append(torch.ones(1 << 18))
+    return time.perf_counter() - start
+
+
+if sys.argv[1] == "leak":
+    KEPT = []
+    print(json.dumps([leaking_step(KEPT) for _ in range(6)]))
+else:
+    main(int(sys.argv[1]))

@@ -35,6 +35,7 @@ TEST_F(Viewer, OpensOnTheFirstFindingWithItsCycleAndItsFix) {
   EXPECT_TRUE(piece("captures retry").arrow()->is_in_fix(0));
   EXPECT_FALSE(piece("captures batch").arrow()->is_in_fix(0));
   EXPECT_THAT(text("fix 1"), HasSubstr("retry is in its own closure"));
+  EXPECT_EQ(text("evidence"), "A function is captured by its own closure.");
   EXPECT_TRUE(find("legend")->isVisible());
 }
 

@@ -109,8 +109,8 @@ def test_sites_are_stores_of_the_holders_own_class(tmp_path):
             object.__setattr__(node, "link", node)
         tie(Node())
         class Bus:
-            def __init__(self): self.table = {"all": []}
-            def listen(self, callback): vars(self)["table"]["all"].insert(0, callback)
+            def __init__(self): self.table = []
+            def listen(self, callback): self.table.insert(0, callback)
         def on_batch(batch): pass
         BUS = Bus()
         def subscribe():
@@ -120,7 +120,7 @@ def test_sites_are_stores_of_the_holders_own_class(tmp_path):
     with Script(tmp_path, source) as script:
         cycle, table = script.report()["findings"]
         assert lines_of(cycle) == [script.line_of("object.__setattr__")]
-        assert lines_of(table)[0] == script.line_of("BUS.listen")
+        assert lines_of(table)[:2] == [script.line_of("BUS.listen"), script.line_of(".insert")]
         assert "partial on_batch" in unpin("leaks", "--pid", script.pid).stdout
 
 

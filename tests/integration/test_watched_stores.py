@@ -100,7 +100,7 @@ UNNAMED = """
 
 
 def is_watched(finding):
-    return finding["evidence"][0].startswith("In a watched step, remember (repro.py:")
+    return finding["evidence"][0] == "In a watched step, line 6 in remember stored it."
 
 
 def test_saved_steps_keep_what_was_seen(tmp_path):
@@ -129,7 +129,7 @@ def test_explicit_steps_are_watched_in_the_frame_that_is_running(tmp_path, pytho
     """
     answer = run_repro(tmp_path, source, python=python)
     assert first_lines(answer) == marked_lines(tmp_path / "repro.py")
-    assert answer["findings"][0]["evidence"][0].startswith("In a watched step, main ")
+    assert answer["findings"][0]["evidence"][0].startswith("In a watched step, line 6 in main ")
 
 
 def test_a_step_is_watched_in_lldb(tmp_path):
@@ -137,7 +137,7 @@ def test_a_step_is_watched_in_lldb(tmp_path):
     output = lldb(
         f"unpin run --at step -- '{PYTHONS[-1]}' '{path}'", "unpin step 4", folder=tmp_path
     )
-    assert "Why (observed):\n     In a watched step, remember (repro.py:5) stored it." in output
+    assert "Why (observed):\n     In a watched step, line 5 in remember stored it." in output
 
 
 def test_a_program_that_does_not_grow_is_never_watched(tmp_path):

@@ -10,8 +10,7 @@ namespace unpin {
 namespace {
 
 std::string what_was_seen(const Observation& seen) {
-  const std::string place = fmt::format("{} ({}:{})", seen.function,
-                                        file_name(seen.statement.file), seen.statement.line);
+  const std::string place = fmt::format("line {} in {}", seen.statement.line, seen.function);
   switch (seen.kind) {
     case StoreKind::Filled: return fmt::format("In a watched step, {} changed it in place.", place);
     case StoreKind::Handed:

@@ -23,11 +23,11 @@ bool are_in_different_places(const Finding& leak, const Finding& other) {
   return has_own_place(leak, other) && has_own_place(other, leak);
 }
 
-/// Whether the leak's first fix does for `other` what it does for the leak.
+/// Whether a leak's fix does for `other` what it does for the leak. `region` is that of `other`.
 bool is_ended_by(RetentionGraph& retention, const Region& region, const Finding& other,
-                 const Finding& leak) {
+                 const Fix& fix) {
   Cut cut;
-  for (const FixEdge& edge : leak.fixes.front().all_edges()) cut.push_back(edge.id);
+  for (const FixEdge& edge : fix.all_edges()) cut.push_back(edge.id);
   const bool is_in_region = std::ranges::any_of(region.links, [&](const Link& link) {
     return retention.classes().is_in(link, cut.front());
   });
@@ -80,9 +80,12 @@ void merge_by_fix(RetentionGraph& retention, std::vector<Finding>& findings) {
     const auto same = std::ranges::find_if(leaks, [&](size_t leak) {
       return is_dead_cycle(findings[leak].kind) == is_dead_cycle(other.kind) &&
              findings[leak].verdict <= other.verdict &&
-             !are_in_different_places(findings[leak], other) && is_ended_by(retention, region, other, findings[leak]);
+             !are_in_different_places(findings[leak], other) && is_ended_by(retention, region, other, findings[leak].fixes.front());
     });
     if (same != leaks.end()) {
+      std::erase_if(findings[*same].fixes, [&](const Fix& fix) {
+        return other.bytes != 0 && !is_ended_by(retention, region, other, fix);
+      });
       absorb(retention.snapshot(), other, findings[*same]);
       is_absorbed[index] = true;
     } else if (leaks.size() < kMostLeaks) {

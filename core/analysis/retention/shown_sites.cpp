@@ -27,6 +27,7 @@ bool SourceIndex::uses(ScopeId function, StringId name) const {
 }
 
 /// Whether the site is in a method of `type`, of a base of it, or of a class that has it as a base.
+/// A class that has been renamed has no methods by its name, and may be any of these.
 bool SourceIndex::is_of_related_class(const Site& site, ClassId type) const {
   if (type == ClassId::None) return false;
   const auto has_site = [&](ClassId id) {
@@ -36,10 +37,13 @@ bool SourceIndex::is_of_related_class(const Site& site, ClassId type) const {
     return is_inside(site, id) && (package.empty() || module.substr(0, module.find('.')) == package);
   };
   if (has_site(type) || std::ranges::any_of(snapshot_.ancestors_of(type), has_site)) return true;
+  bool is_in_another = false;
   for (const ClassId id : snapshot_.classes.ids()) {
-    if (std::ranges::count(snapshot_.ancestors_of(id), type) != 0 && has_site(id)) return true;
+    if (!has_site(id)) continue;
+    if (std::ranges::count(snapshot_.ancestors_of(id), type) != 0) return true;
+    is_in_another = true;
   }
-  return false;
+  return !is_in_another;
 }
 
 /// Code that sets an attribute from outside its class, if little code does.

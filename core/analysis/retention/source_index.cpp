@@ -217,7 +217,8 @@ SourceIndex::Sites SourceIndex::with_callers(Sites found) const {
       return other.substr(other.rfind('.') + 1) == name;
     };
     const Sites more = callers_of(name);
-    if (more.empty() || std::ranges::count_if(snapshot_.scopes.values(), is_namesake) > ptrdiff_t{kMostSites})
+    if (!more.empty() && snapshot_.scopes[site->scope].origin == Origin::Library &&
+        std::ranges::count_if(snapshot_.scopes.values(), is_namesake) > ptrdiff_t{kMostSites})
       continue;
     callers.insert(callers.end(), more.begin(), more.end());
   }

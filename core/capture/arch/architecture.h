@@ -41,7 +41,7 @@ struct Architecture {
   /// Where glibc's `struct pthread` has the kernel's id of its thread. This depends on whether the
   /// processor's layout of thread-local storage puts a control block at the start of that struct.
   uint64_t pthread_id_offset = 0;
-  /// The offset of the field that a getter's machine code returns, if that is all that it does.
+  /// The offset of the field that a getter's machine code returns as it is.
   std::optional<uint64_t> (*field_returned_by)(Address, const ByteAt&) =
       [](Address, const ByteAt&) { return std::optional<uint64_t>(); };
 

@@ -140,9 +140,9 @@ std::optional<uint64_t> x64_field_returned_by(Address function, const ByteAt& by
     paths.pop_back();
     GetterPath::Next next = GetterPath::Next::Continue;
     while (next == GetterPath::Next::Continue && budget-- > 0) next = path.step(paths);
-    if (next != GetterPath::Next::Return) return std::nullopt;
-    // A path may return None in place of an empty field.
-    if (path.result() < 0) continue;
+    if (next == GetterPath::Next::Continue) return std::nullopt;
+    // Other paths may raise an error, free something, or return None for an empty field.
+    if (next == GetterPath::Next::GiveUp || path.result() < 0) continue;
     if (field && *field != static_cast<uint64_t>(path.result())) return std::nullopt;
     field = path.result();
   }
