@@ -294,6 +294,17 @@ TEST(NativeSearch, ALonePointerInABlockIsStaleIfItsObjectIsLikeTwoLostOnes) {
                                       "lost first", "lost second"));
 }
 
+TEST(NativeSearch, ALonePointerInALibrarysVectorIsStaleToo) {
+  SearchedProcess p;
+  const Address elements = p.heap.allocate(64);
+  p.process.put(elements, p.storage("in an element"));
+  p.process.put_words(p.variables, {raw(elements), raw(elements + 32), raw(elements + 64)});
+  p.storage("first");
+  EXPECT_THAT(p.search(), ElementsAre("libcache.so -> in an element", "lost first"));
+  p.storage("second");
+  EXPECT_THAT(p.search(), ElementsAre("lost in an element", "lost first", "lost second"));
+}
+
 TEST(NativeSearch, ADeadObjectKeepsADisputedBlockIfAnotherInstanceOwnsItsLike) {
   SearchedProcess p;
   const Address disputed = p.chain(p.object("hook"));

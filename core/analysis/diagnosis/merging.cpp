@@ -78,7 +78,7 @@ void merge_by_fix(RetentionGraph& retention, std::vector<Finding>& findings) {
     Finding& other = findings[index];
     const Region region = leaks.empty() ? Region() : retention.region_of(other.targets);
     const auto same = std::ranges::find_if(leaks, [&](size_t leak) {
-      return is_dead_cycle(findings[leak].kind) == is_dead_cycle(other.kind) &&
+      return findings[leak].kind == other.kind &&
              findings[leak].verdict <= other.verdict &&
              !are_in_different_places(findings[leak], other) && is_ended_by(retention, region, other, findings[leak].fixes.front());
     });

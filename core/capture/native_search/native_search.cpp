@@ -95,7 +95,10 @@ void drop_stale_hits(const Snapshot& draft, const LostPatterns& patterns,
   for (size_t index = 0; index < search.hits.size(); ++index) {
     const Hit& hit = search.hits[index];
     const Visit& visit = search.visits[hit.visit];
-    const bool is_lone = visit.parent != kNone && !visit.is_vector && !corroborated[index];
+    // The elements of a library's own vectors have unset bytes too, as a std::function does.
+    const bool is_of_an_object = search.seeds[visit.seed].source == Source::Object;
+    const bool is_lone =
+        visit.parent != kNone && !(visit.is_vector && is_of_an_object) && !corroborated[index];
     const bool is_stale = search.seeds[visit.seed].source == Source::Stack
                               ? patterns.matches(hit.target)
                               : is_lone && patterns.matches_with_size(hit.target);
