@@ -1,13 +1,13 @@
 #include "analysis/diagnose.h"
 
-#include "analysis/diagnosis/explanation.h"
-#include "analysis/fixes/advice.h"
-#include "analysis/review/known_leaks.h"
 #include "analysis/diagnosis/choice.h"
 #include "analysis/diagnosis/evidence.h"
-#include "analysis/diagnosis/merging.h"
-#include "analysis/fixes/workaround.h"
+#include "analysis/diagnosis/explanation.h"
 #include "analysis/diagnosis/finding_order.h"
+#include "analysis/diagnosis/merging.h"
+#include "analysis/fixes/advice.h"
+#include "analysis/fixes/workaround.h"
+#include "analysis/review/known_leaks.h"
 
 namespace unpin {
 namespace {

@@ -12,6 +12,7 @@
 #include "capture/python/collector.h"
 #include "capture/python/naming.h"
 #include "capture/python/origins.h"
+#include "capture/python/packages.h"
 #include "capture/python/readers.h"
 #include "capture/python/roots.h"
 #include "capture/python/sites.h"
@@ -19,7 +20,6 @@
 #include "capture/python/tracked.h"
 #include "capture/runtimes/registry.h"
 #include "capture/target/proc_files.h"
-#include "capture/python/packages.h"
 
 namespace unpin {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "commands/run/recorder.h"
-#include "launch/agent.h"
 #include "commands/run/store_watcher.h"
+#include "launch/agent.h"
 
 namespace unpin {
 

@@ -92,7 +92,9 @@ std::string describe_rate(const Finding& finding) {
   const std::string size = signed_bytes(std::llround(growth.object_bytes));
   if (growth.objects > 0) {
     parts.push_back(rate_of(growth.objects, "object") +
-                    (growth.bytes > 0 || growth.object_bytes < 1 ? " a step" : fmt::format(" ({}) a step", size.substr(1))));
+                    (growth.bytes > 0 || growth.object_bytes < 1
+                         ? " a step"
+                         : fmt::format(" ({}) a step", size.substr(1))));
   } else if (growth.object_bytes > 0 && parts.empty()) {
     parts.push_back(size + " a step");
   }

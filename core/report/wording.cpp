@@ -106,8 +106,7 @@ std::string describe_hop(const Snapshot& snapshot, const Hop& hop) {
   std::string text = label.strength == Strength::WhileKeyLives ? "weak-keyed value"
                                                                : describe_edge(snapshot, hop.edge);
   if (hop.repeats > 1) text += fmt::format(" × {}", format_count(hop.repeats));
-  if (label.is_guess() && label.strength != Strength::Weak)
-    text += " (inferred)";
+  if (label.is_guess() && label.strength != Strength::Weak) text += " (inferred)";
   if (label.strength == Strength::Weak) text += " (weak)";
   if (hop.skipped != 0) text += fmt::format(", then {}", counted(hop.skipped, "more edge"));
   return text;

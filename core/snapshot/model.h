@@ -1,8 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
-#include <array>
 
 #include "base/ids.h"
 
@@ -130,7 +130,8 @@ struct Label {
   LabelKind kind = LabelKind::Fixed;
   Strength strength = Strength::Strong;
   Flags<LabelFlag> flags;
-  uint8_t field_word = 0;  // of a C field that a scan finds and that has a name: its offset, in words
+  uint8_t field_word =
+      0;  // of a C field that a scan finds and that has a name: its offset, in words
 
   /// Whether nothing but a scan says that the edge is a reference.
   bool is_guess() const { return flags.has(LabelFlag::Inferred) && field_word == 0; }
@@ -189,9 +190,9 @@ struct RunningFrame {
 
 /// How surely a statement that was watched made an edge.
 enum class StoreKind : uint8_t {
-  Stored,   // it put this target in this holder
-  Filled,   // it changed the holder, as `extend` or an in-place operation does
-  Handed,   // it was the last to pass the target to native code
+  Stored,  // it put this target in this holder
+  Filled,  // it changed the holder, as `extend` or an in-place operation does
+  Handed,  // it was the last to pass the target to native code
   Last = Handed,
 };
 

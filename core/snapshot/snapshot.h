@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include <optional>
 #include <map>
+#include <optional>
 #include "snapshot/model.h"
 
 namespace unpin {

@@ -1,16 +1,16 @@
 #include "views/fix_panel.h"
 
+#include <fmt/ranges.h>
 #include <QButtonGroup>
 #include <QEvent>
 #include <QPainter>
 #include <QRadioButton>
 #include <QStyle>
-#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "models/strings.h"
-#include "views/widgets.h"
 #include "report/wording.h"
+#include "views/widgets.h"
 
 namespace unpin::gui {
 namespace {
@@ -95,7 +95,8 @@ void add_evidence(const Finding& finding, QVBoxLayout& column) {
   column.addWidget(evidence);
   if (!finding.library) return;
   auto* library = new Text("library");
-  library->setText(to_qt(blame_of(*finding.library) + " Workaround: " + finding.library->workaround));
+  library->setText(
+      to_qt(blame_of(*finding.library) + " Workaround: " + finding.library->workaround));
   column.addWidget(library);
 }
 

@@ -61,6 +61,7 @@ def test_frees_what_it_predicted(tmp_path, python, edge):
     assert sorted(proof["label"].split(" and ")) == edge.split(" and ")
     assert (proof["predicted_bytes"], proof["freed_bytes"]) == (6 * MIB, 6 * MIB)
     assert (proof["proved"], proof["collected"]) == (True, " and " in edge)
+    assert answer["findings"][0]["confidence"] == "proven"
     assert answer["printed"] == "0\n"
 
 

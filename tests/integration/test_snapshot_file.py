@@ -44,7 +44,9 @@ def test_the_sample_of_a_real_process_still_opens_whole():
         ("cycle", 4 * MIB, ["retry captures retry"]),
         ("retained", 3 * MIB, ["__main__.BY_ID[*]", "__main__.OPEN[*]"]),
     ]
-    assert found["findings"][0]["fixes"][0]["sites"] == [{"file": "<stdin>", "line": n} for n in (13, 12)]
+    assert found["findings"][0]["fixes"][0]["sites"] == [
+        {"file": "<stdin>", "line": n} for n in (13, 12)
+    ]
     assert (found["process"]["python"], found["process"]["objects"]) == ("3.11.2", 13919)
 
 

@@ -110,6 +110,9 @@ def test_saved_steps_keep_what_was_seen(tmp_path):
         finding = report(*source)["findings"][0]
         assert is_watched(finding)
         assert finding["fixes"][0]["sites"][0]["line"] == line
+    page = tmp_path / "page.html"
+    assert unpin("export", tmp_path / "steps/step-0006.unpin", "-o", page).returncode == 0
+    assert "In a watched step, line 6 in remember stored it." in page.read_text()
 
 
 def test_a_short_run_watches_its_last_step_and_no_watch_none(tmp_path):
@@ -155,8 +158,9 @@ def test_a_program_that_does_not_grow_is_never_watched(tmp_path):
 
 def test_watching_changes_nothing_that_the_program_sees(tmp_path, every_python):
     source = """
-        import asyncio, os, sys, threading, weakref
-        KEPT, FREED = [], []
+        import asyncio, os, sys, threading, warnings, weakref
+        warnings.simplefilter("ignore")
+        KEPT, OPEN = [], len(os.listdir("/proc/self/fd"))
         class Token: pass
         async def twice(number):
             await asyncio.sleep(0)
@@ -175,14 +179,36 @@ def test_watching_changes_nothing_that_the_program_sees(tmp_path, every_python):
             thread.start(), thread.join()
             if os.fork() == 0: os._exit(number)
             status = os.waitstatus_to_exitcode(os.wait()[1])
-            print(watcher(), total, asyncio.run(twice(number)), status, "unpin._watch" in sys.modules)
+            was_watched = "unpin._watch" in sys.modules
+            print(watcher(), total, asyncio.run(twice(number)), status, was_watched)
         for number in range(6):
             step(number)
         print(len(os.listdir("/proc/self/fd")) - OPEN)
-    """.replace("class Token", 'OPEN = len(os.listdir("/proc/self/fd"))\n        class Token')
-    source = source.replace("import asyncio", "import warnings; warnings.simplefilter('ignore')\n        import asyncio")
+    """
     printed = run_repro(tmp_path, source, "--at", "step", python=every_python)["printed"]
     assert printed.splitlines() == [*(f"None 500 {2 * n} {n} {n >= 3}" for n in range(6)), "0"]
+
+
+def test_a_back_pointer_is_known_by_the_stack_of_its_store(tmp_path):
+    source = """
+        import gc; gc.disable()
+        class View:
+            def __init__(self, checkpoint): self.subject = [checkpoint][0]
+        class Saver:
+            def __init__(self, view): self.view = view
+        class Checkpoint:
+            def __init__(self): self.data, self.saver = big(2), Saver(View(self))
+        def step(): Checkpoint()
+        for _ in range(6): step()
+    """
+    watched, unwatched = (
+        run_repro(tmp_path, source, "--at", "step", *options)["findings"][0]
+        for options in ([], ["--no-watch"])
+    )
+    assert labels(watched) == ["View.subject"]
+    assert "whose Checkpoint.__init__ led to the store" in watched["evidence"][1]
+    assert ["weakref" in fix["advice"] for fix in watched["fixes"]] == [True, False, False]
+    assert watched["signature"] == unwatched["signature"]
 
 
 def test_a_library_is_named_with_its_version_and_a_workaround(tmp_path):
@@ -210,7 +236,9 @@ def test_a_library_is_named_with_its_version_and_a_workaround(tmp_path):
     """
     finding = run_repro(tmp_path, source, "--at", "step")["findings"][0]
     assert labels(finding) == ["@rotary wrapper captures results[*]"]
-    sites = [(site["file"].rpartition("/")[2], site["line"]) for site in finding["fixes"][0]["sites"]]
+    sites = [
+        (site["file"].rpartition("/")[2], site["line"]) for site in finding["fixes"][0]["sites"]
+    ]
     assert sites == [("tables.py", 10), ("tables.py", 6), ("repro.py", 4)]
     assert (finding["library"]["name"], finding["library"]["version"]) == ("tables", "1.4")
     assert "Remove the entries" in finding["library"]["workaround"]

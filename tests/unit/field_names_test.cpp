@@ -12,9 +12,8 @@ using ::testing::IsEmpty;
 using ::testing::Pair;
 
 std::optional<uint64_t> field_of(std::vector<uint8_t> code) {
-  return x64_field_returned_by(Address{0}, [&](Address at) -> uint8_t {
-    return raw(at) < code.size() ? code[raw(at)] : 0;
-  });
+  return x64_field_returned_by(
+      Address{0}, [&](Address at) -> uint8_t { return raw(at) < code.size() ? code[raw(at)] : 0; });
 }
 
 TEST(Getters, OneThatReturnsAFieldNamesIt) {

@@ -16,10 +16,11 @@ std::string log_record(uint32_t tag, const std::vector<uint64_t>& words) {
 }
 
 TEST(StoreLog, IsReadUpToItsFirstBadRecord) {
-  const std::string good =
-      log_record(16, {0x6161616161616161}) + log_record(17, {0, 0, 0, 1, 7}) + log_record(0, {1, 0, 64, 128});
-  for (const std::string& bad : {log_record(0, {2, 0, 64}), log_record(0, {1, 1, 64}), log_record(9, {1, 0, 64}),
-                                 log_record(17, {0, 0, 0}), log_record(0, {1, 0, 64}).substr(0, 20)}) {
+  const std::string good = log_record(16, {0x6161616161616161}) + log_record(17, {0, 0, 0, 1, 7}) +
+                           log_record(0, {1, 0, 64, 128});
+  for (const std::string& bad :
+       {log_record(0, {2, 0, 64}), log_record(0, {1, 1, 64}), log_record(9, {1, 0, 64}),
+        log_record(17, {0, 0, 0}), log_record(0, {1, 0, 64}).substr(0, 20)}) {
     const StoreLog log = StoreLog::parse(good + bad);
     ASSERT_EQ(log.entries.size(), 1);
     EXPECT_EQ(log.frames[log.entries[0].frame].line, 7);

@@ -65,7 +65,8 @@ void Suspects::count_gains(const Ages& ages) {
   }
   for (const auto& [id, facts] : classes_) {
     for (EdgeClassId above = retention.classes()[id].parent;
-         above != EdgeClassId::None && gains_entries(id); above = retention.classes()[above].parent) {
+         above != EdgeClassId::None && gains_entries(id);
+         above = retention.classes()[above].parent) {
       if (const auto found = classes_.find(above); found != classes_.end())
         found->second.holds_gains = true;
     }

@@ -36,7 +36,8 @@ std::optional<Finding> split_off_owned(RetentionGraph& retention, const Region& 
   Finding rest = explain(retention, owned, retention.region_of(owned.targets));
   rest.former_signatures.push_back(finding.signature);
   rest.signature = signature_of("beside " + finding.signature);
-  rest.growth = Growth{.peak_bytes = rest.bytes, .history = std::vector(finding.growth->history.size(), rest.bytes)};
+  rest.growth = Growth{.peak_bytes = rest.bytes,
+                       .history = std::vector(finding.growth->history.size(), rest.bytes)};
   return rest.bytes == 0 ? std::nullopt : std::optional(std::move(rest));
 }
 
@@ -68,7 +69,8 @@ std::optional<Finding> choose_fixes(RetentionGraph& retention, const Hindsight* 
                                     Finding& finding) {
   constexpr size_t kMostFixes = 3;
   if (finding.kind == Kind::Refcount || finding.targets.empty()) return std::nullopt;
-  if (const FixEdge* edge = finding.first_edge(); edge != nullptr && edge->id == EdgeClassId::None) {
+  if (const FixEdge* edge = finding.first_edge();
+      edge != nullptr && edge->id == EdgeClassId::None) {
     locate_container(retention, finding.fixes.front().edges.front());
     return std::nullopt;
   }

@@ -28,7 +28,8 @@ std::vector<std::string> sentences_for(const FixEdge& edge) {
   std::vector<std::string> sentences;
   if (edge.observation) sentences.push_back(what_was_seen(*edge.observation));
   for (const Evidence& evidence : edge.evidence) {
-    if (evidence.weight > 0 && sentences.size() < kMostSentences) sentences.push_back(evidence.sentence);
+    if (evidence.weight > 0 && sentences.size() < kMostSentences)
+      sentences.push_back(evidence.sentence);
   }
   const auto weightless = std::ranges::find(edge.evidence, 0, &Evidence::weight);
   if (sentences.empty()) {
@@ -43,7 +44,8 @@ std::string what_hides_it(const Snapshot& snapshot, const Trace& trace) {
   for (const Hop& hop : trace.cycle) {
     const NodeId holder = snapshot.holder(hop.edge);
     const Label& label = snapshot.label(hop.edge);
-    if (snapshot.has(holder, NodeFlag::Frozen)) return "gc.freeze() has put the cycle out of the collector's reach.";
+    if (snapshot.has(holder, NodeFlag::Frozen))
+      return "gc.freeze() has put the cycle out of the collector's reach.";
     if (!label.flags.has(LabelFlag::Hidden) && snapshot.has(holder, NodeFlag::Tracked)) continue;
     const std::string edge =
         is_entry(label.kind) ? fmt::format("its reference to the {}", class_name(snapshot, hop.to))
@@ -90,8 +92,9 @@ void sum_up_evidence(const Snapshot& snapshot, Finding& finding) {
       std::ranges::move(sentences, std::back_inserter(finding.evidence));
     }
     for (const FixEdge& edge : fix.replaced)
-      add(fmt::format(edge.edges.native ? fmt::runtime("The other {} have them only under weak keys.")
-                                        : fmt::runtime("{} holds the same, but adds nothing from step to step."),
+      add(fmt::format(edge.edges.native
+                          ? fmt::runtime("The other {} have them only under weak keys.")
+                          : fmt::runtime("{} holds the same, but adds nothing from step to step."),
                       edge.edges.label));
   }
   if (finding.kind == Kind::Uncollectable && !finding.traces.empty())

@@ -31,14 +31,15 @@ bool shows_a_cut(const Trace& trace) {
 
 }  // namespace
 
-Explainer::Explainer(RetentionGraph& retention, const HolderGroup& group, const Simulation& simulation)
-      : retention_(retention),
-        group_(group),
-        simulation_(simulation),
-        region_(simulation.region),
-        cut_(cut_of(group.culprits)),
-        sample_(region_.index_of(largest_target(retention.snapshot(), group))),
-        around_sample_(retention.region_of(std::span(&region_.nodes[sample_], 1))) {}
+Explainer::Explainer(RetentionGraph& retention, const HolderGroup& group,
+                     const Simulation& simulation)
+    : retention_(retention),
+      group_(group),
+      simulation_(simulation),
+      region_(simulation.region),
+      cut_(cut_of(group.culprits)),
+      sample_(region_.index_of(largest_target(retention.snapshot(), group))),
+      around_sample_(retention.region_of(std::span(&region_.nodes[sample_], 1))) {}
 
 std::vector<Trace> Explainer::traces(size_t shown) {
   std::vector<Trace> traces;
@@ -90,12 +91,13 @@ std::vector<Fix> Explainer::fixes() {
 
 EdgeId Explainer::sample_edge(EdgeClassId id) const {
   for (const Region* region : {&around_sample_, &region_}) {
-    const auto own = std::ranges::find_if(region->links, [&](const Link& link) { return link.edge_class == id || link.finer_class == id; });
+    const auto own = std::ranges::find_if(region->links, [&](const Link& link) {
+      return link.edge_class == id || link.finer_class == id;
+    });
     if (own != region->links.end()) return own->edge;
   }
   return std::ranges::find_if(
-             region_.links,
-             [&](const Link& link) { return retention_.classes().is_in(link, id); })
+             region_.links, [&](const Link& link) { return retention_.classes().is_in(link, id); })
       ->edge;
 }
 
@@ -103,8 +105,8 @@ Fix Explainer::make_fix(std::span<const Culprit> culprits) {
   Fix fix;
   for (const Culprit& culprit : culprits) {
     const EdgeClassId id = culprit.edges;
-    fix.edges.push_back(fix_edge(retention_, retention_.classes()[id],
-                                 retention_.source_facts(id), culprit, sample_edge(id)));
+    fix.edges.push_back(fix_edge(retention_, retention_.classes()[id], retention_.source_facts(id),
+                                 culprit, sample_edge(id)));
     fix.edges.back().id = id;
   }
   const Outcome outcome = retention_.outcome_of(cut_of(culprits));
@@ -113,7 +115,6 @@ Fix Explainer::make_fix(std::span<const Culprit> culprits) {
                     buffer_bytes(retention_.snapshot(), outcome.after_collection);
   return fix;
 }
-
 
 FixEdge fix_edge(const RetentionGraph& retention, EdgeClass edges, SourceFacts source,
                  const Culprit& culprit, EdgeId sample) {

@@ -5,10 +5,10 @@
 
 #include "analysis/diagnosis/growth.h"
 #include "analysis/diagnosis/holder_groups.h"
+#include "analysis/diagnosis/observation.h"
 #include "analysis/diagnosis/review.h"
 #include "analysis/diagnosis/trace.h"
 #include "snapshot/queries.h"
-#include "analysis/diagnosis/observation.h"
 
 namespace unpin {
 
@@ -35,9 +35,9 @@ struct FixEdge {
   SourceFacts source;
   EdgeId sample = EdgeId::None;
   std::vector<std::string> containers;  // the labels of those that the edges are in
-  EdgeClassId id = EdgeClassId::None;  // None if no one class of the RetentionGraph has the edges
+  EdgeClassId id = EdgeClassId::None;   // None if no one class of the RetentionGraph has the edges
   std::optional<Observation> observation;
-  Edit edit;                            // filled in by fixes/
+  Edit edit;  // filled in by fixes/
 
   bool is(const Reason& other) const { return reason == &other; }
 };
@@ -86,9 +86,9 @@ struct Finding {
   std::optional<KnownLeak> known_leak;
   std::vector<Suppression> suppressed_by;
 
-  std::vector<std::string> former_signatures;  // that earlier releases may have given it
+  std::vector<std::string> former_signatures;          // that earlier releases may have given it
   std::vector<std::vector<std::string>> former_fixes;  // the labels of its first fix, likewise
-  std::vector<std::string> merged_signatures;  // of the findings that it has absorbed
+  std::vector<std::string> merged_signatures;          // of the findings that it has absorbed
   std::vector<EdgeClass> holders;  // that it was grouped by, whichever fix is chosen
   Confidence confidence = Confidence::Guess;
   std::vector<std::string> evidence;  // why the first fix's edges, in short sentences

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <algorithm>
+#include <array>
 
 #include "analysis/diagnosis/finding.h"
 

@@ -10,7 +10,7 @@ namespace unpin {
 
 struct LeakOptions {
   uint64_t min_bytes = uint64_t{1} << 20U;
-  bool all = false;  // list the minor findings too
+  bool all = false;    // list the minor findings too
   bool merges = true;  // the leaks that one fix ends
   const Hindsight* hindsight = nullptr;
 };

@@ -7,8 +7,8 @@ namespace unpin {
 namespace {
 
 bool is_mergeable(const Finding& finding) {
-  return finding.verdict != Verdict::Held && !finding.targets.empty() && finding.first_edge() != nullptr &&
-         finding.first_edge()->id != EdgeClassId::None &&
+  return finding.verdict != Verdict::Held && !finding.targets.empty() &&
+         finding.first_edge() != nullptr && finding.first_edge()->id != EdgeClassId::None &&
          (is_dead_cycle(finding.kind) || (finding.growth && is_leak(finding.growth->trend)));
 }
 
@@ -28,9 +28,8 @@ bool is_ended_by(RetentionGraph& retention, const Region& region, const Finding&
                  const Fix& fix) {
   Cut cut;
   for (const FixEdge& edge : fix.all_edges()) cut.push_back(edge.id);
-  const bool is_in_region = std::ranges::any_of(region.links, [&](const Link& link) {
-    return retention.classes().is_in(link, cut.front());
-  });
+  const bool is_in_region = std::ranges::any_of(
+      region.links, [&](const Link& link) { return retention.classes().is_in(link, cut.front()); });
   if (!is_in_region) return false;
   const Liveness liveness = retention.liveness_after(region, cut);
   return std::ranges::all_of(other.targets, [&](NodeId target) {
@@ -42,7 +41,8 @@ bool is_ended_by(RetentionGraph& retention, const Region& region, const Finding&
 void absorb(const Snapshot& snapshot, Finding& other, Finding& leak) {
   // A cycle that holds no buffer is among the targets by one of its objects.
   if (other.bytes != 0 || leak.bytes == 0) {
-    const auto middle = leak.targets.insert(leak.targets.end(), other.targets.begin(), other.targets.end());
+    const auto middle =
+        leak.targets.insert(leak.targets.end(), other.targets.begin(), other.targets.end());
     std::ranges::inplace_merge(leak.targets, middle);
   }
   leak.bytes += other.bytes;
@@ -78,9 +78,9 @@ void merge_by_fix(RetentionGraph& retention, std::vector<Finding>& findings) {
     Finding& other = findings[index];
     const Region region = leaks.empty() ? Region() : retention.region_of(other.targets);
     const auto same = std::ranges::find_if(leaks, [&](size_t leak) {
-      return findings[leak].kind == other.kind &&
-             findings[leak].verdict <= other.verdict &&
-             !are_in_different_places(findings[leak], other) && is_ended_by(retention, region, other, findings[leak].fixes.front());
+      return findings[leak].kind == other.kind && findings[leak].verdict <= other.verdict &&
+             !are_in_different_places(findings[leak], other) &&
+             is_ended_by(retention, region, other, findings[leak].fixes.front());
     });
     if (same != leaks.end()) {
       std::erase_if(findings[*same].fixes, [&](const Fix& fix) {

@@ -52,7 +52,8 @@ std::string method_of_target(const Snapshot& snapshot, std::span<const StackFram
     return is_method_of(snapshot, frame, snapshot.shown(snapshot.target[edge])) &&
            !is_method_of(snapshot, frame, snapshot.unfolded(snapshot.holder(edge)));
   });
-  return std::string(found == frames.end() ? "" : without_locals(scope_name(snapshot, found->scope)));
+  return std::string(found == frames.end() ? ""
+                                           : without_locals(scope_name(snapshot, found->scope)));
 }
 
 class StackReader {
@@ -83,12 +84,14 @@ class StackReader {
         const std::string_view name = scope_name(snapshot_, frame.scope);
         return name.substr(0, name.rfind('.'));
       };
-      call = std::ranges::find_if(frames, [&](const StackFrame& f) { return class_at(f) != class_at(*store); });
+      call = std::ranges::find_if(
+          frames, [&](const StackFrame& f) { return class_at(f) != class_at(*store); });
     }
     const bool serves_caller =
         !is_users(*store) &&
-        (edges_.finer == Finer::Children || (edges_.finer == Finer::Wrapped && !edges_.is_entries()) || (is_helper && package_at(*naming) != package_at(*store)) ||
-         is_registry);
+        (edges_.finer == Finer::Children ||
+         (edges_.finer == Finer::Wrapped && !edges_.is_entries()) ||
+         (is_helper && package_at(*naming) != package_at(*store)) || is_registry);
     std::vector order{store, call};
     if (serves_caller) std::swap(order[0], order[1]);
     order.push_back(std::ranges::find_if(frames, [&](const StackFrame& f) { return is_users(f); }));

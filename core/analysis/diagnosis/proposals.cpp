@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "analysis/diagnosis/ranker.h"
 #include "analysis/diagnosis/libraries/library.h"
+#include "analysis/diagnosis/ranker.h"
 
 namespace unpin {
 namespace {
@@ -118,7 +118,8 @@ class Proposer {
           tried.culprits[index] = {finer, &reasons::kEntries};
           tried.replaced.push_back(coarse);
         }
-        if (is_compilers ? !frees_with_weak_caches(proposal, index, finer) : !frees(tried.all())) continue;
+        if (is_compilers ? !frees_with_weak_caches(proposal, index, finer) : !frees(tried.all()))
+          continue;
         proposal = std::move(tried);
         break;
       }
@@ -159,19 +160,21 @@ class Proposer {
 
   /// A value may lead back to its weak key in many ways, which all start in one container.
   void propose_container_before_key() {
-    if (proposals_.empty() ||
-        std::ranges::count(proposals_.front().culprits, &reasons::kValueHoldsKey, &Culprit::reason) < 2)
+    if (proposals_.empty() || std::ranges::count(proposals_.front().culprits,
+                                                 &reasons::kValueHoldsKey, &Culprit::reason) < 2)
       return;
     const std::vector<Hop>& path = suspects_.finding.traces.front().path;
     for (auto hop = std::make_reverse_iterator(std::ranges::find_if(path, &Hop::is_cut));
          hop != path.rend(); ++hop) {
       const auto link = std::ranges::lower_bound(region_.links, hop->edge, {}, &Link::edge);
-      if (link == region_.links.end() || link->edge != hop->edge || link->edge_class == EdgeClassId::None) continue;
+      if (link == region_.links.end() || link->edge != hop->edge ||
+          link->edge_class == EdgeClassId::None)
+        continue;
       const EdgeClass& edges = classes_[link->edge_class];
-      const Culprit culprit{
-          edges.kind == LabelKind::Key ? edges.sibling : link->edge_class,
-          &kValueKeepsKey,
-          {{&kValueKeepsKey, fix_weight::kHint, "Every way from a weak-keyed value back to its key passes it."}}};
+      const Culprit culprit{edges.kind == LabelKind::Key ? edges.sibling : link->edge_class,
+                            &kValueKeepsKey,
+                            {{&kValueKeepsKey, fix_weight::kHint,
+                              "Every way from a weak-keyed value back to its key passes it."}}};
       if (!edges.is_entries() || !edges.cuttable || !frees(std::span(&culprit, 1))) continue;
       proposals_.insert(proposals_.begin(), {.culprits = {culprit}, .is_first_choice = true});
       return;
@@ -204,7 +207,8 @@ class Proposer {
     const std::vector<Cycle>& cycles = suspects_.simulation.tree.cycles;
     for (const Cycle& cycle : std::span(cycles).first(std::min(cycles.size(), kMostTries))) {
       for (Culprit& culprit : rank_cycle_breaks(retention_, region_, cycle)) {
-        if (classes_[culprit.edges].kind == LabelKind::Local) culprit = {culprit.edges, &kFinishedLocal};
+        if (classes_[culprit.edges].kind == LabelKind::Local)
+          culprit = {culprit.edges, &kFinishedLocal};
         add(std::move(culprit));
       }
     }
@@ -212,7 +216,8 @@ class Proposer {
     // A field that holds a container is the owner's, and one that holds an object may point back.
     const Snapshot& snapshot = suspects_.snapshot;
     for (const auto& [id, facts] : suspects_.classes()) {
-      if (classes_[id].finer == Finer::Field && snapshot.shape(snapshot.target[facts.sample]) == Shape::Object)
+      if (classes_[id].finer == Finer::Field &&
+          snapshot.shape(snapshot.target[facts.sample]) == Shape::Object)
         add({id, &kNativeField});
     }
     for (const auto& [id, facts] : suspects_.classes()) {

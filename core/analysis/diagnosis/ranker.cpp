@@ -195,12 +195,15 @@ void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
       return can_be_reached(classes, culprit.edges);
     });
   };
-  if (std::ranges::any_of(proposals, is_in_reach)) std::erase_if(proposals, std::not_fn(is_in_reach));
+  if (std::ranges::any_of(proposals, is_in_reach))
+    std::erase_if(proposals, std::not_fn(is_in_reach));
   const bool is_dead = is_dead_cycle(suspects.finding.kind);
   for (Proposal& proposal : proposals) {
     int least = INT32_MAX;
     for (Culprit& culprit : proposal.culprits) {
-      int sum = !is_dead && proposal.is_first_choice && culprit.reason->is_known_shape() ? kKnownShape : 0;
+      int sum = !is_dead && proposal.is_first_choice && culprit.reason->is_known_shape()
+                    ? kKnownShape
+                    : 0;
       std::vector<Evidence> found;
       for (const auto inspect : hooks<&Inspector::on_candidate>()) {
         std::optional<Evidence> evidence =
@@ -212,7 +215,8 @@ void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
       culprit.evidence.insert(culprit.evidence.begin(), found.begin(), found.end());
       least = std::min(least, sum);
     }
-    // A fix is as good as its weakest edge. One mistake makes one edge of a cycle, but a buffer often has several living holders.
+    // A fix is as good as its weakest edge. One mistake makes one edge of a cycle, but a buffer
+    // often has several living holders.
     const int edges = static_cast<int>(proposal.culprits.size());
     proposal.weight = least + (proposal.is_first_choice ? kFirstChoice : 0) -
                       (edges > 1 && is_dead ? kFirstChoice + edges : 0);

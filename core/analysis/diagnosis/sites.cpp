@@ -57,7 +57,8 @@ void locate(const RetentionGraph& retention, FixEdge& edge) {
     // A function's first line is that of its first decorator.
     const Scope& function = snapshot.scopes[edges.scope];
     if (!edge.observation) sites.clear();
-    put_first(sites, std::array{Location{std::string(snapshot.strings[function.file]), function.line}});
+    put_first(sites,
+              std::array{Location{std::string(snapshot.strings[function.file]), function.line}});
     edge.source.in_user_code = function.origin == Origin::User;
   }
 }

@@ -12,8 +12,8 @@ namespace {
 constexpr size_t kLongestShown = 24;
 
 bool is_marked(const RetentionGraph& retention, const Link& link, const Cut& marked) {
-  return std::ranges::any_of(
-      marked, [&](EdgeClassId id) { return retention.classes().is_in(link, id); });
+  return std::ranges::any_of(marked,
+                             [&](EdgeClassId id) { return retention.classes().is_in(link, id); });
 }
 
 /// A tensor stands for its storage.

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "analysis/diagnosis/libraries/library.h"
-#include "analysis/fixes/wording.h"
 #include "analysis/fixes/weak_safety.h"
+#include "analysis/fixes/wording.h"
 
 namespace unpin::advice {
 namespace {

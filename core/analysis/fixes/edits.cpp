@@ -1,6 +1,6 @@
 #include "analysis/fixes/edits.h"
-#include "analysis/diagnosis/libraries/library.h"
 #include <algorithm>
+#include "analysis/diagnosis/libraries/library.h"
 
 namespace unpin {
 namespace {

@@ -6,7 +6,8 @@
 namespace unpin::advice {
 
 std::string root_cause(const Snapshot& snapshot, const Finding& finding) {
-  if (finding.traces.empty() || finding.first_edge() == nullptr || finding.verdict == Verdict::Held) return {};
+  if (finding.traces.empty() || finding.first_edge() == nullptr || finding.verdict == Verdict::Held)
+    return {};
   const Trace& trace = finding.traces.front();
   const FixEdge& cut = *finding.first_edge();
   if (trace.from == Trace::From::Root && snapshot.shape(trace.start) == Shape::Frame &&

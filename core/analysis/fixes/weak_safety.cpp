@@ -18,7 +18,9 @@ bool has_another_owner(const EdgeInFix& at, NodeId node) {
   const SourceFacts& source = at.edge.source;
   if (!at.is_dead()) return at.snapshot.owners[node] > 1 || source.from_argument;
   // Two fixes of one cycle point in opposite directions, and only one of them at the owner.
-  return &at.fix == &at.finding.fixes.front() && !source.from_call && (source.passes_self || is_backward_name(at.snapshot.strings[at.edge.edges.name]) || (source.in_constructor && (source.from_argument || at.snapshot.owners[node] > 1)));
+  return &at.fix == &at.finding.fixes.front() && !source.from_call &&
+         (source.passes_self || is_backward_name(at.snapshot.strings[at.edge.edges.name]) ||
+          (source.in_constructor && (source.from_argument || at.snapshot.owners[node] > 1)));
 }
 
 }  // namespace unpin

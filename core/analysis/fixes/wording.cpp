@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include "analysis/diagnosis/libraries/library.h"
-#include "base/text.h"
-#include "analysis/fixes/weak_safety.h"
 #include "analysis/diagnosis/sites.h"
+#include "analysis/fixes/weak_safety.h"
+#include "base/text.h"
 
 namespace unpin::advice {
 namespace {
@@ -20,7 +20,8 @@ std::string_view enclosing_function(const EdgeInFix& at) {
 }
 
 std::string capture_less(const Edit& edit, const EdgeInFix& at) {
-  const bool can_be_weak = at.snapshot.shape(at.target) == Shape::Object && has_another_owner(at, at.target) &&
+  const bool can_be_weak = at.snapshot.shape(at.target) == Shape::Object &&
+                           has_another_owner(at, at.target) &&
                            obstacle_to_weak_reference(at.snapshot, at.target).empty();
   return fmt::format(
       "Stop capturing {} in {}: pass it as an argument, or capture only what is needed of it{}.",

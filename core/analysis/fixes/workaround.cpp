@@ -41,7 +41,8 @@ std::string workaround_for(const Snapshot& snapshot, const Finding& finding) {
                        without_locals(scope_name(snapshot, edge.edges.scope)));
   }
   if (edge.edges.is_entries())
-    return fmt::format("Remove the entries of {} yourself once you are done with them.", edit.container);
+    return fmt::format("Remove the entries of {} yourself once you are done with them.",
+                       edit.container);
   if (edge.edges.kind == LabelKind::Attribute || edge.edges.kind == LabelKind::Global)
     return fmt::format("Set {} to None yourself once you are done with it.", edit.reference);
   return "Do that work in a process that you restart from time to time.";

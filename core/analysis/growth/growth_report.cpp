@@ -57,9 +57,10 @@ class GrowthJudge {
                 series.steps().back().number - series.judged_steps().front().number} {}
 
   GrowthReport run() && {
-    static_cast<LeakReport&>(report_) =
-        diagnose(retention_, {.min_bytes = options_.leaks.min_bytes, .all = true, .hindsight = &series_.hindsight()},
-                 [&](std::vector<Finding>& findings) { add_growth(findings); });
+    static_cast<LeakReport&>(report_) = diagnose(
+        retention_,
+        {.min_bytes = options_.leaks.min_bytes, .all = true, .hindsight = &series_.hindsight()},
+        [&](std::vector<Finding>& findings) { add_growth(findings); });
     for (Finding& finding : report_.findings) forecast(finding);
     rename_changes();
     add_past_sawteeth();

@@ -34,7 +34,8 @@ bool History::has_risen(uint64_t bytes, size_t times) const {
     Tally after = tally_of(latest_, holder);
     for (size_t index = changes.size(); index-- > changes.size() - times;) {
       const Tally& before = changes[index].before;
-      if (after.bytes + after.object_bytes < before.bytes + before.object_bytes + bytes) return false;
+      if (after.bytes + after.object_bytes < before.bytes + before.object_bytes + bytes)
+        return false;
       after = before;
     }
     return true;

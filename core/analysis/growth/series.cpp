@@ -36,8 +36,7 @@ uint64_t key_of(const Finding& finding) { return std::stoull(finding.signature, 
 uint64_t key_of(const EdgeClass& edges) {
   constexpr uint64_t kNoSignature = uint64_t{1} << 63U;
   // A mapping's keys and its entries are one holder.
-  const std::string_view holder =
-      edges.is_entries() ? edges.container.identity : edges.identity;
+  const std::string_view holder = edges.is_entries() ? edges.container.identity : edges.identity;
   return std::hash<std::string>()(without_addresses(holder)) | kNoSignature;
 }
 

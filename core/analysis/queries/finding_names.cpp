@@ -48,7 +48,8 @@ Result<std::vector<std::string>> with_fixes_spelt_out(const Snapshot& snapshot,
       return fail(fmt::format("Finding {} has no edge that can be cut.", name),
                   "`unpin why` shows what holds it.");
     }
-    for (const FixEdge& edge : finding->fixes.front().all_edges()) labels.push_back(edge.edges.label);
+    for (const FixEdge& edge : finding->fixes.front().all_edges())
+      labels.push_back(edge.edges.label);
   }
   return labels;
 }

@@ -12,7 +12,8 @@ namespace unpin {
 bool covers(const RetentionGraph& retention, NodeId node);
 
 /// None for a weak edge, or one that leads to no node of the retention.
-EdgeClassId class_of_edge(const RetentionGraph& retention, EdgeId edge, EdgeClassId Link::* which = &Link::edge_class);
+EdgeClassId class_of_edge(const RetentionGraph& retention, EdgeId edge,
+                          EdgeClassId Link::* which = &Link::edge_class);
 
 Hop hop_along(const Snapshot& snapshot, EdgeId edge);
 

@@ -38,7 +38,7 @@ struct EdgeClass {
   std::string label;  // these three as in Spelling
   std::string noun;
   std::string identity;
-  Spelling container;  // of entries: the same without the last subscript
+  Spelling container;        // of entries: the same without the last subscript
   std::string former_label;  // with offsets for C fields, as earlier releases had; often empty
   Variable top;
   StringId container_name{};  // of entries: the attribute or variable that holds their container
@@ -61,8 +61,8 @@ struct EdgeClass {
   bool part = false;      // a model's or an optimizer's own make-up
   bool bounded = false;
   bool is_private_field = false;  // a C field with no name, or one of the standard library's
-  bool numbered = false;  // it stands for all the names that differ only in their digits
-  bool native = false;    // entries that a search found in the native memory of the holder
+  bool numbered = false;          // it stands for all the names that differ only in their digits
+  bool native = false;            // entries that a search found in the native memory of the holder
 
   bool is_entries() const { return kind == LabelKind::Item || kind == LabelKind::Key; }
 

@@ -175,7 +175,8 @@ EdgeClass EdgeClasses::own_class(NodeId holder, const Label& label) const {
   const Class& type = snapshot_.classes[result.type];
   result.origin = type.origin;
   // An attribute that is set from outside is none of the base class's, though it groups by it.
-  const bool is_own = defined != ClassId::None || sources_.declares(result.type, declared_name(label));
+  const bool is_own =
+      defined != ClassId::None || sources_.declares(result.type, declared_name(label));
   result.label =
       is_own ? without_locals(snapshot_.strings[type.name]) : class_name(snapshot_, holder);
   result.identity = fmt::format("{}{}.{}", defined != ClassId::None ? "class " : "",
@@ -362,7 +363,8 @@ std::vector<Hold> EdgeClasses::holds_without(const Region& region,
     if (link.edge_class == EdgeClassId::None) continue;
     const EdgeClass& own = classes_[link.edge_class];
     const bool sibling_is_cut = is_cut(own.sibling);
-    if (is_cut(link.edge_class) || is_cut(link.finer_class) || (sibling_is_cut && own.kind == LabelKind::Key)) {
+    if (is_cut(link.edge_class) || is_cut(link.finer_class) ||
+        (sibling_is_cut && own.kind == LabelKind::Key)) {
       holds[index] = Hold::Cut;
     } else if (sibling_is_cut && link.key != kNone) {
       holds[index] = Hold::WhileKeyLives;

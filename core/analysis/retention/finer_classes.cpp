@@ -123,9 +123,8 @@ EdgeClassId EdgeClasses::inside_wrapper(const Link& link, const std::vector<Name
   uint32_t holder = link.from;
   for (EdgeClassId above = inside.parent; above != EdgeClassId::None;
        above = classes_[above].parent) {
-    const auto named = std::ranges::find(whole_.in[holder], above, [&](uint32_t index) {
-      return whole_.links[index].edge_class;
-    });
+    const auto named = std::ranges::find(
+        whole_.in[holder], above, [&](uint32_t index) { return whole_.links[index].edge_class; });
     if (named == whole_.in[holder].end()) return EdgeClassId::None;
     holder = whole_.links[*named].from;
   }
@@ -186,7 +185,8 @@ void EdgeClasses::add_finer_classes(const HolderTree& tree, const std::vector<Na
     if (snapshot_.classes[edges.top.holder].origin != Origin::Library) return false;
     if (edges.is_entries()) return true;
     const auto [entry, is_new] = wraps.try_emplace(edges.top.holder);
-    if (is_new) entry->second = is_wrapper(snapshot_, snapshot_.unfolded(whole_.nodes[link.from]), false);
+    if (is_new)
+      entry->second = is_wrapper(snapshot_, snapshot_.unfolded(whole_.nodes[link.from]), false);
     return entry->second;
   };
   for (Link& link : whole_.links) {
@@ -216,12 +216,11 @@ void EdgeClasses::add_finer_classes(const HolderTree& tree, const std::vector<Na
     } else if (is_on_cycle && label.field_word != 0 &&
                snapshot_.type(whole_.nodes[link.from]).origin != Origin::Standard) {
       once_for(0, [&] { return changeable_copy(link, Finer::Field); });
-    } else if (edges.is_entries() && edges.cuttable && !edges.native && above == EdgeClassId::None &&
-               needs_name(link)) {
+    } else if (edges.is_entries() && edges.cuttable && !edges.native &&
+               above == EdgeClassId::None && needs_name(link)) {
       once_for(link.from, [&] { return named_late(link, names); });
     } else if (edges.cuttable && !edges.native && edges.top.kind == LabelKind::Attribute &&
-               (edges.is_entries() || edges.parent == EdgeClassId::None) &&
-               may_wrap(edges, link)) {
+               (edges.is_entries() || edges.parent == EdgeClassId::None) && may_wrap(edges, link)) {
       once_for(link.from, [&] { return inside_wrapper(link, names); });
     }
   }

@@ -100,7 +100,8 @@ std::vector<NodeId> RetentionGraph::buffers_behind(std::span<const EdgeClassId> 
   };
   for (const EdgeClassId id : cut) {
     reach(links_by_class_[raw(id)]);
-    for (uint32_t link = 0; classes_[id].finer != Finer::No && link < region_.links.size(); ++link) {
+    for (uint32_t link = 0; classes_[id].finer != Finer::No && link < region_.links.size();
+         ++link) {
       if (region_.links[link].finer_class == id) reach(std::span(&link, 1));
     }
     if (classes_[id].sibling != EdgeClassId::None)

@@ -34,7 +34,8 @@ bool SourceIndex::is_of_related_class(const Site& site, ClassId type) const {
     const std::string_view module = snapshot_.strings[snapshot_.classes[id].module];
     const std::string_view package =
         package_of_file(snapshot_.strings[snapshot_.scopes[site.scope].file]);
-    return is_inside(site, id) && (package.empty() || module.substr(0, module.find('.')) == package);
+    return is_inside(site, id) &&
+           (package.empty() || module.substr(0, module.find('.')) == package);
   };
   if (has_site(type) || std::ranges::any_of(snapshot_.ancestors_of(type), has_site)) return true;
   bool is_in_another = false;

@@ -108,7 +108,8 @@ std::vector<Suppression*> entries_for_former_names(const Finding& finding,
                                                    std::span<Suppression> entries) {
   std::vector<Suppression*> found;
   for (Suppression& entry : entries) {
-    if (entry.by == By::Signature && std::ranges::count(finding.former_signatures, entry.value) != 0)
+    if (entry.by == By::Signature &&
+        std::ranges::count(finding.former_signatures, entry.value) != 0)
       found.push_back(&entry);
   }
   if (finding.rest == HolderGroup::Rest::Native) return found;
@@ -128,7 +129,8 @@ void suppress_by_former_names(Finding& finding, std::span<Suppression> entries,
     const std::string value =
         entry->by == By::Signature || finding.first_edge() == nullptr
             ? fmt::format("signature = \"{}\"", finding.signature)
-            : fmt::format("edge = \"{}\"", fmt::join(finding.fixes.front().labels(), "\" and edge = \""));
+            : fmt::format("edge = \"{}\"",
+                          fmt::join(finding.fixes.front().labels(), "\" and edge = \""));
     warnings.push_back(
         fmt::format("The suppression at {}:{} names its finding as an earlier unpin did. Write {}.",
                     entry->file, entry->line, value));

@@ -30,7 +30,7 @@ class GetterPath {
     if (rex_ != 0) op = byte();
     if (op == 0x0F) return step_long(byte(), others);
     if (op >= 0x70 && op <= 0x7F) return branch(number(1), others);
-    if (op >= 0x50 && op <= 0x57) return Next::Continue;                    // push
+    if (op >= 0x50 && op <= 0x57) return Next::Continue;                   // push
     if (op >= 0x58 && op <= 0x5F) return forget(extended(op - 0x58U, 1));  // pop
     switch (op) {
       case 0xC3: return Next::Return;

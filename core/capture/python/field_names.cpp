@@ -111,7 +111,8 @@ FieldNames fields_in_pxd(std::string_view text, std::string_view type, uint64_t 
     const std::string line = whole.substr(0, whole.find('#'));
     const std::vector<std::string> words = words_of(line);
     const bool is_function = open_brackets != 0 || line.find('(') != std::string::npos;
-    open_brackets += static_cast<int>(std::ranges::count(line, '(') - std::ranges::count(line, ')'));
+    open_brackets +=
+        static_cast<int>(std::ranges::count(line, '(') - std::ranges::count(line, ')'));
     if (words.empty()) continue;
     if (line[0] != ' ' && line[0] != '\t') {
       const auto keyword = std::ranges::find(words, "class");

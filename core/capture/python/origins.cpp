@@ -17,8 +17,10 @@ Origin origin_of_file(std::string_view file, std::string_view standard_folder) {
       contains("/dist-packages/"))
     return Origin::Library;
   // unpin's agent arrives as sitecustomize.
-  return file.starts_with("<frozen ") || file_name(file) == "sitecustomize.py" || contains(standard_folder) ? Origin::Standard
-                                                                   : Origin::User;
+  return file.starts_with("<frozen ") || file_name(file) == "sitecustomize.py" ||
+                 contains(standard_folder)
+             ? Origin::Standard
+             : Origin::User;
 }
 
 std::string_view package_of(std::string_view module) { return module.substr(0, module.find('.')); }

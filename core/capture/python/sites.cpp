@@ -1,9 +1,9 @@
 #include "capture/python/sites.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <absl/container/flat_hash_set.h>
 
 #include "capture/python/arguments.h"
 #include "capture/python/operands.h"

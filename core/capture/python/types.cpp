@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "snapshot/snapshot.h"
 #include "capture/python/field_names.h"
 #include "snapshot/queries.h"
+#include "snapshot/snapshot.h"
 
 namespace unpin::python {
 namespace {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "capture/python/counts.h"
+#include "capture/python/field_names.h"
 #include "capture/python/interner.h"
 #include "capture/python/values.h"
-#include "capture/python/field_names.h"
 
 namespace unpin::python {
 

@@ -11,8 +11,8 @@
 #include "commands/run/recorder.h"
 #include "commands/run/run_report.h"
 #include "commands/run/step_verbs.h"
-#include "launch/program.h"
 #include "commands/run/store_watcher.h"
+#include "launch/program.h"
 
 namespace unpin {
 namespace {

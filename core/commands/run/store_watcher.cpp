@@ -16,7 +16,9 @@ void StoreWatcher::consider(const Agent& agent, const Recorder& recorder, const 
   const Series& series = recorder.series();
   const std::span<const Step> steps = series.judged_steps();
   const uint64_t bytes = std::max<uint64_t>(leak_options(request).min_bytes / kHorizon, 1);
-  if (request.no_watch || watches_ == kMostWatches || steps.size() < 2 || request.steps == recorder.measured()) return;
+  if (request.no_watch || watches_ == kMostWatches || steps.size() < 2 ||
+      request.steps == recorder.measured())
+    return;
   const bool is_last_chance = request.steps == recorder.measured() + 1;
   if (watches_ == 0 ? !series.has_risen(bytes, is_last_chance ? 1 : 2)
                     : watched_step_ + 1 != steps.size() || series.has_risen(bytes, 1))

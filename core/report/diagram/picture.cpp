@@ -85,9 +85,8 @@ EdgeLook look_of(const Snapshot& snapshot, const Hop& hop, bool in_cycle) {
   if (hop.is_cut) return EdgeLook::Cut;
   if (in_cycle) return EdgeLook::InCycle;
   const Label& label = snapshot.label(hop.edge);
-  return label.is_guess() || label.strength != Strength::Strong
-             ? EdgeLook::Uncertain
-             : EdgeLook::Plain;
+  return label.is_guess() || label.strength != Strength::Strong ? EdgeLook::Uncertain
+                                                                : EdgeLook::Plain;
 }
 
 }  // namespace unpin

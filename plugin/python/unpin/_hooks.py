@@ -117,7 +117,7 @@ class _Tracer:
         self._note = None
         if not self.is_displaced():
             sys.settrace(None)
-            threading.settrace(None)  # type: ignore[arg-type]
+            threading.settrace(None)
 
     def is_displaced(self) -> bool:
         return sys.gettrace() is not self._on_call

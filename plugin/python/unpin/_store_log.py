@@ -95,17 +95,19 @@ class StoreLog:
             if kind in _BOUND_CALLABLES:
                 operands[0] = bound_to
             if kind == id(MethodType):
-                kind = self._frames.words(function + _TYPE_AT, 1)[0]
+                kind = self._type_of(function)
             # What a Python function stores is seen inside it.
             if kind == id(FunctionType):
                 return False
-        elif store.kind == IN_PLACE:
-            if self._frames.words(operands[0] + _TYPE_AT, 1)[0] in _PLAIN_TYPES:
-                return False
+        elif store.kind == IN_PLACE and self._type_of(operands[0]) in _PLAIN_TYPES:
+            return False
         self._add(store.kind, [self._stack(frame), self._text(store.name), *operands])
         if len(self._bytes) > _MOST_BYTES:
             self.is_open = False
         return True
+
+    def _type_of(self, address: int) -> int:
+        return self._frames.words(address + _TYPE_AT, 1)[0]
 
     def _add(self, tag: int, words: list[int]) -> None:
         self._bytes += struct.pack(f"II{len(words)}Q", tag, 8 * len(words), *words)
@@ -120,7 +122,7 @@ class StoreLog:
 
     def _stack(self, innermost: FrameType) -> int:
         # Keys are numbers, since tuples would make the program's collector run early.
-        frames = []
+        frames: list[FrameType] = []
         key = 0
         frame: FrameType | None = innermost
         while frame is not None and len(frames) < _DEEPEST_STACK:

@@ -12,8 +12,8 @@ std::optional<Evidence> need_of_edge(const Candidate& at) {
   if (at.facts.is_on_cycle) {
     const Snapshot& snapshot = at.suspects.snapshot;
     const Shape shape = snapshot.shape(snapshot.shown(snapshot.target[at.facts.sample]));
-    const bool holds_container =
-        shape == Shape::List || shape == Shape::Dict || shape == Shape::Tuple || shape == Shape::Set;
+    const bool holds_container = shape == Shape::List || shape == Shape::Dict ||
+                                 shape == Shape::Tuple || shape == Shape::Set;
     if (holds_container && at.culprit.is(reasons::kCapture) && !at.source().in_user_code)
       return Evidence{.weight = -kNeeded, .sentence = "It is the closure's own data."};
     if (holds_container || at.culprit.is(reasons::kEntries))

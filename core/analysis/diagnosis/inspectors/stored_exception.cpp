@@ -1,5 +1,5 @@
-#include "analysis/diagnosis/inspector.h"
 #include "analysis/diagnosis/candidate.h"
+#include "analysis/diagnosis/inspector.h"
 
 // An exception holds its traceback, which holds frames with all their locals.
 namespace unpin::inspectors {
@@ -47,6 +47,7 @@ std::optional<Evidence> exception_as_candidate(const Candidate& at) {
 
 const Inspector kStoredException{.on_link = link_to_traceback,
                                  .on_live_path = traceback_on_path,
-                                 .on_cycle = exception_on_cycle, .on_candidate = exception_as_candidate};
+                                 .on_cycle = exception_on_cycle,
+                                 .on_candidate = exception_as_candidate};
 
 }  // namespace unpin::inspectors

@@ -24,8 +24,8 @@ bool are_hooks(const Snapshot& snapshot, const EdgeClass& edges) {
     return is_subclass(snapshot, edges.top.holder, "torch", type);
   };
   return edges.is_entries() && is_hook_table_name(snapshot.strings[edges.container_name]) &&
-         (edges.origin != Origin::User || edges.top.kind == LabelKind::Fixed || is_torchs("Module") ||
-          is_torchs("Optimizer") || is_torchs("Tensor"));
+         (edges.origin != Origin::User || edges.top.kind == LabelKind::Fixed ||
+          is_torchs("Module") || is_torchs("Optimizer") || is_torchs("Tensor"));
 }
 
 bool is_hook_table(const EdgeInFix& at) { return are_hooks(at.snapshot, at.edge.edges); }
@@ -39,18 +39,21 @@ std::string hook_in(const EdgeInFix& at) {
 std::optional<Remedy> remedy_for_hook(const Edit& edit, const EdgeInFix& at) {
   if (removes_entries(edit.kind) && is_hook_table(at)) {
     return Remedy{EditKind::CallLibrary,
-                  hook_in(at) + " stays until it is removed: keep the handle that registering it returned, "
-                  "and call handle.remove()."};
+                  hook_in(at) +
+                      " stays until it is removed: keep the handle that registering it returned, "
+                      "and call handle.remove()."};
   }
   if (edit.kind == EditKind::WeakenCallable && is_hook_table(at)) {
     const bool is_passed_owner = at.snapshot.strings[at.edge.edges.top.name] != "_backward_hooks" &&
                                  at.edge.edges.top.kind != LabelKind::Fixed;
-    return Remedy{EditKind::PassAsArguments,
-                  hook_in(at) + (is_passed_owner
-                  ? " holds the object that it is registered on: register a plain function, "
-                  "which is passed that object."
-                  : " holds an object that leads back to its graph: give it a weakref.ref of that "
-                  "object, and have it do nothing once the object is gone.")};
+    return Remedy{
+        EditKind::PassAsArguments,
+        hook_in(at) +
+            (is_passed_owner
+                 ? " holds the object that it is registered on: register a plain function, "
+                   "which is passed that object."
+                 : " holds an object that leads back to its graph: give it a weakref.ref of that "
+                   "object, and have it do nothing once the object is gone.")};
   }
   if (edit.kind == EditKind::CaptureLess && at.is_dead() &&
       at.snapshot.shape(at.target) == Shape::Tensor && at.passes(is_hook_table_name)) {
@@ -96,10 +99,11 @@ std::optional<Remedy> torch_remedy(const Edit& edit, const EdgeInFix& at) {
   }
   if (edit.kind == EditKind::Detach) return Remedy{edit.kind, how_to_detach(edit, at)};
   if (edit.kind == EditKind::WriteWithoutGraph && saves_own_output(at)) {
-    return Remedy{EditKind::Detach,
-                  fmt::format("{} has saved its own result with that result's graph, which only a "
-                              "pack hook of saved_tensors_hooks does: have the hook return x.detach().",
-                              class_name(at.snapshot, at.target))};
+    return Remedy{
+        EditKind::Detach,
+        fmt::format("{} has saved its own result with that result's graph, which only a "
+                    "pack hook of saved_tensors_hooks does: have the hook return x.detach().",
+                    class_name(at.snapshot, at.target))};
   }
   if (edit.kind == EditKind::WriteWithoutGraph) {
     return Remedy{
