@@ -112,6 +112,8 @@ std::optional<StoreLog> Agent::take_store_log() const {
   return StoreLog::parse(contents);
 }
 
+bool Agent::has_lost_track() const { return ::access((folder_ + "/lost").c_str(), F_OK) == 0; }
+
 bool Agent::has_started() const { return ::access((folder_ + "/started").c_str(), F_OK) == 0; }
 
 std::optional<Error> Agent::refusal() const {

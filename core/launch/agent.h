@@ -44,6 +44,8 @@ class Agent {
   std::optional<StoreLog> take_store_log() const;
 
   bool has_started() const;
+  /// Whether Python had dropped the agent's trace function by the time that it exited.
+  bool has_lost_track() const;
   std::optional<Error> refusal() const;
   /// Why the program made no step.
   Error explain_no_step() const;

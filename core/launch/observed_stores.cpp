@@ -53,6 +53,11 @@ class StoreMatcher {
         if (fits && entry != kNone) return {entry};
       }
     }
+    if (const NodeId key = snapshot_.key_of(edge);
+        label.kind == LabelKind::Value && key != NodeId::None) {
+      const uint32_t entry = last(keyed_, std::tuple(own, target, snapshot_.address[key]));
+      if (entry != kNone) return {entry};
+    }
     for (const auto* pairs : {&put_in_, &passed_with_}) {
       for (const Address object : {own, owner}) {
         if (const uint32_t entry = last(*pairs, std::pair(object, target)); entry != kNone)
@@ -88,7 +93,7 @@ class StoreMatcher {
         break;
       case LogAction::Item:
         put_in_[{operand(1), operand(0)}] = put_in_[{operand(1), operand(2)}] = index;
-        changed_[operand(1)] = index;
+        keyed_[{operand(1), operand(0), operand(2)}] = changed_[operand(1)] = index;
         break;
       case LogAction::InPlace: changed_[operand(0)] = index; break;
       case LogAction::Call: note_call(entry, index); break;
@@ -114,6 +119,7 @@ class StoreMatcher {
   absl::flat_hash_set<Address> operands_;
   absl::flat_hash_map<std::tuple<Address, Address, std::string>, uint32_t> named_;
   absl::flat_hash_map<std::pair<Address, Address>, uint32_t> put_in_, passed_with_;
+  absl::flat_hash_map<std::tuple<Address, Address, Address>, uint32_t> keyed_;
   absl::flat_hash_map<Address, uint32_t> changed_, handed_;
 };
 

@@ -144,13 +144,14 @@ void FixPanel::show_finding() {
   for (size_t index = 0; index < fixes; ++index) {
     if (index == 1) column->addWidget(heading("Or else"));
     column->addWidget(new FixCard(session_, index, *group));
+    if (index == 0) add_evidence(*finding, *column);
   }
   if (fixes == 0) {
     auto* note = new Text("no fix");
     note->setText(why_no_fix(finding));
     column->addWidget(note);
   }
-  if (finding != nullptr) add_evidence(*finding, *column);
+  if (finding != nullptr && fixes == 0) add_evidence(*finding, *column);
   column->addStretch();
   setWidget(content);
   updateGeometry();

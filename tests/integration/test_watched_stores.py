@@ -4,6 +4,7 @@ import json
 import textwrap
 
 from support import (
+    MATRIX,
     PYTHONS,
     TORCHES,
     labels,
@@ -187,6 +188,95 @@ def test_watching_changes_nothing_that_the_program_sees(tmp_path, every_python):
     """
     printed = run_repro(tmp_path, source, "--at", "step", python=every_python)["printed"]
     assert printed.splitlines() == [*(f"None 500 {2 * n} {n} {n >= 3}" for n in range(6)), "0"]
+
+
+def test_a_signal_handlers_exception_reaches_the_program(tmp_path, python):
+    source = """
+        import signal, types
+        KEPT = []
+        def ring(*_): raise TimeoutError
+        signal.signal(signal.SIGALRM, ring)
+        def step():
+            KEPT.append(big(2))
+            state = types.SimpleNamespace()
+            for _ in range(5):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 0.005)
+                    for state.count in range(10_000_000): pass
+                    print("lost")
+                except TimeoutError: pass
+        for _ in range(6): step()
+    """
+    answer = run_repro(tmp_path, source, "--at", "step", python=python)
+    assert (answer["printed"], answer["judged_steps"]) == ("", 5)
+
+
+def test_cells_and_locals_stay_as_the_program_leaves_them(tmp_path, every_python):
+    source = """
+        import threading, time, weakref, unpin
+        KEPT = []
+        class Token: pass
+        def wait():
+            done = False
+            def finish():
+                nonlocal done
+                time.sleep(0.01)
+                done = True
+            threading.Thread(target=finish).start()
+            for _ in range(20_000_000):
+                if done: break
+            return done
+        def names():
+            first = 1
+            return [name for name in locals()]
+        def main():
+            threading.settrace(hook := lambda *_: None)
+            token = Token()
+            for _ in range(6):
+                KEPT.append(big(2))
+                token, watcher = Token(), weakref.ref(token)
+                print(wait(), names(), watcher(), threading._trace_hook is hook)
+                unpin.step()
+        main()
+    """
+    printed = run_repro(tmp_path, source, python=every_python)["printed"]
+    assert printed.splitlines() == ["True ['first'] None True"] * 6
+
+
+def test_a_module_of_the_program_is_never_run_in_place_of_a_standard_one(tmp_path):
+    (tmp_path / "dis.py").write_text("print('ran')\n")
+    answer = run_repro(tmp_path, UNNAMED, "--at", "step", python=PYTHONS[-1])
+    assert (answer["printed"], answer["findings"][0]["verdict"]) == ("", "leak")
+
+
+def test_a_store_that_is_undone_or_adds_nothing_is_not_the_site(tmp_path):
+    source = """
+        BY_STEP, BATCHES = {}, []
+        def step(number):
+            data = big(2)
+            BY_STEP[number] = data  # __main__.BY_STEP[*]
+            BY_STEP["last"] = data
+            del BY_STEP["last"]
+            BATCHES.extend([big(2)])  # __main__.BATCHES[*]
+            BATCHES.extend([])
+        for number in range(6): step(number)
+    """
+    answer = run_repro(tmp_path, source, "--at", "step")
+    assert first_lines(answer) == marked_lines(tmp_path / "repro.py")
+
+
+def test_lost_steps_are_warned_of(tmp_path):
+    source = """
+        import sys
+        def step(): pass
+        for number in range(6):
+            if number == 4: sys.settrace(None)
+            step()
+    """
+    (warning,) = run_repro(tmp_path, source, "--at", "step", python=MATRIX["3.11"].values[0])[
+        "warnings"
+    ]
+    assert warning.startswith("Later steps may be missing")
 
 
 def test_a_back_pointer_is_known_by_the_stack_of_its_store(tmp_path):

@@ -36,26 +36,33 @@ Suspects::Suspects(RetentionGraph& retention, const Finding& finding, const Simu
   if (leaked_.empty()) leaked_ = finding.targets;
 }
 
+/// Also notes the variables of `node` that extend a chain.
+std::map<EdgeClassId, std::set<uint32_t>> Suspects::births_of_entries(const Ages& ages,
+                                                                      uint32_t node) {
+  const Region& region = simulation.region;
+  std::map<EdgeClassId, std::set<uint32_t>> births;
+  for (const uint32_t index : region.out[node]) {
+    const Link& link = region.links[index];
+    // A weak container grows because something else keeps its entries.
+    if (link.edge_class == EdgeClassId::None || simulation.liveness.holds[index] != Hold::Strong)
+      continue;
+    for (const EdgeClassId id : {link.edge_class, link.finer_class}) {
+      if (id == EdgeClassId::None) continue;
+      if (!retention.classes()[id].is_entries()) {
+        classes_[id].extends_chain |= ages.extends_chain(snapshot, link.edge);
+      } else if (const uint32_t birth = ages.birth(snapshot, region.nodes[link.to]); birth != 0) {
+        births[id].insert(birth);
+      }
+    }
+  }
+  return births;
+}
+
 void Suspects::count_gains(const Ages& ages) {
   steps_ = ages.steps();
   const Region& region = simulation.region;
   for (uint32_t node = 0; node < region.size(); ++node) {
-    std::map<EdgeClassId, std::set<uint32_t>> births;
-    for (const uint32_t index : region.out[node]) {
-      const Link& link = region.links[index];
-      // A weak container grows because something else keeps its entries.
-      if (link.edge_class == EdgeClassId::None || simulation.liveness.holds[index] != Hold::Strong)
-        continue;
-      for (const EdgeClassId id : {link.edge_class, link.finer_class}) {
-        if (id == EdgeClassId::None) continue;
-        if (!retention.classes()[id].is_entries()) {
-          classes_[id].extends_chain |= ages.extends_chain(snapshot, link.edge);
-        } else if (const uint32_t birth = ages.birth(snapshot, region.nodes[link.to]); birth != 0) {
-          births[id].insert(birth);
-        }
-      }
-    }
-    for (const auto& [id, steps] : births) {
+    for (const auto& [id, steps] : births_of_entries(ages, node)) {
       for (const EdgeClassId half : {id, retention.classes()[id].sibling}) {
         if (half == EdgeClassId::None) continue;
         uint32_t& most = classes_[half].steps_with_gains;

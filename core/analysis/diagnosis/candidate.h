@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "analysis/diagnosis/finding.h"
 #include "analysis/diagnosis/observation.h"
@@ -44,6 +45,7 @@ class Suspects {
   const std::optional<Observation>& observation(EdgeClassId id);
 
  private:
+  std::map<EdgeClassId, std::set<uint32_t>> births_of_entries(const Ages& ages, uint32_t node);
   void count_gains(const Ages& ages);
 
   const Hindsight* hindsight_;

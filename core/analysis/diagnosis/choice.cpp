@@ -90,6 +90,10 @@ std::optional<Finding> choose_fixes(RetentionGraph& retention, const Hindsight* 
     if (suspects.steps_of_growth() != 0 && !finding.fixes.empty())
       owned = split_off_owned(retention, region, group, finding);
   }
+  // A trace should show something that has leaked, and not what the program began with.
+  std::vector<NodeId> shown;
+  std::ranges::set_intersection(group.targets, suspects.leaked(), std::back_inserter(shown));
+  if (!shown.empty()) group.targets = std::move(shown);
   Explainer explainer(retention, group, simulation);
   std::vector<Fix> fixes;
   for (const Proposal& proposal : proposals) {

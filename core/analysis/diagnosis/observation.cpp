@@ -153,15 +153,17 @@ std::optional<Observation> summarise_stores(const RetentionGraph& retention, con
   for (auto& [stack, seen] : by_stack) {
     const std::vector<StackFrame> frames = telling_frames(snapshot, stack);
     if (frames.empty()) continue;
-    seen.statement = reader.location_of(frames.front());
+    seen.sites = reader.sites_in(frames);
+    seen.statement = seen.sites.front();
     const auto same = std::ranges::find(by_statement, seen.statement, &Observation::statement);
     if (same != by_statement.end()) {
       same->times += seen.times;
       same->order = std::max(same->order, seen.order);
       continue;
     }
-    seen.sites = reader.sites_in(frames);
-    seen.function = without_locals(scope_name(snapshot, frames.front().scope));
+    const auto leading = std::ranges::find(
+        frames, seen.statement, [&](const StackFrame& frame) { return reader.location_of(frame); });
+    seen.function = without_locals(scope_name(snapshot, leading->scope));
     seen.method_of_target = method_of_target(snapshot, frames, samples[stack]);
     seen.is_users = reader.is_users(frames.front());
     by_statement.push_back(std::move(seen));

@@ -13,9 +13,9 @@ namespace unpin {
 /// What a watched step showed of a class of edges.
 struct Observation {
   std::vector<Location> sites;   // the statement that made most of them, then calls that led to it
-  Location statement;            // where the store itself is, which is among the sites
+  Location statement;            // the first of them
   std::string function;          // that has the statement
-  bool is_users = false;         // whether that function is the user's
+  bool is_users = false;         // whether the store itself is in the user's code
   std::string method_of_target;  // that was running at the store, if one was
   StoreKind kind = StoreKind::Stored;
   uint64_t times = 0;

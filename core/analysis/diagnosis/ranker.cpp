@@ -129,6 +129,32 @@ class CycleRemains {
   absl::flat_hash_map<uint32_t, uint32_t> members_;
 };
 
+void weigh_proposal(Suspects& suspects, Proposal& proposal) {
+  using namespace fix_weight;
+  const EdgeClasses& classes = suspects.retention.classes();
+  const bool is_dead = is_dead_cycle(suspects.finding.kind);
+  int least = INT32_MAX;
+  for (Culprit& culprit : proposal.culprits) {
+    int sum =
+        !is_dead && proposal.is_first_choice && culprit.reason->is_known_shape() ? kKnownShape : 0;
+    std::vector<Evidence> found;
+    for (const auto inspect : hooks<&Inspector::on_candidate>()) {
+      std::optional<Evidence> evidence =
+          inspect({suspects, culprit, classes[culprit.edges], suspects.facts(culprit.edges)});
+      if (!evidence) continue;
+      sum += evidence->weight;
+      found.push_back(std::move(*evidence));
+    }
+    culprit.evidence.insert(culprit.evidence.begin(), found.begin(), found.end());
+    least = std::min(least, sum);
+  }
+  // A fix is as good as its weakest edge. One mistake makes one edge of a cycle, but a buffer
+  // often has several living holders.
+  const int edges = static_cast<int>(proposal.culprits.size());
+  proposal.weight = least + (proposal.is_first_choice ? kFirstChoice : 0) -
+                    (edges > 1 && is_dead ? kFirstChoice + edges : 0);
+}
+
 }  // namespace
 
 int rank_of(Role role) {
@@ -188,7 +214,6 @@ std::vector<Culprit> rank_cycle_breaks(RetentionGraph& retention, const Region& 
 }
 
 void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
-  using namespace fix_weight;
   const EdgeClasses& classes = suspects.retention.classes();
   const auto is_in_reach = [&](const Proposal& proposal) {
     return std::ranges::all_of(proposal.culprits, [&](const Culprit& culprit) {
@@ -197,30 +222,7 @@ void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
   };
   if (std::ranges::any_of(proposals, is_in_reach))
     std::erase_if(proposals, std::not_fn(is_in_reach));
-  const bool is_dead = is_dead_cycle(suspects.finding.kind);
-  for (Proposal& proposal : proposals) {
-    int least = INT32_MAX;
-    for (Culprit& culprit : proposal.culprits) {
-      int sum = !is_dead && proposal.is_first_choice && culprit.reason->is_known_shape()
-                    ? kKnownShape
-                    : 0;
-      std::vector<Evidence> found;
-      for (const auto inspect : hooks<&Inspector::on_candidate>()) {
-        std::optional<Evidence> evidence =
-            inspect({suspects, culprit, classes[culprit.edges], suspects.facts(culprit.edges)});
-        if (!evidence) continue;
-        sum += evidence->weight;
-        found.push_back(std::move(*evidence));
-      }
-      culprit.evidence.insert(culprit.evidence.begin(), found.begin(), found.end());
-      least = std::min(least, sum);
-    }
-    // A fix is as good as its weakest edge. One mistake makes one edge of a cycle, but a buffer
-    // often has several living holders.
-    const int edges = static_cast<int>(proposal.culprits.size());
-    proposal.weight = least + (proposal.is_first_choice ? kFirstChoice : 0) -
-                      (edges > 1 && is_dead ? kFirstChoice + edges : 0);
-  }
+  for (Proposal& proposal : proposals) weigh_proposal(suspects, proposal);
   std::ranges::stable_sort(proposals, std::greater(), &Proposal::weight);
   // Emptying a container, emptying those inside it and dropping it are one fix.
   const auto is_within = [&](const Proposal& inner, const Proposal& outer) {
@@ -232,7 +234,9 @@ void rank_proposals(Suspects& suspects, std::vector<Proposal>& proposals) {
   };
   for (auto later = proposals.begin(); later != proposals.end();) {
     const bool is_repeat = std::any_of(proposals.begin(), later, [&](const Proposal& earlier) {
-      return is_within(earlier, *later) || is_within(*later, earlier);
+      const bool is_needless =
+          later->culprits[0].is(reasons::kOwner) && !earlier.culprits[0].is(reasons::kOwner);
+      return is_needless || is_within(earlier, *later) || is_within(*later, earlier);
     });
     later = is_repeat ? proposals.erase(later) : later + 1;
   }

@@ -29,6 +29,14 @@ void keep_largest(std::vector<Change>& changes) {
   changes.shrink_to_fit();
 }
 
+void remember_stores(const Finding& finding, Hindsight& hindsight) {
+  for (const Fix& fix : finding.fixes) {
+    for (const FixEdge& edge : fix.edges) {
+      if (edge.observation) hindsight.observations[edge.edges.identity] = *edge.observation;
+    }
+  }
+}
+
 }  // namespace
 
 uint64_t key_of(const Finding& finding) { return std::stoull(finding.signature, nullptr, 16); }
@@ -102,11 +110,7 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
                       .references = finding.lost_references};
     tallies[key_of(finding)] += tally;
     for (const EdgeClass& edges : finding.holders) tallies[key_of(edges)] += tally;
-    for (const Fix& fix : finding.fixes) {
-      for (const FixEdge& edge : fix.edges) {
-        if (edge.observation) hindsight_.observations[edge.edges.identity] = *edge.observation;
-      }
-    }
+    remember_stores(finding, hindsight_);
     Finding& peak = peaks_[key_of(finding)];
     if (!peak.signature.empty() && peak.bytes >= finding.bytes) continue;
     peak = {.signature = finding.signature,

@@ -72,6 +72,18 @@ bool is_wrapper(const Snapshot& snapshot, NodeId object, bool of_entries) {
                           defines_any(snapshot, object, {"__call__", "__hash__"});
 }
 
+bool may_be_cache(const EdgeClass& edges) {
+  return edges.is_entries() && edges.cuttable &&
+         (edges.holder_shape == Shape::Cache || edges.top.kind == LabelKind::Capture ||
+          (edges.native && edges.name != StringId::Empty));
+}
+
+/// An attribute, or the entries of one.
+bool is_part_of_object(const EdgeClass& edges) {
+  return edges.cuttable && !edges.native && edges.top.kind == LabelKind::Attribute &&
+         (edges.is_entries() || edges.parent == EdgeClassId::None);
+}
+
 }  // namespace
 
 /// One decorator's code makes the caches of all the functions that it decorates.
@@ -200,11 +212,8 @@ void EdgeClasses::add_finer_classes(const HolderTree& tree, const std::vector<Na
     const Label& label = snapshot_.label(link.edge);
     const bool is_on_cycle =
         tree.cycle_of[link.from] != kNone && tree.cycle_of[link.from] == tree.cycle_of[link.to];
-    const bool may_be_cache = edges.holder_shape == Shape::Cache ||
-                              edges.top.kind == LabelKind::Capture ||
-                              (edges.native && edges.name != StringId::Empty);
     const EdgeClassId above = names[link.from].edge;
-    if (edges.is_entries() && edges.cuttable && may_be_cache) {
+    if (may_be_cache(edges)) {
       once_for(link.from, [&] { return cache_of_function(link, tree); });
     } else if (label.kind == LabelKind::Attribute && label.flags.has(LabelFlag::Part) &&
                snapshot_.shape(whole_.nodes[link.from]) == Shape::Dict &&
@@ -219,8 +228,7 @@ void EdgeClasses::add_finer_classes(const HolderTree& tree, const std::vector<Na
     } else if (edges.is_entries() && edges.cuttable && !edges.native &&
                above == EdgeClassId::None && needs_name(link)) {
       once_for(link.from, [&] { return named_late(link, names); });
-    } else if (edges.cuttable && !edges.native && edges.top.kind == LabelKind::Attribute &&
-               (edges.is_entries() || edges.parent == EdgeClassId::None) && may_wrap(edges, link)) {
+    } else if (is_part_of_object(edges) && may_wrap(edges, link)) {
       once_for(link.from, [&] { return inside_wrapper(link, names); });
     }
   }

@@ -27,6 +27,11 @@ bool is_in_package(std::string_view file, std::string_view module) {
          file.ends_with(fmt::format("/{}.py", package));
 }
 
+void add_location(const Location& location, std::vector<Location>& sites) {
+  if (sites.size() < kMostSites && std::ranges::find(sites, location) == sites.end())
+    sites.push_back(location);
+}
+
 }  // namespace
 
 SourceIndex::SourceIndex(const Snapshot& snapshot)
@@ -232,9 +237,7 @@ SourceIndex::Sites SourceIndex::with_callers(Sites found) const {
 std::vector<Location> SourceIndex::sites_of_functions(std::span<const std::string> names) const {
   std::vector<Location> sites;
   const auto add = [&](const Scope& scope, uint32_t line) {
-    const Location location{std::string(snapshot_.strings[scope.file]), line};
-    if (sites.size() < kMostSites && std::ranges::find(sites, location) == sites.end())
-      sites.push_back(location);
+    add_location({std::string(snapshot_.strings[scope.file]), line}, sites);
   };
   const auto last_part = [](std::string_view name) { return name.substr(name.rfind('.') + 1); };
   for (const std::string& name : names) {
@@ -292,19 +295,14 @@ SourceFacts SourceIndex::source_facts(const Column<EdgeClassId, EdgeClass>& clas
   });
   facts.in_user_code = found.empty() ? own.origin == Origin::User : is_users(*found.front());
   const auto add_site = [&](ScopeId scope, uint32_t line) {
-    const Location location{std::string(snapshot_.strings[snapshot_.scopes[scope].file]), line};
-    if (facts.sites.size() < kMostSites &&
-        std::ranges::find(facts.sites, location) == facts.sites.end()) {
-      facts.sites.push_back(location);
-    }
+    add_location({std::string(snapshot_.strings[snapshot_.scopes[scope].file]), line}, facts.sites);
   };
   found = worth_showing(classes, own, std::move(found));
-  if (own.kind == LabelKind::Attribute && !found.empty()) {
-    facts.in_constructor =
-        std::ranges::all_of(found, [&](const Site* site) { return is_construction(*site); });
-    facts.passes_self = std::ranges::any_of(
-        found, [](const Site* site) { return has_flag(site, SiteFlag::FromSelf); });
-  }
+  facts.in_constructor = !found.empty() && std::ranges::all_of(found, [&](const Site* site) {
+    return is_construction(*site);
+  });
+  facts.passes_self = std::ranges::any_of(
+      found, [](const Site* site) { return has_flag(site, SiteFlag::FromSelf); });
   found = with_callers(std::move(found));
   for (const Site* site : found) add_site(site->scope, site->line);
   if (!found.empty()) return facts;

@@ -55,6 +55,12 @@ void add_warnings(const RunRecord& run, std::vector<std::string>& warnings) {
     warnings.push_back(fmt::format("The program made {} of the {} after the warm-up.",
                                    run.recorder.measured(), counted(*request.steps, "step")));
   }
+  if (run.agent.has_lost_track()) {
+    warnings.emplace_back(
+        "Later steps may be missing: a debugger, a signal handler's exception or a RecursionError "
+        "removed the trace function that --at needs before Python 3.12. Call unpin.step() "
+        "instead.");
+  }
   if (run.passes == 1 && !request.at.empty() && !request.every) {
     warnings.push_back(
         fmt::format("'{}' was passed once. If it is compiled, as by jax.jit, give --at the line "

@@ -47,6 +47,8 @@ def start(folder: str, packages: str) -> None:
         _hooks.remove()
         if place is not None and MARKER.count == 0 and not MARKER.is_finished:
             write("unreached", obstacle or place.hint())
+        elif obstacle and not MARKER.is_finished:
+            write("lost", "")
         MARKER.tell("end")
 
     pid = os.getpid()

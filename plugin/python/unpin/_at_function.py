@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-_IS_FUNCTION = 0x1  # CO_OPTIMIZED, which a module's or a class's body lacks
+IS_FUNCTION = 0x1  # CO_OPTIMIZED, which a module's or a class's body lacks
 _MOST_DECORATORS = 16
 
 
@@ -24,7 +24,7 @@ def _plain(qualified_name: str) -> str:
 def _functions_in(code: CodeType, prefix: str = "") -> Iterator[tuple[str, int]]:
     for inner in code.co_consts:
         if isinstance(inner, type(code)):
-            is_function = inner.co_flags & _IS_FUNCTION
+            is_function = inner.co_flags & IS_FUNCTION
             if is_function:
                 yield prefix + inner.co_name, inner.co_firstlineno
             below = ".<locals>." if is_function else "."
@@ -72,7 +72,7 @@ class Function:
             return None
         origin = _origin(code)
         if origin not in self._decided:
-            self._decided[origin] = bool(code.co_flags & _IS_FUNCTION) and self._matches(frame)
+            self._decided[origin] = bool(code.co_flags & IS_FUNCTION) and self._matches(frame)
             if self._decided[origin]:
                 self._called = None
         return CALL if self._decided[origin] else None

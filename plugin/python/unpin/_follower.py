@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._at_function import Function
     from ._at_line import Line
 
-_CAN_SUSPEND = 0x20 | 0x80 | 0x200  # generator, coroutine, async generator
+CAN_SUSPEND = 0x20 | 0x80 | 0x200  # generator, coroutine, async generator
 _TAKES_ANYTHING = 0x04 | 0x08  # *args and **kwargs
 
 
@@ -52,7 +52,7 @@ class Follower:
         if self._waiting.pop(get_ident(), None) is not None:
             MARKER.mark()
         MARKER.begin_step()
-        if not frame.f_code.co_flags & _CAN_SUSPEND:
+        if not frame.f_code.co_flags & CAN_SUSPEND:
             self._outermost.setdefault(get_ident(), id(frame))
 
     def line(self, frame: FrameType, jumps_back: bool = False) -> None:
@@ -81,7 +81,7 @@ class Follower:
         elif self._outermost.get(thread) == id(frame):
             del self._outermost[thread]
             has_passed = True
-        elif not suspends and frame.f_code.co_flags & _CAN_SUSPEND:
+        elif not suspends and frame.f_code.co_flags & CAN_SUSPEND:
             has_passed = has_passed or self.role_of(frame) is CALL
         if not has_passed:
             return None

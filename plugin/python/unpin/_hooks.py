@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+from _thread import get_ident
 
-from ._follower import is_wrapper
+from ._at_function import IS_FUNCTION
+from ._follower import CAN_SUSPEND, is_wrapper
 from ._where import CALL
 
 TYPE_CHECKING = False
@@ -92,6 +94,16 @@ class _Monitor:
             self._listen(code, self._exits if is_wrapper(code) else self._every_line)
 
 
+def _hook_of_new_threads() -> object:
+    return vars(sys.modules["threading"]).get("_trace_hook")
+
+
+def _has_timer_handler() -> bool:
+    signal = vars(sys.modules.get("_signal") or __import__("_signal"))
+    timers = signal["SIGALRM"], signal["SIGVTALRM"], signal["SIGPROF"]
+    return any(callable(signal["getsignal"](number)) for number in timers)
+
+
 class _Tracer:
     def __init__(self, follower: Follower | None) -> None:
         import opcode
@@ -106,8 +118,10 @@ class _Tracer:
         self._on_call = self._call
         self._on_instruction = self._instruction
         self._note: Callable[[FrameType, int], bool] | None = None
+        self._thread = 0  # that makes the steps
         self._is_on = True
-        threading.settrace(self._on_call)
+        if follower is not None or _hook_of_new_threads() is None:
+            threading.settrace(self._on_call)
         sys.settrace(self._on_call)
 
     def remove(self) -> None:
@@ -117,30 +131,31 @@ class _Tracer:
         self._note = None
         if not self.is_displaced():
             sys.settrace(None)
+        if _hook_of_new_threads() is self._on_call:
             threading.settrace(None)
 
     def is_displaced(self) -> bool:
         return sys.gettrace() is not self._on_call
 
     def report_instructions(self, note: Callable[[FrameType, int], bool] | None) -> None:
-        self._note = note
+        self._note, self._thread = note, get_ident()
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
-            if frame.f_trace is None:
-                frame.f_trace = self._watch(frame)
-            else:
-                frame.f_trace_opcodes = note is not None
+            is_watched = self._may_watch(frame, has_begun=True)
+            frame.f_trace_opcodes = is_watched
+            if is_watched and frame.f_trace is None:
+                frame.f_trace, frame.f_trace_lines = self._on_instruction, False
             frame = frame.f_back
 
-    def _watch(self, frame: FrameType) -> Any:
-        """The trace function for a frame that has no other."""
+    def _may_watch(self, frame: FrameType, has_begun: bool = False) -> bool:
         code = frame.f_code
-        # Before 3.11, tracing writes a frame's cells back, over what another thread has stored.
-        is_shared = sys.version_info < (3, 11) and (code.co_cellvars or code.co_freevars)
-        if self._note is None or (is_shared and len(sys._current_frames()) > 1):
-            return None
-        frame.f_trace_opcodes, frame.f_trace_lines = True, False
-        return self._on_instruction
+        if self._note is None or sys.version_info >= (3, 11) or not code.co_flags & IS_FUNCTION:
+            return self._note is not None
+        # Before 3.11, tracing copies a frame's variables into f_locals and back. That would undo
+        # another thread's store to a cell, and keep old values in a frame that outlives the step.
+        outlives = has_begun or code.co_flags & CAN_SUSPEND or get_ident() != self._thread
+        reads_locals = "locals" in code.co_names or "vars" in code.co_names
+        return not (outlives or reads_locals or code.co_cellvars or code.co_freevars)
 
     def _instruction(self, frame: FrameType, event: str, _argument: object) -> None:
         if self._note is None:
@@ -151,8 +166,11 @@ class _Tracer:
     def _call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         role = None if self._follower is None else self._follower.role_of(frame)
         if role is None or self._follower is None or not self._is_on:
-            return None if self._note is None else self._watch(frame)
-        frame.f_trace_opcodes = self._note is not None
+            if self._note is None or not self._may_watch(frame):
+                return None
+            frame.f_trace_opcodes, frame.f_trace_lines = True, False
+            return self._on_instruction
+        frame.f_trace_opcodes = self._may_watch(frame)
         if role is CALL:
             self._follower.enter(frame)
         frame.f_trace_lines = role is not CALL
@@ -186,6 +204,9 @@ def trace_instructions(note: Callable[[FrameType, int], bool]) -> Callable[[], N
     own = next((hook for hook in _installed if isinstance(hook, _Tracer)), None)
     if sys.gettrace() is not None and (own is None or own.is_displaced()):
         raise OSError("a debugger or coverage is tracing the program")
+    # Python drops a trace function in which a handler raises, and the steps would end with it.
+    if _has_timer_handler():
+        raise OSError("a timer may interrupt the program")
     tracer = own or _Tracer(None)
     tracer.report_instructions(note)
     return tracer.remove if own is None else lambda: tracer.report_instructions(None)

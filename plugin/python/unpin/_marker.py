@@ -5,6 +5,7 @@ from __future__ import annotations
 import _socket
 import _thread
 import os
+import sys
 import time
 
 TYPE_CHECKING = False
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 # No priority is of this kind, so the call does nothing. LLDB breaks on it (plugin/lldb).
 _BEACON = 0x756E70
+_MODULES_OF_WATCH = "collections dis keyword opcode operator reprlib struct threading types"
 
 
 class Channel:
@@ -84,10 +86,12 @@ class Marker:
             return
         try:
             os.unlink(os.path.join(self.folder, "watch"))
+            if _is_any_shadowed(_MODULES_OF_WATCH):
+                return
             from ._watch import Watch
 
             self._watch = Watch()
-        except (OSError, StopIteration):
+        except (AttributeError, ImportError, OSError, StopIteration):
             pass  # nobody asked, or it cannot be done; sites then come from the bytecode
 
     def end_watch(self, folder: str | None) -> None:
@@ -124,6 +128,20 @@ class Marker:
         self.folder = ""
         self._lock = _thread.RLock()
         self.end_watch(None)
+
+
+def _is_any_shadowed(names: str) -> bool:
+    """Whether one of these names means a module of the program, and not the standard library's."""
+    for name in names.split():
+        if name in sys.modules:
+            spec = getattr(sys.modules[name], "__spec__", None)
+        else:
+            finder = sys.modules["_frozen_importlib_external"].PathFinder
+            spec = finder.find_spec(name)
+        standard = os.path.join(os.path.dirname(os.__file__), name)
+        if spec is not None and spec.has_location and not spec.origin.startswith(standard):
+            return True
+    return False
 
 
 def _cut(plan: str) -> str:

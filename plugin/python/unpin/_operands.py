@@ -7,6 +7,8 @@ import os
 import struct
 import sys
 
+from ._follower import CAN_SUSPEND
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
@@ -16,7 +18,6 @@ ATTRIBUTE, ITEM, VARIABLE, IN_PLACE, CALL = range(5)
 
 _WORD = 8
 _TAG_BITS = 7  # from Python 3.14, the low bits of a slot say how it is counted
-_SUSPENDS = 0x20 | 0x80 | 0x200  # generator, coroutine, async generator
 _FIRST_IN_PLACE, _LAST_IN_PLACE = 13, 25  # arguments of BINARY_OP
 _STORES = {
     "STORE_ATTR": (ATTRIBUTE, 2),
@@ -48,7 +49,7 @@ def _depths(code: CodeType, program: list[dis.Instruction]) -> dict[int, int]:
     for index, instruction in enumerate(program):
         index_at[instruction.offset] = index
     # In these versions a generator starts with the value that it was sent.
-    is_primed = (3, 10) <= sys.version_info < (3, 13) and code.co_flags & _SUSPENDS
+    is_primed = (3, 10) <= sys.version_info < (3, 13) and code.co_flags & CAN_SUSPEND
     pending = [(0, 1 if is_primed else 0)]
     for entry in getattr(dis.Bytecode(code), "exception_entries", ()):
         pending.append((entry.target, entry.depth + 1 + entry.lasti))

@@ -27,6 +27,7 @@ _ADDING_METHODS = {
     *("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"),
     "__setitem__",
 }
+_BULK_METHODS = {"extend", "extendleft", "update"}
 _PLAIN_TYPES = {id(int), id(float), id(str), id(bytes), id(tuple), id(bool)}
 _BOUND_CALLABLES = {id(BuiltinFunctionType), id(MethodWrapperType), id(MethodType)}
 
@@ -39,6 +40,17 @@ def _harmless_callables() -> set[int]:
             if name not in _ADDING_METHODS:
                 found.add(id(method))
     return found
+
+
+def _is_the_programs(error: Exception) -> bool:
+    """A signal handler can run, and raise, in the middle of any of this."""
+    traceback = error.__traceback__
+    while traceback is not None:
+        module = traceback.tb_frame.f_globals.get("__name__")
+        if module not in (__name__, stores_in.__module__, "dis", "opcode"):
+            return True
+        traceback = traceback.tb_next
+    return False
 
 
 class StoreLog:
@@ -76,7 +88,9 @@ class StoreLog:
                     return True
             stores.pop(offset, None)
             return False
-        except Exception:  # it would be raised in the program
+        except Exception as error:
+            if _is_the_programs(error):
+                raise
             return True
 
     def _learn(self, code: CodeType) -> dict[int, Store]:
@@ -101,6 +115,8 @@ class StoreLog:
                 return False
         elif store.kind == IN_PLACE and self._type_of(operands[0]) in _PLAIN_TYPES:
             return False
+        if (store.kind == IN_PLACE or store.name in _BULK_METHODS) and self._is_empty(operands[-1]):
+            return True
         self._add(store.kind, [self._stack(frame), self._text(store.name), *operands])
         if len(self._bytes) > _MOST_BYTES:
             self.is_open = False
@@ -108,6 +124,10 @@ class StoreLog:
 
     def _type_of(self, address: int) -> int:
         return self._frames.words(address + _TYPE_AT, 1)[0]
+
+    def _is_empty(self, address: int) -> bool:
+        kind, size = self._frames.words(address + _TYPE_AT, 2)
+        return size == 0 and kind in (id(list), id(tuple), id(dict))
 
     def _add(self, tag: int, words: list[int]) -> None:
         self._bytes += struct.pack(f"II{len(words)}Q", tag, 8 * len(words), *words)

@@ -18,9 +18,8 @@ std::optional<Evidence> carrier_of_growth(const Candidate& at) {
   // A user may keep results on purpose, and then the fault is in what each of them holds.
   const bool is_users = at.edges.origin == Origin::User || at.source().in_user_code;
   return Evidence{.weight = kCarriesGrowth + (is_users ? 0 : kFirstChoice),
-                  .sentence = fmt::format("It gained entries in {} of {}, and still has them.",
-                                          at.facts.steps_with_gains,
-                                          counted(at.suspects.steps_of_growth(), "step"))};
+                  .sentence = fmt::format("It keeps gaining entries: these came in {}.",
+                                          counted(at.facts.steps_with_gains, "step"))};
 }
 
 }  // namespace

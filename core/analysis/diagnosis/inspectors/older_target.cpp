@@ -10,7 +10,10 @@ std::optional<Evidence> points_at_elder(const CycleEdges& at) {
     return discovery_order(ends.target) <= discovery_order(ends.holder);
   });
   if (2 * to_older <= at.instances.size()) return std::nullopt;
-  return Evidence{.weight = 1, .sentence = "Its target is older than its holder."};
+  const bool is_itself = at.instances.front().holder == at.target();
+  return Evidence{.weight = 1,
+                  .sentence = is_itself ? "It points at its own holder."
+                                        : "Its target is older than its holder."};
 }
 
 }  // namespace
