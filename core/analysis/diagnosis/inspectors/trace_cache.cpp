@@ -1,3 +1,4 @@
+#include "analysis/diagnosis/candidate.h"
 #include "analysis/diagnosis/inspector.h"
 
 // A tracing compiler keeps each trace, and a trace keeps the tensors that it read.
@@ -46,9 +47,18 @@ std::optional<Nomination> dead_trace(const Path& path) {
                      "A traced graph is always a cycle, and this is what it captured."}};
 }
 
+/// The container of the traces gains entries too, but it is meant to.
+std::optional<Evidence> capture_of_trace(const Candidate& at) {
+  if (!at.culprit.is(kTraceCapture) || at.is_dead()) return std::nullopt;
+  return Evidence{.weight = fix_weight::kKnownShape,
+                  .sentence = "A compiler keeps each trace, with what the trace captured."};
+}
+
 }  // namespace
 
-const Inspector kTraceCache{
-    .on_link = link_from_trace, .on_live_path = cache_on_path, .on_dead_path = dead_trace};
+const Inspector kTraceCache{.on_link = link_from_trace,
+                            .on_live_path = cache_on_path,
+                            .on_dead_path = dead_trace,
+                            .on_candidate = capture_of_trace};
 
 }  // namespace unpin::inspectors
