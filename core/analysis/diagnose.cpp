@@ -29,6 +29,8 @@ void finish(const Snapshot& snapshot, Finding& finding) {
 
 LeakReport diagnose(RetentionGraph& retention, const LeakOptions& options, const Revision& revise) {
   LeakReport report = find_leaks(retention, options);
+  // A revision gives what several findings share to the first of them.
+  rank_by_size(retention.snapshot(), report.findings, options.min_bytes);
   if (revise) revise(report.findings);
   std::vector<Finding> owners;
   for (Finding& finding : report.findings) {
