@@ -140,6 +140,20 @@ class SearchedProcess {
   std::vector<Planned> objects_;  // by node
 };
 
+TEST(NativeSearch, GivesABlockToThePointerThatIsLikeOtherOwners) {
+  SearchedProcess p;
+  const Address table = p.heap.allocate(200), stale_table = p.heap.allocate(400);
+  for (uint64_t slot = 0; slot < 3; ++slot) {
+    const Address entry = p.chain(p.object("key" + std::to_string(slot)));
+    p.process.put(table + 32 * slot, entry);
+    p.process.put(stale_table + 64, entry);
+  }
+  p.wrapper("context", stale_table);
+  p.owner("cache", table);
+  EXPECT_THAT(p.search(),
+              ::testing::UnorderedElementsAre("cache -> key0", "cache -> key1", "cache -> key2"));
+}
+
 TEST(NativeSearch, FollowsALibrarysVariableThroughChunksAndPools) {
   SearchedProcess p;
   const FakePool pool(p.process, p.pools, 64, 4);

@@ -8,6 +8,7 @@
 #include "capture/native_search/unreached_objects.h"
 #include "capture/python/borrowed.h"
 #include "snapshot/reach.h"
+#include "capture/native_search/usual_parents.h"
 
 namespace unpin::native_search {
 namespace {
@@ -182,6 +183,7 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
       },
       [&](Progress& own) { search.run(walker, heap, non_owners, conditions.threads, wanted, own); },
       "searching native memory", walker.memory().is_copied() ? thread_count() : 1);
+  prefer_usual_parents(draft, heap, rtti, search);
   const std::optional<std::string_view> doubt = why_inconclusive(conditions, heap);
   if (!doubt && discount_stale_slots(walker, search, wanted, missing))
     rooted = reached_from_roots(draft);

@@ -378,4 +378,14 @@ void PointerSearch::run(python::Walker& walker, const malloc::HeapMap& heap, Non
   Searcher(*this, walker, heap, non_owners, wanted, progress).run(threads);
 }
 
+std::vector<bool> PointerSearch::visits_that_lead_to_hits() const {
+  std::vector<bool> leads(visits.size());
+  for (const Hit& hit : hits) {
+    for (uint32_t visit = hit.visit; visits[visit].parent != kNone && !leads[visit];
+         visit = visits[visit].parent)
+      leads[visit] = true;
+  }
+  return leads;
+}
+
 }  // namespace unpin::native_search

@@ -58,6 +58,9 @@ struct PointerSearch {
            std::span<const Registers> threads, const absl::flat_hash_map<Address, NodeId>& wanted,
            Progress& progress);
 
+  /// For each visit, whether it is a block with a hit in it or below it.
+  std::vector<bool> visits_that_lead_to_hits() const;
+
   std::vector<Seed> seeds;
   std::vector<Visit> visits;
   std::vector<OtherPointer> others;

@@ -7,13 +7,10 @@ namespace unpin::native_search {
 PrivateRoutes::PrivateRoutes(const Snapshot& draft, const Column<NodeId, uint8_t>& rooted,
                              PointerSearch& search)
     : draft_(draft), rooted_(rooted), search_(search) {
-  std::vector<bool> leads_to_a_hit(search.visits.size());
-  for (const Hit& hit : search.hits) {
-    for (uint32_t visit = hit.visit; search.visits[visit].parent != kNone && !leads_to_a_hit[visit];
-         visit = search.visits[visit].parent) {
-      leads_to_a_hit[visit] = true;
-      if (!is_rooted(visit) && !has_live_pointer(visit)) private_.insert(route_to(visit));
-    }
+  const std::vector<bool> leads_to_a_hit = search.visits_that_lead_to_hits();
+  for (uint32_t visit = 0; visit < search.visits.size(); ++visit) {
+    if (leads_to_a_hit[visit] && !is_rooted(visit) && !has_live_pointer(visit))
+      private_.insert(route_to(visit));
   }
   if (private_.empty()) return;
   // A visit comes after its parent, so one pass also moves all that is below a moved block.
