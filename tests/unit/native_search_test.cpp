@@ -154,6 +154,16 @@ TEST(NativeSearch, GivesABlockToThePointerThatIsLikeOtherOwners) {
               ::testing::UnorderedElementsAre("cache -> key0", "cache -> key1", "cache -> key2"));
 }
 
+TEST(NativeSearch, LetsNoEmptyVectorTakeABlockFromItsOwner) {
+  SearchedProcess p;
+  const Address elements = p.heap.allocate(24), stale_copy = p.heap.allocate();
+  p.process.put(elements, p.object("key"));
+  p.process.put_words(stale_copy, {raw(elements), raw(elements), raw(elements) + 8});
+  p.wrapper("context", stale_copy);
+  p.owner("cache", p.chain(elements, 3));
+  EXPECT_THAT(p.search(), ElementsAre("cache -> key"));
+}
+
 TEST(NativeSearch, FollowsALibrarysVariableThroughChunksAndPools) {
   SearchedProcess p;
   const FakePool pool(p.process, p.pools, 64, 4);

@@ -6,9 +6,9 @@
 #include "capture/native_search/native_holders.h"
 #include "capture/native_search/owner_choice.h"
 #include "capture/native_search/unreached_objects.h"
+#include "capture/native_search/usual_parents.h"
 #include "capture/python/borrowed.h"
 #include "snapshot/reach.h"
-#include "capture/native_search/usual_parents.h"
 
 namespace unpin::native_search {
 namespace {

@@ -94,6 +94,8 @@ class Searcher {
     drain();
     start_from_objects(PointerKind::MaybeBorrowed, Source::Borrower);
     drain();
+    is_last_pass_ = true;
+    for (const PendingPointer& step : of_empty_vectors_) enter(step);
     // What was passed over only chose the holders; it must not make a count look leaked.
     while (!passed_over_.empty()) {
       start({.source = Source::Borrower}, std::exchange(passed_over_, {}));
@@ -330,9 +332,16 @@ class Searcher {
     if (!is_from_stack && (step.chunk == kNone || may_hold_python_object(heap_, step.block)) &&
         is_on_a_free_list(walker_, step.block))
       return;
-    const uint32_t visit = visit_of(step) = add_visit(step.block.start, step.pointer, step.from);
     const AddressRange whole{step.block.start, step.block.start + step.block.size};
     const std::optional<AddressRange> elements = elements_in(whole, step.pointer);
+    // An empty vector may be a stale copy, and the block another's by now.
+    if (elements && elements->size() == 0 && !is_last_pass_)
+      return of_empty_vectors_.push_back(step);
+    // A vector's other two words point into the block too.
+    if (!elements &&
+        (elements_in(whole, step.pointer - kWord) || elements_in(whole, step.pointer - 2 * kWord)))
+      return;
+    const uint32_t visit = visit_of(step) = add_visit(step.block.start, step.pointer, step.from);
     result_.visits[visit].is_vector = elements.has_value();
     const AddressRange words = elements.value_or(whole);
     if (is_plain_data(words)) return;
@@ -367,6 +376,8 @@ class Searcher {
   uint32_t round_ = 0;
   std::vector<NodeId> partly_unknown_;
   std::vector<AddressRange> passed_over_;
+  std::vector<PendingPointer> of_empty_vectors_;
+  bool is_last_pass_ = false;
   std::deque<std::vector<PendingPointer>> pending_;  // by their distance beyond the current visit
 };
 

@@ -3,8 +3,8 @@
 namespace unpin::native_search {
 namespace {
 
-/// What makes two pointers alike: the class or library that the search started from; the C++ class
-/// of the block that has the pointer, or else its size; the field; the size of the block pointed at.
+/// Two pointers are alike if they point at blocks of one size from one field of one C++ class.
+/// Without a class, they must be in blocks of one size, under one Python class or library.
 using Likeness = std::tuple<Source, uint64_t, const cpp::ClassInfo*, uint64_t, uint64_t>;
 
 class ParentChoice {
@@ -39,11 +39,11 @@ class ParentChoice {
     const Seed& seed = search_.seeds[holder.seed];
     const bool is_seed = holder.parent == kNone;
     const cpp::ClassInfo* type = is_seed ? nullptr : rtti_.class_of(holder.start);
+    const uint64_t field = raw(pointer) - raw(holder.start);
+    if (type != nullptr) return {seed.source, 0, type, field, size_of(block)};
     // A block with no class may be a table, where the offset is only a slot.
-    const uint64_t place =
-        is_seed || type != nullptr ? raw(pointer) - raw(holder.start) : size_of(holder.start);
     return {seed.source, seed.owner == NodeId::None ? seed.name : raw(draft_.class_of[seed.owner]),
-            type, place, size_of(block)};
+            nullptr, is_seed ? field : size_of(holder.start), size_of(block)};
   }
 
   bool is_at_or_below(uint32_t visit, uint32_t ancestor) const {
