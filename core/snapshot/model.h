@@ -69,6 +69,9 @@ inline constexpr std::string_view kNativeMemory = "native memory";
 /// The class that stands for a native holder when several are equally likely.
 inline constexpr std::string_view kUnknownHolder = "unknown native holder";
 
+/// The class of a node that stands for native blocks which several objects point at.
+inline constexpr std::string_view kSharedPayload = "shared native memory";
+
 /// Whose code something is.
 enum class Origin : uint8_t { User, Library, Standard, Last = Standard };
 
@@ -158,6 +161,19 @@ struct Tensor {
   uint32_t first_dimension = 0;  // into Snapshot::dimensions
   uint32_t rank = kNone;         // kNone when the shape is unknown
   uint32_t element_bytes = 0;
+};
+
+/// Native memory that is no buffer, and that lives as long as its node: an image's pixels.
+struct NativePayload {
+  NodeId node{};
+  uint32_t blocks = 0;
+  uint64_t bytes = 0;
+};
+
+/// An object with a leaked count, and the call during which a watched step saw that count taken.
+struct LostCount {
+  NodeId node{};
+  StackId stack{};
 };
 
 /// A code object or a module.

@@ -54,6 +54,27 @@ uint64_t buffer_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes) {
   return bytes;
 }
 
+uint64_t native_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes) {
+  uint64_t bytes = 0;
+  for (const NodeId node : nodes) bytes += snapshot.native_bytes(node);
+  return bytes;
+}
+
+std::vector<NodeId> payload_nodes(const Snapshot& snapshot) {
+  constexpr uint64_t kLeastOfAClass = uint64_t{256} << 10U;
+  Column<ClassId, uint64_t> by_class(snapshot.classes.size(), 0);
+  for (const NativePayload& payload : snapshot.payloads)
+    by_class[snapshot.class_of[payload.node]] += payload.bytes;
+  std::vector<NodeId> nodes;
+  for (const NativePayload& payload : snapshot.payloads) {
+    const Shape shape = snapshot.shape(payload.node);
+    if ((shape == Shape::Object || shape == Shape::Native) &&
+        by_class[snapshot.class_of[payload.node]] >= kLeastOfAClass)
+      nodes.push_back(payload.node);
+  }
+  return nodes;
+}
+
 std::vector<NodeId> buffer_nodes(const Snapshot& snapshot) {
   std::vector<NodeId> nodes;
   nodes.reserve(snapshot.buffers.size());

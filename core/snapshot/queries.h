@@ -36,7 +36,11 @@ struct DeviceBytes {
 std::vector<DeviceBytes> bytes_by_device(const Snapshot& snapshot, std::span<const NodeId> nodes);
 
 uint64_t buffer_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes);
+uint64_t native_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes);
 std::vector<NodeId> buffer_nodes(const Snapshot& snapshot);
+/// The objects whose native memory is worth asking who holds them: those of the classes that have
+/// much of it, except for the parts of tensors, which are asked about through their buffers.
+std::vector<NodeId> payload_nodes(const Snapshot& snapshot);
 bool is_host(const Snapshot& snapshot, StringId device);
 
 /// When capture came upon a node: along the collector's lists, which is roughly from old to young,

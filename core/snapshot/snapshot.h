@@ -13,6 +13,7 @@
 namespace unpin {
 
 struct GpuState;
+struct HostState;
 
 /// Names and keys, end to end. Each is already printable (base/text.h).
 struct StringTable {
@@ -70,7 +71,10 @@ struct Snapshot {
   std::vector<Buffer> buffers;               // by node
   std::vector<Tensor> tensors;               // by node
   std::vector<int64_t> dimensions;
-  std::shared_ptr<const GpuState> gpu;  // null in a file from before it was recorded
+  std::vector<NativePayload> payloads;    // by node
+  std::vector<LostCount> lost_counts;     // by node
+  std::shared_ptr<const GpuState> gpu;    // null in a file from before it was recorded
+  std::shared_ptr<const HostState> host;  // likewise
 
   uint32_t node_count() const { return address.size(); }
   IdRange<NodeId> nodes() const { return address.ids(); }
@@ -118,6 +122,7 @@ struct Snapshot {
   NodeId follow(NodeId node, std::string_view name) const;
 
   const Buffer* buffer(NodeId node) const;
+  uint64_t native_bytes(NodeId node) const;
   const Tensor* tensor(NodeId node) const;
   std::span<const int64_t> shape_of(const Tensor& tensor) const;
   /// The bytes that the tensor's own elements take, which for a view may be few.

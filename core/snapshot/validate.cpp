@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "snapshot/gpu_state.h"
+#include "snapshot/host_state.h"
 
 namespace unpin {
 namespace {
@@ -128,6 +129,29 @@ bool buffers_are_sound(const Snapshot& s) {
          });
 }
 
+bool native_tables_are_sound(const Snapshot& s) {
+  return strictly_ascending(s.payloads, &NativePayload::node) &&
+         all_of(s.payloads,
+                [&](const NativePayload& each) { return s.address.contains(each.node); }) &&
+         strictly_ascending(s.lost_counts, &LostCount::node) &&
+         all_of(s.lost_counts, [&](const LostCount& each) {
+           return s.address.contains(each.node) && s.stacks.contains(each.stack);
+         });
+}
+
+bool host_is_sound(const Snapshot& s, const HostState& host) {
+  return host.totals.size() == 1 &&
+         all_of(host.parts,
+                [&](const HostPart& part) {
+                  return part.use <= HostUse::Last && part.allocator <= Allocator::Last &&
+                         has_string(s, part.name) && has_string(s, part.cpp_namespace);
+                }) &&
+         all_of(host.groups, [&](const NativeGroup& group) {
+           return has_string(s, group.cpp_class) && group.leaked_bytes <= group.bytes &&
+                  (group.stack == StackId::None || s.stacks.contains(group.stack));
+         });
+}
+
 }  // namespace
 
 std::optional<std::string_view> find_inconsistency(const Snapshot& snapshot) {
@@ -139,6 +163,8 @@ std::optional<std::string_view> find_inconsistency(const Snapshot& snapshot) {
   if (!stacks_are_sound(snapshot)) return "stacks";
   if (!stores_are_sound(snapshot)) return "stores";
   if (!buffers_are_sound(snapshot)) return "buffers";
+  if (!native_tables_are_sound(snapshot)) return "native blocks";
+  if (snapshot.host && !host_is_sound(snapshot, *snapshot.host)) return "parts of host memory";
   if (snapshot.gpu && !snapshot.gpu->is_sound()) return "GPU blocks";
   return std::nullopt;
 }

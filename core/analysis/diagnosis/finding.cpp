@@ -29,7 +29,7 @@ Kind kind_of(Life life) {
 
 std::vector<Location> Fix::sites() const {
   // Each edge's likeliest line comes before any edge's second.
-  std::vector<Location> all;
+  std::vector<Location> all = calls;
   for (size_t rank = 0, added = 1; added != 0; ++rank) {
     added = 0;
     for (const FixEdge& edge : edges) {

@@ -5,6 +5,7 @@
 
 #include "analysis/diagnosis/growth.h"
 #include "analysis/diagnosis/holder_groups.h"
+#include "analysis/diagnosis/native_origin.h"
 #include "analysis/diagnosis/observation.h"
 #include "analysis/diagnosis/review.h"
 #include "analysis/diagnosis/trace.h"
@@ -52,6 +53,9 @@ struct Fix {
   /// counts on that.
   std::vector<FixEdge> replaced;
 
+  uint64_t frees_native_bytes = 0;
+  std::vector<Location> calls;  // the sites of a fix in native code, which has no edge
+
   std::vector<Location> sites() const;
   std::vector<std::string> labels() const;
   /// What to cut to free the bytes at once.
@@ -63,6 +67,15 @@ struct LibraryFault {
   std::string name;
   std::string version;  // empty if it is not known
   std::string workaround;
+};
+
+/// Native blocks that look alike.
+struct BlockKind {
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  uint64_t size = 0;      // of each; 0 if they differ
+  std::string cpp_class;  // empty if they have none
+  bool is_mapped = false;
 };
 
 /// The instances that share a first fix.
@@ -95,6 +108,11 @@ struct Finding {
   std::optional<LibraryFault> library;
   bool is_one_of_many = false;  // it is small, but stands for small leaks that are large together
 
+  uint64_t native_bytes = 0;  // memory that is neither a buffer nor a Python object
+  /// Of a finding of only such memory, which no object leads to: what its blocks look like.
+  std::vector<BlockKind> blocks;
+  std::optional<NativeOrigin> origin;
+
   std::string warning;  // about this finding; the report's warnings have it too
 
   /// Of the first fix; null if there is none.
@@ -102,17 +120,18 @@ struct Finding {
   /// Whether the first fix is inside the container with this label.
   bool cuts_entries_of(std::string_view container) const;
   /// Whether it is known only from earlier steps, and holds nothing in the last.
-  bool is_past() const { return growth && targets.empty(); }
+  bool is_past() const { return growth && targets.empty() && !is_native(); }
+  bool is_native() const { return !blocks.empty(); }
 
   /// Whether it grows too slowly to be worth a line in a report.
   bool is_noise() const {
     constexpr double kLeastShownRate = 1024;
-    return is_minor && growth && growth->bytes + growth->object_bytes < kLeastShownRate;
+    return is_minor && growth && growth->all_bytes() < kLeastShownRate;
   }
 
   bool is_growing_suspect() const {
     return verdict == Verdict::Suspect && !is_minor && growth &&
-           (growth->bytes + growth->object_bytes > 0 || growth->has_paused);
+           (growth->all_bytes() > 0 || growth->has_paused);
   }
 
   bool fails_check() const {

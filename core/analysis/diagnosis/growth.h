@@ -46,6 +46,9 @@ struct Growth {
   uint64_t bytes_when_full = 0;        // at that limit, with its objects
   std::string fills;                   // the device that `steps_until_full` is about
   std::optional<uint64_t> steps_until_full;
+  double native_bytes = 0;
+
+  double all_bytes() const { return bytes + object_bytes + native_bytes; }
 };
 
 }  // namespace unpin

@@ -4,8 +4,9 @@
 namespace unpin {
 
 Tally& Tally::operator+=(const Tally& other) {
-  for (const auto amount : {&Tally::bytes, &Tally::items, &Tally::entries, &Tally::objects,
-                            &Tally::object_bytes, &Tally::text_bytes, &Tally::references})
+  for (const auto amount :
+       {&Tally::bytes, &Tally::items, &Tally::entries, &Tally::objects, &Tally::object_bytes,
+        &Tally::text_bytes, &Tally::references, &Tally::native_bytes})
     this->*amount += other.*amount;
   return *this;
 }
@@ -34,7 +35,8 @@ bool History::has_risen(uint64_t bytes, size_t times) const {
     Tally after = tally_of(latest_, holder);
     for (size_t index = changes.size(); index-- > changes.size() - times;) {
       const Tally& before = changes[index].before;
-      if (after.bytes + after.object_bytes < before.bytes + before.object_bytes + bytes)
+      if (after.bytes + after.object_bytes + after.native_bytes <
+          before.bytes + before.object_bytes + before.native_bytes + bytes)
         return false;
       after = before;
     }

@@ -17,6 +17,7 @@ struct Tally {
   uint64_t object_bytes = 0;
   uint64_t text_bytes = 0;  // those of object_bytes that are in strings
   uint64_t references = 0;
+  uint64_t native_bytes = 0;
 
   Tally& operator+=(const Tally& other);
   bool operator==(const Tally&) const = default;

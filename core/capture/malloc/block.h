@@ -20,6 +20,8 @@ struct Pool {
   uint32_t blocks;                  // that have ever been used
   std::vector<bool> free_blocks{};  // empty for pymalloc, whose free list is read on demand
 
+  uint32_t blocks_in_use = 0;
+
   bool is_known_free(uint64_t index) const { return !free_blocks.empty() && free_blocks[index]; }
   Block operator[](uint64_t index) const { return {first + index * block_size, block_size}; }
 };

@@ -52,11 +52,12 @@ HeapReader::Extent HeapReader::read_arena_heap(Address start, Address limit,
       size > room)
     return {start};
   const Address first = arena == start + header ? arena + kArenaSize : start + header;
-  const Extent chunks = read_chunks(round_up(first, kChunkHeader), start + size, 0, blocks);
-  if (chunks.end != start + size) return chunks;
+  Extent chunks = read_chunks(round_up(first, kChunkHeader), start + size, 0, blocks);
+  chunks.arena = arena;
   // A heap that has shrunk keeps its old pages, with freed chunks in them.
-  return {start + std::max(size, std::min(memory_.word(start + 3 * kWord), room)),
-          chunks.broken_page};
+  if (chunks.end == start + size)
+    chunks.end = start + std::max(size, std::min(memory_.word(start + 3 * kWord), room));
+  return chunks;
 }
 
 HeapReader::Extent HeapReader::read_chunks(Address first, Address limit, size_t fewest,
@@ -82,10 +83,12 @@ HeapReader::Extent HeapReader::read_chunks(Address first, Address limit, size_t 
     const Block block{chunk + kChunkHeader, raw(next) - raw(chunk) - kWord};
     const bool in_use = (memory_.word(block.start + block.size) & kPreviousInUse) != 0;
     if (in_use && !is_in_thread_cache(block)) blocks.push_back(block);
+    if (!in_use) binned_.push_back({chunk, next});
   }
   // The last chunk is the heap's unused rest, which ends at a page boundary.
   const Architecture& architecture = memory_.architecture();
-  if (architecture.is_whole_pages(raw(next_of(chunk)))) return {next_of(chunk)};
+  if (architecture.is_whole_pages(raw(next_of(chunk))))
+    return {.end = next_of(chunk), .top = chunk};
   const Address page = architecture.page_of(chunk), end = page + architecture.page_size;
   return {end, {page, end}};
 }

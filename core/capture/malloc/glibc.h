@@ -41,6 +41,8 @@ class HeapReader {
     /// The page in which the chunks stopped making sense, if they did. A thread was probably
     /// changing the heap there.
     AddressRange broken_page{};
+    Address top{};    // where the heap's unused rest starts; null for a mapped chunk
+    Address arena{};  // null for the main one
   };
 
   explicit HeapReader(Memory& memory) : memory_(memory) {}
@@ -48,6 +50,9 @@ class HeapReader {
   /// If a heap or a mapped chunk starts at `start`, appends its blocks in use to `blocks`, in
   /// address order. If not, the extent ends at `start`. No chunk may reach past `limit`.
   Extent read(Address start, Address limit, std::vector<Block>& blocks);
+
+  /// The free chunks in the arenas' bins, with their headers, ascending.
+  const std::vector<AddressRange>& binned() const { return binned_; }
 
  private:
   Extent read_mapped_chunk(Address start, Address limit, std::vector<Block>& blocks);
@@ -57,6 +62,7 @@ class HeapReader {
 
   Memory& memory_;
   uint64_t cache_key_ = 0;
+  std::vector<AddressRange> binned_;
 };
 
 }  // namespace unpin::malloc::glibc

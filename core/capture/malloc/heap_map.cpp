@@ -80,7 +80,7 @@ Address HeapMap::add_pymalloc_pool(Address start) {
   std::optional<Pool> pool = pymalloc_pool_at(memory_, start, pool_size_);
   if (!pool) return start;
   if (pool->blocks != 0) add_pool(std::move(*pool), {start, start + pool_size_});
-  return start + pool_size_;
+  return add_python_arena({start, start + pool_size_});
 }
 
 Address HeapMap::add_mimalloc_segment(Address start) {
@@ -88,15 +88,19 @@ Address HeapMap::add_mimalloc_segment(Address start) {
   for (MimallocPage& page : segment.pages) {
     const auto blocks = static_cast<uint32_t>(page.is_free.size());
     const Address end = page.first + std::min(uint64_t{blocks} * page.block_size, kLongestIndexed);
-    add_pool({page.first, page.block_size, blocks, std::move(page.is_free)}, {page.first, end});
+    const auto in_use = static_cast<uint32_t>(std::ranges::count(page.is_free, false));
+    add_pool({page.first, page.block_size, blocks, std::move(page.is_free), in_use},
+             {page.first, end});
   }
-  return start + segment.size;
+  return segment.size == 0 ? start : add_python_arena({start, start + segment.size});
 }
 
 Address HeapMap::add_glibc_chunks(Address start, Address limit) {
   const auto known = static_cast<uint32_t>(chunks_.size());
   const glibc::HeapReader::Extent extent = glibc_.read(start, limit, chunks_);
   for (uint32_t index = known; index < chunks_.size(); ++index) index_chunk(index);
+  if (extent.end != start) heaps_.push_back({{start, extent.end}});
+  if (extent.top != Address::Null) glibc_heaps_.push_back(extent);
   // What follows the break in a heap has no known chunks, so it is left to be searched whole.
   if (extent.broken_page.size() != 0) add_other(extent.broken_page);
   return extent.end;
@@ -106,6 +110,12 @@ Address HeapMap::add_other(AddressRange range) {
   if (other_.empty() || other_.back().end != range.start) other_.push_back(range);
   other_bytes_ += range.size();
   return other_.back().end = range.end;
+}
+
+Address HeapMap::add_python_arena(AddressRange range) {
+  if (python_arenas_.empty() || python_arenas_.back().end != range.start)
+    python_arenas_.push_back(range);
+  return python_arenas_.back().end = range.end;
 }
 
 void HeapMap::add_pool(Pool pool, AddressRange range) {

@@ -6,6 +6,7 @@
 
 #include "capture/malloc/block.h"
 #include "capture/malloc/glibc.h"
+#include "capture/malloc/heap.h"
 #include "capture/target/granule_bits.h"
 #include "capture/target/granule_table.h"
 #include "capture/target/libraries.h"
@@ -21,9 +22,16 @@ class HeapMap {
   HeapMap(Memory& memory, uint64_t pool_size, std::vector<AddressRange> ignored,
           Progress& progress);
 
-  /// The blocks of glibc's malloc that are in use, ascending.
+  /// The blocks of the general allocators that are in use, ascending.
   const std::vector<Block>& chunks() const { return chunks_; }
+  /// The address space of those allocators, ascending.
+  const std::vector<Heap>& heaps() const { return heaps_; }
+  /// How each heap of glibc ends, and its free chunks.
+  const std::vector<glibc::HeapReader::Extent>& glibc_heaps() const { return glibc_heaps_; }
+  const std::vector<AddressRange>& binned_chunks() const { return glibc_.binned(); }
   const std::vector<Pool>& pools() const { return pools_; }
+  /// The address space of Python's own allocator, with its empty pools, ascending.
+  const std::vector<AddressRange>& python_arenas() const { return python_arenas_; }
   const std::vector<LoadedLibrary>& libraries() const { return libraries_; }
   /// Stacks, thread-local storage, and the heaps of other allocators.
   const std::vector<AddressRange>& other() const { return other_; }
@@ -73,6 +81,7 @@ class HeapMap {
 
   /// Returns the end of `range`.
   Address add_other(AddressRange range);
+  Address add_python_arena(AddressRange range);
   void add_pool(Pool pool, AddressRange range);
   void index_chunk(uint32_t index);
 
@@ -82,7 +91,10 @@ class HeapMap {
   glibc::HeapReader glibc_;
   std::vector<AddressRange> ignored_;
   std::vector<Block> chunks_;
+  std::vector<Heap> heaps_;
+  std::vector<glibc::HeapReader::Extent> glibc_heaps_;
   std::vector<Pool> pools_;
+  std::vector<AddressRange> python_arenas_;
   std::vector<LoadedLibrary> libraries_;
   std::vector<AddressRange> other_;
   std::deque<Granule> granule_records_;

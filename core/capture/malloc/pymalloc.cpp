@@ -21,7 +21,11 @@ std::optional<Pool> pymalloc_pool_at(Memory& memory, Address start, uint64_t poo
     return std::nullopt;
   const uint64_t blocks =
       header.get<uint32_t>(kBlocksInUse) == 0 ? 0 : (used_end - kPoolHeader) / size;
-  return Pool{start + kPoolHeader, static_cast<uint32_t>(size), static_cast<uint32_t>(blocks)};
+  return Pool{start + kPoolHeader,
+              static_cast<uint32_t>(size),
+              static_cast<uint32_t>(blocks),
+              {},
+              std::min(header.get<uint32_t>(kBlocksInUse), static_cast<uint32_t>(blocks))};
 }
 
 bool is_on_pymalloc_free_list(Memory& memory, const Pool& pool, Address block) {

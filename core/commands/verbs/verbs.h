@@ -44,6 +44,7 @@ struct Request {
   Only only = Only::Everything;
   bool prove = false;
   bool no_watch = false;
+  bool no_native_stacks = false;
   bool cupti = false;
   bool on_oom = false;
 

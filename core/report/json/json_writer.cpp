@@ -26,6 +26,7 @@ Json growth_json(const Growth& growth) {
                {"instances_per_step", rate(growth.entries)},
                {"objects_per_step", rate(growth.objects)},
                {"object_bytes_per_step", std::llround(growth.object_bytes)},
+               {"native_bytes_per_step", std::llround(growth.native_bytes)},
                {"references_per_step", rate(growth.references)},
                {"steps_without_release", growth.steps_without_release},
                {"peak_bytes", growth.peak_bytes},
@@ -36,6 +37,29 @@ Json growth_json(const Growth& growth) {
   if (growth.steps_until_full)
     json.update(Json{{"steps_until_full", *growth.steps_until_full}, {"fills", growth.fills}});
   return json;
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json blocks_json(const BlockKind& blocks) {
+  return {{"count", blocks.count},
+          {"bytes", blocks.bytes},
+          {"size", blocks.size == 0 ? Json() : Json(blocks.size)},
+          {"cpp_class", text_or_null(blocks.cpp_class)},
+          {"mapped", blocks.is_mapped}};
+}
+
+Json origin_json(const NativeOrigin& origin) {
+  const auto frame_json = [](const NativeOrigin::Frame& frame) {
+    const bool is_native = frame.instruction != Address::Null;
+    return Json{{"function", text_or_null(frame.function)},
+                {"file", frame.file},
+                {"line", frame.line == 0 ? Json() : Json(frame.line)},
+                {"address", is_native ? Json(format_address(frame.instruction)) : Json()}};
+  };
+  return {{"library", origin.library},
+          {"function", text_or_null(origin.function)},
+          {"frames", array_of(origin.frames, frame_json)}};
 }
 
 Json known_leak_json(const KnownLeak& leak) {
@@ -162,6 +186,7 @@ Json Writer::fix(const Fix& fix) {
       {"edges",
        array_of(fix.edges, [](const FixEdge& edge) { return Json{{"label", edge.edges.label}}; })},
       {"frees_bytes", fix.frees_bytes},
+      {"frees_native_bytes", fix.frees_native_bytes},
       {"needs_collection", fix.needs_collection},
       {"advice", fix.advice},
       {"sites", array_of(fix.sites(), location_json)}};
@@ -181,6 +206,10 @@ Json Writer::finding(const Finding& finding) const {
       {"objects", finding.objects},
       {"object_bytes", finding.object_bytes},
       {"lost_references", finding.lost_references},
+      {"native", finding.is_native()},
+      {"native_bytes", finding.native_bytes},
+      {"blocks", array_of(finding.blocks, blocks_json)},
+      {"origin", finding.origin ? origin_json(*finding.origin) : Json()},
       {"minor", finding.is_minor},
       {"suppressed", !finding.suppressed_by.empty()},
       {"suppressed_by", suppressions_json(finding.suppressed_by)},

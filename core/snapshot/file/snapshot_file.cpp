@@ -17,6 +17,7 @@
 #include "snapshot/file/column_codec.h"
 #include "snapshot/file/gpu_section.h"
 #include "snapshot/file/migration.h"
+#include "snapshot/host_state.h"
 #include "snapshot/validate.h"
 
 namespace unpin {
@@ -89,6 +90,16 @@ template <typename AnySnapshot, typename Visit>
 void for_each_optional_column(AnySnapshot& s, Visit visit) {
   visit("indirect_sites", s.indirect_sites, Filter::Planes);
   visit("stores", s.stores, Filter::Planes);
+  visit("payloads", s.payloads, Filter::Planes);
+  visit("lost_counts", s.lost_counts, Filter::Planes);
+}
+
+/// A snapshot has all of these, or none.
+template <typename AnyHostState, typename Visit>
+void for_each_host_column(AnyHostState& host, Visit visit) {
+  visit("host.totals", host.totals, Filter::Planes);
+  visit("host.parts", host.parts, Filter::Planes);
+  visit("host.groups", host.groups, Filter::Planes);
 }
 
 /// Only a snapshot with a `gpu` section has these.
@@ -229,6 +240,8 @@ Result<> check_size(const std::map<std::string, Section>& sections, std::string_
   for_each_stack_column(columns, add);
   for_each_optional_column(columns, add);
   for_each_gpu_column(gpu_columns, add);
+  const HostState host_columns;
+  for_each_host_column(host_columns, add);
   if (total > kMostBytes) {
     return fail(fmt::format("{} would unpack to {}, and the limit is {}.", name,
                             format_bytes(total), format_bytes(kMostBytes)),
@@ -266,6 +279,7 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
   for_each_column(snapshot, add);
   for_each_stack_column(snapshot, add);
   for_each_optional_column(snapshot, add);
+  if (snapshot.host) for_each_host_column(*snapshot.host, add);
   if (snapshot.gpu) {
     add("gpu", gpu, Filter::Planes);
     for_each_gpu_column(*snapshot.gpu, add);
@@ -331,6 +345,11 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   for_each_optional_column(snapshot, [&](const std::string& name, auto& records, Filter filter) {
     if (sections->contains(name)) read(name, records, filter);
   });
+  if (sections->contains("host.totals")) {
+    const auto host = std::make_shared<HostState>();
+    for_each_host_column(*host, read);
+    snapshot.host = host;
+  }
   if (sections->contains("gpu")) {
     const auto gpu = std::make_shared<GpuState>();
     if (!decode_gpu_section(read_json("gpu"), *gpu)) unreadable = "gpu";

@@ -79,7 +79,7 @@ std::string how_to_detach(const Edit& edit, const EdgeInFix& at) {
 }
 
 /// Autocast's cache is a variable of C++, and is known by holding the results of casts.
-bool is_autocast_cache(const EdgeInFix& at) {
+bool holds_autocasts(const EdgeInFix& at) {
   const NodeId grad_fn = at.snapshot.follow(at.target, "grad_fn");
   return at.edge.edges.parent == EdgeClassId::None && grad_fn != NodeId::None &&
          class_name(at.snapshot, grad_fn) == "ToCopyBackward0";
@@ -126,7 +126,7 @@ std::optional<Remedy> torch_remedy(const Edit& edit, const EdgeInFix& at) {
         "this holds, for as long as the function's code lives: compile once and reuse it, "
         "pass tensors as arguments, or call torch.compiler.reset()."};
   }
-  if (edit.kind == EditKind::RemoveNativeEntries && is_autocast_cache(at)) {
+  if (edit.kind == EditKind::RemoveNativeEntries && holds_autocasts(at)) {
     return Remedy{EditKind::CallLibrary,
                   "This is torch's own cache of the weights that autocast has cast. It is emptied "
                   "when the outermost autocast block ends: enter one for each step, or pass "
