@@ -11,7 +11,8 @@ layer(capture/python USES capture/malloc snapshot)
 layer(capture/runtimes USES capture/python capture/cpp)
 layer(capture/native_search USES capture/runtimes)
 layer(capture/gpu USES capture/cpp capture/malloc snapshot LINKS ${CMAKE_DL_LIBS})
-layer(capture FLAT USES capture/native_search capture/gpu capture/dump)
+layer(capture/host USES capture/native_search)
+layer(capture FLAT USES capture/host capture/gpu capture/dump)
 
 # Analysis sees only Snapshots.
 layer(analysis/retention USES snapshot)
@@ -23,8 +24,9 @@ layer(analysis/queries USES analysis)
 layer(analysis/gpu USES analysis/diagnosis)
 layer(analysis/growth USES analysis analysis/gpu)
 layer(analysis/ranks USES analysis/growth)
+layer(analysis/host USES analysis/growth)
 
-layer(report USES analysis/ranks analysis/queries)
+layer(report USES analysis/host analysis/ranks analysis/queries)
 layer(launch USES snapshot)
 layer(commands USES capture report launch LINKS CLI11::CLI11 absl::time ${CMAKE_DL_LIBS})
 

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "capture/gpu/probe.h"
+#include "capture/host/host_accounts.h"
 #include "capture/malloc/copy_planner.h"
 #include "capture/native_search/native_search.h"
 #include "capture/python/collector.h"
@@ -130,9 +131,18 @@ native_search::Conditions conditions_of(Target& target, bool is_in_a_collection,
   return {target.registers(), is_in_a_collection, !gaps.empty()};
 }
 
-void walk(Memory& memory, const python::Interpreter& python,
-          const native_search::Conditions& conditions, SnapshotBuilder& builder,
-          Progress& progress) {
+Residency residency_of(Target& target, const Memory& memory) {
+  std::optional<Residency> known;
+  if (target.is_local()) {
+    known = read_residency(live_thread_of(static_cast<pid_t>(target.pid())),
+                           memory.architecture().page_size);
+  }
+  return known ? std::move(*known) : assume_residency(target, memory.mappings());
+}
+
+HostState walk(Memory& memory, const python::Interpreter& python,
+               native_search::Conditions conditions, const Residency& residency,
+               SnapshotBuilder& builder, Progress& progress) {
   python::Walker walker(memory, python, builder);
   python::HeapView& heap = walker.heap();
   python::add_container_rules(heap);
@@ -148,7 +158,7 @@ void walk(Memory& memory, const python::Interpreter& python,
   for (const auto& [address, type, detail] : found.roots) walker.add_root(address, type, detail);
   const IdRange<NodeId> roots(first_root, walker.draft().node_count());
   walker.read_all(progress);
-  if (memory.failure()) return;
+  if (memory.failure()) return {};
   python::record_stacks(walker, roots);
   // Warn before the native search. It recognises objects by their headers alone, and the bad
   // references of a look-alike are no sign of damage.
@@ -159,12 +169,15 @@ void walk(Memory& memory, const python::Interpreter& python,
     python::name_edges(walker);
     python::record_sites(walker, progress);
   };
-  native_search::explain_reference_counts(walker, rtti, runtimes.sought_classes(),
-                                          std::move(found.frame_chunks), conditions, name,
-                                          progress);
-  if (memory.failure()) return;
+  conditions.shared_memory = residency.shared_memory;
+  const native_search::NativeMemory native = native_search::explain_reference_counts(
+      walker, rtti, runtimes.sought_classes(), found.frame_chunks, conditions, name, progress);
+  if (memory.failure()) return {};
   runtimes.finish(walker);
   python::record_packages(walker);
+  const std::optional<std::vector<malloc::SampledBlock>> samples;
+  return host::account_for_host(
+      {walker, rtti, native, residency, conditions.threads, found.frame_chunks, samples}, progress);
 }
 
 /// Blocks that were left out of the copy as payloads, but turned out to hold pointers, are added to
@@ -196,6 +209,8 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   gpu.ask_driver();
   // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
   SnapshotBuilder builder;
+  // Reading a page can make it resident, so the kernel is asked first.
+  const Residency residency = residency_of(target, memory);
   if (std::optional<CopyPlan> plan = planner.plan(memory.mappings())) {
     const uint64_t bytes = total_size(plan->copied);
     memory.copy(std::move(*plan));
@@ -204,7 +219,8 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   }
   ProcessInfo& process = builder.draft().process;
   const bool is_in_a_collection = python->is_collecting(memory);
-  walk(memory, *python, conditions_of(target, is_in_a_collection, process), builder, progress);
+  HostState host = walk(memory, *python, conditions_of(target, is_in_a_collection, process),
+                        residency, builder, progress);
   if (is_in_a_collection && !target.dump()) process.collector_enabled = false;
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
   const bool could_have_changed = pause.microseconds() != 0;
@@ -212,6 +228,8 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
 
+  if (target.is_local()) host::add_surroundings(static_cast<pid_t>(target.pid()), host);
+  builder.draft().host = std::make_shared<const HostState>(std::move(host));
   process.pid = target.pid();
   process.python = python->version;
   process.resident_bytes = resident_bytes;

@@ -54,11 +54,11 @@ std::string describe_board(const Board& board) {
                      format_bytes(board.free_bytes()));
 }
 
-std::string amount_of(const GpuLine& line) {
+std::string amount_of(const BreakdownLine& line) {
   return line.bytes ? format_bytes(*line.bytes) : "unknown";
 }
 
-std::vector<std::string> tree_strokes(std::span<const GpuLine> lines) {
+std::vector<std::string> tree_strokes(std::span<const BreakdownLine> lines) {
   std::vector<std::string> strokes(lines.size());
   std::vector<bool> goes_on;  // for each depth, whether a later line continues its stroke
   for (size_t index = lines.size(); index-- > 0;) {

@@ -12,10 +12,10 @@ namespace unpin {
 std::string describe_board(const Board& board);
 
 /// The amount, or "unknown".
-std::string amount_of(const GpuLine& line);
+std::string amount_of(const BreakdownLine& line);
 
 /// For each line, the strokes that tie it to its parent, such as "│  └ ".
-std::vector<std::string> tree_strokes(std::span<const GpuLine> lines);
+std::vector<std::string> tree_strokes(std::span<const BreakdownLine> lines);
 
 /// The pool's shape, and what empty_cache() and gc.collect() would do, as sentences.
 std::vector<std::string> remarks_on(const DeviceAccount& account);

@@ -73,6 +73,8 @@ std::string signed_bytes(int64_t bytes) {
 
 std::string describe_change(const Change& change) {
   if (change.bytes != 0) return fmt::format("{} {}", change.label, signed_bytes(change.bytes));
+  if (change.native_bytes != 0)
+    return fmt::format("{} {}", change.label, signed_bytes(change.native_bytes));
   if (change.objects == 0) return fmt::format("{} {}", change.label, signed_count(change.entries));
   return fmt::format("{} {} object{}", change.label, signed_count(change.objects),
                      std::abs(change.objects) == 1 ? "" : "s");
@@ -82,8 +84,10 @@ std::string describe_rate(const Finding& finding) {
   const Growth& growth = *finding.growth;
   std::vector<std::string> parts;
   if (growth.bytes > 0) parts.push_back(signed_bytes(std::llround(growth.bytes)) + " a step");
-  if (growth.entries > 0 && finding.kind == Kind::Retained && !finding.fixes.empty()) {
-    const EdgeClass& edges = finding.fixes.front().edges.front().edges;
+  if (growth.native_bytes > growth.bytes / 10)
+    parts.push_back(signed_bytes(std::llround(growth.native_bytes)) + " of native memory a step");
+  if (growth.entries > 0 && finding.kind == Kind::Retained && finding.first_edge() != nullptr) {
+    const EdgeClass& edges = finding.first_edge()->edges;
     if (edges.is_entries() && !edges.native) {
       parts.push_back(fmt::format("{} {} a step", edges.container.label, rate_of(growth.entries)));
     }

@@ -16,10 +16,13 @@ std::string headline_of(const LeakReport& report) {
   if (!report.has_leak()) return report.findings.empty() ? "No leak found" : "No certain leak";
   uint64_t buffers = 0;
   uint64_t objects = 0;
+  uint64_t native = 0;
   for (const DeviceSummary& device : report.devices) buffers += device.leaked_bytes;
   for (const Finding& finding : report.findings) {
     if (finding.verdict == Verdict::Leak) objects += finding.object_bytes;
+    if (finding.verdict == Verdict::Leak) native += finding.native_bytes;
   }
+  if (native > std::max(buffers, objects)) return format_bytes(native) + " of native memory leaked";
   if (objects <= buffers) return buffers == 0 ? "A leak" : format_bytes(buffers) + " leaked";
   return fmt::format("{}{} of objects leaked",
                      buffers == 0 ? "" : format_bytes(buffers) + " of buffers and ",
@@ -28,11 +31,6 @@ std::string headline_of(const LeakReport& report) {
 
 std::string verdict_of(const Finding& finding) {
   return absl::AsciiStrToUpper(std::string(to_string(finding.verdict)));
-}
-
-std::string heading_of(size_t number, const Fix& fix) {
-  return fmt::format("Fix {}{}", number,
-                     fix.frees_bytes == 0 ? "" : " frees " + format_bytes(fix.frees_bytes));
 }
 
 std::vector<std::string> closing_remarks(const Selection& selection) {

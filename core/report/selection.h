@@ -22,9 +22,6 @@ std::string headline_of(const LeakReport& report);
 /// "LEAK".
 std::string verdict_of(const Finding& finding);
 
-/// "Fix 1 frees 16.0 MiB".
-std::string heading_of(size_t number, const Fix& fix);
-
 /// Sentences on what one snapshot cannot tell, what is left out, and how much is explained.
 std::vector<std::string> closing_remarks(const Selection& selection);
 

@@ -26,6 +26,7 @@ struct StepsReport : GrowthReport {
   bool shows_all = false;                    // no finding is cut down to a line
   bool only_last_step = false;               // of the table, as after `unpin step`
   std::vector<GpuChange> gpu_changes;        // from the baseline to the last step
+  BreakdownChange host_change;               // likewise; it has no lines for older files
   std::optional<GpuMoment> moment;           // with --on-oom
   std::optional<ProcessName> rank;           // under a launcher
 };

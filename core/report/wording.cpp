@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "report/native_wording.h"
 
 namespace unpin {
 
@@ -17,7 +18,13 @@ std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> dev
 }
 
 std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
+  const std::string native = format_bytes(finding.native_bytes) + " of native memory";
+  if (finding.is_native()) return native;
   if (finding.targets.empty() && finding.growth) return "nothing now";
+  if (finding.native_bytes > std::max(finding.bytes / 10, finding.object_bytes))
+    return finding.bytes == 0
+               ? native
+               : fmt::format("{} and {}", amount_of(snapshot, finding.devices), native);
   if (finding.bytes == 0 && finding.objects == 0) return counted(finding.targets.size(), "object");
   std::string objects = fmt::format("{} in {}", format_bytes(finding.object_bytes),
                                     counted(finding.objects, "object"));
@@ -30,6 +37,9 @@ std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
 std::string nature_of(const Snapshot& snapshot, const Finding& finding) {
   const std::string times =
       finding.instances > 1 ? fmt::format(" × {}", format_count(finding.instances)) : "";
+  if (finding.is_native())
+    return finding.kind == Kind::Refcount ? "never freed: nothing points at it"
+                                          : "held by native code";
   if (finding.kind == Kind::Refcount) {
     return fmt::format("leaked reference count{} · {}", times,
                        finding.bytes == 0 && finding.objects == 0
@@ -117,6 +127,17 @@ std::string affected_by(const KnownLeak& leak) {
                      leak.fixed_in.empty() ? "no fix is known" : "fixed in " + leak.fixed_in);
 }
 
+std::string heading_of(size_t number, const Fix& fix) {
+  const uint64_t native =
+      fix.frees_native_bytes > fix.frees_bytes / 10 ? fix.frees_native_bytes : 0;
+  const uint64_t bytes = fix.frees_bytes + native;
+  return fmt::format("Fix {}{}", number, bytes == 0 ? "" : " frees " + format_bytes(bytes));
+}
+
+std::string_view fix_without_edges(const Finding& finding) {
+  return finding.is_native() ? "free the blocks" : "release the reference";
+}
+
 std::string heading_of_evidence(const Finding& finding) {
   return fmt::format("Why ({})", to_string(finding.confidence));
 }
@@ -131,6 +152,12 @@ std::vector<std::string> notes_on(const Finding& finding) {
   if (finding.verdict != Verdict::Held && !finding.evidence.empty()) {
     notes.push_back(
         fmt::format("{}: {}", heading_of_evidence(finding), fmt::join(finding.evidence, " ")));
+  }
+  if (finding.is_native())
+    notes.push_back(fmt::format("{}.", fmt::join(describe_blocks(finding), "; ")));
+  if (finding.origin) {
+    notes.push_back(fmt::format("{}: {}", heading_of_origin(finding),
+                                fmt::join(describe_frames(*finding.origin), " ← ")));
   }
   if (finding.library && !finding.known_leak) {
     notes.push_back(

@@ -41,6 +41,12 @@ std::vector<std::string> notes_on(const Finding& finding);
 /// What stands in place of "No leak" when the report has doubts; otherwise empty.
 std::string undecided(const LeakReport& report);
 
+/// "Fix 1 frees 16.0 MiB".
+std::string heading_of(size_t number, const Fix& fix);
+
+/// What stands for the labels of a fix in native code.
+std::string_view fix_without_edges(const Finding& finding);
+
 /// "Why (observed)".
 std::string heading_of_evidence(const Finding& finding);
 /// "This reference is made inside pandas 2.2.3."

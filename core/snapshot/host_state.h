@@ -21,6 +21,8 @@ enum class HostUse : uint8_t {
   Leaked,
   Free,             // in an allocator's heap; the file that the allocator is in
   FreeInThreadTop,  // at the end of one of glibc's further arenas
+  Bookkeeping,      // an allocator's own tables; its file
+  LeakedMapping,
   Anonymous,        // the name that the mapping was given, if any
   MappedByObjects,  // anonymous mappings that Python objects lead to; their class
   GeneratedCode,
@@ -56,8 +58,9 @@ struct NativeGroup {
   uint64_t blocks = 0;
   uint64_t bytes = 0;
   uint64_t leaked_bytes = 0;  // those that nothing points at
+  StringId cpp_namespace{};   // of the nearest C++ objects that lead to the others
   uint8_t is_mapped = 0;      // by mmap, and not by malloc
-  std::array<uint8_t, 7> reserved{};
+  std::array<uint8_t, 3> reserved{};
 };
 
 /// The nearest cgroup that limits the process's memory. All are zero if there is none.
@@ -80,7 +83,8 @@ struct HostTotals {
   uint32_t threads = 0;
   uint8_t is_from_kernel = 0;  // otherwise every page that could be read counts as resident
   uint8_t was_sampled = 0;     // by the allocation sampler
-  uint16_t reserved = 0;
+  uint8_t was_searched = 0;    // for leaked blocks
+  uint8_t reserved = 0;
 };
 
 struct HostState {

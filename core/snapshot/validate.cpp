@@ -147,7 +147,8 @@ bool host_is_sound(const Snapshot& s, const HostState& host) {
                          has_string(s, part.name) && has_string(s, part.cpp_namespace);
                 }) &&
          all_of(host.groups, [&](const NativeGroup& group) {
-           return has_string(s, group.cpp_class) && group.leaked_bytes <= group.bytes &&
+           return has_string(s, group.cpp_class) && has_string(s, group.cpp_namespace) &&
+                  group.leaked_bytes <= group.bytes &&
                   (group.stack == StackId::None || s.stacks.contains(group.stack));
          });
 }

@@ -15,6 +15,7 @@
 #include "report/wording.h"
 #include "views/findings_panel.h"
 #include "views/fix_panel.h"
+#include "views/host_page.h"
 #include "views/what_if_panel.h"
 
 namespace unpin::gui {
@@ -130,6 +131,7 @@ QWidget* MainWindow::make_workspace() {
   tabs_->addTab(tensors_, "Tensors");
   tabs_->addTab(search_, "Search");
   tabs_->addTab(gpu_, "GPU");
+  tabs_->addTab(new HostPage(session_), "Memory");
 
   column = column_in(fix_column_ = new QWidget);
   column->addWidget(new FixPanel(session_));

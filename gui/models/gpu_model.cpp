@@ -1,8 +1,5 @@
 #include "models/gpu_model.h"
 
-#include <QFont>
-#include <array>
-
 #include "base/text.h"
 #include "models/strings.h"
 #include "report/gpu_wording.h"
@@ -15,8 +12,7 @@ constexpr size_t kHoldersOfEachGpu = 10;
 
 }  // namespace
 
-GpuModel::GpuModel(Session& session, QObject* parent)
-    : QAbstractTableModel(parent), session_(session) {
+GpuModel::GpuModel(Session& session, QObject* parent) : BreakdownModel(parent), session_(session) {
   connect(&session, &Session::opened, this, [this] {
     session_.jobs().drop(kAccountForGpus);
     set(nullptr);
@@ -40,6 +36,7 @@ void GpuModel::set(std::shared_ptr<const GpuReport> report) {
   beginResetModel();
   report_ = std::move(report);
   rows_.clear();
+  holders_.clear();
   if (report_) {
     for (const DeviceAccount& account : report_->devices) add_rows(account);
   }
@@ -49,14 +46,14 @@ void GpuModel::set(std::shared_ptr<const GpuReport> report) {
 void GpuModel::add_rows(const DeviceAccount& account) {
   // The bars of a device share one scale: its size, or else its largest figure.
   uint64_t scale = whole_of(account);
-  for (const GpuLine& line : account.lines) scale = std::max(scale, line.bytes.value_or(0));
+  for (const BreakdownLine& line : account.lines) scale = std::max(scale, line.bytes.value_or(0));
   const auto share = [&](uint64_t bytes) {
     return static_cast<double>(bytes) / static_cast<double>(scale);
   };
   rows_.push_back(
       {.what = account.device + (account.board ? " · " + describe_board(*account.board) : ""),
        .is_heading = true});
-  for (const GpuLine& line : account.lines) {
+  for (const BreakdownLine& line : account.lines) {
     rows_.push_back({.what = line.label,
                      .bytes = amount_of(line),
                      .source = line.source,
@@ -72,50 +69,19 @@ void GpuModel::add_rows(const DeviceAccount& account) {
                      .source = "heap",
                      .share = share(holder.bytes),
                      .depth = 2,
-                     .is_leak = holder.kind != Kind::Retained,
-                     .holder = &holder});
+                     .is_leak = holder.kind != Kind::Retained});
+    holders_.resize(rows_.size());
+    holders_.back() = &holder;
   }
 }
 
 void GpuModel::ask_why(int row) {
-  const DeviceHolder* holder = row >= 0 && row < rowCount() ? rows_[row].holder : nullptr;
+  const DeviceHolder* holder = row >= 0 && row < std::ssize(holders_) ? holders_[row] : nullptr;
   if (holder == nullptr) {
     Q_EMIT session_.reported("Select one of the largest holders first.");
     return;
   }
   session_.ask_why(holder->label, [buffers = holder->buffers](const Snapshot&) { return buffers; });
-}
-
-int GpuModel::rowCount(const QModelIndex& parent) const {
-  return parent.isValid() ? 0 : static_cast<int>(rows_.size());
-}
-
-int GpuModel::columnCount(const QModelIndex& parent) const {
-  return parent.isValid() ? 0 : ColumnCount;
-}
-
-QVariant GpuModel::data(const QModelIndex& index, int role) const {
-  if (!index.isValid()) return {};
-  const Row& row = rows_[index.row()];
-  if (role == kShareRole && row.share) return *row.share;
-  if (role == kIsLeakRole) return row.is_leak;
-  if (role == Qt::TextAlignmentRole && index.column() == Bytes)
-    return int{Qt::AlignRight | Qt::AlignVCenter};
-  if (role == Qt::FontRole && row.is_heading) {
-    QFont bold;
-    bold.setBold(true);
-    return bold;
-  }
-  if (role != Qt::DisplayRole) return {};
-  const std::array<std::string, ColumnCount> cells{
-      std::string(size_t{4} * row.depth, ' ') + row.what, row.bytes, "", row.source};
-  return to_qt(cells[index.column()]);
-}
-
-QVariant GpuModel::headerData(int section, Qt::Orientation orientation, int role) const {
-  constexpr std::array<const char*, ColumnCount> kTitles{"What", "Bytes", "Share", "Source"};
-  if (orientation != Qt::Horizontal || role != Qt::DisplayRole) return {};
-  return kTitles.at(section);
 }
 
 }  // namespace unpin::gui

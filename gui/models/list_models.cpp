@@ -18,6 +18,7 @@ constexpr auto kSearch = "search";
 
 /// The edges of the first fix; without any, where the way starts.
 std::string culprit_of(const Snapshot& snapshot, const Finding& finding) {
+  if (finding.is_native()) return holder_of(finding);
   if (finding.fixes.empty() || finding.fixes.front().edges.empty())
     return finding.traces.empty() ? "" : describe_node(snapshot, finding.traces.front().start);
   const std::vector<FixEdge>& edges = finding.fixes.front().edges;

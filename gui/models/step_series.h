@@ -21,6 +21,9 @@ class StepSeries : public std::enable_shared_from_this<StepSeries> {
   const std::vector<std::string>& paths() const { return paths_; }
   /// The first is the baseline.
   const std::vector<Step>& steps() const { return series_.steps(); }
+  const std::shared_ptr<const HostState>& host_at_baseline() const {
+    return series_.host_at_baseline();
+  }
 
   /// The findings of one step, with the verdicts of the whole series.
   Result<Listing> list(size_t index, const LeakOptions& options, Progress& progress) const;

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "models/strings.h"
+#include "report/native_wording.h"
 #include "report/wording.h"
 #include "views/widgets.h"
 
@@ -27,9 +28,7 @@ class FixCard final : public QWidget {
         advice_(new Text("advice", ui_font(1.05))),
         try_(button("try", "", [this] { session_.toggle_fix(index_); })) {
     setObjectName(QString("fix %1").arg(index + 1));
-    const std::string frees =
-        fix_.frees_bytes == 0 ? "" : " frees " + format_bytes(fix_.frees_bytes);
-    title_->setText(QString("Fix %1").arg(index + 1) + to_qt(frees));
+    title_->setText(to_qt(heading_of(index + 1, fix_)));
     title_->setFont(ui_font(1.05, true));
     group.addButton(title_);
     QStringList labels;
@@ -93,6 +92,12 @@ void add_evidence(const Finding& finding, QVBoxLayout& column) {
   auto* evidence = new Text("evidence");
   evidence->setText(to_qt(fmt::format("{}", fmt::join(finding.evidence, " "))));
   column.addWidget(evidence);
+  if (finding.origin && !finding.is_native()) {
+    auto* origin = new Text("origin");
+    origin->setText(to_qt(fmt::format("{}\n{}", heading_of_origin(finding),
+                                      fmt::join(describe_frames(*finding.origin), "\n"))));
+    column.addWidget(origin);
+  }
   if (!finding.library) return;
   auto* library = new Text("library");
   library->setText(

@@ -1,48 +1,20 @@
 #include "views/gpu_page.h"
 
-#include <QHeaderView>
-#include <QPainter>
 #include <QScrollArea>
 #include <QSplitter>
-#include <QStyledItemDelegate>
 
 #include "base/text.h"
 #include "models/strings.h"
 #include "report/gpu_wording.h"
+#include "views/breakdown_table.h"
 
 namespace unpin::gui {
-namespace {
-
-class ShareBar : public QStyledItemDelegate {
- public:
-  using QStyledItemDelegate::QStyledItemDelegate;
-
-  void paint(QPainter* painter, const QStyleOptionViewItem& option,
-             const QModelIndex& index) const override {
-    QStyledItemDelegate::paint(painter, option, index);
-    const QVariant share = index.data(GpuModel::kShareRole);
-    if (!share.isValid()) return;
-    QRectF bar = QRectF(option.rect).adjusted(8, 6, -8, -6);
-    painter->fillRect(bar, theme().tint(theme().dim, 0.15F));
-    if (share.toDouble() == 0) return;
-    bar.setWidth(std::max(1.0, bar.width() * share.toDouble()));
-    painter->fillRect(bar,
-                      index.data(GpuModel::kIsLeakRole).toBool() ? theme().cut : theme().accent);
-  }
-};
-
-}  // namespace
-
 GpuPage::GpuPage(Session& session)
     : model_(new GpuModel(session, this)),
       error_(new Text("gpu error", ui_font(), kAlarmRole)),
-      table_(row_table("gpu", model_)),
+      table_(breakdown_table("gpu", model_)),
       remarks_(new Text("gpu remarks")),
       gaps_(new Text("gpu gaps", ui_font(), kDimRole)) {
-  table_->setItemDelegateForColumn(GpuModel::Share, new ShareBar(this));
-  size_columns(*table_, {40, 10, 22, 16});
-  table_->horizontalHeader()->setStretchLastSection(false);
-  table_->horizontalHeader()->setSectionResizeMode(GpuModel::What, QHeaderView::Stretch);
   setFocusProxy(table_);
 
   auto* notes = new QWidget;

@@ -11,6 +11,7 @@
 #include "models/list_models.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/native_wording.h"
 #include "report/text/text_report.h"
 #include "report/wording.h"
 #include "views/export.h"
@@ -111,6 +112,7 @@ GraphPage::GraphPage(Session& session)
   pages_->addWidget(no_findings_);
   given_back_->add_button("peak", "Go to Its Peak", [this] { go_to_peak(); });
   pages_->addWidget(given_back_);
+  pages_->addWidget(blocks_);
   pages_->addWidget(fallback_ = make_fallback());
   QVBoxLayout* column = column_in(this);
   column->addWidget(header_ = make_header());
@@ -219,6 +221,20 @@ void GraphPage::show_given_back(const Finding& finding) {
   pages_->setCurrentWidget(given_back_);
 }
 
+void GraphPage::show_blocks(const Finding& finding) {
+  session_.jobs().drop(kDraw);
+  std::vector<std::string> lines = describe_blocks(finding);
+  if (finding.origin) {
+    lines.emplace_back();
+    std::ranges::move(describe_frames(*finding.origin), std::back_inserter(lines));
+  }
+  blocks_->set(
+      to_qt(finding.origin ? heading_of_origin(finding) : "No object leads to these blocks"),
+      to_qt(fmt::to_string(fmt::join(lines, "\n"))));
+  legend_->hide();
+  pages_->setCurrentWidget(blocks_);
+}
+
 void GraphPage::go_to_peak() {
   const std::vector<Step>& steps = session_.series()->steps();
   session_.go_to_step(
@@ -229,6 +245,7 @@ void GraphPage::go_to_peak() {
 void GraphPage::draw(std::optional<NodeId> around) {
   const Finding* finding = session_.finding();
   if (finding == nullptr) return;
+  if (finding->is_native()) return show_blocks(*finding);
   if (finding->growth && finding->targets.empty()) return show_given_back(*finding);
   const std::chrono::seconds limit(
       QSettings().value("layout_seconds", kUsualLayoutSeconds).toInt());

@@ -26,6 +26,8 @@ class GraphPage : public QWidget {
   QWidget* make_fallback();
   void show_selection();
   void show_no_findings();
+  /// A finding of native blocks has a stack in place of a graph.
+  void show_blocks(const Finding& finding);
   void show_given_back(const Finding& finding);
   void go_to_peak();
   void draw(std::optional<NodeId> around = {});
@@ -49,6 +51,7 @@ class GraphPage : public QWidget {
   QWidget* legend_;
   Notice* no_findings_;
   Notice* given_back_;
+  Notice* blocks_ = new Notice("blocks");
   QPushButton* list_minor_ = nullptr;
   QWidget* fallback_ = nullptr;
   Notice* layout_error_;

@@ -142,7 +142,8 @@ void WhatIfPanel::refresh() {
   cuts_->setFixedHeight(std::min(cuts, kMostCutsInView) * cuts_->sizeHintForRow(0) + 6);
   restore_all_->setEnabled(cuts != 0);
   const Prediction* prediction = session_.prediction();
-  const bool frees = prediction != nullptr && prediction->report.frees_bytes != 0;
+  const bool frees = prediction != nullptr &&
+                     prediction->report.frees_bytes + prediction->report.frees_native_bytes != 0;
   outcome_->setForegroundRole(frees ? kGoodRole : QPalette::WindowText);
   if (cuts == 0) {
     outcome_->show_text({});
@@ -153,8 +154,11 @@ void WhatIfPanel::refresh() {
     remarks_->show_text(was_stopped ? "That was cancelled. Cut or undo to start it again." : " ");
   } else {
     const WhatIfReport& report = prediction->report;
-    outcome_->show_text(frees ? to_qt("Frees " + amount_of(session_.snapshot(), report.devices))
-                              : "Frees no buffer");
+    QStringList amounts;
+    if (report.frees_bytes != 0) amounts << to_qt(amount_of(session_.snapshot(), report.devices));
+    if (report.frees_native_bytes != 0)
+      amounts << to_qt(format_bytes(report.frees_native_bytes) + " of native memory");
+    outcome_->show_text(frees ? "Frees " + amounts.join(" and ") : "Frees no buffer");
     remarks_->show_text(remarks_on(report));
   }
   meters_->updateGeometry();

@@ -92,9 +92,9 @@ GpuReport report_on(const Snapshot& snapshot) {
   return account_for_gpus(retention, 1);
 }
 
-auto in_mebibytes(std::span<const GpuLine> lines) {
+auto in_mebibytes(std::span<const BreakdownLine> lines) {
   std::vector<std::pair<std::string, int64_t>> figures;
-  for (const GpuLine& line : lines)
+  for (const BreakdownLine& line : lines)
     figures.emplace_back(line.label, line.bytes ? *line.bytes / kMiB : -1);
   return figures;
 }

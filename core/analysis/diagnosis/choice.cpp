@@ -33,6 +33,8 @@ std::optional<Finding> split_off_owned(RetentionGraph& retention, const Region& 
   finding.targets = group.targets;
   finding.bytes = buffer_bytes(retention.snapshot(), group.targets);
   finding.devices = bytes_by_device(retention.snapshot(), group.targets);
+  finding.native_bytes -=
+      std::min(finding.native_bytes, native_bytes(retention.snapshot(), owned.targets));
   Finding rest = explain(retention, owned, retention.region_of(owned.targets));
   rest.former_signatures.push_back(finding.signature);
   rest.signature = signature_of("beside " + finding.signature);
@@ -114,7 +116,8 @@ std::optional<Finding> choose_fixes(RetentionGraph& retention, const Hindsight* 
     if (!finding.fixes.empty()) finding.former_fixes.push_back(labels_of(finding.fixes));
     finding.rest = group.rest;
     finding.traces = explainer.traces(proposals.empty() ? 0 : proposals.front().culprits.size());
-    if (finding.kind == Kind::Retained && !fixes.empty() && finding.bytes != 0)
+    if (finding.kind == Kind::Retained && !fixes.empty() &&
+        finding.bytes + finding.native_bytes != 0)
       finding.instances = count_held(retention, region, group.culprits.front().edges);
   }
   finding.fixes = std::move(fixes);

@@ -56,6 +56,11 @@ std::string what_hides_it(const Snapshot& snapshot, const Trace& trace) {
 }
 
 std::string for_want_of_an_edge(const Finding& finding) {
+  if (finding.is_native()) {
+    return finding.kind == Kind::Refcount
+               ? "A search of all memory finds no pointer to the blocks."
+               : "Native code points at the blocks, and no Python object leads to them.";
+  }
   if (finding.kind == Kind::Refcount)
     return "Its reference count is higher than the references that a search of all memory finds.";
   return finding.rest == HolderGroup::Rest::Native

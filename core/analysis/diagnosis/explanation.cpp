@@ -110,6 +110,7 @@ Fix Explainer::make_fix(std::span<const Culprit> culprits) {
     fix.edges.back().id = id;
   }
   const Outcome outcome = retention_.outcome_of(cut_of(culprits));
+  fix.frees_native_bytes = outcome.native_bytes;
   fix.needs_collection = !outcome.after_collection.empty();
   fix.frees_bytes = buffer_bytes(retention_.snapshot(), outcome.at_once) +
                     buffer_bytes(retention_.snapshot(), outcome.after_collection);

@@ -111,6 +111,7 @@ struct Finding {
   uint64_t native_bytes = 0;  // memory that is neither a buffer nor a Python object
   /// Of a finding of only such memory, which no object leads to: what its blocks look like.
   std::vector<BlockKind> blocks;
+  std::string cpp_namespace;  // of the C++ objects that lead to those blocks
   std::optional<NativeOrigin> origin;
 
   std::string warning;  // about this finding; the report's warnings have it too

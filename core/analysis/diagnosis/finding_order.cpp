@@ -8,12 +8,13 @@ void rank_by_size(const Snapshot& snapshot, std::span<Finding> findings, uint64_
     for (const DeviceBytes& device : finding.devices) {
       if (!is_host(snapshot, device.device)) on_devices += device.bytes;
     }
+    const uint64_t payload =
+        finding.bytes + (finding.native_bytes >= min_bytes ? finding.native_bytes : 0);
     return Rank{.is_minor = finding.is_minor,
-                .pins_no_large_buffer =
-                    finding.bytes == 0 || (!finding.is_minor && finding.bytes < min_bytes),
+                .pins_no_large_buffer = payload == 0 || (!finding.is_minor && payload < min_bytes),
                 .verdict = finding.verdict,
                 .device_bytes = ~on_devices,
-                .bytes = ~finding.bytes,
+                .bytes = ~payload,
                 .object_bytes = ~finding.object_bytes,
                 .signature = finding.signature};
   });
@@ -24,20 +25,19 @@ void rank_by_growth(const Snapshot& snapshot, std::span<Finding> findings) {
     const Growth& growth = *finding.growth;
     const bool on_device =
         !finding.devices.empty() && !is_host(snapshot, finding.devices[0].device);
-    const double rate =
-        is_leak(growth.trend) ? growth.bytes + growth.object_bytes + growth.entries : 0;
+    const double rate = is_leak(growth.trend) ? growth.all_bytes() + growth.entries : 0;
     // However small it is, a leak that grows comes before any owner.
     const bool is_small_leak = finding.is_minor && finding.verdict == Verdict::Leak &&
                                is_leak(growth.trend) && !finding.is_noise();
-    return Rank{
-        .is_minor = finding.is_minor && !is_small_leak,
-        .is_owner = finding.verdict == Verdict::Held,
-        .is_small_leak = is_small_leak,
-        .verdict = finding.verdict,
-        .grows_only_in_objects = growth.bytes < growth.object_bytes || growth.peak_bytes == 0,
-        .stands_still = !rises_repeatedly(growth.trend) && !growth.has_paused,
-        .is_on_host = rate > 0 && !on_device,
-        .negated_rate = -rate};
+    return Rank{.is_minor = finding.is_minor && !is_small_leak,
+                .is_owner = finding.verdict == Verdict::Held,
+                .is_small_leak = is_small_leak,
+                .verdict = finding.verdict,
+                .grows_only_in_objects = growth.bytes + growth.native_bytes < growth.object_bytes ||
+                                         (growth.peak_bytes == 0 && growth.native_bytes == 0),
+                .stands_still = !rises_repeatedly(growth.trend) && !growth.has_paused,
+                .is_on_host = rate > 0 && !on_device,
+                .negated_rate = -rate};
   });
 }
 
@@ -46,7 +46,7 @@ Rank rank_in_job(const Finding& finding, bool is_on_device) {
           .verdict = finding.verdict,
           .is_on_host = !is_on_device,
           .is_suppressed = !finding.suppressed_by.empty(),
-          .bytes = ~finding.bytes,
+          .bytes = ~(finding.bytes + finding.native_bytes),
           .object_bytes = ~finding.object_bytes};
 }
 

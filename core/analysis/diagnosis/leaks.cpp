@@ -6,6 +6,7 @@
 
 #include "analysis/diagnosis/explanation.h"
 #include "analysis/diagnosis/lost_counts.h"
+#include "analysis/diagnosis/native_leaks.h"
 #include "base/parallel.h"
 #include "base/text.h"
 
@@ -17,7 +18,9 @@ struct Garbage {
   uint64_t bytes = 0;
   uint64_t excused_bytes = 0;  // a part of `bytes`
 
-  uint64_t weight() const { return bytes - excused_bytes; }
+  uint64_t native_bytes = 0;
+
+  uint64_t weight() const { return bytes - excused_bytes + native_bytes; }
 };
 
 /// Imports leave small dead classes behind, as `inspect.signature` does for each builtin. A class
@@ -47,6 +50,7 @@ std::map<NodeId, Garbage> weigh_cycles(const Snapshot& snapshot, const Simulatio
       pending.pop_back();
       ++garbage.objects;
       garbage.bytes += snapshot.size[simulation.region.nodes[node]];
+      garbage.native_bytes += snapshot.native_bytes(simulation.region.nodes[node]);
       for (const uint32_t arc : out[node]) {
         const uint32_t next = simulation.tree.dead_arcs[arc].to;
         if (!counted[next]) pending.push_back(next);
@@ -89,6 +93,8 @@ class LeakFinder {
       add_empty_cycles();
       add_small_leaks();
       add_lost_counts();
+      add_payloads();
+      add_native_leaks();
     };
     side_by_side(
         retention_.progress(), add_findings,
@@ -114,6 +120,7 @@ class LeakFinder {
       if (cycle.empty()) continue;
       sum.objects += cycle.mapped().objects;
       sum.bytes += cycle.mapped().bytes;
+      sum.native_bytes += cycle.mapped().native_bytes;
       sum.excused_bytes += cycle.mapped().excused_bytes;
     }
     return sum;
@@ -179,6 +186,7 @@ class LeakFinder {
     Finding finding = explain(retention_, group, region);
     finding.objects = garbage.objects;
     finding.object_bytes = garbage.bytes;
+    finding.native_bytes = garbage.native_bytes;
     finding.is_minor = is_minor;
     if (group.life == Life::Lost) lost_.claim(region, finding);
     if (group.rest == HolderGroup::Rest::Untested && !is_minor) {
@@ -213,6 +221,45 @@ class LeakFinder {
     }
   }
 
+  /// Reachable objects with native memory. That of dead ones is counted with their cycles.
+  void add_payloads() {
+    constexpr uint64_t kLeastListed = uint64_t{64} << 10U;
+    std::vector<NodeId> nodes = payload_nodes(snapshot_);
+    std::erase_if(nodes, [&](NodeId node) {
+      return retention_.life(node) != Life::Reachable || snapshot_.has(node, NodeFlag::Root);
+    });
+    for (const HolderGroup& group : group_by_holders(retention_, nodes)) {
+      const uint64_t bytes = native_bytes(snapshot_, group.targets);
+      if (bytes < (options_.all ? kLeastListed : options_.min_bytes)) continue;
+      Finding finding = explain(retention_, group, retention_.region_of(group.targets));
+      if (Finding* known = with_holders_of(finding)) {
+        known->native_bytes += bytes;
+        continue;
+      }
+      // Libraries keep tables and contexts for good, which are of no concern unless they grow.
+      const FixEdge* edge = finding.first_edge();
+      finding.native_bytes = bytes;
+      finding.is_minor = bytes < options_.min_bytes || edge == nullptr ||
+                         (!edge->source.in_user_code && edge->edges.origin != Origin::User);
+      if (options_.all || !finding.is_minor) report_.findings.push_back(std::move(finding));
+    }
+  }
+
+  Finding* with_holders_of(const Finding& finding) {
+    const auto same = std::ranges::find_if(report_.findings, [&](const Finding& known) {
+      return !known.is_minor && known.kind == finding.kind && !known.holders.empty() &&
+             std::ranges::equal(known.holders, finding.holders, {}, &EdgeClass::identity,
+                                &EdgeClass::identity);
+    });
+    return same == report_.findings.end() ? nullptr : &*same;
+  }
+
+  void add_native_leaks() {
+    for (Finding& finding : find_native_leaks(snapshot_, options_.min_bytes)) {
+      if (options_.all || !finding.is_minor) report_.findings.push_back(std::move(finding));
+    }
+  }
+
   RetentionGraph& retention_;
   const Snapshot& snapshot_;
   const LeakOptions& options_;
@@ -230,7 +277,8 @@ void LeakReport::Folded::add(const Finding& finding) {
   bytes += finding.bytes;
   if (finding.bytes != 0) {
     ++findings;
-  } else if (!finding.is_past()) {
+  } else if (!finding.is_past() && (finding.kind != Kind::Retained || finding.native_bytes == 0) &&
+             !finding.is_native()) {
     (finding.kind == Kind::Refcount ? lost_counts : empty_cycles) += finding.instances;
   }
 }

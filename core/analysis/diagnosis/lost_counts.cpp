@@ -26,12 +26,14 @@ LostCounts::LostCounts(const RetentionGraph& retention) : snapshot_(retention.sn
     if (simulation.liveness.life[node] != Life::Lost) continue;
     Weight& weight = unclaimed_[simulation.region.nodes[simulation.tree.start[node]]];
     ++weight.objects;
+    weight.native_bytes += snapshot_.native_bytes(simulation.region.nodes[node]);
     weight.bytes += snapshot_.size[simulation.region.nodes[node]];
   }
 }
 
 void LostCounts::add(const Weight& weight, Finding& finding) {
   finding.lost_references += weight.references;
+  finding.native_bytes += weight.native_bytes;
   finding.objects += weight.objects;
   finding.object_bytes += weight.bytes;
 }
@@ -60,7 +62,8 @@ std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
     finding.instances = finding.targets.size();
     finding.kind = Kind::Refcount;
     finding.verdict = verdict_on(snapshot_, finding);
-    finding.is_minor = finding.object_bytes < min_bytes || is_made_at_import(snapshot_, sample);
+    finding.is_minor = finding.object_bytes + finding.native_bytes < min_bytes ||
+                       is_made_at_import(snapshot_, sample);
     finding.traces = {{.from = Trace::From::NativeCode, .start = sample}};
     finding.fixes = {release_of(finding)};
     findings.push_back(std::move(finding));
@@ -68,6 +71,8 @@ std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
   return findings;
 }
 
-Fix release_of(const Finding& finding) { return {.frees_bytes = finding.bytes}; }
+Fix release_of(const Finding& finding) {
+  return {.frees_bytes = finding.bytes, .frees_native_bytes = finding.native_bytes};
+}
 
 }  // namespace unpin

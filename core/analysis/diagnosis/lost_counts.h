@@ -23,6 +23,7 @@ class LostCounts {
     uint64_t references = 0;
     uint64_t objects = 0;  // that only it keeps alive, itself among them
     uint64_t bytes = 0;
+    uint64_t native_bytes = 0;
   };
 
   static void add(const Weight& weight, Finding& finding);

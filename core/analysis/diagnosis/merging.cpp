@@ -47,11 +47,13 @@ void absorb(const Snapshot& snapshot, Finding& other, Finding& leak) {
   }
   leak.bytes += other.bytes;
   leak.devices = bytes_by_device(snapshot, leak.targets);
+  leak.native_bytes += other.native_bytes;
   leak.objects += other.objects;
   leak.object_bytes += other.object_bytes;
   leak.is_minor = leak.is_minor && other.is_minor;
   if (leak.growth && other.growth && is_leak(other.growth->trend)) {
-    for (const auto rate : {&Growth::bytes, &Growth::objects, &Growth::object_bytes})
+    for (const auto rate :
+         {&Growth::bytes, &Growth::objects, &Growth::object_bytes, &Growth::native_bytes})
       *leak.growth.*rate += *other.growth.*rate;
     leak.growth->peak_bytes = std::max(leak.growth->peak_bytes, leak.bytes);
   }
@@ -69,7 +71,7 @@ void merge_by_fix(RetentionGraph& retention, std::vector<Finding>& findings) {
   std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
     const Finding& finding = findings[index];
     return std::pair(finding.growth && is_leak(finding.growth->trend),
-                     finding.bytes + finding.object_bytes);
+                     finding.bytes + finding.object_bytes + finding.native_bytes);
   });
   order.resize(std::min(order.size(), kMostFindings));
   std::vector<size_t> leaks;

@@ -67,6 +67,10 @@ void add_effects(const Snapshot& snapshot, const Finding& finding, const Fix& fi
 }  // namespace
 
 void advise(const Snapshot& snapshot, Finding& finding) {
+  if (finding.is_native()) {
+    finding.fixes.front().advice = advice::free_blocks(snapshot, finding);
+    return;
+  }
   for (Fix& fix : finding.fixes) {
     if (finding.kind == Kind::Refcount) {
       fix.advice = advice::release_count(snapshot, finding);

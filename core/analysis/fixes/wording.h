@@ -19,6 +19,9 @@ std::string root_cause(const Snapshot& snapshot, const Finding& finding);
 /// For a Refcount finding, which has no edge.
 std::string release_count(const Snapshot& snapshot, const Finding& finding);
 
+/// For a finding of native blocks.
+std::string free_blocks(const Snapshot& snapshot, const Finding& finding);
+
 /// What else to know before removing a container's entries; usually empty.
 std::string caveats_on_entries(const EdgeInFix& at);
 

@@ -3,7 +3,7 @@
 namespace unpin {
 namespace {
 
-using Lines = std::vector<GpuLine>;
+using Lines = std::vector<BreakdownLine>;
 
 Lines lines_of(const GpuReport& report, const std::string& device) {
   const auto account = std::ranges::find(report.devices, device, &DeviceAccount::device);
@@ -11,8 +11,9 @@ Lines lines_of(const GpuReport& report, const std::string& device) {
 }
 
 /// A line that a snapshot lacks is zero, unless its source was missing then.
-std::optional<uint64_t> bytes_in(const GpuReport& report, const Lines& lines, const GpuLine& line) {
-  const auto same = std::ranges::find(lines, line.id, &GpuLine::id);
+std::optional<uint64_t> bytes_in(const GpuReport& report, const Lines& lines,
+                                 const BreakdownLine& line) {
+  const auto same = std::ranges::find(lines, line.id, &BreakdownLine::id);
   if (same != lines.end()) return same->bytes;
   // Without the allocator or the ledger, the same tensors are under another line.
   const bool may_be_elsewhere = line.id.starts_with("pool") || line.id.starts_with("tensors");
@@ -24,28 +25,13 @@ std::optional<uint64_t> bytes_in(const GpuReport& report, const Lines& lines, co
   return was_missing || line.id == "outside_pool" ? std::nullopt : std::optional<uint64_t>(0);
 }
 
-/// Puts each line that only `earlier` has after the one that it followed there.
-Lines unite(const Lines& earlier, Lines lines) {
-  auto place = lines.begin();
-  for (const GpuLine& line : earlier) {
-    const auto same = std::ranges::find(lines, line.id, &GpuLine::id);
-    if (same == lines.end()) {
-      while (place != lines.end() && place->depth > line.depth) ++place;
-      place = lines.insert(place, line) + 1;
-    } else {
-      place = same + 1;
-    }
-  }
-  return lines;
-}
-
 }  // namespace
 
 std::vector<GpuChange> compare_gpus(const GpuReport& before, const GpuReport& after) {
   std::vector<GpuChange> changes;
   for (const GpuReport* report : {&after, &before}) {
     for (const DeviceAccount& account : report->devices) {
-      const auto tells_more = [](const GpuLine& line) {
+      const auto tells_more = [](const BreakdownLine& line) {
         return line.bytes && line.source != "heap";
       };
       if (std::ranges::none_of(account.lines, tells_more) ||
@@ -53,8 +39,8 @@ std::vector<GpuChange> compare_gpus(const GpuReport& before, const GpuReport& af
         continue;
       const Lines earlier = lines_of(before, account.device);
       const Lines later = lines_of(after, account.device);
-      GpuChange& change = changes.emplace_back(GpuChange{account.device, unite(earlier, later)});
-      for (GpuLine& line : change.lines) {
+      GpuChange& change = changes.emplace_back(GpuChange{{unite(earlier, later)}, account.device});
+      for (BreakdownLine& line : change.lines) {
         change.before.push_back(bytes_in(before, earlier, line));
         line.bytes = bytes_in(after, later, line);
       }

@@ -96,7 +96,7 @@ class Breakdown {
     sort_ledger();
   }
 
-  std::vector<GpuLine> lines() && {
+  std::vector<BreakdownLine> lines() && {
     if (account_.device != "cpu") add_total();
     if (!has_other_pool() && loose_bytes() != 0) {
       add("tensors", account_.pool ? "tensors outside PyTorch's pool" : "tensors", 0, loose_bytes(),
@@ -253,14 +253,14 @@ class Breakdown {
   std::vector<std::string_view> owners_;  // of the other pool
   NamedBytes libraries_;
   std::map<std::string, NamedBytes> apart_;  // by kind
-  std::vector<GpuLine> lines_;
+  std::vector<BreakdownLine> lines_;
 };
 
 }  // namespace
 
-std::vector<GpuLine> break_down(const RetentionGraph& retention, const GpuState& gpu,
-                                const PoolUse& use, const DeviceAccount& account,
-                                std::vector<GpuGap>& gaps) {
+std::vector<BreakdownLine> break_down(const RetentionGraph& retention, const GpuState& gpu,
+                                      const PoolUse& use, const DeviceAccount& account,
+                                      std::vector<GpuGap>& gaps) {
   return Breakdown(retention, gpu, use, account, gaps).lines();
 }
 

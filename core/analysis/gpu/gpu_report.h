@@ -6,23 +6,16 @@
 
 #include "analysis/gpu/device_holders.h"
 #include "analysis/gpu/pool_use.h"
+#include "analysis/retention/breakdown.h"
 
 namespace unpin {
-
-/// One figure of a breakdown. It is the sum of the lines one level deeper that follow it.
-struct GpuLine {
-  std::string id;  // the same in every snapshot
-  std::string label;
-  uint32_t depth = 0;
-  std::optional<uint64_t> bytes;  // nothing when it is unknown
-  std::string source;
-};
 
 /// Where one device's memory is.
 struct DeviceAccount {
   std::string device;
   std::optional<Board> board;
-  std::vector<GpuLine> lines;  // the process's total with its parts, then what is no part of it
+  std::vector<BreakdownLine>
+      lines;  // the process's total with its parts, then what is no part of it
   std::optional<PoolSummary> pool;
   std::vector<NodeId> buffers;
   uint64_t buffer_bytes = 0;

@@ -109,10 +109,11 @@ bool fills_a_container_that_fits(const Snapshot& snapshot, uint64_t host_room, F
   if (!limit || entries <= 0) return true;
   constexpr double kMostBytes = 0x1p62;
   growth.size_limit = *limit;
-  growth.bytes_when_full = static_cast<uint64_t>(
-      std::min((growth.bytes + growth.object_bytes) / entries * *limit, kMostBytes));
+  growth.bytes_when_full =
+      static_cast<uint64_t>(std::min(growth.all_bytes() / entries * *limit, kMostBytes));
   const uint64_t room = room_for(snapshot, finding, host_room);
-  return room == 0 || growth.bytes_when_full <= finding.bytes + finding.object_bytes + room;
+  return room == 0 || growth.bytes_when_full <=
+                          finding.bytes + finding.object_bytes + finding.native_bytes + room;
 }
 
 bool is_state_of_a_call(const Snapshot& snapshot, const Finding& finding) {

@@ -171,6 +171,10 @@ Census::Census(const Snapshot& snapshot, const Ownership& ownership, Progress& p
     if (place_of_[buffer.node] != PlaceId::None)
       places_[place_of_[buffer.node]].tally.bytes += buffer.bytes;
   }
+  for (const NativePayload& payload : snapshot.payloads) {
+    if (place_of_[payload.node] != PlaceId::None)
+      places_[place_of_[payload.node]].tally.native_bytes += payload.bytes;
+  }
 }
 
 History::Tallies Census::tallies() const {

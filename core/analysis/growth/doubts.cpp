@@ -45,7 +45,7 @@ std::vector<std::string> doubts_about(const Series& series, const GrowthReport& 
   double in_buffers = 0, in_objects = 0;
   for (const Finding& finding : report.findings) {
     in_buffers += finding.growth->bytes;
-    in_objects += finding.growth->object_bytes;
+    in_objects += finding.growth->object_bytes + finding.growth->native_bytes;
   }
   // Allocators round up and keep spares, so a finding may explain up to twice its own bytes.
   const auto is_unexplained = [&](double rate, double explained) {

@@ -1,15 +1,16 @@
 #include "analysis/growth/finding_growth.h"
 
+#include "analysis/diagnosis/native_leaks.h"
 #include "analysis/diagnosis/verdict.h"
 #include "analysis/growth/bounded_growth.h"
+#include "analysis/growth/native_growth.h"
 
 namespace unpin {
 namespace {
 
 // A leak that would pass the threshold within this many steps is no longer minor.
 constexpr double kHorizon = 100;
-// Batches of random sizes ascend this many times in a row less than once in 700 runs.
-constexpr size_t kBeyondChance = 6;
+constexpr uint64_t kHarmlessOnce = 16;  // times the threshold
 
 /// A search can give a buffer to the wrong native holder in one snapshot, and the first instances
 /// may be blamed on another edge than many are. The buffers' own ages fill such dips. They count
@@ -118,7 +119,9 @@ Growth growth_of(const Series& series, const Finding& finding) {
 
   const TrendFit objects = judge(points(&Tally::objects));
   const TrendFit references = judge(points(&Tally::references));
-  for (const TrendFit& other : {objects, references}) {
+  const TrendFit native =
+      judge_native_bytes(finding, points(&Tally::native_bytes), points(&Tally::items));
+  for (const TrendFit& other : {objects, references, native}) {
     if (!is_leak(course.trend) && is_leak(other.trend)) course = other;
   }
   growth.trend = course.trend;
@@ -127,6 +130,7 @@ Growth growth_of(const Series& series, const Finding& finding) {
   growth.entries = judge(points(&Tally::entries)).per_step;
   growth.objects = objects.per_step;
   growth.object_bytes = judge(points(&Tally::object_bytes)).per_step;
+  growth.native_bytes = is_leak(native.trend) ? native.per_step : 0;
   growth.references = references.per_step;
   return growth;
 }
@@ -139,18 +143,23 @@ void judge_by_growth(const Snapshot& snapshot, const GrowthOptions& options, uin
   if (is_reachable && is_leak(growth.trend) && options.only == Only::Everything) {
     const uint64_t room = options.host_room.value_or(snapshot.process.spare_bytes);
     if (fills_a_container_that_fits(snapshot, room, finding)) growth.trend = Trend::Filling;
+    if (!remedy_for_native_cache(finding.cpp_namespace).empty()) growth.trend = Trend::Filling;
     if (is_state_of_a_call(snapshot, finding)) growth.trend = Trend::EndsWithCall;
   }
 
   const bool waits = awaits_collector(snapshot, finding);
   const double ahead = is_leak(growth.trend) && !waits ? kHorizon : 0;
-  const double weight =
-      std::max(static_cast<double>(growth.peak_bytes) + ahead * growth.bytes,
-               static_cast<double>(finding.object_bytes) + ahead * growth.object_bytes);
-  const bool was_plain = is_reachable && finding.bytes == 0;
+  const double weight = std::max(static_cast<double>(growth.peak_bytes) + ahead * growth.bytes,
+                                 static_cast<double>(finding.object_bytes + finding.native_bytes) +
+                                     ahead * (growth.object_bytes + growth.native_bytes));
+  const bool was_plain =
+      is_reachable && finding.bytes == 0 && (finding.native_bytes == 0 || finding.objects != 0);
   if (!finding.is_one_of_many &&
       (was_plain || is_leak(growth.trend) || growth.trend == Trend::Sawtooth))
     finding.is_minor = weight < static_cast<double>(options.leaks.min_bytes);
+  // What was lost once, as a library was loaded, does no further harm.
+  if (finding.is_native() && !rises_repeatedly(growth.trend))
+    finding.is_minor |= finding.native_bytes / kHarmlessOnce < options.leaks.min_bytes;
   finding.verdict = verdict_on(snapshot, finding, {judged_steps, options.program_ended});
 }
 

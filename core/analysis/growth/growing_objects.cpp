@@ -51,7 +51,7 @@ class PlaceFinder {
     std::erase_if(growers_,
                   [](const GrowingPlace& grower) { return grower.head == PlaceId::None; });
     std::ranges::stable_sort(growers_, std::greater(), [](const GrowingPlace& place) {
-      return place.growth.bytes + place.growth.object_bytes + place.growth.entries;
+      return place.growth.all_bytes() + place.growth.entries;
     });
     growers_.resize(std::min(growers_.size(), kMostPlaces), {PlaceId::None});
     find_samples();
@@ -94,6 +94,7 @@ class PlaceFinder {
     grower.tally += place.tally;
     grower.growth.bytes += course(&Tally::bytes).per_step;
     grower.growth.objects += course(&Tally::objects).per_step;
+    grower.growth.native_bytes += course(&Tally::native_bytes).per_step;
     grower.growth.object_bytes += size.per_step;
   }
 
@@ -231,6 +232,7 @@ std::optional<Finding> explain(RetentionGraph& retention, const GrowingPlace& pl
   }
   finding.objects = place.tally.objects;
   finding.object_bytes = place.tally.object_bytes;
+  finding.native_bytes = place.tally.native_bytes;
   finding.growth = place.growth;
   return finding;
 }

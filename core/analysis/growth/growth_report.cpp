@@ -8,6 +8,7 @@
 #include "analysis/growth/doubts.h"
 #include "analysis/growth/finding_growth.h"
 #include "analysis/growth/growing_objects.h"
+#include "analysis/growth/native_growth.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -83,12 +84,18 @@ class GrowthJudge {
         finding.growth->trend = Trend::Flat;
       judge_by_growth(snapshot_, options_, report_.judged_steps, finding);
     }
+    for (Finding& finding : findings) {
+      if (!grows(finding) || !may_follow_another_leak(finding, findings)) continue;
+      finding.is_minor = true;
+      finding.verdict = verdict_on(snapshot_, finding);
+    }
   }
 
   /// The growing finding whose buffers these objects hold.
   Finding* finding_behind(const GrowingPlace& place, std::vector<Finding>& findings) {
     for (Finding& finding : findings) {
-      if (finding.bytes == 0 || !grows(finding)) continue;
+      if (finding.bytes + finding.native_bytes == 0 || finding.targets.empty() || !grows(finding))
+        continue;
       const auto is_at_place = [&](NodeId node) {
         return std::ranges::binary_search(place.buffers, node);
       };
@@ -120,6 +127,12 @@ class GrowthJudge {
                         (place.container == NodeId::None ? &Tally::items : &Tally::entries);
       findings.push_back(std::move(plain));
       return;
+    }
+    // Objects were once found only by their number, and had that finding's name.
+    if (known->bytes == 0 && known->native_bytes != 0) {
+      known->former_signatures.push_back(plain.signature);
+      std::ranges::move(plain.former_signatures, std::back_inserter(known->former_signatures));
+      if (!plain.fixes.empty()) known->former_fixes.push_back(plain.fixes.front().labels());
     }
     known->objects += plain.objects;
     known->object_bytes += plain.object_bytes;
@@ -156,7 +169,7 @@ class GrowthJudge {
       growth.fills = device;
       growth.steps_until_full = steps;
     };
-    double on_host = growth.object_bytes;
+    double on_host = growth.object_bytes + growth.native_bytes;
     for (const DeviceBytes& part : finding.devices) {
       const std::string_view device = snapshot_.strings[part.device];
       const double rate = growth.bytes * static_cast<double>(part.bytes) /
@@ -184,7 +197,7 @@ class GrowthJudge {
   /// The last snapshot may have caught a sawtooth at zero.
   void add_past_sawteeth() {
     for (const auto& [key, peak] : series_.peaks()) {
-      if (series_.by_signature().latest().contains(key)) continue;
+      if (series_.by_signature().latest().contains(key) || peak.is_native()) continue;
       Finding finding = peak;
       finding.bytes = 0;
       finding.growth = growth_of(series_, finding);
@@ -227,7 +240,7 @@ class GrowthJudge {
 
   bool is_wanted(const Finding& finding) const {
     switch (options_.only) {
-      case Only::Objects: return grows(finding);
+      case Only::Objects: return grows(finding) && !finding.is_native();
       case Only::Tensors: return grows(finding) && finding.growth->bytes > 0;
       case Only::Cycles: return grows(finding) && is_dead_cycle(finding.kind);
       case Only::Everything: break;

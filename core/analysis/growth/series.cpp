@@ -14,15 +14,20 @@ constexpr size_t kMostChanges = 6;
 int64_t difference(uint64_t now, uint64_t before) { return static_cast<int64_t>(now - before); }
 
 Change change_of(std::string label, const Tally& now, const Tally& before) {
+  // Sampling, and the search for holders, move a little between findings at every step.
+  constexpr int64_t kLeastNativeChange = 512 << 10;
+  const int64_t native = difference(now.native_bytes, before.native_bytes);
   return {.label = std::move(label),
           .bytes = difference(now.bytes, before.bytes),
           .entries = difference(now.entries, before.entries),
-          .objects = difference(now.objects, before.objects)};
+          .objects = difference(now.objects, before.objects),
+          .native_bytes = std::abs(native) < kLeastNativeChange ? 0 : native};
 }
 
 void keep_largest(std::vector<Change>& changes) {
   std::ranges::sort(changes, {}, [](const Change& change) {
-    return std::tuple(-std::abs(change.bytes), -std::abs(change.entries), -std::abs(change.objects),
+    return std::tuple(-std::abs(change.bytes) - std::abs(change.native_bytes),
+                      -std::abs(change.entries), -std::abs(change.objects),
                       std::string_view(change.label));
   });
   changes.resize(std::min(changes.size(), kMostChanges));
@@ -49,6 +54,9 @@ uint64_t key_of(const EdgeClass& edges) {
 }
 
 std::string holder_of(const Finding& finding) {
+  if (finding.is_native())
+    return finding.origin ? "native blocks from " + finding.origin->library
+                          : "leaked native blocks";
   if (finding.kind == Kind::Refcount) return "a leaked reference count";
   if (finding.fixes.empty()) {
     if (finding.kind != Kind::Retained) return "a dead cycle";
@@ -79,6 +87,7 @@ void Series::add(StepAnalysis analysis, Step step) {
 
   const bool is_baseline = steps_.empty() || step.is_warmup;
   if (is_baseline) baseline_ = steps_.size();
+  if (is_baseline) host_at_baseline_ = snapshot->host;
   if (is_baseline) gpu_at_baseline_ = gpu_;
   if (last_ != nullptr) compare_processes(snapshot->process);
   step.captured_at = snapshot->process.captured_at;
@@ -107,7 +116,8 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
                       .entries = finding.instances,
                       .objects = finding.objects,
                       .object_bytes = finding.object_bytes,
-                      .references = finding.lost_references};
+                      .references = finding.lost_references,
+                      .native_bytes = finding.native_bytes};
     tallies[key_of(finding)] += tally;
     for (const EdgeClass& edges : finding.holders) tallies[key_of(edges)] += tally;
     remember_stores(finding, hindsight_);
@@ -123,12 +133,14 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
             .former_fixes = std::move(finding.former_fixes),
             .holders = std::move(finding.holders),
             .confidence = finding.confidence,
-            .evidence = std::move(finding.evidence)};
+            .evidence = std::move(finding.evidence),
+            .blocks = std::move(finding.blocks),
+            .origin = std::move(finding.origin)};
   }
   for (const auto& [key, peak] : peaks_) {
     Change change =
         change_of(holder_of(peak), tally_of(tallies, key), tally_of(by_signature_.latest(), key));
-    if (steps_.empty() || (change.bytes == 0 && change.objects == 0)) continue;
+    if (steps_.empty() || (!change.is_of_payload() && change.objects == 0)) continue;
     change.signature = peak.signature;
     if (!peak.fixes.empty()) {
       for (const FixEdge& edge : peak.fixes.front().edges)

@@ -20,6 +20,9 @@ struct Change {
   int64_t entries = 0;
   int64_t objects = 0;
   std::vector<std::string> containers;  // that the holder is inside
+  int64_t native_bytes = 0;
+
+  bool is_of_payload() const { return bytes != 0 || native_bytes != 0; }
 };
 
 /// What is kept of a snapshot when the next one replaces it.
@@ -85,6 +88,7 @@ class Series {
   std::vector<Point> bytes_by_age(std::span<const NodeId> buffers) const;
   /// From the baseline to the last step.
   std::vector<GpuChange> gpu_changes() const { return compare_gpus(gpu_at_baseline_, gpu_); }
+  const std::shared_ptr<const HostState>& host_at_baseline() const { return host_at_baseline_; }
   /// What makes the snapshots hard to compare.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -105,6 +109,7 @@ class Series {
   Hindsight hindsight_;
   std::map<uint64_t, Finding> peaks_;
   absl::flat_hash_map<BufferKey, size_t> born_;  // the index of each buffer's first step
+  std::shared_ptr<const HostState> host_at_baseline_;
   GpuReport gpu_at_baseline_;
   GpuReport gpu_;
   std::vector<std::string> warnings_;

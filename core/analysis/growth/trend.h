@@ -6,6 +6,9 @@
 
 namespace unpin {
 
+/// Batches of random sizes ascend this many times in a row less than once in 700 runs.
+inline constexpr size_t kBeyondChance = 6;
+
 struct Point {
   uint64_t step = 0;
   uint64_t value = 0;

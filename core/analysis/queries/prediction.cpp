@@ -34,6 +34,7 @@ Prediction predict(RetentionGraph& retention, std::span<const EdgeName> names,
   Prediction prediction{
       .report = {.devices = bytes_by_device(snapshot, freed),
                  .frees_bytes = buffer_bytes(snapshot, freed),
+                 .frees_native_bytes = outcome.native_bytes,
                  .frees_buffers = freed.size(),
                  .bytes_after_collection = buffer_bytes(snapshot, outcome.after_collection),
                  .still_held_bytes = buffer_bytes(snapshot, outcome.still_held)}};

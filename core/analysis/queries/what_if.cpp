@@ -79,6 +79,7 @@ Result<WhatIfReport> cut_in(RetentionGraph&& retention, std::span<const std::str
   freed.insert(freed.end(), outcome.after_collection.begin(), outcome.after_collection.end());
   report.devices = bytes_by_device(snapshot, freed);
   report.frees_bytes = buffer_bytes(snapshot, freed);
+  report.frees_native_bytes = outcome.native_bytes;
   report.frees_buffers = freed.size();
   report.bytes_after_collection = buffer_bytes(snapshot, outcome.after_collection);
   report.still_held_bytes = buffer_bytes(snapshot, outcome.still_held);

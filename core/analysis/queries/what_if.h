@@ -13,6 +13,7 @@ struct WhatIfReport {
   std::vector<std::string> labels;
   std::vector<DeviceBytes> devices;
   uint64_t frees_bytes = 0;
+  uint64_t frees_native_bytes = 0;
   uint64_t frees_buffers = 0;
   uint64_t bytes_after_collection = 0;  // the part of frees_bytes that waits for gc.collect()
   uint64_t still_held_bytes = 0;        // behind the edges, but kept by others

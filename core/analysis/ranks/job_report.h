@@ -42,9 +42,10 @@ struct Share {
   uint64_t bytes = 0;
   uint64_t object_bytes = 0;
   std::optional<double> bytes_per_step;
+  uint64_t native_bytes = 0;
 
   bool is_leak() const { return verdict == Verdict::Leak && !is_minor; }
-  uint64_t weight() const { return bytes + object_bytes; }
+  uint64_t weight() const { return bytes + object_bytes + native_bytes; }
 };
 
 /// Where a finding is.

@@ -43,6 +43,7 @@ void Merger::add(Finding finding, std::optional<Rendering> rendering) {
   if (std::pair(finding.is_minor, finding.verdict) < std::pair(share.is_minor, share.verdict))
     std::tie(share.is_minor, share.verdict) = std::pair(finding.is_minor, finding.verdict);
   share.bytes += finding.bytes;
+  share.native_bytes += finding.native_bytes;
   share.object_bytes += finding.object_bytes;
   if (finding.growth)
     share.bytes_per_step = share.bytes_per_step.value_or(0) + finding.growth->bytes;

@@ -1,4 +1,5 @@
 #include "analysis/retention/retention_graph.h"
+#include "snapshot/queries.h"
 
 #include <absl/container/flat_hash_set.h>
 
@@ -9,6 +10,7 @@ Region relevant_region(const Snapshot& snapshot, Ownership& ownership, std::span
                        Progress& progress) {
   std::vector<NodeId> targets = ownership.possibly_dead();
   for (const Buffer& buffer : snapshot.buffers) targets.push_back(buffer.node);
+  std::ranges::copy(payload_nodes(snapshot), std::back_inserter(targets));
   targets.insert(targets.end(), also.begin(), also.end());
   progress.at("finding holders");
   return ownership.region_of(targets);
@@ -88,7 +90,7 @@ Simulation RetentionGraph::simulate_cut(const Region& region,
   return {snapshot_, region, classes_.holds_without(region, cut)};
 }
 
-std::vector<NodeId> RetentionGraph::buffers_behind(std::span<const EdgeClassId> cut) const {
+std::vector<NodeId> RetentionGraph::bytes_behind(std::span<const EdgeClassId> cut) const {
   std::vector<bool> reached(region_.size());
   std::vector<uint32_t> pending;
   const auto reach = [&](std::span<const uint32_t> links) {
@@ -111,7 +113,8 @@ std::vector<NodeId> RetentionGraph::buffers_behind(std::span<const EdgeClassId> 
   while (!pending.empty()) {
     const uint32_t node = pending.back();
     pending.pop_back();
-    if (snapshot_.buffer(region_.nodes[node]) != nullptr) buffers.push_back(region_.nodes[node]);
+    const NodeId id = region_.nodes[node];
+    if (snapshot_.buffer(id) != nullptr || snapshot_.native_bytes(id) != 0) buffers.push_back(id);
     reach(region_.out[node]);
     reach(region_.keyed[node]);
   }
@@ -119,13 +122,16 @@ std::vector<NodeId> RetentionGraph::buffers_behind(std::span<const EdgeClassId> 
 }
 
 Outcome RetentionGraph::outcome_of(std::span<const EdgeClassId> cut) {
-  const std::vector<NodeId> buffers = buffers_behind(cut);
+  const std::vector<NodeId> buffers = bytes_behind(cut);
   const Region region = region_of(buffers);
   const Liveness liveness = liveness_after(region, cut);
   Outcome outcome;
   for (const NodeId buffer : buffers) {
     const Life after = liveness.life[region.index_of(buffer)];
-    if (after == life(buffer) || !is_collectable(after)) {
+    const bool stays = after == life(buffer) || !is_collectable(after);
+    if (!stays) outcome.native_bytes += snapshot_.native_bytes(buffer);
+    if (snapshot_.buffer(buffer) == nullptr) continue;
+    if (stays) {
       outcome.still_held.push_back(buffer);
     } else {
       (after == Life::Freed ? outcome.at_once : outcome.after_collection).push_back(buffer);

@@ -27,6 +27,7 @@ struct Outcome {
   std::vector<NodeId> still_held;        // behind the cut, but kept by others
   std::vector<NodeId> at_once;           // buffers, by reference counting
   std::vector<NodeId> after_collection;  // those that then still wait for gc.collect()
+  uint64_t native_bytes = 0;             // that go, at once or after a collection
 };
 
 /// The part of a snapshot that can keep a buffer alive, with the dead objects and the nodes of
@@ -65,7 +66,8 @@ class RetentionGraph {
   bool is_mostly_unused(NodeId buffer) const;
 
  private:
-  std::vector<NodeId> buffers_behind(std::span<const EdgeClassId> cut) const;
+  /// The nodes with a buffer or a native payload.
+  std::vector<NodeId> bytes_behind(std::span<const EdgeClassId> cut) const;
 
   const Snapshot& snapshot_;
   Progress& progress_;

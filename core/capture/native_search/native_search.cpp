@@ -8,6 +8,7 @@
 #include "capture/native_search/unreached_objects.h"
 #include "capture/native_search/usual_parents.h"
 #include "capture/python/borrowed.h"
+#include "capture/target/ranges.h"
 #include "snapshot/reach.h"
 
 namespace unpin::native_search {
@@ -150,30 +151,38 @@ std::optional<std::string_view> why_inconclusive(const Conditions& conditions,
   return std::nullopt;
 }
 
+std::vector<AddressRange> ranges_of_buffers(python::Walker& walker) {
+  std::vector<AddressRange> ranges;
+  for (const Buffer& buffer : walker.draft().buffers)
+    ranges.push_back({buffer.data, buffer.data + buffer.bytes});
+  for (const auto& [lent, lender] : walker.loans())
+    ranges.push_back({lent.data, lent.data + lent.bytes});
+  return ranges;
+}
+
 }  // namespace
 
-void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
-                              std::span<const SoughtClass> sought,
-                              std::vector<AddressRange> frame_chunks, const Conditions& conditions,
-                              const std::function<void()>& meanwhile, Progress& progress) {
+NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
+                                      std::span<const SoughtClass> sought,
+                                      std::vector<AddressRange> frame_chunks,
+                                      const Conditions& conditions,
+                                      const std::function<void()>& meanwhile, Progress& progress) {
   Snapshot& draft = walker.draft();
-  std::vector<AddressRange> ignored = std::move(frame_chunks);
-  for (const Buffer& buffer : draft.buffers)
-    ignored.push_back({buffer.data, buffer.data + buffer.bytes});
-  for (const auto& [lent, lender] : walker.loans())
-    ignored.push_back({lent.data, lent.data + lent.bytes});
-  const malloc::HeapMap heap(walker.memory(), walker.layout().pool_size, std::move(ignored),
-                             progress);
+  std::vector<AddressRange> ignored = ranges_of_buffers(walker);
+  ignored.insert(ignored.end(), frame_chunks.begin(), frame_chunks.end());
+  NativeMemory native{std::make_unique<malloc::HeapMap>(walker.memory(), walker.layout().pool_size,
+                                                        std::move(ignored), progress)};
+  const malloc::HeapMap& heap = *native.heap;
   add_unreached_objects(walker, rtti, heap, sought,
                         conditions.is_in_a_collection || conditions.has_gaps, progress);
   walker.read_all(progress);
-  if (walker.memory().failure()) return;
+  if (walker.memory().failure()) return native;
 
   Column<NodeId, uint32_t> missing =
       unexplained_owners(draft, python::weaken_borrowed_pointers(walker.builder()));
   Wanted wanted = addresses_to_find(walker, heap, missing);
   NonOwners non_owners(walker, heap);
-  PointerSearch search;
+  PointerSearch& search = native.search;
   Column<NodeId, uint8_t> rooted;
   side_by_side(
       progress,
@@ -191,6 +200,8 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
   std::erase_if(search.hits,
                 [&](const Hit& hit) { return is_already_an_edge(draft, search, hit); });
   PrivateRoutes routes(draft, rooted, search);
+  native.charges = charge_payloads(walker, rtti, heap, search, united(ranges_of_buffers(walker)),
+                                   conditions.shared_memory);
   NativeHolders holders(walker, rtti, heap, search, routes);
   for (const auto& [hit, is_tied] : choose_owners(draft, rooted, missing, search)) {
     --missing[hit.target];
@@ -204,8 +215,9 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
 
   if (doubt) {
     walker.warn(std::string(*doubt) + ", so leaked reference counts are not reported.");
-    return;
+    return native;
   }
+  native.is_conclusive = true;
   // Even a bare interpreter has hundreds of blocks from malloc.
   constexpr size_t kFewestChunks = 64;
   if (heap.chunks().size() < kFewestChunks) {
@@ -219,6 +231,7 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
     draft.flags[node].set(NodeFlag::Lost,
                           missing[node] != 0 && is_allocated && !maybe_owned.contains(node));
   }
+  return native;
 }
 
 }  // namespace unpin::native_search

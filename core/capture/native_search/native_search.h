@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 
+#include "capture/native_search/payloads.h"
 #include "capture/python/walker.h"
 #include "capture/runtimes/runtime.h"
 
@@ -14,6 +16,15 @@ struct Conditions {
   std::vector<Registers> threads;
   bool is_in_a_collection = false;
   bool has_gaps = false;
+  std::vector<AddressRange> shared_memory;  // which is not read; ascending
+};
+
+/// What the search learnt of native memory.
+struct NativeMemory {
+  std::unique_ptr<const malloc::HeapMap> heap;
+  PointerSearch search;
+  Charges charges;
+  bool is_conclusive = false;  // so what no pointer was found to has none
 };
 
 /// Compares every reference count with the edges that the walk found, so run it after the walk. A
@@ -21,9 +32,10 @@ struct Conditions {
 /// lost. `frame_chunks` is the memory of the running frames, which is not searched. `meanwhile`
 /// runs during the search, when all decoded edges are there; it may name things, but not add nodes,
 /// edges or classes.
-void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
-                              std::span<const SoughtClass> sought,
-                              std::vector<AddressRange> frame_chunks, const Conditions& conditions,
-                              const std::function<void()>& meanwhile, Progress& progress);
+NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
+                                      std::span<const SoughtClass> sought,
+                                      std::vector<AddressRange> frame_chunks,
+                                      const Conditions& conditions,
+                                      const std::function<void()>& meanwhile, Progress& progress);
 
 }  // namespace unpin::native_search

@@ -3,6 +3,7 @@
 #include <array>
 #include <deque>
 
+#include "capture/native_search/plain_data.h"
 #include "capture/native_search/python_blocks.h"
 
 namespace unpin::native_search {
@@ -14,20 +15,6 @@ using python::PointerKind;
 constexpr uint32_t kSkipped = kNone - 1;
 // How far objects and libraries get before stacks, where stale pointers are common, join in.
 constexpr size_t kHeadStart = 7;
-
-/// A first test of a word, in one comparison, that spares the lookup of most numbers.
-class PointerFilter {
- public:
-  explicit PointerFilter(const Architecture& architecture)
-      : span_(architecture.address_space_size() - kLowest) {}
-
-  bool operator()(uint64_t word) const { return word - kLowest < span_; }
-
- private:
-  static constexpr uint64_t kLowest = uint64_t{64} << 10U;  // the usual vm.mmap_min_addr
-
-  uint64_t span_;
-};
 
 /// A pointer into a block, waiting to be followed.
 struct PendingPointer {
@@ -177,26 +164,6 @@ class Searcher {
     memory_.prefetch(step.pointer);
   }
 
-  /// A large block of numbers, such as a tensor of a library that is not known. Zeros prove
-  /// nothing.
-  bool is_plain_data(AddressRange words) {
-    constexpr uint64_t kLarge = uint64_t{1} << 20U, kSamples = 64, kSampleSize = 4096,
-                       kMostScanned = uint64_t{256} << 20U;
-    if (words.size() < kLarge) return false;
-    const PointerFilter could_be_pointer(memory_.architecture());
-    uint64_t filled = 0;
-    for (uint64_t index = 0; index < kSamples; ++index) {
-      const View sample =
-          memory_.view(words.start + words.size() / kSamples / kWord * kWord * index, kSampleSize);
-      for (uint64_t offset = 0; offset < sample.size(); offset += kWord) {
-        const Address value = sample.pointer(offset);
-        if (could_be_pointer(raw(value)) && memory_.is_mapped(value, 1)) return false;
-        filled += uint64_t{value != Address::Null};
-      }
-    }
-    return filled > kSamples * kSampleSize / kWord / 2 || words.size() > kMostScanned;
-  }
-
   void scan(uint32_t visit, AddressRange words) {
     const PointerFilter could_be_pointer(memory_.architecture());
     const View bytes = memory_.view(words.start, words.size());
@@ -237,13 +204,23 @@ class Searcher {
                    walker_.is_accounted_for(value) ? std::nullopt : heap_.pooled_at(value)) {
       step.block = *block;
     } else {
-      return;
+      return note_span(value, pointer, from);
     }
     step.is_to_start = value == step.block.start;
     if (is_settled(step)) return;
     const size_t due = cost_of(value, step);
     if (pending_.size() <= due) pending_.resize(due + 1);
     pending_[due].push_back(step);
+  }
+
+  /// No allocator knows the extent of a mapping, but its owner must keep the length to unmap it.
+  void note_span(Address value, Address pointer, uint32_t from) {
+    constexpr uint64_t kLongest = uint64_t{1} << 40U;
+    if (raw(value) % kGranule != 0) return;
+    const Seed& seed = result_.seeds[result_.visits[from].seed];
+    if (seed.source != Source::Object || result_.visits[from].parent != kNone) return;
+    if (const uint64_t size = memory_.word(pointer + kWord); size >= kGranule && size < kLongest)
+      result_.spans.emplace_back(AddressRange{value, value + size}, seed.owner);
   }
 
   /// C code may keep flags in a pointer's low bits, or point at a struct inside the object, as an
@@ -344,7 +321,7 @@ class Searcher {
     const uint32_t visit = visit_of(step) = add_visit(step.block.start, step.pointer, step.from);
     result_.visits[visit].is_vector = elements.has_value();
     const AddressRange words = elements.value_or(whole);
-    if (is_plain_data(words)) return;
+    if (is_plain_data(memory_, words)) return;
     scan(visit, words);
     if (words.end + kWord < whole.end) passed_over_.push_back({words.end, whole.end});
   }
@@ -387,6 +364,22 @@ void PointerSearch::run(python::Walker& walker, const malloc::HeapMap& heap, Non
                         std::span<const Registers> threads,
                         const absl::flat_hash_map<Address, NodeId>& wanted, Progress& progress) {
   Searcher(*this, walker, heap, non_owners, wanted, progress).run(threads);
+}
+
+std::vector<uint32_t> PointerSearch::visits_from_the_top() const {
+  std::vector<uint32_t> order;
+  order.reserve(visits.size());
+  std::vector<bool> is_listed(visits.size());
+  for (uint32_t first = 0; first < visits.size(); ++first) {
+    const auto known = static_cast<ptrdiff_t>(order.size());
+    for (uint32_t visit = first; visit != kNone && !is_listed[visit];
+         visit = visits[visit].parent) {
+      is_listed[visit] = true;
+      order.push_back(visit);
+    }
+    std::reverse(order.begin() + known, order.end());
+  }
+  return order;
 }
 
 std::vector<bool> PointerSearch::visits_that_lead_to_hits() const {

@@ -58,14 +58,18 @@ struct PointerSearch {
            std::span<const Registers> threads, const absl::flat_hash_map<Address, NodeId>& wanted,
            Progress& progress);
 
+  /// Every visit, after its parent. One that has been moved may have a lower index than that.
+  std::vector<uint32_t> visits_from_the_top() const;
   /// For each visit, whether it is a block with a hit in it or below it.
   std::vector<bool> visits_that_lead_to_hits() const;
 
   std::vector<Seed> seeds;
   std::vector<Visit> visits;
   std::vector<OtherPointer> others;
-  std::vector<Hit> hits;  // the nearest first
-  std::vector<uint32_t> visit_of_chunk;
+  std::vector<Hit> hits;                 // the nearest first
+  std::vector<uint32_t> visit_of_chunk;  // past the end of `visits` for one that has none
+  /// Where an object has the address of a page outside all blocks, and then a length.
+  std::vector<std::pair<AddressRange, NodeId>> spans;
 };
 
 }  // namespace unpin::native_search

@@ -70,19 +70,10 @@ class ParentChoice {
     return false;
   }
 
-  // A moved block may come before its new parent, so one pass in order would not do.
   void inherit_seeds() {
-    std::vector<bool> is_settled(search_.visits.size());
-    std::vector<uint32_t> way;
-    for (uint32_t first = 0; first < search_.visits.size(); ++first) {
-      uint32_t top = first;
-      for (; !is_settled[top] && search_.visits[top].parent != kNone;
-           top = search_.visits[top].parent)
-        way.push_back(top);
-      for (; !way.empty(); way.pop_back()) {
-        search_.visits[way.back()].seed = search_.visits[top].seed;
-        is_settled[way.back()] = true;
-      }
+    for (const uint32_t index : search_.visits_from_the_top()) {
+      Visit& visit = search_.visits[index];
+      if (visit.parent != kNone) visit.seed = search_.visits[visit.parent].seed;
     }
   }
 

@@ -94,6 +94,14 @@ std::optional<uint32_t> Values::small_integer(Address object) const {
   return get<uint32_t>(object, kDigits);
 }
 
+std::optional<uint64_t> Values::two_digit_integer(Address object) const {
+  constexpr uint64_t kDigits = 24, kTagTwoPositiveDigits = 16, kDigitBits = 30;
+  if (word(object, abi::kSize) != (layout_.has_tagged_integer_size ? kTagTwoPositiveDigits : 2))
+    return std::nullopt;
+  return get<uint32_t>(object, kDigits) |
+         uint64_t{get<uint32_t>(object, kDigits + sizeof(uint32_t))} << kDigitBits;
+}
+
 Address Values::globals(Address module) const {
   return field(module, in_body(word(type_of(module), abi::kTpDictOffset)));
 }

@@ -76,6 +76,8 @@ class Values {
   Pointers tuple(Address object) const;
   /// The value of an int from 0 to 2**30 - 1, and nothing for any other.
   std::optional<uint32_t> small_integer(Address object) const;
+  /// The value of an int from 2**30 to 2**60 - 1, which is where addresses are.
+  std::optional<uint64_t> two_digit_integer(Address object) const;
   Address globals(Address module) const;
   DictEntries entries(Address dict) const { return {memory_, layout_, field(dict, kDictKeys)}; }
   /// The value under a string key in a combined dict, such as a module's or a class's.

@@ -24,9 +24,6 @@
 namespace unpin {
 namespace {
 
-// Listing the resident pages of a huge reservation would itself be a long pause.
-constexpr uint64_t kMostListed = uint64_t{64} << 30U;
-
 /// Equal amounts of address space, for threads to take.
 std::vector<std::vector<AddressRange>> shares_of(std::span<const AddressRange> ranges) {
   constexpr uint64_t kShare = uint64_t{64} << 20U, kMostShares = 64;
@@ -144,7 +141,7 @@ std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
 std::optional<std::vector<AddressRange>> LocalProcess::pages_to_copy(
     std::span<const AddressRange> ranges) {
   const std::vector<std::vector<AddressRange>> shares = shares_of(ranges);
-  PageMap pages(thread_, architecture_.page_size, kMostListed);
+  PageMap pages(thread_, architecture_.page_size, PageMap::kMostListedInAPause);
   std::vector<std::vector<AddressRange>> found(shares.size());
   std::atomic<bool> is_known = true;
   in_parallel(shares.size(), [&](size_t index) {

@@ -201,6 +201,10 @@ std::vector<AddressRange> Memory::touched_pages(AddressRange range) {
   return touched;
 }
 
+std::vector<AddressRange> Memory::pages_at_hand(AddressRange range) {
+  return copy_ ? parts_within(range, copy_->copied) : target_.touched_pages(range);
+}
+
 std::vector<std::string> Memory::paths_to_file_at(Address address) const {
   const Mapping* mapping = holding(mappings_, address);
   return mapping == nullptr ? std::vector<std::string>() : target_.paths_to(*mapping);

@@ -12,6 +12,9 @@
 namespace unpin {
 namespace {
 
+constexpr uint64_t kEntryPresent = uint64_t{1} << 63U, kEntrySwapped = uint64_t{1} << 62U;
+constexpr uint64_t kEntryOfFile = uint64_t{1} << 61U, kEntryExclusive = uint64_t{1} << 56U;
+
 // PAGEMAP_SCAN, of Linux 6.7, which older headers lack.
 struct ScanRequest {
   uint64_t size = sizeof(ScanRequest);
@@ -61,10 +64,9 @@ bool PageMap::scan(AddressRange range, std::vector<AddressRange>& touched) const
   return true;
 }
 
-bool PageMap::list(AddressRange range, std::vector<AddressRange>& touched) const {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62U, kOfFile = uint64_t{1} << 61U;
+template <typename Visit>
+bool PageMap::for_each_entry(AddressRange range, Visit visit) const {
   constexpr uint64_t kBatch = 16384;
-  const size_t first = touched.size();
   std::vector<uint64_t> entries;
   for (Address page = range.start; page < range.end;) {
     entries.resize(std::min(kBatch, (raw(range.end) - raw(page)) / page_size_));
@@ -72,14 +74,30 @@ bool PageMap::list(AddressRange range, std::vector<AddressRange>& touched) const
     const auto offset = static_cast<off_t>(raw(page) / page_size_ * sizeof(uint64_t));
     if (::pread(file_.descriptor(), entries.data(), bytes, offset) != bytes) return false;
     for (const uint64_t entry : entries) {
-      if ((entry & kPresentOrSwapped) != 0 && (entry & kOfFile) == 0) {
-        if (touched.size() == first || touched.back().end != page) touched.push_back({page, page});
-        touched.back().end = page + page_size_;
-      }
+      if ((entry & kEntryOfFile) == 0) visit(page, entry);
       page = page + page_size_;
     }
   }
   return true;
+}
+
+bool PageMap::list(AddressRange range, std::vector<AddressRange>& touched) const {
+  const size_t first = touched.size();
+  return for_each_entry(range, [&](Address page, uint64_t entry) {
+    if ((entry & (kEntryPresent | kEntrySwapped)) == 0) return;
+    if (touched.size() == first || touched.back().end != page) touched.push_back({page, page});
+    touched.back().end = page + page_size_;
+  });
+}
+
+bool PageMap::add_resident(AddressRange range, std::vector<ResidentRun>& runs) const {
+  return for_each_entry(range, [&](Address page, uint64_t entry) {
+    if ((entry & kEntryPresent) == 0) return;
+    const bool is_exclusive = (entry & kEntryExclusive) != 0;
+    if (runs.empty() || runs.back().range.end != page || runs.back().is_exclusive != is_exclusive)
+      runs.push_back({{page, page}, is_exclusive});
+    runs.back().range.end = page + page_size_;
+  });
 }
 
 }  // namespace unpin

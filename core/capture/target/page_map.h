@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "capture/target/residency.h"
 #include "capture/target/target.h"
 
 namespace unpin {
@@ -14,13 +15,20 @@ namespace unpin {
 /// their file.
 class PageMap {
  public:
+  /// Listing the pages of a huge reservation would itself be a long pause.
+  static constexpr uint64_t kMostListedInAPause = uint64_t{64} << 30U;
+
   /// Where the kernel must be asked page by page, it is asked about `most_listed` bytes at most.
   PageMap(pid_t pid, uint64_t page_size, uint64_t most_listed = UINT64_MAX);
 
   /// False if they cannot be told. Several threads may ask at once.
   bool add_touched(AddressRange range, std::vector<AddressRange>& touched);
+  /// The anonymous pages that are in memory, by whether another process maps them too.
+  bool add_resident(AddressRange range, std::vector<ResidentRun>& runs) const;
 
  private:
+  template <typename Visit>
+  bool for_each_entry(AddressRange range, Visit visit) const;
   bool scan(AddressRange range, std::vector<AddressRange>& touched) const;
   bool list(AddressRange range, std::vector<AddressRange>& touched) const;
 

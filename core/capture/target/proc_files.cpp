@@ -122,7 +122,8 @@ std::vector<Cgroup> cgroups_of(std::string_view process, const std::string& root
       };
       groups.push_back({folder, number("max", "limit_in_bytes"),
                         number("current", "usage_in_bytes"), statistic("inactive_file"),
-                        statistic("active_file")});
+                        statistic("active_file"), statistic(is_v2 ? "anon" : "rss"),
+                        statistic("shmem")});
     }
   }
   return groups;

@@ -43,6 +43,8 @@ struct Cgroup {
   uint64_t used = 0;
   uint64_t inactive_cache = 0;  // these two are page cache, and parts of `used`
   uint64_t active_cache = 0;
+  uint64_t anonymous = 0;  // and so are these
+  uint64_t shared = 0;
 };
 
 /// The memory cgroups above a process, innermost first. `process` is an id or "self".

@@ -11,6 +11,17 @@ std::vector<AddressRange> joined(std::span<const AddressRange> ranges) {
   return runs;
 }
 
+std::vector<AddressRange> united(std::vector<AddressRange> ranges) {
+  std::ranges::sort(ranges, {}, &AddressRange::start);
+  std::vector<AddressRange> all;
+  for (const AddressRange& range : ranges) {
+    if (range.end <= range.start) continue;
+    if (all.empty() || all.back().end < range.start) all.push_back(range);
+    all.back().end = std::max(all.back().end, range.end);
+  }
+  return all;
+}
+
 std::vector<AddressRange> nearly_joined(std::span<const AddressRange> ranges) {
   constexpr uint64_t kSmallShare = 16, kWidestGap = uint64_t{64} << 10U;
   std::vector<AddressRange> runs;

@@ -25,7 +25,9 @@ auto* holding(Items& items, Address address) {
 
 /// With each run of adjacent ranges as one.
 std::vector<AddressRange> joined(std::span<const AddressRange> ranges);
-/// The same, but also across a gap that is small beside the ranges on both its sides.
+/// What any ranges cover, in whatever order and however they overlap.
+std::vector<AddressRange> united(std::vector<AddressRange> ranges);
+/// As `joined`, but also across a gap that is small beside the ranges on both its sides.
 std::vector<AddressRange> nearly_joined(std::span<const AddressRange> ranges);
 /// What `ranges` cover of `whole`.
 std::vector<AddressRange> parts_within(AddressRange whole, std::span<const AddressRange> ranges);

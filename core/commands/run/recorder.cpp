@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "analysis/host/host_lines.h"
 #include "base/text.h"
 #include "capture/target/proc_files.h"
 #include "commands/delivery.h"
@@ -80,6 +81,8 @@ StepsReport report_on(const Series& series, const Request& request, GrowthOption
   options.only = request.only;
   StepsReport report{judge_growth(series, options, progress), {}, {}, request.all};
   report.gpu_changes = series.gpu_changes();
+  if (series.host_at_baseline() && series.last().host)
+    report.host_change = compare_hosts(*series.host_at_baseline(), *series.last().host);
   report.rank = request.rank;
   review(report, request);
   return report;

@@ -8,7 +8,9 @@
 #include "commands/delivery.h"
 #include "commands/verbs/job_verbs.h"
 #include "launch/process_tree.h"
+#include "report/json/host_json.h"
 #include "report/ranks/job_formats.h"
+#include "report/text/host_text.h"
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
@@ -16,6 +18,7 @@ namespace {
 
 struct Tree {
   std::vector<NamedProcess> processes;
+  std::vector<pid_t> without_python;
   std::vector<Unreadable> unreadable;
   std::vector<std::string> warnings;
 };
@@ -45,11 +48,14 @@ Result<Tree> find_pythons(const Request& request, Host& host) {
     return fail("--children reads processes of this machine.",
                 "Give --pid PID, on the machine where it runs.");
   }
+  Tree tree;
   const auto is_python = [&](pid_t pid) {
     const Result<std::unique_ptr<Target>> target = host.open_process(pid);
-    return target && may_run_python(**target) && !has_exited(pid);
+    const bool runs_python = target && may_run_python(**target);
+    if (!runs_python) tree.without_python.push_back(pid);
+    return runs_python && !has_exited(pid);
   };
-  Tree tree{name_tree(static_cast<pid_t>((*root)->pid()), is_python)};
+  tree.processes = name_tree(static_cast<pid_t>((*root)->pid()), is_python);
   if (tree.processes.empty()) {
     return fail(fmt::format("Neither process {} nor any under it runs Python.", (*root)->pid()),
                 "Give the id of the launcher, or of the script that started the job.");
@@ -62,7 +68,7 @@ Result<Tree> find_pythons(const Request& request, Host& host) {
 template <typename Use>
 void for_each_snapshot(Tree& tree, Host& host, Use use) {
   for (const NamedProcess& process : tree.processes) {
-    const Result<Snapshot> snapshot =
+    Result<Snapshot> snapshot =
         host.open_process(process.pid).and_then([&](const std::unique_ptr<Target>& target) {
           return capture(*target, host.progress());
         });
@@ -96,6 +102,47 @@ Result<ExitStatus> run_leaks_of_children(const Request& request, Host& host) {
   if (report.members.empty() && report.unreadable.empty())
     return fail(exited_during_capture(tree->processes.front().pid));
   return deliver_job(report, request, host);
+}
+
+Result<ExitStatus> run_memory_of_children(const Request& request, Host& host) {
+  Result<Tree> tree = check_output(request).and_then([&] { return find_pythons(request, host); });
+  if (!tree) return fail(tree.error());
+  std::optional<Snapshot> first;
+  HostSummary family;
+  std::vector<HostReport::Member> members;
+  for_each_snapshot(*tree, host, [&](const NamedProcess& process, Snapshot& snapshot) {
+    RetentionGraph retention(snapshot, host.progress());
+    HostSummary own = summarise_host(retention, true);
+    const HostTotals& totals = snapshot.host->totals.front();
+    members.push_back({process.name.describe(), snapshot.process.pid, totals.resident_bytes,
+                       totals.proportional_bytes});
+    for (const std::string& warning : snapshot.process.warnings)
+      tree->warnings.push_back(fmt::format("In {}: {}", process.name.describe(), warning));
+    if (first) {
+      family.add(std::move(own));
+    } else {
+      family = std::move(own);
+      first = std::move(snapshot);
+    }
+    return Result<>();
+  });
+  if (!first) {
+    return fail(tree->unreadable.empty() ? exited_during_capture(tree->processes.front().pid)
+                                         : tree->unreadable.front().error);
+  }
+  for (const pid_t pid : tree->without_python)
+    family.foreign_bytes +=
+        proc_number(read_or_empty(proc_path(pid, "smaps_rollup")), "Pss") * 1024;
+  family.totals.resident_bytes += family.foreign_bytes;
+  HostReport report = report_on_host(family, limit_of(request, kHoldersOfEachLine));
+  report.members = std::move(members);
+  std::ranges::move(tree->warnings, std::back_inserter(report.warnings));
+  const Result<ExitStatus> status = deliver(*first, report, request, host);
+  if (!status || tree->unreadable.empty()) return status;
+  return fail(fmt::format("{} of {} processes could not be read, and are not counted. {}",
+                          tree->unreadable.size(), tree->processes.size(),
+                          tree->unreadable.front().error.cause),
+              tree->unreadable.front().error.remedy);
 }
 
 Result<ExitStatus> run_snapshot_of_children(const Request& request, Host& host) {

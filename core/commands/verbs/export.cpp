@@ -39,8 +39,10 @@ Result<std::string> picture(const Job& job) {
 
 Result<std::string> page(const Job& job) {
   RetentionGraph retention(job.selection.snapshot, job.progress);
+  std::optional<HostReport> host;
+  if (job.selection.snapshot.host) host = account_for_host(retention, kHoldersOfEachLine);
   return to_html(job.selection,
-                 list_buffers(retention, 0, job.request.all ? UINT64_MAX : kBuffersInPage),
+                 list_buffers(retention, 0, job.request.all ? UINT64_MAX : kBuffersInPage), host,
                  job.progress);
 }
 

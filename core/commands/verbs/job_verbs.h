@@ -11,6 +11,7 @@ Result<ExitStatus> run_merge(const Request& request, Host& host);
 
 /// With --children.
 Result<ExitStatus> run_leaks_of_children(const Request& request, Host& host);
+Result<ExitStatus> run_memory_of_children(const Request& request, Host& host);
 Result<ExitStatus> run_snapshot_of_children(const Request& request, Host& host);
 
 MergeOptions merge_options(const Request& request, const Host& host);

@@ -15,7 +15,9 @@
 #include "commands/verbs/gpu.h"
 #include "commands/verbs/job_verbs.h"
 #include "commands/verbs/view.h"
+#include "report/json/host_json.h"
 #include "report/json/json_report.h"
+#include "report/text/host_text.h"
 #include "report/text/text_report.h"
 #include "snapshot/file/snapshot_file.h"
 
@@ -40,6 +42,17 @@ Result<ExitStatus> run_tensors(const Request& request, Host& host) {
                    list_buffers(retention, min_bytes,
                                 limit_of(request, request.json ? UINT64_MAX : kBuffersInText)),
                    request, host);
+  });
+}
+
+Result<ExitStatus> run_memory(const Request& request, Host& host) {
+  if (request.children) return run_memory_of_children(request, host);
+  return open_source(request, host).and_then([&](const Snapshot& snapshot) {
+    return check_has_host(snapshot).and_then([&] {
+      RetentionGraph retention(snapshot, host.progress());
+      return deliver(snapshot, account_for_host(retention, limit_of(request, kHoldersOfEachLine)),
+                     request, host);
+    });
   });
 }
 
@@ -172,6 +185,10 @@ std::span<const Verb> verbs() {
            "Give the snapshots or JSON reports that the ranks wrote, or their folder. A rank with "
            "several snapshots is judged by its growth.",
            Flags(Threshold).set(Check).set(Warmup), suppressing<run_merge>, "F.unpin... [OPTIONS]"},
+      Verb{"memory", "Show where each byte of host memory is, and what is abnormal", "",
+           "With --children, each page of the family counts once. --limit is of each line's "
+           "holders.",
+           Flags(Limit).set(Children), run_memory},
       Verb{
           "gpu", "Show where each byte of device memory is", "",
           "With no SOURCE it lists the processes on each GPU. --limit is of each device's holders.",

@@ -63,12 +63,13 @@ Html site_of(const Snapshot& snapshot, const Location& site) {
               excerpt ? html("<pre>{}</pre>", lines) : html("<p>{}</p>", excerpt.error().cause));
 }
 
-Html fix_of(const Snapshot& snapshot, const Fix& fix, size_t number) {
+Html fix_of(const Snapshot& snapshot, const Finding& finding, size_t number) {
+  const Fix& fix = finding.fixes[number - 1];
   Html sites;
   for (const Location& site : fix.sites()) sites += site_of(snapshot, site);
   return html(R"(<details class="fix"{}><summary><b>{}</b> {}</summary><p>{}</p>{}</details>)",
-              number == 1 ? " open" : "", heading_of(number, fix), labels_of(fix), fix.advice,
-              sites);
+              number == 1 ? " open" : "", heading_of(number, fix), labels_of(finding, fix),
+              fix.advice, sites);
 }
 
 /// As an image, in which nothing can run.
@@ -87,8 +88,8 @@ Html verdict_badge(const Finding& finding) {
               verdict_of(finding));
 }
 
-Html labels_of(const Fix& fix) {
-  if (fix.edges.empty()) return html("release the reference");
+Html labels_of(const Finding& finding, const Fix& fix) {
+  if (fix.edges.empty()) return html("{}", fix_without_edges(finding));
   Html labels;
   for (const FixEdge& edge : fix.edges)
     labels += html("{}<code>{}</code>", labels.markup.empty() ? "" : " and ", edge.edges.label);
@@ -102,7 +103,7 @@ Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t numbe
   for (const Trace& trace : finding.traces) traces += painter.of(trace);
   Html fixes;
   for (size_t index = 0; index < finding.fixes.size(); ++index)
-    fixes += fix_of(snapshot, finding.fixes[index], index + 1);
+    fixes += fix_of(snapshot, finding, index + 1);
   if (finding.fixes.empty()) fixes = html("<p>unpin has no fix to offer for this one.</p>");
   for (const std::string& note : notes_on(finding)) fixes += html("<p>{}</p>", note);
   // An ordinary owner needs no proof, so it starts closed.

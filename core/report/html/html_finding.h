@@ -13,6 +13,6 @@ Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t numbe
 Html verdict_badge(const Finding& finding);
 
 /// The edges that a fix cuts.
-Html labels_of(const Fix& fix);
+Html labels_of(const Finding& finding, const Fix& fix);
 
 }  // namespace unpin

@@ -15,6 +15,7 @@ namespace unpin {
 namespace {
 
 constexpr std::string_view kStyle =
+#include "report/html/html_host.h"
 #include "report_style.inc"
     ;
 
@@ -85,7 +86,7 @@ Html index_of(const Selection& selection) {
                  "\n",
                  number, verdict_badge(finding), amount_of(selection.snapshot, finding),
                  finding.fixes.empty() ? html("{}", nature_of(selection.snapshot, finding))
-                                       : labels_of(finding.fixes.front()));
+                                       : labels_of(finding, finding.fixes.front()));
   }
   return html(R"(<nav class="table"><table><tr><th>Finding<th>Verdict<th class="size">Keeps)"
               "<th>First fix\n{}</table></nav>",
@@ -147,7 +148,8 @@ Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
 
 }  // namespace
 
-std::string to_html(const Selection& selection, const BufferList& buffers, Progress& progress) {
+std::string to_html(const Selection& selection, const BufferList& buffers,
+                    const std::optional<HostReport>& host, Progress& progress) {
   std::vector<std::string> remarks = closing_remarks(selection);
   const Html findings = findings_of(selection, remarks, progress);
   Html closing;
@@ -167,13 +169,14 @@ std::string to_html(const Selection& selection, const BufferList& buffers, Progr
 {4}
 {5}
 <div class="remarks">{6}</div>
-{7}
+{7}{8}
 </main>
 </html>
 )",
               headline_of(selection.report), Html{std::string(kStyle)},
               facts_of(selection.snapshot), warnings_of(selection.report), devices_of(selection),
-              findings, closing, buffers_of(selection.snapshot, buffers))
+              findings, closing, host ? host_section(*host) : Html(),
+              buffers_of(selection.snapshot, buffers))
       .markup;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "analysis/host/host_report.h"
 #include "analysis/queries/buffer_list.h"
 #include "base/progress.h"
 #include "report/selection.h"
@@ -9,6 +10,7 @@
 namespace unpin {
 
 /// One page that loads nothing and runs no script. Graphviz adds graphs to it, if it is there.
-std::string to_html(const Selection& selection, const BufferList& buffers, Progress& progress);
+std::string to_html(const Selection& selection, const BufferList& buffers,
+                    const std::optional<HostReport>& host, Progress& progress);
 
 }  // namespace unpin

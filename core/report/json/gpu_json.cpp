@@ -18,14 +18,6 @@ Json board_json(const Board& board) {
           {"used_bytes", board.used_bytes}};
 }
 
-Json line_json(const GpuLine& line) {
-  return {{"id", line.id},
-          {"label", line.label},
-          {"depth", line.depth},
-          {"bytes", or_null(line.bytes)},
-          {"source", line.source}};
-}
-
 Json pool_json(const PoolSummary& pool) {
   return {{"allocated_bytes", pool.allocated_bytes},
           {"reserved_bytes", pool.reserved_bytes},
@@ -107,10 +99,7 @@ Json gpu_json(const GpuMoment& moment) {
 
 Json gpu_json(std::span<const GpuChange> changes) {
   return array_of(changes, [](const GpuChange& change) {
-    Json lines = array_of(change.lines, line_json);
-    for (size_t index = 0; index < lines.size(); ++index)
-      lines[index]["bytes_before"] = or_null(change.before[index]);
-    return Json{{"device", change.device}, {"lines", lines}};
+    return Json{{"device", change.device}, {"lines", changed_lines_json(change)}};
   });
 }
 

@@ -51,6 +51,7 @@ std::string to_json(const Snapshot& snapshot, const WhatIfReport& report) {
       {{"edges",
         array_of(report.labels, [](const std::string& label) { return Json{{"label", label}}; })},
        {"frees_bytes", report.frees_bytes},
+       {"frees_native_bytes", report.frees_native_bytes},
        {"frees_buffers", report.frees_buffers},
        {"devices", writer.devices(report.devices)},
        {"needs_collection", report.bytes_after_collection != 0},

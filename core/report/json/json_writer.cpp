@@ -88,6 +88,21 @@ Json suppressions_json(std::span<const Suppression> entries) {
   });
 }
 
+Json line_json(const BreakdownLine& line) {
+  return {{"id", line.id},
+          {"label", line.label},
+          {"depth", line.depth},
+          {"bytes", line.bytes ? Json(*line.bytes) : Json()},
+          {"source", line.source}};
+}
+
+Json changed_lines_json(const BreakdownChange& change) {
+  Json lines = array_of(change.lines, line_json);
+  for (size_t index = 0; index < lines.size(); ++index)
+    lines[index]["bytes_before"] = change.before[index] ? Json(*change.before[index]) : Json();
+  return lines;
+}
+
 Json accounting_json(const Accounting& sum) {
   const auto share = [](uint64_t part, uint64_t whole) {
     return whole == 0 ? 1.0 : static_cast<double>(part) / static_cast<double>(whole);

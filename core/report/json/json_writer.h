@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/diagnosis/leaks.h"
+#include "analysis/retention/breakdown.h"
 
 namespace unpin {
 
@@ -15,6 +16,8 @@ Json array_of(const Items& items, Convert convert) {
   return array;
 }
 
+Json line_json(const BreakdownLine& line);
+Json changed_lines_json(const BreakdownChange& change);
 Json accounting_json(const Accounting& sum);
 Json suppressions_json(std::span<const Suppression> entries);
 std::string document_without_process(const Json& body);

@@ -8,11 +8,9 @@ namespace {
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json change_json(const Change& change) {
-  return {{"label", change.label},
-          {"signature", or_null(change.signature)},
-          {"bytes", change.bytes},
-          {"instances", change.entries},
-          {"objects", change.objects}};
+  return {{"label", change.label},     {"signature", or_null(change.signature)},
+          {"bytes", change.bytes},     {"instances", change.entries},
+          {"objects", change.objects}, {"native_bytes", change.native_bytes}};
 }
 
 Json step_json(const Step& step) {
@@ -52,6 +50,7 @@ std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
   body["judged_steps"] = report.judged_steps;
   body["steps"] = array_of(report.steps, step_json);
   body["gpu_changes"] = gpu_json(report.gpu_changes);
+  body["host_changes"] = changed_lines_json(report.host_change);
   if (report.rank) body.update(Json{{"rank", *report.rank->rank}, {"host", report.rank->host}});
   if (report.moment) body["gpu"] = gpu_json(*report.moment);
   if (report.program) body["program"] = program_json(*report.program);

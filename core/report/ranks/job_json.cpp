@@ -61,7 +61,8 @@ Json share_json(const Share& share) {
                {"verdict", to_string(share.verdict)},
                {"minor", share.is_minor},
                {"bytes", share.bytes},
-               {"object_bytes", share.object_bytes}};
+               {"object_bytes", share.object_bytes},
+               {"native_bytes", share.native_bytes}};
   if (share.bytes_per_step) json["bytes_per_step"] = std::llround(*share.bytes_per_step);
   return json;
 }

@@ -32,10 +32,9 @@ Fix read_fix(const Json& json) {
   Fix fix{.frees_bytes = json.at("frees_bytes"), .advice = text_at(json, "advice")};
   for (const Json& edge : json.at("edges"))
     fix.edges.push_back({.edges = {.label = text_at(edge, "label")}});
-  for (const Json& site : json.at("sites")) {
-    if (!fix.edges.empty())
-      fix.edges.front().source.sites.push_back({text_at(site, "file"), site.at("line")});
-  }
+  for (const Json& site : json.at("sites"))
+    fix.calls.push_back({text_at(site, "file"), site.at("line")});
+  fix.frees_native_bytes = json.value("frees_native_bytes", uint64_t{0});
   return fix;
 }
 
@@ -45,15 +44,17 @@ Growth read_growth(const Json& json) {
     if (std::abs(value) > 1e18) throw NotAReport();
     return value;
   };
-  return {.trend = named(json.at("trend"), Trend::EveryStep),
-          .bytes = rate("bytes_per_step"),
-          .objects = rate("objects_per_step"),
-          .object_bytes = rate("object_bytes_per_step"),
-          .references = rate("references_per_step"),
-          .adds_buffers = true,
-          .steps_without_release = json.at("steps_without_release"),
-          .peak_bytes = json.at("peak_bytes"),
-          .peak_step = json.at("peak_step")};
+  return {
+      .trend = named(json.at("trend"), Trend::EveryStep),
+      .bytes = rate("bytes_per_step"),
+      .objects = rate("objects_per_step"),
+      .object_bytes = rate("object_bytes_per_step"),
+      .references = rate("references_per_step"),
+      .adds_buffers = true,
+      .steps_without_release = json.at("steps_without_release"),
+      .peak_bytes = json.at("peak_bytes"),
+      .peak_step = json.at("peak_step"),
+      .native_bytes = json.contains("native_bytes_per_step") ? rate("native_bytes_per_step") : 0};
 }
 
 KnownLeak read_known_leak(const Json& json) {
@@ -67,6 +68,21 @@ KnownLeak read_known_leak(const Json& json) {
           text_at(json, "url")};
 }
 
+/// Reports of earlier releases have none of these fields.
+void read_native_parts(const Json& json, Finding& finding) {
+  const auto text_or_empty = [](const Json& object, const char* key) {
+    return object.at(key).is_null() ? "" : text_at(object, key);
+  };
+  finding.native_bytes = json.value("native_bytes", uint64_t{0});
+  for (const Json& kind : json.value("blocks", Json::array())) {
+    finding.blocks.push_back({kind.at("count"), kind.at("bytes"),
+                              kind.at("size").is_null() ? 0 : kind["size"].get<uint64_t>(),
+                              text_or_empty(kind, "cpp_class"), kind.at("mapped")});
+  }
+  if (const Json origin = json.value("origin", Json()); !origin.is_null())
+    finding.origin = {text_at(origin, "library"), text_or_empty(origin, "function")};
+}
+
 Finding read_finding(const Json& json) {
   Finding finding{.signature = text_at(json, "signature"),
                   .kind = named(json.at("kind"), Kind::Refcount),
@@ -78,6 +94,7 @@ Finding read_finding(const Json& json) {
                   .is_minor = json.at("minor")};
   if (json.at("other_holders") == "native") finding.rest = HolderGroup::Rest::Native;
   for (const Json& fix : json.at("fixes")) finding.fixes.push_back(read_fix(fix));
+  read_native_parts(json, finding);
   if (json.contains("evidence")) {
     finding.confidence = named(json.at("confidence"), Confidence::Guess);
     for (const Json& sentence : json["evidence"])

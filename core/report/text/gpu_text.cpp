@@ -5,37 +5,10 @@
 #include "base/text.h"
 #include "report/gpu_wording.h"
 #include "report/growth_wording.h"
+#include "report/text/breakdown_text.h"
 
 namespace unpin {
 namespace {
-
-constexpr size_t kProseWidth = 94;
-
-void add_prose(Page& page, const std::string& text) {
-  std::string_view margin = "  ";
-  for (const std::string& part : wrap(text, kProseWidth)) {
-    page.line(fmt::format("{}{}", margin, part));
-    margin = "    ";
-  }
-}
-
-/// `changes` is empty, or has what to put after each line's amount.
-void add_lines(Page& page, std::span<const GpuLine> lines,
-               std::span<const std::string> changes = {}) {
-  std::vector<std::string> labels = tree_strokes(lines);
-  size_t width = 0;
-  for (size_t index = 0; index < lines.size(); ++index)
-    width = std::max(width, count_characters(labels[index] += lines[index].label));
-  for (size_t index = 0; index < lines.size(); ++index) {
-    const GpuLine& line = lines[index];
-    const std::string text = fmt::format(
-        "{:>12}{}  {}", amount_of(line),
-        changes.empty() ? "" : fmt::format("{:>13}", changes[index]), padded(labels[index], width));
-    const bool is_leak = line.id.ends_with("/leaked") && line.bytes != 0;
-    page.line(fmt::format("{}  {}", is_leak ? page.paint(kRed, text) : text,
-                          page.paint(kDim, line.source)));
-  }
-}
 
 void add_holders(Page& page, const DeviceAccount& account) {
   if (account.holders.empty()) return;
@@ -123,16 +96,9 @@ std::string to_text(const GpuMoment& moment, Colour colour) {
 
 void write_gpu_changes(Page& page, std::span<const GpuChange> changes) {
   for (const GpuChange& change : changes) {
-    std::vector<std::string> differences(change.lines.size());
-    for (size_t index = 0; index < differences.size(); ++index) {
-      const std::optional<uint64_t> now = change.lines[index].bytes, before = change.before[index];
-      if (!now || now == before) continue;
-      differences[index] =
-          before ? signed_bytes(static_cast<int64_t>(*now - *before)) : "was unknown";
-    }
     page.line();
     page.line(page.paint(kBold, change.device) + " at the last step, and since the warm-up");
-    add_lines(page, change.lines, differences);
+    add_change(page, change);
   }
 }
 

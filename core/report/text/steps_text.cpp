@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/growth_wording.h"
 #include "report/steps_report.h"
+#include "report/text/host_text.h"
 #include "report/wording.h"
 
 namespace unpin {
@@ -20,7 +21,7 @@ std::string largest_changes(const Step& step, size_t most) {
   std::vector<std::string> parts;
   for (Change change : std::span(step.changes).first(std::min(most, step.changes.size()))) {
     // Beside buffers, a few small objects are noise.
-    if (change.bytes == 0 && step.changes.front().bytes != 0) break;
+    if (!change.is_of_payload() && step.changes.front().is_of_payload()) break;
     change.label = shorten(change.label, kLongestChange);
     parts.push_back(describe_change(change));
   }
@@ -201,6 +202,7 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextSty
   } else {
     page.heading();
     write_table(page, rows_of(report.steps));
+    if (report.judged_steps != 0) write_host_change(page, report.host_change);
     if (report.judged_steps != 0) write_gpu_changes(page, report.gpu_changes);
   }
   const size_t slow = write_findings(page, snapshot, report);

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "report/growth_wording.h"
+#include "report/native_wording.h"
 #include "report/wording.h"
 
 namespace unpin {
@@ -16,12 +17,9 @@ namespace {
 constexpr size_t kAdviceWidth = 90;
 constexpr size_t kNodeColumn = 50;
 
-std::string joined_labels(const Fix& fix) {
-  std::vector<std::string_view> labels;
-  labels.reserve(fix.edges.size());
-  for (const FixEdge& edge : fix.edges) labels.emplace_back(edge.edges.label);
-  if (labels.empty()) labels.emplace_back("release the reference");
-  return fmt::to_string(fmt::join(labels, "  and  "));
+std::string joined_labels(const Finding& finding, const Fix& fix) {
+  return fix.edges.empty() ? std::string(fix_without_edges(finding))
+                           : fmt::to_string(fmt::join(fix.labels(), "  and  "));
 }
 
 }  // namespace
@@ -119,9 +117,10 @@ void Page::details(const Finding& finding, size_t most_traces) {
     if (&way != &finding.traces.front()) line(paint(kDim, "   and"));
     trace(way);
   }
+  origin(finding);
   if (finding.fixes.empty()) evidence(finding);
   for (size_t index = 0; index < std::min(most_traces, finding.fixes.size()); ++index) {
-    fix(index + 1, finding.fixes[index]);
+    fix(finding, index);
     if (index == 0) evidence(finding);
   }
   if (finding.library && !finding.known_leak) {
@@ -182,7 +181,7 @@ void Page::list_as_problem(const std::string& number, const Finding& finding,
     problems_ += fmt::format("{}:{}: {}: {}{} of {}: {}. {}\n", site.file, site.line,
                              finding.fails_check() ? "error" : "warning", number,
                              finding.verdict == Verdict::Leak ? "leak" : "suspected leak", amount,
-                             joined_labels(first), first.advice);
+                             joined_labels(finding, first), first.advice);
   }
 }
 
@@ -240,11 +239,17 @@ void Page::trace(const Trace& way) {
   }
 }
 
-void Page::fix(size_t number, const Fix& fix) {
-  const std::string frees =
-      fix.frees_bytes == 0 ? "" : fmt::format(" frees {}", format_bytes(fix.frees_bytes));
-  line(fmt::format("   {} {}", paint(kGreen, fmt::format("Fix {}{}:", number, frees)),
-                   joined_labels(fix)));
+void Page::origin(const Finding& finding) {
+  for (const std::string& kind : describe_blocks(finding)) line("   " + kind);
+  if (!finding.origin) return;
+  line("   " + paint(kYellow, heading_of_origin(finding)));
+  for (const std::string& frame : describe_frames(*finding.origin)) line("     " + frame);
+}
+
+void Page::fix(const Finding& finding, size_t index) {
+  const Fix& fix = finding.fixes[index];
+  line(fmt::format("   {} {}", paint(kGreen, heading_of(index + 1, fix) + ":"),
+                   joined_labels(finding, fix)));
   paragraph(fix.advice);
   for (const Location& site : fix.sites())
     line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));

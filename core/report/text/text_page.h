@@ -61,7 +61,8 @@ class Page {
   void node(std::string_view margin, NodeId id, std::string_view remark = {});
   void hop(std::string_view margin, std::string_view stroke, const Hop& hop);
   void trace(const Trace& way);
-  void fix(size_t number, const Fix& fix);
+  void origin(const Finding& finding);
+  void fix(const Finding& finding, size_t index);
   void evidence(const Finding& finding);
   void known_leak(const KnownLeak& leak);
   void paragraph(const std::string& text);

@@ -131,6 +131,9 @@ std::string to_text(const Snapshot& snapshot, const WhatIfReport& report, TextSt
                             ? "Frees no buffer."
                             : fmt::format("Frees {}, in {}.", amount_of(snapshot, report.devices),
                                           counted(report.frees_buffers, "buffer"))));
+  if (report.frees_native_bytes != 0)
+    page.line(page.paint(
+        kBold, fmt::format("Frees {} of native memory.", format_bytes(report.frees_native_bytes))));
   if (report.bytes_after_collection != 0) {
     page.line(fmt::format("{} of that is in a cycle, and waits for gc.collect().",
                           format_bytes(report.bytes_after_collection)));

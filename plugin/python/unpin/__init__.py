@@ -11,15 +11,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._checks import LeakError, no_garbage_cycles, no_new_objects, no_new_tensors
     from ._engine import UnpinError, allow_attach
+    from ._memory import MemoryReport, memory
     from ._report import Report, leaks
 else:
     # `unpin run` imports this package before the program starts, when a standard module that it
     # loaded would hide one of the program's own.
     def __getattr__(name):
         if name in __all__:
-            from . import _checks, _engine, _report
+            from . import _checks, _engine, _memory, _report
 
-            for module in (_checks, _engine, _report):
+            for module in (_checks, _engine, _memory, _report):
                 if hasattr(module, name):
                     return getattr(module, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -30,10 +31,12 @@ else:
 
 __all__ = [
     "LeakError",
+    "MemoryReport",
     "Report",
     "UnpinError",
     "allow_attach",
     "leaks",
+    "memory",
     "no_garbage_cycles",
     "no_new_objects",
     "no_new_tensors",

@@ -1,0 +1,197 @@
+#include "capture/host/unreachable_blocks.h"
+
+#include "base/parallel.h"
+#include "capture/native_search/plain_data.h"
+#include "capture/target/ranges.h"
+
+namespace unpin::host {
+namespace {
+
+using platform::kWord;
+
+/// The best pointer to a block that was found.
+enum class Reach : uint8_t { None, Inside, AtStart };
+
+struct Mark {
+  uint32_t block;
+  Reach reach;
+};
+
+class Marker {
+ public:
+  Marker(python::Walker& walker, const malloc::HeapMap& heap,
+         std::span<const AddressRange> candidates, std::span<const AddressRange> buffers)
+      : memory_(walker.memory()),
+        heap_(heap),
+        candidates_(candidates),
+        buffers_(buffers),
+        reach_(candidates.size()) {
+    for (const AddressRange& block : candidates) {
+      for (Address each = granule_of(block.start); each <= block.end; each = each + kGranule) {
+        if (first_in_granule_.find(each) == nullptr) first_in_granule_.set(each, &block);
+      }
+    }
+  }
+
+  void mark_from(std::span<const AddressRange> roots, Progress& progress) {
+    const size_t count = memory_.is_copied() ? 32 : 1;
+    std::vector<std::vector<Mark>> found(count);
+    const auto scan_share = [&](size_t share) {
+      for (size_t index = roots.size() * share / count; index < roots.size() * (share + 1) / count;
+           ++index)
+        scan(roots[index], found[share]);
+    };
+    in_parallel(count, scan_share, progress, "looking for lost blocks");
+    for (std::vector<Mark>& marks : found) spread(std::move(marks));
+  }
+
+  void mark_from(std::span<const Address> values) {
+    std::vector<Mark> marks;
+    for (const Address value : values) {
+      if (const std::optional<Mark> mark = mark_by(value)) marks.push_back(*mark);
+    }
+    spread(std::move(marks));
+  }
+
+  /// A pointer deep into a block may be how its owner knows it, as with Rust's hash tables. More
+  /// often it is left from what was there before, which shows when others of that size have none.
+  std::vector<bool> unreachable() const {
+    constexpr uint32_t kFewestAlike = 2;
+    absl::flat_hash_map<uint64_t, uint32_t> lost_by_size;
+    for (size_t index = 0; index < reach_.size(); ++index)
+      lost_by_size[candidates_[index].size()] += uint32_t{reach_[index] == Reach::None};
+    std::vector<bool> is_lost(reach_.size());
+    for (size_t index = 0; index < reach_.size(); ++index) {
+      is_lost[index] =
+          reach_[index] == Reach::None || (reach_[index] == Reach::Inside &&
+                                           lost_by_size[candidates_[index].size()] >= kFewestAlike);
+    }
+    return is_lost;
+  }
+
+ private:
+  std::optional<Mark> mark_by(Address value) const {
+    constexpr uint64_t kLongestHeader = 4096 + 64;
+    const AddressRange* block = first_in_granule_.find(value);
+    if (block == nullptr) return std::nullopt;
+    const AddressRange* last = &candidates_.back();
+    while (block != last && block[1].start <= value) ++block;
+    // The last word of one of glibc's blocks is the next chunk's header, which its lists point at.
+    const bool is_next_header = value + kWord == block->end && block->size() % (2 * kWord) != 0;
+    if (!block->contains(value) || is_next_header) return std::nullopt;
+    const uint64_t offset = raw(value) - raw(block->start), alignment = raw(value) & -raw(value);
+    return Mark{static_cast<uint32_t>(block - candidates_.data()),
+                offset <= kLongestHeader || offset < alignment ? Reach::AtStart : Reach::Inside};
+  }
+
+  void scan_words(AddressRange words, std::vector<Mark>& marks) const {
+    const View bytes = memory_.view(words.start, words.size());
+    for (uint64_t offset = 0; offset + kWord <= bytes.size(); offset += kWord) {
+      if (first_in_granule_.find(bytes.pointer(offset)) == nullptr) continue;
+      const std::optional<Mark> mark = mark_by(bytes.pointer(offset));
+      if (!mark || reach_[mark->block] >= mark->reach) continue;
+      // A pool's free blocks still have the pointers of the objects that they were.
+      const Address place = words.start + offset;
+      if (parts_within({place, place + kWord}, heap_.python_arenas()).empty() ||
+          heap_.pooled_at(place) || !heap_.is_allocators(place))
+        marks.push_back(*mark);
+    }
+  }
+
+  void scan(AddressRange range, std::vector<Mark>& marks) const {
+    constexpr uint64_t kLarge = uint64_t{1} << 20U;
+    // A small array of integers may well be one of addresses.
+    if (range.size() <= kGranule) return scan_words(range, marks);
+    for (const AddressRange& part : parts_between(range, buffers_)) {
+      const AddressRange words{round_up(part.start, kWord),
+                               std::max(part.end, round_up(part.start, kWord))};
+      if (words.size() < kLarge) {
+        scan_words(words, marks);
+      } else if (memory_.is_copied() || !native_search::is_plain_data(memory_, words)) {
+        const Architecture& architecture = memory_.architecture();
+        const AddressRange pages{architecture.page_of(words.start),
+                                 architecture.round_up_to_page(words.end)};
+        for (const AddressRange& written : parts_within(words, memory_.pages_at_hand(pages)))
+          scan_words(written, marks);
+      }
+    }
+  }
+
+  void spread(std::vector<Mark> marks) {
+    while (!marks.empty()) {
+      const auto [block, reach] = marks.back();
+      marks.pop_back();
+      const Reach before = reach_[block];
+      reach_[block] = std::max(before, reach);
+      if (before == Reach::None) scan(candidates_[block], marks);
+    }
+  }
+
+  Memory& memory_;
+  const malloc::HeapMap& heap_;
+  std::span<const AddressRange> candidates_;
+  std::span<const AddressRange> buffers_;
+  std::vector<Reach> reach_;
+  GranuleTable<const AddressRange> first_in_granule_;
+};
+
+/// Below its pointer, a stack has only what returned calls left.
+std::vector<AddressRange> dead_stacks(const Memory& memory, std::span<const Registers> threads) {
+  std::vector<AddressRange> dead;
+  for (const Registers& thread : threads) {
+    const Address top = thread.stack_pointer - memory.architecture().red_zone;
+    if (const Mapping* mapping = holding(memory.mappings(), top))
+      dead.push_back({mapping->range.start, top - raw(top) % kWord});
+  }
+  return dead;
+}
+
+std::vector<AddressRange> roots_in(const Memory& memory, const malloc::HeapMap& heap,
+                                   std::span<const AddressRange> candidates,
+                                   const std::vector<bool>& is_root,
+                                   std::span<const Registers> threads) {
+  std::vector<AddressRange> roots;
+  for (const LoadedLibrary& library : heap.libraries())
+    roots.insert(roots.end(), library.data.begin(), library.data.end());
+  const std::vector<AddressRange> dead = united(dead_stacks(memory, threads));
+  for (const AddressRange& range : heap.other()) {
+    for (const AddressRange& live : parts_between(range, dead))
+      std::ranges::copy(parts_between(live, candidates), std::back_inserter(roots));
+  }
+  for (const malloc::Pool& pool : heap.pools())
+    roots.push_back({pool.first, pool[pool.blocks].start});
+  for (size_t index = 0; index < is_root.size(); ++index) {
+    const auto [start, size] = heap.chunks()[index];
+    if (is_root[index]) roots.push_back({start, start + size});
+  }
+  return roots;
+}
+
+/// ctypes and most bindings hand an address to Python as an int, whose digits disguise it.
+std::vector<Address> addresses_in_integers(python::Walker& walker) {
+  const Snapshot& draft = walker.draft();
+  std::vector<Address> values;
+  for (const NodeId node : draft.nodes()) {
+    if (draft.shape(node) != Shape::Integer) continue;
+    if (const auto value = walker.values().two_digit_integer(draft.address[node]))
+      values.push_back(Address{*value});
+  }
+  return values;
+}
+
+}  // namespace
+
+std::vector<bool> find_unreachable(python::Walker& walker, const malloc::HeapMap& heap,
+                                   std::span<const AddressRange> candidates,
+                                   const std::vector<bool>& is_root,
+                                   std::span<const AddressRange> buffers,
+                                   std::span<const Registers> threads, Progress& progress) {
+  if (candidates.empty()) return {};
+  Marker marker(walker, heap, candidates, buffers);
+  marker.mark_from(roots_in(walker.memory(), heap, candidates, is_root, threads), progress);
+  for (const Registers& thread : threads) marker.mark_from(thread.values);
+  marker.mark_from(addresses_in_integers(walker));
+  return marker.unreachable();
+}
+
+}  // namespace unpin::host

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "capture/malloc/heap_map.h"
+#include "capture/python/walker.h"
+
+namespace unpin::host {
+
+/// Which of `candidates` nothing points at, by a conservative scan as in LeakSanitizer. All other
+/// memory in use is a root, except `buffers` and `candidates` themselves, which both ascend.
+/// `is_root` says which of the heap's chunks are to be scanned.
+std::vector<bool> find_unreachable(python::Walker& walker, const malloc::HeapMap& heap,
+                                   std::span<const AddressRange> candidates,
+                                   const std::vector<bool>& is_root,
+                                   std::span<const AddressRange> buffers,
+                                   std::span<const Registers> threads, Progress& progress);
+
+}  // namespace unpin::host
