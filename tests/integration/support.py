@@ -47,6 +47,7 @@ EACH_TORCH = ["new", pytest.param("old", marks=ON_OLD_TORCH_TOO)]
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
 PACKAGES = setting("UNPIN_PACKAGES")
 LLDB = setting("UNPIN_LLDB")
+MALLOCS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 
 
 def faulty_reads(mode):

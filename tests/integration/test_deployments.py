@@ -9,6 +9,7 @@ import pytest
 from dumps import gcore
 from support import (
     KERNEL,
+    MALLOCS,
     MIB,
     PYTHONS,
     TORCHES,
@@ -90,7 +91,7 @@ def test_an_interpreter_and_a_library_that_changed_on_disk(fate, tmp_path):
 
 
 @pytest.mark.parametrize("objects_from", ["pymalloc", "malloc"])
-@pytest.mark.parametrize("malloc", ["libc.so.6", "libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+@pytest.mark.parametrize("malloc", ["libc.so.6", *MALLOCS])
 def test_other_allocators(malloc, objects_from, tmp_path):
     source = """
     import io
@@ -105,9 +106,7 @@ def test_other_allocators(malloc, objects_from, tmp_path):
     assert summary(found)[:2] == EXPECTED
     assert [row[:2] for row in summary(found)[2:]] == [("retained", 2)]
     assert found["devices"][0]["bytes"] // MIB == 9
-    assert ["glibc's malloc" in each for each in found["warnings"]] == [True] * (
-        "libc." not in malloc
-    )
+    assert found["warnings"] == []
 
 
 def test_200_threads_that_come_and_go(tmp_path):

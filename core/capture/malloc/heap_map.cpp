@@ -1,6 +1,7 @@
 #include "capture/malloc/heap_map.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "capture/malloc/mimalloc.h"
 #include "capture/malloc/pymalloc.h"
@@ -36,14 +37,42 @@ HeapMap::HeapMap(Memory& memory, uint64_t pool_size, std::vector<AddressRange> i
   std::ranges::sort(ignored_, {}, &AddressRange::start);
   // The heap of a process with torch has half a million before the program has done anything.
   reserve_in_huge_pages(chunks_, size_t{1} << 20U);
+  std::vector<AddressRange> spans;
   for (AddressRange span : anonymous_spans(memory)) {
     if (const LoadedLibrary* library = library_at(span.start))
       span.start = std::min(span.end, memory.architecture().round_up_to_page(library->range.end));
     if (span.size() > kLargestSpan) {
       is_complete_ = false;
-    } else {
-      classify(span);
+    } else if (span.size() != 0) {
+      spans.push_back(span);
     }
+  }
+  OtherAllocators others = read_other_allocators(memory, libraries_, spans, ignored_, progress);
+  classify_around(spans, others);
+  unread_allocators_ = std::move(others.unread);
+  // Even a bare interpreter has hundreds of blocks from malloc.
+  constexpr size_t kFewestChunks = 64;
+  if (others.has_malloc || chunks_.size() - others.blocks.size() >= kFewestChunks) return;
+  for (std::string& name : unknown_mallocs(memory, libraries_)) {
+    if (std::ranges::find(unread_allocators_, name) == unread_allocators_.end())
+      unread_allocators_.push_back(std::move(name));
+  }
+}
+
+void HeapMap::classify_around(std::span<const AddressRange> spans, const OtherAllocators& others) {
+  auto heap = others.heaps.begin();
+  auto block = others.blocks.begin();
+  for (const AddressRange& span : spans) {
+    Address next = span.start;
+    for (; heap != others.heaps.end() && heap->range.start < span.end; ++heap) {
+      classify({next, heap->range.start});
+      next = heaps_.emplace_back(*heap).range.end;
+      for (; block != others.blocks.end() && block->start < next; ++block) {
+        chunks_.push_back(*block);
+        index_chunk(static_cast<uint32_t>(chunks_.size() - 1), 0);
+      }
+    }
+    classify({next, span.end});
   }
 }
 
@@ -53,6 +82,8 @@ const LoadedLibrary* HeapMap::library_at(Address address) const {
 
 // This steps by granules, because a pool of pymalloc can be smaller than a page.
 void HeapMap::classify(AddressRange span) {
+  span = {round_up(span.start, kGranule), granule_of(span.end)};
+  if (span.end <= span.start) return;
   Address next = span.start;
   for (const AddressRange& touched : memory_.touched_pages(span)) {
     for (next = std::max(next, touched.start); next < touched.end;) {
@@ -98,7 +129,7 @@ Address HeapMap::add_mimalloc_segment(Address start) {
 Address HeapMap::add_glibc_chunks(Address start, Address limit) {
   const auto known = static_cast<uint32_t>(chunks_.size());
   const glibc::HeapReader::Extent extent = glibc_.read(start, limit, chunks_);
-  for (uint32_t index = known; index < chunks_.size(); ++index) index_chunk(index);
+  for (uint32_t index = known; index < chunks_.size(); ++index) index_chunk(index, platform::kWord);
   if (extent.end != start) heaps_.push_back({{start, extent.end}});
   if (extent.top != Address::Null) glibc_heaps_.push_back(extent);
   // What follows the break in a heap has no known chunks, so it is left to be searched whole.
@@ -125,17 +156,31 @@ void HeapMap::add_pool(Pool pool, AddressRange range) {
     granules_.set(each, record);
 }
 
-void HeapMap::index_chunk(uint32_t index) {
+void HeapMap::index_chunk(uint32_t index, uint8_t shared_tail) {
   const Block block = chunks_[index];
   const Address end = block.start + std::min(block.size, kLongestIndexed);
   for (Address each = granule_of(block.start); each < end; each = each + kGranule) {
     Granule* record = granules_.find(each);
     if (record == nullptr) {
-      record = &granule_records_.emplace_back(each > block.start ? index + 1 : index, false);
+      record = &granule_records_.emplace_back(each > block.start ? index + 1 : index, false,
+                                              shared_tail);
       granules_.set(each, record);
     }
-    if (each <= block.start) record->starts.add(block.start);
+    if (each > block.start) continue;
+    if (raw(block.start) % GranuleBits::kGrain == 0) {
+      record->starts.add(block.start);
+      continue;
+    }
+    if (!std::exchange(record->has_odd_starts, true))
+      odd_starts_.set(each, &odd_start_records_.emplace_back());
+    odd_starts_.find(each)->add(block.start);
   }
+}
+
+uint32_t HeapMap::odd_starts_up_to(Address address) const {
+  const GranuleBits& starts = *odd_starts_.find(address);
+  const bool is_in_second_half = raw(address) % GranuleBits::kGrain >= platform::kWord;
+  return starts.rank(address) + uint32_t{is_in_second_half && starts.has(address)};
 }
 
 std::optional<Block> HeapMap::pooled_at(Address address) const {

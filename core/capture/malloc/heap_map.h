@@ -2,11 +2,13 @@
 
 #include <deque>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "capture/malloc/block.h"
 #include "capture/malloc/glibc.h"
 #include "capture/malloc/heap.h"
+#include "capture/malloc/other_allocators.h"
 #include "capture/target/granule_bits.h"
 #include "capture/target/granule_table.h"
 #include "capture/target/libraries.h"
@@ -32,27 +34,27 @@ class HeapMap {
   const std::vector<Pool>& pools() const { return pools_; }
   /// The address space of Python's own allocator, with its empty pools, ascending.
   const std::vector<AddressRange>& python_arenas() const { return python_arenas_; }
+  /// Their `data` lacks the variables of an allocator that point at its blocks.
   const std::vector<LoadedLibrary>& libraries() const { return libraries_; }
-  /// Stacks, thread-local storage, and the heaps of other allocators.
+  /// Stacks, thread-local storage, and the heaps of allocators that were not read.
   const std::vector<AddressRange>& other() const { return other_; }
+  /// The allocators in use whose blocks are not known, such as "jemalloc in libfoo.so".
+  const std::vector<std::string>& unread_allocators() const { return unread_allocators_; }
   /// False if some memory was too large to go through.
   bool is_complete() const { return is_complete_; }
 
   /// The index of the chunk that `address` points into; kNone if there is none.
   uint32_t chunk_at(Address address) const {
-    const uint32_t index = chunk_before(address);
+    const Granule* granule = granules_.find(address);
+    const uint32_t index = chunk_before(granule, address);
     if (index == kNone) return kNone;
-    // The last word is also the next chunk's header, which is what malloc's own lists point at.
     const uint64_t offset = raw(address) - raw(chunks_[index].start);
-    return offset < std::min(chunks_[index].size - platform::kWord, kLongestIndexed) ? index
-                                                                                     : kNone;
+    return offset < std::min(chunks_[index].size - granule->shared_tail, kLongestIndexed) ? index
+                                                                                          : kNone;
   }
   /// The only chunk that `address` could point into, found without reading the list of chunks.
   uint32_t chunk_before(Address address) const {
-    const Granule* granule = granules_.find(address);
-    if (granule == nullptr || granule->is_pool) return kNone;
-    const GranuleBits& starts = granule->starts;
-    return granule->index + starts.rank(address) + uint32_t{starts.has(address)} - 1;
+    return chunk_before(granules_.find(address), address);
   }
   void prefetch(Address address) const { __builtin_prefetch(granules_.find(address)); }
   /// The block in use that `address` points into, if it is in a pool.
@@ -69,9 +71,23 @@ class HeapMap {
   struct Granule {
     uint32_t index;  // of the pool, or of the first chunk that starts in the granule or after it
     bool is_pool;
+    // Under glibc a block's last word is also the next one's header, at which malloc's lists point.
+    uint8_t shared_tail = 0;
+    bool has_odd_starts = false;
     GranuleBits starts{};  // of chunks
   };
 
+  uint32_t chunk_before(const Granule* granule, Address address) const {
+    if (granule == nullptr || granule->is_pool) return kNone;
+    const GranuleBits& starts = granule->starts;
+    const uint32_t index =
+        granule->index + starts.rank(address) + uint32_t{starts.has(address)} - 1;
+    return granule->has_odd_starts ? index + odd_starts_up_to(address) : index;
+  }
+  uint32_t odd_starts_up_to(Address address) const;
+
+  /// Goes through `spans` and the heaps of `others` in address order.
+  void classify_around(std::span<const AddressRange> spans, const OtherAllocators& others);
   void classify(AddressRange span);
   /// Each of these returns the end of what it found at `start`, or `start` if it found nothing.
   Address classify_at(Address start, AddressRange span);
@@ -83,7 +99,7 @@ class HeapMap {
   Address add_other(AddressRange range);
   Address add_python_arena(AddressRange range);
   void add_pool(Pool pool, AddressRange range);
-  void index_chunk(uint32_t index);
+  void index_chunk(uint32_t index, uint8_t shared_tail);
 
   Memory& memory_;
   uint64_t pool_size_;
@@ -99,6 +115,10 @@ class HeapMap {
   std::vector<AddressRange> other_;
   std::deque<Granule> granule_records_;
   GranuleTable<Granule> granules_;
+  // Blocks that start halfway through a grain, as every second one of 8 bytes does.
+  std::deque<GranuleBits> odd_start_records_;
+  GranuleTable<GranuleBits> odd_starts_;
+  std::vector<std::string> unread_allocators_;
   uint64_t other_bytes_ = 0;
   bool is_complete_ = true;
 };

@@ -1,6 +1,7 @@
 #include "capture/native_search/native_search.h"
 
 #include "base/parallel.h"
+#include "base/text.h"
 #include "capture/native_search/corroboration.h"
 #include "capture/native_search/lost_patterns.h"
 #include "capture/native_search/native_holders.h"
@@ -206,12 +207,10 @@ void explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
     walker.warn(std::string(*doubt) + ", so leaked reference counts are not reported.");
     return;
   }
-  // Even a bare interpreter has hundreds of blocks from malloc.
-  constexpr size_t kFewestChunks = 64;
-  if (heap.chunks().size() < kFewestChunks) {
-    walker.warn(
-        "The process does not use glibc's malloc, so native holders have no names, and leaked "
-        "reference counts may be missed.");
+  for (const std::string& allocator : heap.unread_allocators()) {
+    walker.warn("The blocks of " + printable(allocator) +
+                " could not be read, so native holders in them have no names, and leaked "
+                "reference counts may be missed.");
   }
   for (const auto& [address, node] : wanted) {
     // Under an unknown allocator, what looks like an object may be the remains of one.
