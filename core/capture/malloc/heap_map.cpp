@@ -49,6 +49,7 @@ HeapMap::HeapMap(Memory& memory, uint64_t pool_size, std::vector<AddressRange> i
   }
   OtherAllocators others = read_other_allocators(memory, libraries_, spans, ignored_, progress);
   classify_around(spans, others);
+  has_adjacent_chunks_ = !others.blocks.empty();
   unread_allocators_ = std::move(others.unread);
   // Even a bare interpreter has hundreds of blocks from malloc.
   constexpr size_t kFewestChunks = 64;
@@ -181,6 +182,18 @@ uint32_t HeapMap::odd_starts_up_to(Address address) const {
   const GranuleBits& starts = *odd_starts_.find(address);
   const bool is_in_second_half = raw(address) % GranuleBits::kGrain >= platform::kWord;
   return starts.rank(address) + uint32_t{is_in_second_half && starts.has(address)};
+}
+
+// The word is the vector's third, or the second of one that is full.
+bool HeapMap::ends_a_vector(Address pointer, Block elements) const {
+  const Address end = elements.start + elements.size;
+  const auto is_vector = [&](Address vector) {
+    const Address last = memory_.pointer(vector + platform::kWord);
+    return memory_.pointer(vector) == elements.start && elements.start <= last && last <= end &&
+           memory_.pointer(vector + 2 * platform::kWord) == end;
+  };
+  return memory_.pointer(pointer) == end &&
+         (is_vector(pointer - 2 * platform::kWord) || is_vector(pointer - platform::kWord));
 }
 
 std::optional<Block> HeapMap::pooled_at(Address address) const {

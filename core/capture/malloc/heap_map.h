@@ -56,6 +56,12 @@ class HeapMap {
   uint32_t chunk_before(Address address) const {
     return chunk_before(granules_.find(address), address);
   }
+  /// Whether the word at `pointer`, which has the address of `chunk`, may rather be the end of a
+  /// std::vector in the chunk before. The two are equal where blocks have no headers.
+  bool may_end_a_vector(Address pointer, uint32_t chunk) const {
+    return has_adjacent_chunks_ && chunk != kNone && chunk != 0 &&
+           ends_a_vector(pointer, chunks_[chunk - 1]);
+  }
   void prefetch(Address address) const { __builtin_prefetch(granules_.find(address)); }
   /// The block in use that `address` points into, if it is in a pool.
   std::optional<Block> pooled_at(Address address) const;
@@ -85,6 +91,7 @@ class HeapMap {
     return granule->has_odd_starts ? index + odd_starts_up_to(address) : index;
   }
   uint32_t odd_starts_up_to(Address address) const;
+  bool ends_a_vector(Address pointer, Block elements) const;
 
   /// Goes through `spans` and the heaps of `others` in address order.
   void classify_around(std::span<const AddressRange> spans, const OtherAllocators& others);
@@ -121,6 +128,7 @@ class HeapMap {
   std::vector<std::string> unread_allocators_;
   uint64_t other_bytes_ = 0;
   bool is_complete_ = true;
+  bool has_adjacent_chunks_ = false;
 };
 
 }  // namespace unpin::malloc

@@ -239,7 +239,7 @@ class Searcher {
     } else {
       return;
     }
-    step.is_to_start = value == step.block.start;
+    step.is_to_start = value == step.block.start && !heap_.may_end_a_vector(pointer, step.chunk);
     if (is_settled(step)) return;
     const size_t due = cost_of(value, step);
     if (pending_.size() <= due) pending_.resize(due + 1);
@@ -283,7 +283,8 @@ class Searcher {
     const uint64_t offset = raw(value) - raw(step.block.start);
     const bool is_start =
         offset <= kLongestHeader && offset % kWord == 0 && 2 * offset < step.block.size;
-    const bool may_own = is_start && !is_raw_pointer_to_shared_object(offset, step);
+    const bool may_own = is_start && (offset != 0 || step.is_to_start) &&
+                         !is_raw_pointer_to_shared_object(offset, step);
     return (is_library ? kWithinLibrary : 1) + (may_own ? 0 : kInterior);
   }
 

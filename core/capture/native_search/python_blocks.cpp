@@ -52,7 +52,7 @@ bool is_accounted_for(const python::Walker& walker, malloc::Block block) {
 }
 
 Address python_object_in(python::Walker& walker, malloc::Block block) {
-  constexpr uint64_t kShortestString = 41, kSlack = 32;
+  constexpr uint64_t kShortestString = 41, kSlack = 32, kLargestPooled = 512;
   block = without_guards(walker.memory(), block);
   const python::Layout& layout = walker.layout();
   const View bytes = walker.memory().view(block.start, std::min(block.size, 2 * kLongestPrefix));
@@ -68,8 +68,10 @@ Address python_object_in(python::Walker& walker, malloc::Block block) {
     const uint64_t least =
         offset + layout.longer_header + (is_string ? kShortestString : type->basic_size);
     const bool is_fixed = !is_string && type->item_size == 0 && !type->has(abi::kInlineValuesFlag);
-    // mimalloc's sizes are up to a quarter apart.
-    const uint64_t slack = layout.is_free_threaded ? std::max(kSlack, least / 4) : kSlack;
+    // Size classes are up to a quarter apart. glibc's sizes are odd numbers of words.
+    const bool has_classes =
+        layout.is_free_threaded || (block.size > kLargestPooled && block.size % kGrain == 0);
+    const uint64_t slack = has_classes ? std::max(kSlack, least / 4) : kSlack;
     if (least <= block.size && (!is_fixed || block.size <= least + slack))
       return block.start + offset;
   }

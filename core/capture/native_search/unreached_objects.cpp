@@ -104,6 +104,12 @@ class UnreachedObjectFinder {
     if (owners == 0 || owners > (type.is_leaf ? kMostOwnersOfValue : kMostOwners) ||
         (is_tracked ? !lists_are_broken_ : should_be_tracked))
       return;
+    // Only glibc overwrites the type of a freed object. Under the others it is still there when a
+    // library such as SQLite has put the size of its new block in place of the count.
+    const bool is_size_prefix = object == block.start && !heap_.pooled_at(object) &&
+                                owners % kWord == 0 && owners >= 4 * kWord &&
+                                owners > block.size / 2 && owners <= block.size;
+    if (is_size_prefix) return;
     if (walker_.values().is_like_interned_strings(object)) {
       walker_.claim(object);
       walker_.claim(walker_.values().field(object, python::kDictKeys));
