@@ -10,8 +10,9 @@ layer(capture/malloc USES capture/target snapshot)
 layer(capture/python USES capture/malloc snapshot)
 layer(capture/runtimes USES capture/python capture/cpp)
 layer(capture/native_search USES capture/runtimes)
+layer(capture/sampler USES capture/python capture/cpp)
 layer(capture/gpu USES capture/cpp capture/malloc snapshot LINKS ${CMAKE_DL_LIBS})
-layer(capture FLAT USES capture/native_search capture/gpu capture/dump)
+layer(capture FLAT USES capture/native_search capture/sampler capture/gpu capture/dump)
 
 # Analysis sees only Snapshots.
 layer(analysis/retention USES snapshot)

@@ -13,6 +13,10 @@ add_test(NAME unit_tests COMMAND unit_tests)
 add_executable(dump_edges tools/dump_edges.cpp)
 target_link_libraries(dump_edges PRIVATE unpin_report)
 
+add_executable(dump_samples tools/dump_samples.cpp)
+target_link_libraries(dump_samples PRIVATE unpin_capture_sampler)
+target_compile_options(dump_samples PRIVATE -O0)
+
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/golden ${CMAKE_CURRENT_BINARY_DIR}/golden SYMBOLIC)
 add_executable(trim_snapshot tools/trim_snapshot.cpp)
 target_link_libraries(trim_snapshot PRIVATE unpin_report)
@@ -20,6 +24,10 @@ target_compile_options(trim_snapshot PRIVATE -O0)
 
 add_library(faulty_reads MODULE tools/faulty_reads.cpp)
 add_library(yama MODULE tools/yama.cpp)
+add_library(allocations MODULE tools/allocations.cpp)
+target_link_libraries(allocations PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# Every call must stay a call, in a frame that only the unwind tables describe.
+target_compile_options(allocations PRIVATE -O0 -fno-builtin -fomit-frame-pointer)
 
 if(TARGET unpin_cupti)
   add_subdirectory(cuda)

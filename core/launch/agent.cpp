@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "launch/preload.h"
 
 namespace unpin {
 namespace {
@@ -30,6 +31,17 @@ auto find_variable(Environment& environment, const std::string& name) {
       environment, [&](const std::string& entry) { return entry.starts_with(name + "="); });
 }
 
+/// The agent takes what is named in UNPIN_PRELOAD out of LD_PRELOAD again.
+void add_sampler(Environment& environment, const fs::path& libraries, const fs::path& scratch) {
+  const auto entry = find_variable(environment, "LD_PRELOAD");
+  const bool has_own = entry != environment.end();
+  const std::string own = has_own ? entry->substr(entry->find('=') + 1) : "";
+  const std::string added = sampler_preload(libraries, scratch, own);
+  if (added.empty()) return;
+  set_variable(environment, "LD_PRELOAD", has_own ? added + ":" + own : added);
+  set_variable(environment, "UNPIN_PRELOAD", added);
+}
+
 }  // namespace
 
 Environment own_environment() {
@@ -49,6 +61,7 @@ Agent::Agent(std::string folder, std::string where)
 Agent::Agent(Agent&& other) noexcept
     : folder_(std::exchange(other.folder_, "")),
       where_(std::move(other.where_)),
+      libraries_(std::move(other.libraries_)),
       variables_(std::move(other.variables_)) {}
 
 Agent::~Agent() {
@@ -91,6 +104,7 @@ void Agent::enter(Environment& environment) const {
     set_variable(environment, "UNPIN_PYTHONPATH", own);
   }
   set_variable(environment, "PYTHONPATH", path);
+  if (!libraries_.empty()) add_sampler(environment, libraries_, folder_);
   for (const auto& [name, value] : variables_) set_variable(environment, name, value);
 }
 

@@ -35,6 +35,9 @@ class Agent {
   /// Makes Python load the agent, which then undoes this for the program's children.
   void enter(Environment& environment) const;
 
+  /// Has `enter` preload the sampler of allocations too, if that folder has it.
+  void preload_sampler(std::string libraries) { libraries_ = std::move(libraries); }
+
   /// A variable for `enter` to set. The program's children keep it.
   void add_variable(std::string name, std::string value);
 
@@ -55,6 +58,7 @@ class Agent {
 
   std::string folder_;
   std::string where_;
+  std::string libraries_;
   std::vector<std::pair<std::string, std::string>> variables_;
 };
 

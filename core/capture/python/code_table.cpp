@@ -52,6 +52,11 @@ Code& CodeTable::find(Address address) {
   return code;
 }
 
+const Code* CodeTable::of(ScopeId scope) const {
+  const auto found = std::ranges::lower_bound(codes_, scope, {}, &Code::scope);
+  return found != codes_.end() && found->scope == scope ? &*found : nullptr;
+}
+
 bool CodeTable::take_name(Code& code, Address qualified_name) {
   const std::string name = values_.string(qualified_name);
   if (!name.ends_with("." + values_.string(values_.field(code.address, layout_.code.name))))

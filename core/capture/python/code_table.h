@@ -46,8 +46,8 @@ class CodeTable {
       : memory_(memory), layout_(layout), interner_(interner), values_(memory, layout) {}
 
   const Code& at(Address address) { return find(address); }
-  /// The scopes of code come before those of modules, so such a scope is an index here.
-  const Code& of(ScopeId scope) const { return codes_[raw(scope)]; }
+  /// Null for the scope of a module or of a native function.
+  const Code* of(ScopeId scope) const;
   const std::deque<Code>& all() const { return codes_; }
 
   /// Before 3.11: takes a function's qualified name for its code, unless it is not the code's own.

@@ -145,18 +145,22 @@ FrameOwner owner_of_frame(HeapView& heap, Address frame) {
   return heap.running_frames().contains(frame) ? FrameOwner::Thread : FrameOwner::FrameObject;
 }
 
-uint32_t current_line(HeapView& heap, Address frame) {
+uint32_t line_at(HeapView& heap, Address code, uint32_t offset) {
   // A frame that has not started is at instruction -1, which is far beyond any real one.
   constexpr uint32_t kNotStarted = uint32_t{1} << 30U;
   const Layout& layout = heap.layout();
   const Values& values = heap.values();
-  const Address code = code_of(heap, frame);
   const auto first_line = values.get<uint32_t>(code, layout.code.first_line);
-  Instruction instruction{.offset = last_instruction(heap, frame, code)};
+  Instruction instruction{.offset = offset};
   if (instruction.offset >= kNotStarted) return first_line;
   Positions(layout.line_table, values.bytes(values.field(code, layout.code.line_table)), first_line)
       .locate(instruction);
   return instruction.line;
+}
+
+uint32_t current_line(HeapView& heap, Address frame) {
+  const Address code = code_of(heap, frame);
+  return line_at(heap, code, last_instruction(heap, frame, code));
 }
 
 void read_frame_contents(HeapView& heap, const Object& holder, Address frame, Readout& out) {

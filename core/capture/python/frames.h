@@ -17,6 +17,9 @@ void read_frame_contents(HeapView& heap, const Object& holder, Address frame, Re
 /// The rules for frame objects, generators and coroutines.
 void add_frame_rules(HeapView& heap);
 
+/// The line of the instruction at `offset`, which is in code units.
+uint32_t line_at(HeapView& heap, Address code, uint32_t offset);
+
 /// The line of source that a running frame is executing.
 uint32_t current_line(HeapView& heap, Address frame);
 

@@ -35,7 +35,9 @@ bool is_interpreter(const LoadedImage& image) {
 
 Error unsupported_version(uint64_t pid, std::string_view version) {
   return {fmt::format("Process {} runs Python {}, which unpin cannot read.", pid, version),
-          fmt::format("Run the program under CPython {}.", supported_versions())};
+          fmt::format("Run the program under CPython 3.{} to 3.{}, or free-threaded 3.{}.",
+                      standard_layouts().front().minor, standard_layouts().back().minor,
+                      free_threaded_layout().minor)};
 }
 
 /// From 3.13 the runtime states some of its own layout, and patch releases do move these.

@@ -1,10 +1,9 @@
 #include "capture/python/layout.h"
 
-#include <fmt/format.h>
-
 #include <array>
 
-// Each table is the one before it with what that version changed.
+// Each table is the one before it with what that version changed. The sampler links this file too,
+// and has no C++ runtime.
 namespace unpin::python {
 namespace {
 
@@ -181,9 +180,7 @@ const Layout* layout_for(unsigned major, unsigned minor, bool is_free_threaded) 
   return nullptr;
 }
 
-std::string supported_versions() {
-  return fmt::format("3.{} to 3.{}, or free-threaded 3.{}", kLayouts.front().minor,
-                     kLayouts.back().minor, kFreeThreaded.minor);
-}
+std::span<const Layout> standard_layouts() { return kLayouts; }
+const Layout& free_threaded_layout() { return kFreeThreaded; }
 
 }  // namespace unpin::python

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <span>
 
 // Byte offsets in CPython's structs, named after the fields of its headers. Those that are the
 // same in every supported version are constants; the others are in a Layout, where 0 stands for a
@@ -125,7 +125,8 @@ struct Layout {
 /// Null for a version that unpin has no table for.
 const Layout* layout_for(unsigned major, unsigned minor, bool is_free_threaded);
 
-/// "3.9 to 3.15, or free-threaded 3.14".
-std::string supported_versions();
+/// Oldest first.
+std::span<const Layout> standard_layouts();
+const Layout& free_threaded_layout();
 
 }  // namespace unpin::python

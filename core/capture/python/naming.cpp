@@ -106,10 +106,10 @@ class Namer {
     const bool is_closure = draft_.label_of[edge] == closure_;
     const bool is_shared =
         draft_.has(tuple, NodeFlag::Folded) || (!is_closure && draft_.owners[tuple] != 1);
-    if (is_shared || draft_.shape(tuple) != Shape::Tuple ||
-        raw(draft_.scope(function)) >= walker_.codes().all().size())
-      return;
-    const Code& code = walker_.codes().of(draft_.scope(function));
+    if (is_shared || draft_.shape(tuple) != Shape::Tuple) return;
+    const Code* found = walker_.codes().of(draft_.scope(function));
+    if (found == nullptr) return;
+    const Code& code = *found;
     const uint32_t count = draft_.edges(tuple).size();
     const uint64_t end = is_closure ? code.slot_names.size() : code.argument_count;
     if (count > end) return;

@@ -38,6 +38,16 @@ void add_module_scopes(Walker& walker) {
   }
 }
 
+/// The scopes of native frames get their origins as they are made.
+std::vector<bool> mark_native_scopes(const Snapshot& draft) {
+  std::vector<bool> is_native(draft.scopes.size());
+  for (const StackFrame& frame : draft.stacks.values()) {
+    if (frame.instruction != Address::Null && frame.scope != ScopeId::None)
+      is_native[raw(frame.scope)] = true;
+  }
+  return is_native;
+}
+
 }  // namespace
 
 void assign_origins(Walker& walker) {
@@ -50,7 +60,10 @@ void assign_origins(Walker& walker) {
   const NodeId main = find_module(draft, "__main__");
   const bool main_has_file =
       main != NodeId::None && draft.scopes[draft.scope(main)].file != StringId::Empty;
-  for (Scope& scope : draft.scopes.values()) {
+  const std::vector<bool> is_native = mark_native_scopes(draft);
+  for (const ScopeId id : draft.scopes.ids()) {
+    if (is_native[raw(id)]) continue;
+    Scope& scope = draft.scopes[id];
     const std::string_view file = draft.strings[scope.file];
     scope.origin = main_has_file && file == "<string>" ? Origin::Standard
                                                        : origin_of_file(file, standard_folder);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "capture/target/memory.h"
-#include "capture/target/record_file.h"
+#include "capture/target/symbol_file.h"
 
 namespace unpin {
 
@@ -28,8 +28,7 @@ class VariableNames {
 
   std::string name_of(const Variable& variable) const;
 
-  RecordFile file_;
-  uint64_t names_offset_ = 0;
+  SymbolFile file_;
   std::vector<Variable> variables_;
 };
 

@@ -81,8 +81,11 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
              "Look only above resident=8G, cgroup=90% or device=70G, and save");
     add_count(app, "--keep", request.keep, "Keep only the last few files (3 with --when)");
   }
-  if (takes.has(Takes::At))
+  if (takes.has(Takes::At)) {
     app.add_flag("--no-watch", request.no_watch, "Do not trace a step to see which line stores");
+    app.add_flag("--no-native-stacks", request.no_native_stacks,
+                 "Do not preload the sampler that says who called malloc");
+  }
   if (takes.has(Takes::Launch)) {
     app.add_flag("--prove", request.prove, "After the last step, cut the edges and measure");
     app.add_flag("--cupti", request.cupti, "Keep a ledger of what is allocated from CUDA's driver");

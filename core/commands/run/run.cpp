@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "capture/target/proc_files.h"
 #include "commands/delivery.h"
+#include "commands/installation.h"
 #include "commands/run/prove.h"
 #include "commands/run/rank_barrier.h"
 #include "commands/run/recorder.h"
@@ -221,6 +222,7 @@ Result<ExitStatus> run_program(const Request& request, Host& host) {
                             .and_then([&] { return check_python_options(request.operands); })
                             .and_then([&] { return Agent::unpack(request.at); });
   if (!agent) return fail(agent.error());
+  if (!request.no_native_stacks) agent->preload_sampler(folder_of_libraries());
   if (const Result<> ready = prepare_for_gpu(request, *agent); !ready) return fail(ready.error());
   Result<Channel> channel = Channel::listen_in(agent->folder());
   if (!channel) return fail(channel.error());

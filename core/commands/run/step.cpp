@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "commands/debuggee.h"
 #include "commands/delivery.h"
+#include "commands/installation.h"
 #include "commands/run/final_snapshot.h"
 #include "commands/run/step_verbs.h"
 #include "snapshot/file/step_files.h"
@@ -24,6 +25,7 @@ Result<Debuggee*> debuggee_of(Host& host, std::string_view verb) {
 Result<> begin(const Request& request, std::span<const std::string> command, Debuggee& debuggee) {
   Result<Agent> agent = Agent::unpack(request.at);
   if (!agent) return fail(agent.error());
+  if (!request.no_native_stacks) agent->preload_sampler(folder_of_libraries());
   if (Result<> prepared = prepare_for_gpu(request, *agent); !prepared) return prepared;
   Result<Recorder> recorder =
       Recorder::open(request, request.save.empty() ? agent->folder() + "/steps" : request.save);

@@ -4,6 +4,21 @@ import os
 import sys
 
 
+def _stop_preloading() -> None:
+    """Takes out only the sampler, as a script on the way here may have added other libraries."""
+    added = os.environ.pop("UNPIN_PRELOAD", None)
+    preload = os.environ.get("LD_PRELOAD")
+    if not added or preload is None:
+        return
+    if preload == added:
+        del os.environ["LD_PRELOAD"]
+        return
+    for entry in (added + ":", ":" + added, added + " ", " " + added):
+        if entry in preload:
+            os.environ["LD_PRELOAD"] = preload.replace(entry, "", 1)
+            return
+
+
 def _start() -> None:
     folder = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
@@ -14,6 +29,7 @@ def _start() -> None:
         os.environ.pop("PYTHONPATH", None)
     else:
         os.environ["PYTHONPATH"] = own_path
+    _stop_preloading()
 
     packages = os.path.join(folder, "site-packages")
     sys.path.insert(0, packages)

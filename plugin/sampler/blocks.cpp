@@ -1,0 +1,95 @@
+// The malloc family. A call that is not sampled ends in a jump to the next allocator.
+
+#include <malloc.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "countdown.h"
+#include "next.h"
+#include "sample.h"
+
+namespace unpin::sampler {
+namespace {
+
+// A thread's first call is never skipped, so `next` is filled in before a skipped one.
+constinit thread_local Countdown<kMallocInterval> block_countdown;
+
+template <auto Function, typename... Arguments>
+[[gnu::noinline]] void* allocate_slowly(size_t size, Arguments... arguments) {
+  if (!find_next()) return nullptr;
+  const bool is_picked = block_countdown.picks(size);
+  void* block = (next.*Function)(arguments...);
+  if (is_picked) add_sample(block, size, Kind::Malloc);
+  return block;
+}
+
+template <auto Function, typename... Arguments>
+void* allocate(size_t size, Arguments... arguments) {
+  if (block_countdown.skips(size)) [[likely]]
+    return (next.*Function)(arguments...);
+  return allocate_slowly<Function>(size, arguments...);
+}
+
+[[gnu::noinline]] int align_slowly(void** block, size_t alignment, size_t size) {
+  if (!find_next()) return ENOMEM;
+  const bool is_picked = block_countdown.picks(size);
+  const int error = next.posix_memalign(block, alignment, size);
+  if (is_picked && error == 0) add_sample(*block, size, Kind::Malloc);
+  return error;
+}
+
+[[gnu::noinline]] void free_slowly(void* block) {
+  remove_sample(block, Kind::Malloc);
+  next.free(block);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
+#pragma GCC visibility push(default)
+extern "C" {
+
+void* malloc(size_t size) noexcept { return allocate<&Next::malloc>(size, size); }
+
+void free(void* block) noexcept {
+  if (may_be_sampled(address_of(block))) [[unlikely]] {
+    free_slowly(block);
+  } else {
+    next.free(block);
+  }
+}
+
+// If the product overflows, the call fails and there is no block to record.
+void* calloc(size_t count, size_t size) noexcept {
+  return allocate<&Next::calloc>(count * size, count, size);
+}
+
+void* realloc(void* block, size_t size) noexcept {
+  forget(block, Kind::Malloc);
+  return allocate<&Next::realloc>(size, block, size);
+}
+
+int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
+  if (block_countdown.skips(size)) [[likely]]
+    return next.posix_memalign(block, alignment, size);
+  return align_slowly(block, alignment, size);
+}
+
+void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  return allocate<&Next::aligned_alloc>(size, alignment, size);
+}
+
+void* memalign(size_t alignment, size_t size) noexcept {
+  return allocate<&Next::memalign>(size, alignment, size);
+}
+
+void* valloc(size_t size) noexcept { return allocate<&Next::valloc>(size, size); }
+
+void* pvalloc(size_t size) noexcept { return allocate<&Next::pvalloc>(size, size); }
+
+}  // extern "C"
+#pragma GCC visibility pop
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // namespace unpin::sampler
