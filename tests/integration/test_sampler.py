@@ -160,7 +160,7 @@ def test_weights_add_up_to_the_bytes_of_small_blocks(tmp_path):
         assert script.weight_from("# small") == pytest.approx(250_000 * 1000, rel=0.2)
         assert script.weight_from("# nearly large") == pytest.approx(2000 * 200_000, rel=0.13)
         script.ask("native.give_back_many(SMALL, len(SMALL))")
-        assert script.weight_from("# small") == 0
+        assert script.weight_from("# small") == script.ask("ctypes.sizeof(SMALL)")
 
 
 def test_mappings_follow_partial_unmaps_and_moves(tmp_path):
