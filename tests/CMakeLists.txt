@@ -15,7 +15,6 @@ target_link_libraries(dump_edges PRIVATE unpin_report)
 
 add_executable(dump_samples tools/dump_samples.cpp)
 target_link_libraries(dump_samples PRIVATE unpin_capture_sampler)
-target_compile_options(dump_samples PRIVATE -O0)
 
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/golden ${CMAKE_CURRENT_BINARY_DIR}/golden SYMBOLIC)
 add_executable(trim_snapshot tools/trim_snapshot.cpp)

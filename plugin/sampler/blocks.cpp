@@ -1,5 +1,7 @@
 // The malloc family. A call that is not sampled ends in a jump to the next allocator.
 
+#include "blocks.h"
+
 #include <malloc.h>
 
 #include <cerrno>
@@ -45,6 +47,8 @@ void* allocate(size_t size, Arguments... arguments) {
 }
 
 }  // namespace
+
+bool has_thread_allocated() { return block_countdown.has_started(); }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
 #pragma GCC visibility push(default)

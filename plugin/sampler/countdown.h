@@ -22,7 +22,7 @@ class Countdown {
 
   bool picks(uint64_t size) {
     if (size >= Interval) return true;
-    if (random_ == 0) {
+    if (!has_started()) {
       random_ = (address_of(this) ^ __builtin_ia32_rdtsc()) * kHashMultiplier | 1U;
       position_ = -gap();
       if (skips(size)) return false;
@@ -30,6 +30,8 @@ class Countdown {
     position_ = -gap();
     return true;
   }
+
+  bool has_started() const { return random_ != 0; }
 
  private:
   /// Of a number from 1 up, to within 1e-5. The sampler does not link libm.

@@ -5,13 +5,12 @@
 #include "native_stack.h"
 
 #include <pthread.h>
-#include <unwind.h>
 
 #include <utility>
 
-#include "python_stack.h"
+#include "unwinder.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("default")]] void* __libc_stack_end;
 
 namespace unpin::sampler {
@@ -28,19 +27,6 @@ struct alignas(8) FrameBucket {
 };
 
 constinit std::array<FrameBucket, 1U << kFrameBucketBits> frame_buckets{};
-
-/// A call in progress. Its return address is in the word below the caller's stack pointer.
-struct Call {
-  uintptr_t return_address;
-  uintptr_t stack_pointer;
-};
-
-struct Backtrace {
-  uintptr_t start;      // the sampler's frames below this are left out
-  uintptr_t in_python;  // an address in the frame of the interpreter's innermost loop, if known
-  uint32_t depth = 0;
-  std::array<Call, kNativeDepth> calls;
-};
 
 NativeFrame& frame_at(Index index) { return table.native_frames[index - 1]; }
 
@@ -120,26 +106,9 @@ Match match_known_stack(Call call) {
   return match;
 }
 
-_Unwind_Reason_Code add_call(_Unwind_Context* context, void* data) {
-  Backtrace& trace = *static_cast<Backtrace*>(data);
-  const Call call{_Unwind_GetIP(context), _Unwind_GetCFA(context)};
-  if (trace.depth == 0 && call.stack_pointer < trace.start) return _URC_NO_REASON;
-  const bool is_past_python = trace.start < trace.in_python && trace.in_python < call.stack_pointer;
-  if (call.return_address == 0 || is_past_python) return _URC_END_OF_STACK;
-  trace.calls[trace.depth++] = call;
-  return trace.depth == kNativeDepth || is_in_interpreter_loop(call.return_address)
-             ? _URC_END_OF_STACK
-             : _URC_NO_REASON;
-}
-
 [[gnu::noinline]] Index unwind_and_intern(uintptr_t start) {
-  Backtrace trace{.start = start};
-  {
-    const TableLock lock;
-    trace.in_python = place_of_interpreter_loop();
-  }
-  // Before glibc 2.35 this takes the loader's lock, whose holder may be waiting for the table's.
-  _Unwind_Backtrace(add_call, &trace);
+  Backtrace trace;
+  unwind(start, trace);
   const TableLock lock;
   Index callee = 0;
   for (uint32_t depth = 0; depth < trace.depth; ++depth) {
@@ -160,10 +129,6 @@ _Unwind_Reason_Code add_call(_Unwind_Context* context, void* data) {
 }
 
 }  // namespace
-
-void prepare_unwinder() {
-  _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
-}
 
 [[gnu::noinline]] Index record_native_stack() {
   const Call call{address_of(__builtin_return_address(0)), address_of(__builtin_dwarf_cfa())};

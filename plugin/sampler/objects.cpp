@@ -14,7 +14,6 @@ struct ObjectAllocator {
   void (*free)(void*, void*);
 };
 
-// NOLINTBEGIN(readability-identifier-naming)
 #pragma GCC visibility push(default)
 extern "C" {
 [[gnu::weak]] void PyMem_GetAllocator(int domain, ObjectAllocator* allocator);
@@ -22,7 +21,6 @@ extern "C" {
 [[gnu::weak]] int PyTraceMalloc_Untrack(unsigned domain, uintptr_t block);
 }
 #pragma GCC visibility pop
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 

@@ -33,7 +33,6 @@ void* aligned(size_t size, align_val_t alignment) {
 
 }  // namespace
 
-// NOLINTBEGIN(cppcoreguidelines-no-malloc, readability-named-parameter)
 #pragma GCC visibility push(default)
 
 void* operator new(size_t size) { return block_or_next(std::malloc(size), "_Znwm", size); }
@@ -74,4 +73,3 @@ void operator delete[](void* block, align_val_t, const nothrow_t&) noexcept { st
 extern "C" void sdallocx(void* block, size_t, int) noexcept { std::free(block); }
 
 #pragma GCC visibility pop
-// NOLINTEND(cppcoreguidelines-no-malloc, readability-named-parameter)

@@ -11,7 +11,7 @@
 #include "rows.h"
 
 // These are null in a program that is not Python, and in a version that lacks them.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 #pragma GCC visibility push(default)
 extern "C" {
 [[gnu::weak]] const char* Py_GetVersion();
@@ -23,7 +23,7 @@ extern "C" {
 [[gnu::weak]] extern char PyCode_Type[], PyFrame_Type[], PyGen_Type[], _PyRuntime[];
 }
 #pragma GCC visibility pop
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace unpin::sampler {
 namespace {
@@ -36,7 +36,7 @@ constinit const python::Layout* layout = nullptr;
 constinit decltype(&Py_IsFinalizing) is_finalizing = nullptr;
 constinit uintptr_t loop_start = 0, loop_size = 0;
 
-uintptr_t word_at(uintptr_t address) { return load<uintptr_t>(address); }
+constexpr auto word_at = [](uintptr_t address) { return load<uintptr_t>(address); };
 
 /// A debug build or an unknown release may have other offsets, and reading by ours could fault.
 bool fits(const python::Layout& guess) {

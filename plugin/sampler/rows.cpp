@@ -8,7 +8,7 @@
 
 namespace unpin::sampler {
 
-constinit std::array<uint16_t, 1U << kBucketBits> row_filter{};
+constinit Filter row_filter;
 
 namespace {
 
@@ -46,8 +46,23 @@ void add_part(Index whole, uintptr_t start, uintptr_t end) {
 
 }  // namespace
 
+void Filter::set_bits(uint64_t bucket, uint16_t bits) {
+  std::atomic<uint64_t>& word = is_empty_[bucket / 64];
+  const uint64_t own = uint64_t{1} << bucket % 64, all = word.load(std::memory_order_relaxed);
+  missing_[bucket].store(~bits, std::memory_order_release);
+  word.store(bits == 0 ? all | own : all & ~own, std::memory_order_release);
+}
+
+void Filter::clear() {
+  for (auto& bits : missing_) bits.store(UINT16_MAX, std::memory_order_relaxed);
+  for (auto& word : is_empty_) word.store(UINT64_MAX, std::memory_order_relaxed);
+}
+
 DelayedFree::DelayedFree(uintptr_t block)
-    : bits_(row_filter[bucket_of(block)]), before_(bits_.exchange(UINT16_MAX)) {}
+    : bucket_(bucket_of(block)), before_(row_filter.bits(bucket_)) {
+  row_filter.set_bits(bucket_, before_ | Filter::bit_of(block));
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
 
 PythonStack& python_stack_at(Index index) {
   const Hidden slab = table.header.slabs[(index - 1) / kStacksInSlab];
@@ -74,7 +89,7 @@ void enter_row(Index index, uintptr_t start) {
   Row& row = row_at(index);
   publish(row.next, row_buckets[bucket].first);
   publish(row_buckets[bucket].first, Link(index));
-  publish<uint16_t>(row_filter[bucket], row_filter[bucket] | 1U << filter_bit_of(start));
+  row_filter.set_bits(bucket, row_filter.bits(bucket) | Filter::bit_of(start));
   publish(row.start, Hidden(start));
 }
 
@@ -95,11 +110,11 @@ void remove_row(Index index) {
       publish(*link, row.next);
     } else {
       Row& other = row_at(link->index());
-      bits |= 1U << filter_bit_of(other.start.value());
+      bits |= Filter::bit_of(other.start.value());
       link = &other.next;
     }
   }
-  publish(row_filter[bucket], bits);
+  row_filter.set_bits(bucket, bits);
   publish(row.next, free_rows.first);
   publish(free_rows.first, Link(index));
 }

@@ -8,20 +8,37 @@ namespace unpin::sampler {
 
 inline constexpr unsigned kBucketBits = 15;
 
-/// For each bucket, a bit for each sixteenth of its addresses that has a row. It is small enough
-/// to stay in the processor's cache.
-[[gnu::visibility("hidden")]] extern std::array<uint16_t, 1U << kBucketBits> row_filter;
-
 inline uint64_t bucket_of(uintptr_t start) { return start * kHashMultiplier >> (64 - kBucketBits); }
-inline unsigned filter_bit_of(uintptr_t start) {
-  return (start * kHashMultiplier >> (60 - kBucketBits)) % 16;
-}
+
+/// Tells `free`, without a lock, that an address has no row.
+class Filter {
+ public:
+  bool may_have(uintptr_t start) const {
+    const uint64_t bucket = bucket_of(start);
+    return (is_empty_[bucket / 64].load(std::memory_order_relaxed) >> bucket % 64 & 1U) == 0 &&
+           (bits(bucket) & bit_of(start)) != 0;
+  }
+
+  /// A bucket has a bit for each sixteenth of its addresses.
+  static uint16_t bit_of(uintptr_t start) {
+    return 1U << (start * kHashMultiplier >> (60 - kBucketBits)) % 16;
+  }
+  uint16_t bits(uint64_t bucket) const { return ~missing_[bucket].load(std::memory_order_relaxed); }
+  void set_bits(uint64_t bucket, uint16_t bits);
+  /// Until this is called, any address may have a row.
+  void clear();
+
+ private:
+  // Both are inverted, so that no word looks like an address. The first answers nearly every call,
+  // and is small enough to stay in the cache.
+  std::array<std::atomic<uint64_t>, (1U << kBucketBits) / 64> is_empty_{};
+  std::array<std::atomic<uint16_t>, 1U << kBucketBits> missing_{};
+};
+
+[[gnu::visibility("hidden")]] extern Filter row_filter;
 
 /// False for nearly every address that has no row, and never for one that has.
-inline bool may_be_sampled(uintptr_t start) {
-  const unsigned bits = std::atomic_ref(row_filter[bucket_of(start)]).load(std::memory_order_relaxed);
-  return (bits >> filter_bit_of(start) & 1U) != 0;
-}
+inline bool may_be_sampled(uintptr_t start) { return row_filter.may_have(start); }
 
 /// While it lives, a thread that frees `block` waits for the TableLock.
 class DelayedFree {
@@ -29,10 +46,10 @@ class DelayedFree {
   explicit DelayedFree(uintptr_t block);
   DelayedFree(const DelayedFree&) = delete;
   DelayedFree& operator=(const DelayedFree&) = delete;
-  ~DelayedFree() { bits_.store(before_, std::memory_order_release); }
+  ~DelayedFree() { row_filter.set_bits(bucket_, before_); }
 
  private:
-  std::atomic_ref<uint16_t> bits_;
+  uint64_t bucket_;
   uint16_t before_;
 };
 

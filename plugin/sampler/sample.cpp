@@ -1,22 +1,9 @@
 #include "sample.h"
 
 #include "native_stack.h"
-#include "next.h"
 #include "python_stack.h"
 
 namespace unpin::sampler {
-namespace {
-
-[[gnu::constructor]] void start() {
-  const Visit visit;
-  find_next();
-  locate_allocator();
-  find_python();
-  prepare_unwinder();
-  open_table();
-}
-
-}  // namespace
 
 void add_sample(const void* block, uint64_t size, Kind kind) {
   const Visit visit;

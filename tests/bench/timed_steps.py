@@ -9,7 +9,7 @@ import torch
 LLAMAS = {
     # Hidden size, layers, batch and sequence length.
     "small-llama": (64, 2, 4, 64),
-    "large-llama": (512, 8, 2, 128),
+    "large-llama": (384, 4, 2, 128),
 }
 
 

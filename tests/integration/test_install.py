@@ -58,7 +58,8 @@ def check_it_works(prefix, libraries, packages, process, folder):
     assert str(libraries) in succeed(unpin, "lldb", "--init", **options)
 
     ledger = "import os; print(os.environ['CUDA_INJECTION64_PATH'], file=open('lib', 'w'))"
-    repro = write_repro(folder, f"\n    {ledger}" + LEAKING_REPRO)
+    maps = "print(open('/proc/self/maps').read(), file=open('maps', 'w'))"
+    repro = write_repro(folder, f"\n    {ledger}\n    {maps}" + LEAKING_REPRO)
     job = f"run --cupti --at step --steps 3 --json -o steps.json -- {PYTHONS[-1]} {repro.name}"
     in_lldb = ["lldb", "--batch", "--no-lldbinit", "-o", f"unpin {job}", "-o", "process kill"]
     for arguments in (job.split(), in_lldb):
@@ -66,6 +67,7 @@ def check_it_works(prefix, libraries, packages, process, folder):
         finding = json.loads((folder / "steps.json").read_text())["findings"][0]
         assert (labels(finding), finding["bytes_per_step"]) == (["__main__.KEPT[*]"], 2 * MIB)
         assert (folder / "lib").read_text() == f"{libraries}/libunpin_cupti.so\n"
+        assert f"{libraries}/libunpin_sampler.so" in (folder / "maps").read_text()
         (folder / "steps.json").unlink()
 
     source = """

@@ -10,6 +10,7 @@ import pytest
 from support import (
     BUILD,
     MIB,
+    PACKAGES,
     PRELUDE,
     PYTHONS,
     SERVE,
@@ -18,11 +19,14 @@ from support import (
     Script,
     lldb,
     run,
+    started_with,
     write_repro,
 )
 
 LIBRARIES = (BUILD / "lib").resolve()
 ALLOCATIONS = BUILD / "tests/liballocations.so"
+# LD_PRELOAD cannot hold a path with a space in it.
+PRELOADED = {"LD_LIBRARY_PATH": str(LIBRARIES), "LD_PRELOAD": "libunpin_sampler.so"}
 ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"]
 
 HELPERS = f"""
@@ -383,8 +387,44 @@ def test_python_shuts_down_while_daemon_threads_allocate(tmp_path, every_python)
         for _ in range(3):
             threading.Thread(target=descend, args=[500], daemon=True).start()
     """
-    variables = {"LD_LIBRARY_PATH": str(LIBRARIES), "LD_PRELOAD": "libunpin_sampler.so"}
-    done = run(every_python, write_repro(tmp_path, source), env=variables)
+    done = run(every_python, write_repro(tmp_path, source), env=PRELOADED)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_greenlet_without_python_frames_is_not_unwound_into_its_parents_stack(tmp_path):
+    source = """
+        import collections, greenlet, random
+        main = greenlet.getcurrent()
+        CALLERS = [lambda f: max([1], key=f), lambda f: list(map(f, [1])), lambda f: f(1)]
+        def below(depth, action):
+            if depth == 0:
+                return action()
+            random.choice(CALLERS)(lambda _: below(depth - 1, action) or 0)
+        random.seed(0)
+        KEPT = []
+        WORKERS = [greenlet.greenlet(KEPT.extend) for _ in range(40)]
+        for depth, worker in enumerate(WORKERS):
+            below(depth, lambda: worker.switch(map(bytearray, iter(main.switch, 0))))
+        for worker in WORKERS * 2:
+            below(random.randrange(60), lambda: worker.switch(MIB))
+    """
+    with Sampled(tmp_path, source, PACKAGES) as script:
+        ends = [row["frames"][-1] for row in script.samples().values() if row["size"] == MIB + 1]
+    assert [Path(frame["file"]).name.split(".")[0] for frame in ends] == ["_greenlet"] * 80
+
+
+def test_an_allocator_that_comes_first_is_a_warning(tmp_path):
+    preload = f"LD_PRELOAD={ALLOCATORS[0]}:libunpin_sampler.so"
+    launcher = started_with(tmp_path, "env", f"LD_LIBRARY_PATH={LIBRARIES}", preload, PYTHONS[0])
+    with Script(tmp_path, "", launcher) as script:
+        found = dump(script.pid)
+    assert found["samples"] is None and "Another malloc comes before" in found["warnings"][0]
+
+
+def test_a_program_with_address_sanitizer_starts(tmp_path):
+    source = write_repro(tmp_path, "int main() { delete[] new char[1 << 20]; }", "program.cpp")
+    assert run("g++", "-fsanitize=address", source, "-o", tmp_path / "program").returncode == 0
+    done = run(tmp_path / "program", env={**PRELOADED, "ASAN_OPTIONS": "detect_leaks=0"})
     assert (done.returncode, done.stderr) == (0, "")
 
 

@@ -153,6 +153,12 @@ std::optional<std::vector<SampledBlock>> read_samples(python::Walker& walker) {
         "Read it with the unpin that started it.");
     return std::nullopt;
   }
+  if (table->header().is_bypassed != 0) {
+    walker.warn(
+        "Another malloc comes before unpin's sampler, so there are no native stacks. If a script "
+        "adds it to LD_PRELOAD, set that variable for unpin instead.");
+    return std::nullopt;
+  }
   warn_if_full(table->header(), walker);
   std::vector<SampledBlock> blocks = read_rows(*table, walker);
   std::ranges::sort(blocks, {},

@@ -10,7 +10,7 @@
 namespace unpin::sampler {
 
 /// The samples that have not been freed, ascending by start, with their stacks in the snapshot.
-/// Nothing if the sampler is not loaded. The walk must have read every node.
+/// Nothing if the sampler is not loaded or cannot see malloc. The walk must have read every node.
 ///
 /// - A large Python object can be there twice, as a PythonObject and as a block of malloc.
 /// - A Mapping may be the arena of an allocator that is not the process's malloc, such as pymalloc.

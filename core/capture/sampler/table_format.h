@@ -86,7 +86,8 @@ struct Header {
   uint32_t version;
   uint8_t lacks_rows;    // a sample has been dropped
   uint8_t lacks_frames;  // a native stack has been cut short
-  std::array<uint8_t, 2> reserved;
+  uint8_t is_bypassed;   // another malloc comes before the sampler's
+  uint8_t reserved;
   uint64_t rows_used;  // no later row has ever been written
   uint64_t native_frames_used;
   /// Mappings of `kStacksInSlab` Python stacks each, in the order of the rows.
