@@ -8,7 +8,7 @@ namespace unpin {
 /// Where `unpin` and `unpin-viewer` are.
 std::filesystem::path folder_of_programs();
 
-/// Where the LLDB plugin and the CUPTI ledger are.
+/// Where the LLDB plugin, the CUPTI ledger and the sampler are.
 std::filesystem::path folder_of_libraries();
 
 /// Where the editor set-ups are.

@@ -44,8 +44,8 @@ std::string sampler_preload(const std::filesystem::path& libraries,
   if (preloads_any(own_preload, {"libasan", "libtsan", "liblsan", "libhwasan", "libclang_rt."}))
     return {};
   const std::string sampler = preloadable(libraries / "libunpin_sampler.so", scratch);
-  const bool has_own_operators =
-      preloads_any(own_preload, {"libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc_proxy"});
+  const bool has_own_operators = preloads_any(
+      own_preload, {"libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc_proxy"});
   if (sampler.empty() || !has_own_operators) return sampler;
   const std::string operators = preloadable(libraries / "libunpin_sampler_new.so", scratch);
   return operators.empty() ? sampler : sampler + ":" + operators;

@@ -24,7 +24,8 @@ bool forget_range(const void* start, size_t size) {
 
 void* map(const void* caller, void* hint, size_t size, int protection, int flags, int file,
           off_t offset) {
-  void* start = (find_next() ? next.mmap : kernel_mmap)(hint, size, protection, flags, file, offset);
+  void* start =
+      (find_next() ? next.mmap : kernel_mmap)(hint, size, protection, flags, file, offset);
   // The allocator's own mappings hold blocks, which are sampled one by one.
   if (start == MAP_FAILED || is_in_allocator(address_of(caller))) return start;
   if ((flags & MAP_FIXED) != 0) forget_range(start, size);

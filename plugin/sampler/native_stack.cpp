@@ -31,7 +31,7 @@ constinit std::array<FrameBucket, 1U << kFrameBucketBits> frame_buckets{};
 NativeFrame& frame_at(Index index) { return table.native_frames[index - 1]; }
 
 Link& frame_bucket(Index callee, uintptr_t return_address) {
-  const uint64_t key = return_address ^ uint64_t{callee} << 40U;
+  const uint64_t key = return_address ^ uint64_t { callee } << 40U;
   return frame_buckets[key * kHashMultiplier >> (64 - kFrameBucketBits)].first;
 }
 

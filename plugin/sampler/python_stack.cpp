@@ -83,7 +83,8 @@ uintptr_t caller_of(uintptr_t frame) { return word_at(frame + layout->frame.prev
 /// Each loop of the interpreter links in a frame of its own, which is on the native stack.
 bool is_entry_frame(uintptr_t frame) {
   constexpr uint8_t kOwnedByFrameObject = 2;
-  return !layout->has_heap_frames && load<uint8_t>(frame + layout->frame.owner) > kOwnedByFrameObject;
+  return !layout->has_heap_frames &&
+         load<uint8_t>(frame + layout->frame.owner) > kOwnedByFrameObject;
 }
 
 /// 0 for a frame that runs no code of the program.

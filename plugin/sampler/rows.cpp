@@ -120,7 +120,9 @@ void remove_row(Index index) {
 }
 
 bool remove_mapped_range(uintptr_t start, uint64_t size) {
-  const auto whole_pages = [](uint64_t bytes) { return (bytes + kPageSize - 1) & ~(kPageSize - 1); };
+  const auto whole_pages = [](uint64_t bytes) {
+    return (bytes + kPageSize - 1) & ~(kPageSize - 1);
+  };
   const uintptr_t end = start + whole_pages(size);
   const Index same = find_row(start, Kind::Mapping);
   if (same != 0 && start + whole_pages(row_at(same).size.value()) == end) {

@@ -26,7 +26,7 @@ void add_sample(const void* block, uint64_t size, Kind kind) {
 
 void remove_sample(const void* block, Kind kind) {
   const Visit visit;
-  if (!visit || block == nullptr) return;
+  if (!visit || block == nullptr || !is_table_open()) return;
   const TableLock lock;
   if (const Index index = find_row(address_of(block), kind)) remove_row(index);
 }

@@ -357,7 +357,9 @@ def test_forks_signals_and_loading_do_not_hang_amid_allocations(tmp_path, alloca
         assert script.ask("native.signal_amid_allocations(200)") == 200
         library = bytes(BUILD / "tests/libyama.so")
         assert script.ask(f"native.load_amid_allocations({library!r}, 100)") == 100
-        assert not any(own_functions(row) for row in script.samples().values() if row["size"] == MIB)
+        assert not any(
+            own_functions(row) for row in script.samples().values() if row["size"] == MIB
+        )
 
 
 def test_a_forked_child_keeps_the_samples_and_adds_its_own(tmp_path):

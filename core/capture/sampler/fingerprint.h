@@ -18,13 +18,15 @@ uint32_t fingerprint_of(const python::Layout& layout, uint64_t code, WordAt word
   const auto body_in = [&](uint64_t field) {
     return word_at(code + layout.longer_header + field) + layout.longer_header;
   };
-  uint64_t sum = static_cast<uint32_t>(word_at(code + layout.longer_header + layout.code.first_line));
+  uint64_t sum =
+      static_cast<uint32_t>(word_at(code + layout.longer_header + layout.code.first_line));
   // The last word overlaps the one before it, or the header, as the bytes after the end are
   // undefined.
   const auto add = [&](uint64_t body, uint64_t data, uint64_t longest) {
     const uint64_t length = word_at(body + python::abi::kSize);
     const uint64_t size = std::min(length, longest);
-    for (uint64_t at = 0; at + 8 < size; at += 8) sum = std::rotl(sum, 7) + word_at(body + data + at);
+    for (uint64_t at = 0; at + 8 < size; at += 8)
+      sum = std::rotl(sum, 7) + word_at(body + data + at);
     if (size != 0) sum += word_at(body + data + size - 8) >> (size < 8 ? 64 - 8 * size : 0);
     sum = (std::rotl(sum, 32) ^ length) * kMultiplier;
   };

@@ -15,7 +15,8 @@ namespace {
 
 /// Whether it is the interpreter, an allocator, the loader, or the runtime of C or C++.
 bool is_runtime_library(Memory& memory, const LoadedLibrary& library) {
-  constexpr auto kSymbols = std::to_array<std::string_view>({"Py_Initialize", "malloc", "_r_debug"});
+  constexpr auto kSymbols =
+      std::to_array<std::string_view>({"Py_Initialize", "malloc", "_r_debug"});
   // An extension may link these statically and export their symbols, so only the name tells.
   constexpr auto kNames = std::to_array<std::string_view>(
       {"libstdc++", "libc++", "libc++abi", "libgcc_s", "libm", "libpthread", "libdl"});

@@ -76,12 +76,9 @@ uint64_t weight_of(uint64_t size, Kind kind) {
 
 SampledBlock::Kind kind_of_block(Kind kind) {
   switch (kind) {
-    case Kind::Malloc:
-      return SampledBlock::Kind::Malloc;
-    case Kind::Mapping:
-      return SampledBlock::Kind::Mapping;
-    case Kind::PythonObject:
-      return SampledBlock::Kind::PythonObject;
+    case Kind::Malloc: return SampledBlock::Kind::Malloc;
+    case Kind::Mapping: return SampledBlock::Kind::Mapping;
+    case Kind::PythonObject: return SampledBlock::Kind::PythonObject;
   }
   return {};
 }
