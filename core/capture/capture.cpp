@@ -20,6 +20,7 @@
 #include "capture/python/stacks.h"
 #include "capture/python/tracked.h"
 #include "capture/runtimes/registry.h"
+#include "capture/sampler/samples.h"
 #include "capture/target/proc_files.h"
 
 namespace unpin {
@@ -160,6 +161,7 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   walker.read_all(progress);
   if (memory.failure()) return {};
   python::record_stacks(walker, roots);
+  const std::optional<std::vector<malloc::SampledBlock>> samples = sampler::read_samples(walker);
   // Warn before the native search. It recognises objects by their headers alone, and the bad
   // references of a look-alike are no sign of damage.
   walker.warn_of_unread();
@@ -175,7 +177,6 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   if (memory.failure()) return {};
   runtimes.finish(walker);
   python::record_packages(walker);
-  const std::optional<std::vector<malloc::SampledBlock>> samples;
   return host::account_for_host(
       {walker, rtti, native, residency, conditions.threads, found.frame_chunks, samples}, progress);
 }

@@ -6,6 +6,7 @@
 #include "capture/host/native_groups.h"
 #include "capture/host/page_ledger.h"
 #include "capture/malloc/glibc_arenas.h"
+#include "capture/sampler/samples.h"
 #include "capture/target/proc_files.h"
 #include "capture/target/ranges.h"
 #include "snapshot/queries.h"
@@ -74,6 +75,12 @@ class Accountant {
   }
 
   void claim_mappings() {
+    ledger_.add_layer();
+    if (evidence_.samples) {
+      for (const AddressRange& range : sampler::own_memory(evidence_.walker.memory()))
+        ledger_.claim(range,
+                      {.use = HostUse::LibraryData, .name = builder_.string("unpin's sampler")});
+    }
     ledger_.add_layer();
     for (const auto& [range, node] : evidence_.native.charges.mappings)
       ledger_.claim(range,
