@@ -61,14 +61,14 @@ uint64_t native_bytes(const Snapshot& snapshot, std::span<const NodeId> nodes) {
 }
 
 std::vector<NodeId> payload_nodes(const Snapshot& snapshot) {
-  constexpr uint64_t kLeastOfAClass = uint64_t{256} << 10U;
+  constexpr uint64_t kLeastOfAClass = uint64_t{256} << 10U, kLeastOfEach = uint64_t{16} << 10U;
   Column<ClassId, uint64_t> by_class(snapshot.classes.size(), 0);
   for (const NativePayload& payload : snapshot.payloads)
     by_class[snapshot.class_of[payload.node]] += payload.bytes;
   std::vector<NodeId> nodes;
   for (const NativePayload& payload : snapshot.payloads) {
     const Shape shape = snapshot.shape(payload.node);
-    if ((shape == Shape::Object || shape == Shape::Native) &&
+    if ((shape == Shape::Object || shape == Shape::Native) && payload.bytes >= kLeastOfEach &&
         by_class[snapshot.class_of[payload.node]] >= kLeastOfAClass)
       nodes.push_back(payload.node);
   }

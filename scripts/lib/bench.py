@@ -97,6 +97,19 @@ def ballast(options: argparse.Namespace) -> None:
     show("  peak memory", f"{peak / MIB:,.0f} MiB", f"{peak / base.peak_bytes:.2f}")
 
 
+def host_memory(options: argparse.Namespace) -> None:
+    for objects in (options.objects / 50, options.objects):
+        with heap_of(objects) as heap:
+            pairs = [
+                [timed(UNPIN, verb, "--pid", heap.pid)[0] for verb in ("leaks", "memory")]
+                for _ in range(options.runs)
+            ]
+        ratio = statistics.median(memory / leaks for leaks, memory in pairs)
+        seconds = statistics.median(memory for _, memory in pairs)
+        name = f"unpin memory, {objects / 1e6:.1f} million added objects"
+        show(name, f"{seconds:.2f} s", f"{ratio:.2f} of unpin leaks")
+
+
 def growth(shape: str, factors: tuple[float, float], options: argparse.Namespace) -> None:
     smaller, larger = (options.objects * factor for factor in factors)
     with heap_of(smaller, "--shape", shape) as small, heap_of(larger, "--shape", shape) as large:
@@ -111,6 +124,7 @@ def growth(shape: str, factors: tuple[float, float], options: argparse.Namespace
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     "peers": peers,
     "ballast": ballast,
+    "memory": host_memory,
     "scaling": partial(growth, "mixed", (1, 10)),
     "chain": partial(growth, "chain", (1, 4)),
     "tensors": partial(growth, "tensors", (0.4, 1.6)),

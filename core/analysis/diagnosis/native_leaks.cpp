@@ -16,9 +16,8 @@ std::string identity_of(const std::optional<NativeOrigin>& origin) {
   if (!origin) return "native blocks";
   const auto caller =
       std::ranges::find(origin->frames, Address::Null, &NativeOrigin::Frame::instruction);
-  // The rest of a library's file name has the versions of itself and of Python.
-  return fmt::format("native {} {} {}", origin->library.substr(0, origin->library.find('.')),
-                     origin->function, caller == origin->frames.end() ? "" : caller->function);
+  return fmt::format("native {} {} {}", origin->stem(), origin->function,
+                     caller == origin->frames.end() ? "" : caller->function);
 }
 
 void add_kind(const Snapshot& snapshot, const NativeGroup& group, std::vector<BlockKind>& kinds) {

@@ -20,6 +20,9 @@ struct NativeOrigin {
   std::string library;  // the name of its file, without the folder
   std::string function;
   std::vector<Frame> frames;  // the innermost first
+
+  /// Without the versions and the platform that follow a library's name.
+  std::string stem() const { return library.substr(0, library.find('.')); }
 };
 
 /// The innermost library on a stack besides the runtimes and the interpreter, or else the innermost

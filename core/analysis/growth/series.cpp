@@ -55,8 +55,7 @@ uint64_t key_of(const EdgeClass& edges) {
 
 std::string holder_of(const Finding& finding) {
   if (finding.is_native())
-    return finding.origin ? "native blocks from " + finding.origin->library
-                          : "leaked native blocks";
+    return finding.origin ? "native blocks from " + finding.origin->stem() : "leaked native blocks";
   if (finding.kind == Kind::Refcount) return "a leaked reference count";
   if (finding.fixes.empty()) {
     if (finding.kind != Kind::Retained) return "a dead cycle";

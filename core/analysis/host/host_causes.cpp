@@ -103,8 +103,8 @@ Cause free_in_malloc(const HostSummary& host) {
   const Part free =
       largest_by(host, {HostUse::Free, HostUse::FreeInThreadTop},
                  [](const Part& part) { return std::pair(part.allocator, part.name); });
-  // A training step frees what the next will need, and that is often a third of the process.
-  if (!stands_out(host, free.bytes, 45)) return std::nullopt;
+  // A training step frees what the next will need, and that can be half of the process.
+  if (!stands_out(host, free.bytes, host.trains ? 70 : 45)) return std::nullopt;
   const bool is_glibc = free.allocator == Allocator::Glibc;
   return HostCause{
       "malloc/free", free.bytes,
@@ -138,11 +138,11 @@ Cause leaked(const HostSummary& host, HostUse use, std::string_view line, std::s
 }
 
 Cause held_by_native_code(const HostSummary& host) {
-  
-  const Part cache = largest_by(host, {HostUse::HeldByLibrary, HostUse::HeldOtherwise}, [](const Part& part) {
-    return std::pair(remedy_for_native_cache(part.cpp_namespace),
-                     remedy_for_native_cache(part.cpp_namespace).empty() ? part.name : "");
-  });
+  const Part cache =
+      largest_by(host, {HostUse::HeldByLibrary, HostUse::HeldOtherwise}, [](const Part& part) {
+        return std::pair(remedy_for_native_cache(part.cpp_namespace),
+                         remedy_for_native_cache(part.cpp_namespace).empty() ? part.name : "");
+      });
   const std::string_view remedy = remedy_for_native_cache(cache.cpp_namespace);
   if (!remedy.empty() && stands_out(host, cache.bytes, 15)) {
     return HostCause{"malloc/used", cache.bytes,

@@ -126,6 +126,7 @@ void HostSummary::add(HostSummary other) {
   for (const auto amount : {&HostTotals::resident_bytes, &HostTotals::swapped_bytes,
                             &HostTotals::lazy_free_bytes, &HostTotals::trim_frees_bytes})
     totals.*amount += other.totals.*amount;
+  trains |= other.trains;
   totals.threads += other.totals.threads;
   totals.was_searched &= other.totals.was_searched;
   // A family has the same descriptors and, since the fork, the same objects.
@@ -161,6 +162,9 @@ HostSummary summarise_host(RetentionGraph& retention, bool is_proportional) {
     summary.parts[index].cpp_namespace = snapshot.strings[part.cpp_namespace];
     if (is_proportional) summary.parts[index].bytes = part.proportional_bytes;
   }
+  const Instances optimizers(snapshot, {{"torch.optim.optimizer", "Optimizer"}});
+  for (const NodeId node : retention.as_captured().region.nodes)
+    summary.trains |= optimizers.contains(node);
   const Census census(snapshot, retention.ownership(), retention.progress());
   add_buffer_holders(retention, summary);
   add_object_holders(snapshot, census, summary);

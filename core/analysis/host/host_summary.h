@@ -35,6 +35,7 @@ struct HostSummary {
   std::vector<HostHolder> holders;  // that only the heap tells: of buffers, objects and stacks
   uint64_t dead_buffer_bytes = 0;   // in cycles, or behind a leaked count
   uint64_t foreign_bytes = 0;       // of processes that run no Python; a part of the total
+  bool trains = false;              // it has an optimizer
   bool is_proportional = false;     // so each page is divided among the processes that map it
 
   /// The bytes that are not copies of a parent's, and have one of these uses.

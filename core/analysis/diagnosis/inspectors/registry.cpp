@@ -24,7 +24,7 @@ Nomination fullest_container(const Path& path, size_t step) {
   }
   return {step,
           {&reasons::kEntries, path_weight::kGrows,
-           fmt::format("{} of its entries lead to the buffers.", path.steps[step].instances)}};
+           fmt::format("{} of its entries lead to the memory.", path.steps[step].instances)}};
 }
 
 std::optional<Nomination> where_it_multiplies(const Path& path) {
