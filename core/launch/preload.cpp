@@ -43,7 +43,7 @@ std::string sampler_preload(const std::filesystem::path& libraries,
   // A sanitizer has to come first, and records stacks itself.
   if (preloads_any(own_preload, {"libasan", "libtsan", "liblsan", "libhwasan", "libclang_rt."}))
     return {};
-  const std::string sampler = preloadable(libraries / "libunpin_sampler.so", scratch);
+  std::string sampler = preloadable(libraries / "libunpin_sampler.so", scratch);
   const bool has_own_operators = preloads_any(
       own_preload, {"libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc_proxy"});
   if (sampler.empty() || !has_own_operators) return sampler;

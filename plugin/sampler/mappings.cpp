@@ -59,8 +59,7 @@ void* mremap(void* start, size_t size, size_t new_size, int flags, ...) noexcept
   va_start(rest, flags);
   void* wanted = (flags & (MREMAP_FIXED | kKeepsOldRange)) != 0 ? va_arg(rest, void*) : nullptr;
   va_end(rest);
-  if (!find_next())
-    return reinterpret_cast<void*>(::syscall(SYS_mremap, start, size, new_size, flags, wanted));
+  if (!find_next()) return pointer_to(::syscall(SYS_mremap, start, size, new_size, flags, wanted));
   const bool was_recorded = forget_range(start, size);
   void* moved = next.mremap(start, size, new_size, flags, wanted);
   const bool has_moved = moved != MAP_FAILED;

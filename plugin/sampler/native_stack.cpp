@@ -75,8 +75,8 @@ void add_size(NativeFrame& frame, uint64_t size) {
   publish(frame.sizes, Hidden(sizes << kSizeBits | size));
 }
 
-/// All from `stack_pointer` to here can be read. glibc puts a thread's descriptor above its stack.
-/// On any other stack, such as a fiber's, this is the stack pointer itself.
+/// Bounds the steps, as a frame may be smaller than it was. glibc puts a thread's descriptor above
+/// its stack. Far from both, as on a fiber's stack, no step is allowed.
 uintptr_t end_of_stack(uintptr_t stack_pointer) {
   constexpr uintptr_t kDeepest = 8U << 20U;
   for (const uintptr_t end : {uintptr_t{::pthread_self()}, address_of(__libc_stack_end)}) {

@@ -71,7 +71,7 @@ bool is_in_allocator(uintptr_t instruction) {
 }
 
 void* kernel_mmap(void* hint, size_t size, int protection, int flags, int file, off_t offset) {
-  return reinterpret_cast<void*>(::syscall(SYS_mmap, hint, size, protection, flags, file, offset));
+  return pointer_to(::syscall(SYS_mmap, hint, size, protection, flags, file, offset));
 }
 
 }  // namespace unpin::sampler

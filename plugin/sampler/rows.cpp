@@ -66,7 +66,7 @@ DelayedFree::DelayedFree(uintptr_t block)
 
 PythonStack& python_stack_at(Index index) {
   const Hidden slab = table.header.slabs[(index - 1) / kStacksInSlab];
-  return reinterpret_cast<PythonStack*>(slab.value())[(index - 1) % kStacksInSlab];
+  return static_cast<PythonStack*>(pointer_to(slab.value()))[(index - 1) % kStacksInSlab];
 }
 
 Index take_row() {

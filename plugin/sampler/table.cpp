@@ -4,14 +4,17 @@
 #include <sys/mman.h>
 
 #include <cerrno>
+#include <type_traits>
 
 extern "C" {
 alignas(unpin::sampler::kPageSize)
-    [[gnu::visibility("default")]] constinit unpin::sampler::Table unpin_sampler_table{};
+    [[gnu::visibility("default")]] unpin::sampler::Table unpin_sampler_table;
 }
 
 namespace unpin::sampler {
 
+// Programs call malloc before any constructor has run.
+static_assert(std::is_trivially_default_constructible_v<Table>);
 [[gnu::alias("unpin_sampler_table")]] extern Table table;
 
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstdint>
 
 #include "capture/sampler/table_format.h"
@@ -57,11 +58,12 @@ inline constexpr uint64_t kPageSize = 4096;
 inline constexpr uint64_t kHashMultiplier = 0x9e37'79b9'7f4a'7c15;
 
 inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+inline void* pointer_to(uintptr_t address) { return std::bit_cast<void*>(address); }
 
 template <typename T>
 T load(uintptr_t address) {
   T value;
-  __builtin_memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  __builtin_memcpy(&value, pointer_to(address), sizeof value);
   return value;
 }
 

@@ -29,9 +29,7 @@ struct Unwinding {
 const char* library_at(uintptr_t instruction) {
 #if __GLIBC_PREREQ(2, 35)
   dl_find_object found{};
-  return ::_dl_find_object(reinterpret_cast<void*>(instruction), &found) == 0
-             ? found.dlfo_link_map->l_name
-             : "";
+  return ::_dl_find_object(pointer_to(instruction), &found) == 0 ? found.dlfo_link_map->l_name : "";
 #else
   struct Search {
     uintptr_t instruction;

@@ -345,7 +345,7 @@ def test_a_table_that_is_being_written_has_only_whole_samples(tmp_path):
     """
     with Sampled(tmp_path, source) as script:
         ours = [row for _ in range(20) for row in script.samples().values() if row["size"] == MIB]
-    assert {(own_functions(row)[0], python_calls(row)[0]) for row in ours} <= {
+    assert {(own_functions(row)[0], python_calls(row)[0]) for row in ours} == {
         ("allocate_for_ever", ("work", script.line_of("# churns")))
     }
 

@@ -17,6 +17,7 @@
 #include <cstdlib>
 #include <new>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -173,7 +174,7 @@ int load_amid_allocations(const char* library, int times) {
 }
 
 void allocate_for_ever() {
-  for (;;) std::free(std::malloc(kLarge));
+  for (void* kept = nullptr;;) std::free(std::exchange(kept, std::malloc(kLarge)));
 }
 
 }  // extern "C"

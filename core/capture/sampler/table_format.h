@@ -32,7 +32,7 @@ class Hidden {
   bool operator==(const Hidden&) const = default;
 
  private:
-  uint64_t bits_ = 0;
+  uint64_t bits_;
 };
 
 /// Counts from 1 in `Table::rows` or `Table::native_frames`; 0 is none.
@@ -48,7 +48,7 @@ class Link {
 
  private:
   static constexpr uint32_t kTopBit = 1U << 31U;
-  uint32_t bits_ = 0;
+  uint32_t bits_;
 };
 
 enum class Kind : uint8_t { Malloc, Mapping, PythonObject, Last = PythonObject };
