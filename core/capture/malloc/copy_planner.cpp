@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "capture/malloc/glibc.h"
+#include "capture/malloc/other_allocators.h"
 #include "capture/target/proc_files.h"
 #include "capture/target/ranges.h"
 
@@ -16,6 +17,8 @@ constexpr uint64_t kSmallestPayload = uint64_t{1} << 20U;
 constexpr uint64_t kSampleWords = 64, kSampleSize = kSampleWords * kWord;
 // PayloadChunk that cannot be told apart from its neighbours is copied, but only up to this much.
 constexpr uint64_t kMostWasted = uint64_t{2} << 30U;
+// Copying less than this is quicker than a search of the libraries for other allocators.
+constexpr uint64_t kWorthAnotherSearch = uint64_t{128} << 20U;
 // Copying this much costs less than starting again when a block of zeros proves to be a table.
 constexpr uint64_t kFewestZeros = uint64_t{256} << 20U;
 
@@ -31,9 +34,9 @@ class Sampler {
     return target_.read(address, std::as_writable_bytes(words)).value_or(0) == words.size_bytes();
   }
 
-  uint64_t size_word(Address chunk) const {
+  uint64_t word_at(Address address) const {
     uint64_t word = 0;
-    return read(chunk + kWord, std::span(&word, 1)) ? word : 0;
+    return read(address, std::span(&word, 1)) ? word : 0;
   }
 
   /// How many words at `address` are not zero; nothing if one of them is a pointer.
@@ -97,6 +100,31 @@ class PayloadSearch {
     }
   }
 
+  /// Adds the blocks that have no header. Only their touched pages count, as in a heap of glibc.
+  void add(std::span<const LargeRun> runs, std::span<const AddressRange> touched) {
+    std::vector<PayloadChunk> added;
+    Address next{};
+    for (const LargeRun& run : runs) {
+      if (run.range.start < next) continue;
+      next = run.range.end;
+      for (const AddressRange& part : parts_within(run.range, touched)) {
+        if (part.size() < kSmallestPayload) continue;
+        if (const auto payload = payload_in(part, run.size_word, sampler_.word_at(run.size_word))) {
+          added.push_back(*payload);
+          unexplained_bytes -= std::min(unexplained_bytes, part.size());
+        }
+      }
+    }
+    // Numbers in such a block may have passed for a header of glibc's.
+    std::erase_if(found, [&](const PayloadChunk& payload) {
+      const auto after = std::ranges::upper_bound(
+          added, payload.range.start, {}, [](const PayloadChunk& each) { return each.range.end; });
+      return after != added.end() && after->range.start < payload.range.end;
+    });
+    found.insert(found.end(), added.begin(), added.end());
+    std::ranges::sort(found, {}, [](const PayloadChunk& each) { return each.range.start; });
+  }
+
   std::vector<PayloadChunk> found;
   uint64_t unexplained_bytes = 0;  // that look like payload, in no block that was found
 
@@ -121,22 +149,25 @@ class PayloadSearch {
   }
 
   std::optional<PayloadChunk> payload_in(Address chunk, uint64_t word) const {
+    return payload_in({chunk, chunk + (word & ~glibc::kChunkFlags)}, chunk + kWord, word);
+  }
+
+  std::optional<PayloadChunk> payload_in(AddressRange block, Address size_at, uint64_t word) const {
     constexpr uint64_t kSamples = 16;
     const uint64_t page_size = sampler_.architecture().page_size;
     // The first pages have the object's header, also after malloc has aligned it.
-    const AddressRange inside{page_of(chunk) + 3 * page_size,
-                              page_of(chunk + (word & ~glibc::kChunkFlags)) - page_size};
+    const AddressRange inside{page_of(block.start) + 3 * page_size, page_of(block.end) - page_size};
     const std::optional<bool> is_filled = sampler_.is_filled(inside, kSamples);
-    return is_filled ? std::optional(PayloadChunk{{inside, *is_filled}, chunk, word})
+    return is_filled ? std::optional(PayloadChunk{{inside, *is_filled}, size_at, word})
                      : std::nullopt;
   }
 
   /// In a heap, each header leads to the next. Returns where probing goes on.
   Address add_following(const PayloadChunk& first, Address end) {
     constexpr int kMostSmallInARow = 256;
-    Address chunk = first.chunk + (first.size_word & ~glibc::kChunkFlags);
+    Address chunk = first.size_at - kWord + (first.size_word & ~glibc::kChunkFlags);
     for (int small = 0; small < kMostSmallInARow && chunk < end; ++small) {
-      const uint64_t word = sampler_.size_word(chunk);
+      const uint64_t word = sampler_.word_at(chunk + kWord);
       const uint64_t size = glibc::heap_chunk_size(word, raw(end) - raw(chunk));
       if (size == 0) break;
       if (const auto payload = size < kSmallestPayload ? std::nullopt : payload_in(chunk, word)) {
@@ -203,6 +234,10 @@ CopyPlanner::CopyPlanner(Target& target, std::span<const Mapping> mappings,
   if (!touched) return;
   PayloadSearch search({target, mappings});
   for (const AddressRange& run : *touched) search.run(run);
+  if (search.unexplained_bytes >= kWorthAnotherSearch) {
+    Memory memory(target, {mappings.begin(), mappings.end()});
+    search.add(find_large_runs(memory), *touched);
+  }
   payloads_ = std::move(search.found);
   // Blocks that are made from now on are mostly payload too.
   const uint64_t rest = total_size(without(*touched, payloads_));
@@ -229,7 +264,7 @@ std::optional<CopyPlan> CopyPlanner::plan(std::span<const Mapping> mappings) con
   std::vector<std::optional<bool>> is_filled(payloads_.size());
   in_parallel(payloads_.size(), [&](size_t index) {
     const PayloadChunk& payload = payloads_[index];
-    if ((sampler.size_word(payload.chunk) ^ payload.size_word) <= glibc::kPreviousInUse)
+    if ((sampler.word_at(payload.size_at) ^ payload.size_word) <= glibc::kPreviousInUse)
       is_filled[index] = sampler.is_filled(payload.range, kSamples);
   });
   CopyPlan plan;

@@ -8,10 +8,10 @@
 
 namespace unpin::malloc {
 
-/// A large chunk of glibc's malloc whose inner pages are payload. Its header is kept, to tell later
-/// whether the chunk is still there.
+/// A large block of malloc whose inner pages are payload. The word that has its size is kept, to
+/// tell later whether the block is still there.
 struct PayloadChunk : Payload {
-  Address chunk{};
+  Address size_at{};
   uint64_t size_word = 0;
 };
 

@@ -13,17 +13,6 @@ namespace {
 constexpr uint64_t kLargestSpan = uint64_t{512} << 30U;
 constexpr uint64_t kMostOther = uint64_t{2} << 30U;
 
-/// Anonymous writable memory. One heap can be several mappings, as after madvise.
-std::vector<AddressRange> anonymous_spans(const Memory& memory) {
-  std::vector<AddressRange> spans;
-  for (const Mapping& mapping : memory.mappings()) {
-    if (!mapping.writable || !mapping.file.empty()) continue;
-    if (spans.empty() || spans.back().end != mapping.range.start) spans.push_back(mapping.range);
-    spans.back().end = mapping.range.end;
-  }
-  return spans;
-}
-
 }  // namespace
 
 HeapMap::HeapMap(Memory& memory, uint64_t pool_size, std::vector<AddressRange> ignored,

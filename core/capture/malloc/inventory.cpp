@@ -33,6 +33,16 @@ void Inventory::mark_free_list(Memory& memory, Address head, uint64_t length) {
   for (; length != 0 && mark_free(head); --length) head = memory.pointer(head);
 }
 
+std::vector<AddressRange> anonymous_spans(const Memory& memory) {
+  std::vector<AddressRange> spans;
+  for (const Mapping& mapping : memory.mappings()) {
+    if (!mapping.writable || !mapping.file.empty()) continue;
+    if (spans.empty() || spans.back().end != mapping.range.start) spans.push_back(mapping.range);
+    spans.back().end = mapping.range.end;
+  }
+  return spans;
+}
+
 bool is_anonymous(const Suspect& suspect, Address address) {
   const auto span = std::ranges::upper_bound(suspect.anonymous, address, {}, &AddressRange::end);
   return span != suspect.anonymous.end() && span->contains(address);

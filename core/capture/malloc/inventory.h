@@ -22,6 +22,7 @@ struct Suspect {
   std::span<const StaticWord> clues;        // the words that passed the reader's `is_clue`
   std::span<const AddressRange> anonymous;  // all writable anonymous memory, ascending
   std::span<const AddressRange> payloads;   // not to be read; ascending by their starts
+  bool wants_slabs = true;  // without them, none of the program's own memory is read
 };
 
 /// A run of blocks of one size: jemalloc's slab, tcmalloc's span or mimalloc's page. A large block
@@ -40,6 +41,14 @@ struct Slab {
   std::vector<bool> is_free;
 };
 
+/// One large block, in use or free, and where the allocator keeps its size.
+struct LargeRun {
+  static constexpr uint64_t kSmallest = uint64_t{1} << 20U;
+
+  AddressRange range;
+  Address size_word;
+};
+
 /// One copy of an allocator, as its reader found it. The ranges are in any order, and may overlap.
 struct Inventory {
   /// Records whether a slab's own count of its blocks agrees with the blocks that were found.
@@ -47,6 +56,10 @@ struct Inventory {
   /// A stopped thread may be changing a slab, but under a wrong layout most of them disagree.
   bool is_understood() const {
     return !managed.empty() && disagreeing <= agreeing / 8 + (agreeing == 0 ? 0 : 1);
+  }
+
+  void add_if_large(AddressRange range, Address size_word) {
+    if (range.size() >= LargeRun::kSmallest) large_runs.push_back({range, size_word});
   }
 
   /// Must come between the last new slab and the next two functions.
@@ -59,9 +72,13 @@ struct Inventory {
   std::vector<AddressRange> bookkeeping;  // inside `managed` or not
   std::vector<AddressRange> variables;    // those of the allocator that point at blocks
   std::vector<Slab> slabs;
+  std::vector<LargeRun> large_runs;
   uint64_t agreeing = 0;
   uint64_t disagreeing = 0;
 };
+
+/// Anonymous writable memory. One heap can be several mappings, as after madvise.
+std::vector<AddressRange> anonymous_spans(const Memory& memory);
 
 bool is_anonymous(const Suspect& suspect, Address address);
 bool is_payload(const Suspect& suspect, Address address);

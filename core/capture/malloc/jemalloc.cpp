@@ -55,7 +55,9 @@ Address base_block_of(Address address) { return address - raw(address) % kBaseAl
 class ExtentReader {
  public:
   explicit ExtentReader(const Suspect& suspect)
-      : memory_(suspect.memory), pointers_(static_pointers(suspect)) {}
+      : memory_(suspect.memory),
+        wants_slabs_(suspect.wants_slabs),
+        pointers_(static_pointers(suspect)) {}
 
   Inventory read() && {
     find_bases();
@@ -64,6 +66,7 @@ class ExtentReader {
       if (base != nullptr && raw(base->range.end) - raw(pointer.value) >= kLeafEntries * kWord)
         read_leaf(pointer.value);
     }
+    if (!wants_slabs_) return std::move(found_);
     found_.sort_slabs();
     for (const StaticWord& pointer : pointers_) {
       if (is_thread_state(pointer.value)) read_threads(pointer.value);
@@ -111,12 +114,13 @@ class ExtentReader {
           if (holding(bases_, extent) != nullptr &&
               memory_.word(extent + kExtentAddress) / kExtentPage % kLeafEntries == page &&
               tried_.insert(extent).second)
-            add_extent(memory_.view(extent, kSlabBitmap + kMostInSlab / 8), entry);
+            add_extent(extent, entry);
         });
     if (found_.managed.size() != known) leaves_.push_back(leaf);
   }
 
-  void add_extent(View extent, uint64_t entry) {
+  void add_extent(Address record, uint64_t entry) {
+    const View extent = memory_.view(record, kSlabBitmap + kMostInSlab / 8);
     // A large block starts at a random place in its first page.
     const Address first = extent.pointer(kExtentAddress), start = first - raw(first) % kExtentPage;
     const uint64_t size = extent.word(kExtentSize) / kExtentPage * kExtentPage;
@@ -124,7 +128,8 @@ class ExtentReader {
     if (size == 0 || size_class > kClassCount || !memory_.architecture().fits_address_space(size))
       return;
     found_.managed.push_back({start, start + size});
-    if (size_class == kClassCount || is_free_extent(extent, entry)) return;
+    found_.add_if_large({start, start + size}, record + kExtentSize);
+    if (!wants_slabs_ || size_class == kClassCount || is_free_extent(extent, entry)) return;
     if ((entry & 1U) != 0) return add_slab(extent, {start, start + size}, size_class);
     // From 5.3.1 a large block may be smaller than its class.
     const uint64_t room = (size - (raw(first) - raw(start))) / kExtentPage * kExtentPage;
@@ -247,6 +252,7 @@ class ExtentReader {
   }
 
   Memory& memory_;
+  bool wants_slabs_;
   std::vector<StaticWord> pointers_;
   std::vector<Base> bases_;
   std::vector<Address> leaves_;

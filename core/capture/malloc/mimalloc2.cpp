@@ -56,7 +56,7 @@ class SegmentReader {
       for (Address start = round_up(mapped.start, kSegmentAlignment); start < mapped.end;)
         start = round_up(std::max(add_segment(start), start + 1), kSegmentAlignment);
     }
-    if (found_.agreeing == 0 && has_pages()) return Inventory{};
+    if (suspect_.wants_slabs && found_.agreeing == 0 && has_pages()) return Inventory{};
     add_arenas();
     if (found_.managed.empty()) return std::nullopt;
     found_.sort_slabs();
@@ -118,14 +118,16 @@ class SegmentReader {
         header.get<uint32_t>(layout.pages + kShortBlockSize) == own * kSegmentSlice;
     const PageLayout& page_layout = is_short ? kShortPage : kLongPage;
     for (uint64_t index = own; index < header.word(layout.entries);) {
-      const View page =
-          memory_.view(segment.start + layout.pages + index * page_layout.size, page_layout.size);
+      const Address record = segment.start + layout.pages + index * page_layout.size;
+      const View page = memory_.view(record, page_layout.size);
       const Address start = segment.start + index * kSegmentSlice;
       index += std::max(page.get<uint32_t>(0), 1U);
-      AddressRange room{start, std::min(segment.start + index * kSegmentSlice, segment.end)};
+      const AddressRange room{start, std::min(segment.start + index * kSegmentSlice, segment.end)};
       uint64_t block_size =
           is_short ? page.get<uint32_t>(kShortBlockSize) : page.word(kLongBlockSize);
-      if (block_size < kWord) continue;
+      // The first word of a header has its count of slices. A free span has no block size.
+      if (block_size == 0 || block_size >= LargeRun::kSmallest) found_.add_if_large(room, record);
+      if (block_size < kWord || !suspect_.wants_slabs) continue;
       if (is_short && block_size >= uint64_t{1} << 31U) block_size = room.size();
       const Address first = is_short ? start + lead_of(block_size, segment, header, layout)
                                      : page.pointer(kLongFirstBlock);

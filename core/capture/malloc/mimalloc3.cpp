@@ -111,6 +111,8 @@ class PageMapReader {
                                  page.pointer(origin) + page.word(origin + kOriginSize)};
       if (mapping.contains(first)) found_.managed.push_back(mapping);
     }
+    found_.add_if_large({first, first + block_size}, header + kPageBlockSize);
+    if (!suspect_.wants_slabs) return;
     Slab& slab = found_.slabs.emplace_back(first, block_size, capacity);
     const uint64_t free = slab.mark_free_list(memory_, page.pointer(kPageFree)) +
                           slab.mark_free_list(memory_, page.pointer(kPageLocalFree));

@@ -29,19 +29,32 @@ constexpr std::array kAllocatorReaders{
 
 using Clues = std::array<std::vector<StaticWord>, kAllocatorReaders.size()>;
 
-/// This one pass is all that a library with no allocator costs.
-Clues clues_in(Memory& memory, const LoadedLibrary& library) {
+/// This one pass is all that a library with no allocator costs. Some have 100 MB of tables, so
+/// most words must fail the first test.
+Clues clues_in(Memory& memory, const LoadedLibrary& library,
+               std::span<const AddressRange> anonymous) {
   Clues clues;
+  if (anonymous.empty()) return clues;
+  const uint64_t lowest = raw(anonymous.front().start), reach = raw(anonymous.back().end) - lowest;
+  uint64_t rejected = 0;
+  const auto add_pointer = [&](std::vector<StaticWord>& list, StaticWord clue) {
+    if (parts_within({clue.value, clue.value + 1}, anonymous).empty()) {
+      rejected = raw(clue.value);
+    } else {
+      list.push_back(clue);
+    }
+  };
   for (const AddressRange& data : library.data) {
     const View words = memory.view(data.start, data.size());
     for (uint64_t offset = 0; offset < words.size(); offset += platform::kWord) {
       const uint64_t word = words.word(offset);
-      if (word == 0) continue;
+      if (word == rejected || word == 0) continue;
       const StaticWord clue{data.start + offset, Address{word}};
-      if (jemalloc::is_clue(word)) clues[0].push_back(clue);
       if (tcmalloc::is_clue(word)) clues[1].push_back(clue);
       if (mimalloc2::is_clue(word)) clues[2].push_back(clue);
-      if (mimalloc3::is_clue(word)) clues[3].push_back(clue);
+      if (word - lowest >= reach) continue;
+      if (jemalloc::is_clue(word)) add_pointer(clues[0], clue);
+      if (mimalloc3::is_clue(word)) add_pointer(clues[3], clue);
     }
   }
   return clues;
@@ -120,7 +133,7 @@ OtherAllocators read_other_allocators(Memory& memory, std::vector<LoadedLibrary>
   std::vector<AddressRange> unclaimed(anonymous.begin(), anonymous.end());
   for (LoadedLibrary& library : libraries) {
     progress.at("mapping native memory");
-    const Clues clues = clues_in(memory, library);
+    const Clues clues = clues_in(memory, library, anonymous);
     for (size_t index = 0; index < clues.size(); ++index) {
       const AllocatorReader& reader = kAllocatorReaders[index];
       std::optional<Inventory> inventory =
@@ -139,6 +152,21 @@ OtherAllocators read_other_allocators(Memory& memory, std::vector<LoadedLibrary>
   }
   std::ranges::sort(all.heaps, {}, [](const Heap& heap) { return heap.range.start; });
   return all;
+}
+
+std::vector<LargeRun> find_large_runs(Memory& memory) {
+  const std::vector<AddressRange> anonymous = anonymous_spans(memory);
+  std::vector<LargeRun> runs;
+  for (const LoadedLibrary& library : find_libraries(memory)) {
+    const Clues clues = clues_in(memory, library, anonymous);
+    for (size_t index = 0; index < clues.size(); ++index) {
+      if (const auto inventory =
+              kAllocatorReaders[index].read({memory, library, clues[index], anonymous, {}, false}))
+        std::ranges::copy(inventory->large_runs, std::back_inserter(runs));
+    }
+  }
+  std::ranges::sort(runs, {}, [](const LargeRun& run) { return run.range.start; });
+  return runs;
 }
 
 std::vector<std::string> unknown_mallocs(Memory& memory, std::span<const LoadedLibrary> libraries) {

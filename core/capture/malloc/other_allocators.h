@@ -7,7 +7,7 @@
 #include "base/progress.h"
 #include "capture/malloc/block.h"
 #include "capture/malloc/heap.h"
-#include "capture/target/libraries.h"
+#include "capture/malloc/inventory.h"
 
 namespace unpin::malloc {
 
@@ -24,6 +24,9 @@ struct OtherAllocators {
 OtherAllocators read_other_allocators(Memory& memory, std::vector<LoadedLibrary>& libraries,
                                       std::span<const AddressRange> anonymous,
                                       std::span<const AddressRange> payloads, Progress& progress);
+
+/// The large blocks of those allocators, ascending. The process may be running, so they are hints.
+std::vector<LargeRun> find_large_runs(Memory& memory);
 
 /// Names for what may serve `malloc` in a process in which no allocator that was read does.
 std::vector<std::string> unknown_mallocs(Memory& memory, std::span<const LoadedLibrary> libraries);

@@ -37,6 +37,7 @@ class SpanReader {
   SpanReader(const Suspect& suspect, Address central_lists)
       : memory_(suspect.memory),
         anonymous_(suspect.anonymous),
+        wants_slabs_(suspect.wants_slabs),
         central_lists_(central_lists),
         pointers_(static_pointers(suspect)) {}
 
@@ -124,13 +125,15 @@ class SpanReader {
         return;
       next_page_ = page + length;
       records_.push_back({Address{entry}, Address{entry} + kSpanSize});
-      add_span(span, {Address{page * kSpanPage}, Address{next_page_ * kSpanPage}});
+      const AddressRange range{Address{page * kSpanPage}, Address{next_page_ * kSpanPage}};
+      found_.add_if_large(range, Address{entry} + kSpanLength);
+      add_span(span, range);
     });
   }
 
   void add_span(View span, AddressRange range) {
     found_.managed.push_back(range);
-    if ((span.get<uint8_t>(kSpanLocation) & 3U) != 0) return;
+    if (!wants_slabs_ || (span.get<uint8_t>(kSpanLocation) & 3U) != 0) return;
     const auto size_class = span.get<uint8_t>(kSpanClass);
     if (size_class >= block_sizes_.size()) return found_.check(false);
     const uint64_t block_size = size_class == 0 ? range.size() : block_sizes_[size_class];
@@ -178,6 +181,7 @@ class SpanReader {
 
   Memory& memory_;
   std::span<const AddressRange> anonymous_;
+  bool wants_slabs_;
   Address central_lists_;
   std::vector<StaticWord> pointers_;
   Address root_{};
