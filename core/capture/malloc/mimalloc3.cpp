@@ -97,7 +97,7 @@ class PageMapReader {
         is_new ? header + page.get<uint32_t>(kPageStart) * kWord : page.pointer(kPageStart);
     const uint64_t block_size = page.word(kPageBlockSize);
     const auto capacity = page.get<uint16_t>(kPageCapacity);
-    if (!first_slice.contains(first) || block_size < kWord ||
+    if (!first_slice.contains(first) || !memory_.is_mapped(first, 1) || block_size < kWord ||
         !memory_.architecture().fits_address_space(block_size) ||
         capacity > page.get<uint16_t>(kPageReserved))
       return found_.check(false);
