@@ -264,7 +264,7 @@ class ExtentReader {
 
 std::optional<Inventory> read(const Suspect& suspect) {
   const bool has_base = std::ranges::any_of(suspect.clues, [&](StaticWord clue) {
-    return is_anonymous(suspect, clue.value) && !is_payload(suspect, clue.value) &&
+    return !is_payload(suspect, clue.value) &&
            base_block_size(suspect.memory, base_block_of(clue.value)) != 0;
   });
   return has_base ? std::optional(ExtentReader(suspect).read()) : std::nullopt;

@@ -132,7 +132,7 @@ class PageMapReader {
 
 std::optional<Inventory> read(const Suspect& suspect) {
   for (const StaticWord& clue : suspect.clues) {
-    if (!is_anonymous(suspect, clue.value) || is_payload(suspect, clue.value)) continue;
+    if (is_payload(suspect, clue.value)) continue;
     const uint64_t size = root_size_at(suspect.memory, clue.value);
     if (size == 0) continue;
     if (auto found = PageMapReader(suspect).read({clue.value, clue.value + size})) return found;

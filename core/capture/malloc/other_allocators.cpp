@@ -27,38 +27,48 @@ constexpr std::array kAllocatorReaders{
     AllocatorReader{Allocator::Mimalloc, "mimalloc", "mi_malloc", mimalloc3::read},
 };
 
+/// For each of those readers.
 using Clues = std::array<std::vector<StaticWord>, kAllocatorReaders.size()>;
 
-/// This one pass is all that a library with no allocator costs. Some have 100 MB of tables, so
-/// most words must fail the first test.
-Clues clues_in(Memory& memory, const LoadedLibrary& library,
-               std::span<const AddressRange> anonymous) {
-  Clues clues;
-  if (anonymous.empty()) return clues;
-  const uint64_t lowest = raw(anonymous.front().start), reach = raw(anonymous.back().end) - lowest;
-  uint64_t rejected = 0;
-  const auto add_pointer = [&](std::vector<StaticWord>& list, StaticWord clue) {
-    if (parts_within({clue.value, clue.value + 1}, anonymous).empty()) {
-      rejected = raw(clue.value);
-    } else {
-      list.push_back(clue);
-    }
-  };
-  for (const AddressRange& data : library.data) {
-    const View words = memory.view(data.start, data.size());
-    for (uint64_t offset = 0; offset < words.size(); offset += platform::kWord) {
-      const uint64_t word = words.word(offset);
-      if (word == rejected || word == 0) continue;
-      const StaticWord clue{data.start + offset, Address{word}};
-      if (tcmalloc::is_clue(word)) clues[1].push_back(clue);
-      if (mimalloc2::is_clue(word)) clues[2].push_back(clue);
-      if (word - lowest >= reach) continue;
-      if (jemalloc::is_clue(word)) add_pointer(clues[0], clue);
-      if (mimalloc3::is_clue(word)) add_pointer(clues[3], clue);
-    }
+/// Passes over each library's data once, which is all that one with no allocator costs.
+class ClueFinder {
+ public:
+  explicit ClueFinder(std::span<const AddressRange> anonymous) : anonymous_(anonymous) {
+    if (!anonymous.empty()) hull_ = {anonymous.front().start, anonymous.back().end};
   }
-  return clues;
-}
+
+  /// Some libraries have 100 MB of tables, so most words must fail the first tests.
+  Clues in(Memory& memory, const LoadedLibrary& library) {
+    Clues clues;
+    for (const AddressRange& data : library.data) {
+      const View words = memory.view(data.start, data.size());
+      for (uint64_t offset = 0; offset < words.size(); offset += platform::kWord) {
+        const Address value = words.pointer(offset);
+        if (value != Address::Null && value != rejected_) add({data.start + offset, value}, clues);
+      }
+    }
+    return clues;
+  }
+
+ private:
+  void add(StaticWord clue, Clues& clues) {
+    const uint64_t word = raw(clue.value);
+    if (tcmalloc::is_clue(word)) clues[1].push_back(clue);
+    if (mimalloc2::is_clue(word)) clues[2].push_back(clue);
+    if (jemalloc::is_clue(word) && is_pointer(clue.value)) clues[0].push_back(clue);
+    if (mimalloc3::is_clue(word) && is_pointer(clue.value)) clues[3].push_back(clue);
+  }
+
+  bool is_pointer(Address value) {
+    if (hull_.contains(value) && !parts_within({value, value + 1}, anonymous_).empty()) return true;
+    rejected_ = value;
+    return false;
+  }
+
+  std::span<const AddressRange> anonymous_;
+  AddressRange hull_{};
+  Address rejected_{};
+};
 
 std::string allocator_in(std::string_view allocator, const LoadedLibrary& library) {
   return fmt::format("{} in {}", allocator, library.path.substr(library.path.rfind('/') + 1));
@@ -133,7 +143,7 @@ OtherAllocators read_other_allocators(Memory& memory, std::vector<LoadedLibrary>
   std::vector<AddressRange> unclaimed(anonymous.begin(), anonymous.end());
   for (LoadedLibrary& library : libraries) {
     progress.at("mapping native memory");
-    const Clues clues = clues_in(memory, library, anonymous);
+    const Clues clues = ClueFinder(anonymous).in(memory, library);
     for (size_t index = 0; index < clues.size(); ++index) {
       const AllocatorReader& reader = kAllocatorReaders[index];
       std::optional<Inventory> inventory =
@@ -158,7 +168,7 @@ std::vector<LargeRun> find_large_runs(Memory& memory) {
   const std::vector<AddressRange> anonymous = anonymous_spans(memory);
   std::vector<LargeRun> runs;
   for (const LoadedLibrary& library : find_libraries(memory)) {
-    const Clues clues = clues_in(memory, library, anonymous);
+    const Clues clues = ClueFinder(anonymous).in(memory, library);
     for (size_t index = 0; index < clues.size(); ++index) {
       if (const auto inventory =
               kAllocatorReaders[index].read({memory, library, clues[index], anonymous, {}, false}))
