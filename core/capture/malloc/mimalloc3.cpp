@@ -97,7 +97,7 @@ class PageMapReader {
         is_new ? header + page.get<uint32_t>(kPageStart) * kWord : page.pointer(kPageStart);
     const uint64_t block_size = page.word(kPageBlockSize);
     const auto capacity = page.get<uint16_t>(kPageCapacity);
-    if (!first_slice.contains(first) || block_size < kWord ||
+    if (!first_slice.contains(first) || !memory_.is_mapped(first, 1) || block_size < kWord ||
         !memory_.architecture().fits_address_space(block_size) ||
         capacity > page.get<uint16_t>(kPageReserved))
       return found_.check(false);
@@ -111,6 +111,8 @@ class PageMapReader {
                                  page.pointer(origin) + page.word(origin + kOriginSize)};
       if (mapping.contains(first)) found_.managed.push_back(mapping);
     }
+    found_.add_if_large({first, first + block_size}, header + kPageBlockSize);
+    if (!suspect_.wants_slabs) return;
     Slab& slab = found_.slabs.emplace_back(first, block_size, capacity);
     const uint64_t free = slab.mark_free_list(memory_, page.pointer(kPageFree)) +
                           slab.mark_free_list(memory_, page.pointer(kPageLocalFree));
@@ -130,7 +132,7 @@ class PageMapReader {
 
 std::optional<Inventory> read(const Suspect& suspect) {
   for (const StaticWord& clue : suspect.clues) {
-    if (!is_anonymous(suspect, clue.value) || is_payload(suspect, clue.value)) continue;
+    if (is_payload(suspect, clue.value)) continue;
     const uint64_t size = root_size_at(suspect.memory, clue.value);
     if (size == 0) continue;
     if (auto found = PageMapReader(suspect).read({clue.value, clue.value + size})) return found;
