@@ -10,6 +10,7 @@ from schemas import assert_described
 from support import (
     MATRIX,
     MIB,
+    PACKAGES,
     PYTHONS,
     ROOT,
     TORCHES,
@@ -129,6 +130,20 @@ def test_what_a_trim_cannot_reach_gets_another_remedy(tmp_path):
         assert answer["trim_frees_bytes"] == pytest.approx(script.ask("trim()"), abs=MIB / 2)
     assert lines_of(answer)["malloc/free/thread_tops"] == near(100)
     assert "MALLOC_ARENA_MAX" in only_cause(answer, "malloc/free")["remedy"]
+
+
+def test_an_allocator_inside_a_library_gets_that_librarys_remedy(tmp_path):
+    source = """
+        import pyarrow
+        columns = [pyarrow.repeat(1.5, 250_000) for _ in range(100)]
+        del columns
+    """
+    with Script(tmp_path, source, PACKAGES) as script:
+        cause = only_cause(account(script), "malloc/free")
+        script.ask("pyarrow.default_memory_pool().release_unused()")
+        assert account(script)["causes"] == []
+    assert "mimalloc in libarrow" in cause["summary"]
+    assert "release_unused" in cause["remedy"]
 
 
 def test_chunks_in_fast_bins_are_free_and_not_leaked(tmp_path):

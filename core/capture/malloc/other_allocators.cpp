@@ -74,18 +74,6 @@ std::string allocator_in(std::string_view allocator, const LoadedLibrary& librar
   return fmt::format("{} in {}", allocator, library.path.substr(library.path.rfind('/') + 1));
 }
 
-/// Ascending and disjoint.
-std::vector<AddressRange> union_of(std::vector<AddressRange> ranges) {
-  std::ranges::sort(ranges, {}, &AddressRange::start);
-  std::vector<AddressRange> merged;
-  for (const AddressRange& range : ranges) {
-    if (range.end <= range.start) continue;
-    if (merged.empty() || merged.back().end < range.start) merged.push_back(range);
-    merged.back().end = std::max(merged.back().end, range.end);
-  }
-  return merged;
-}
-
 std::vector<AddressRange> difference(std::span<const AddressRange> ranges,
                                      std::span<const AddressRange> holes) {
   std::vector<AddressRange> parts;
@@ -121,7 +109,7 @@ void add_inventory(Inventory& inventory, Heap model, std::vector<AddressRange>& 
                    OtherAllocators& all) {
   const auto claim = [&](std::vector<AddressRange>& ranges, Heap::Role role) {
     std::vector<AddressRange> claimed;
-    for (const AddressRange& range : union_of(std::move(ranges)))
+    for (const AddressRange& range : united(std::move(ranges)))
       std::ranges::copy(parts_within(range, unclaimed), std::back_inserter(claimed));
     for (const AddressRange& range : claimed)
       all.heaps.push_back({range, model.allocator, role, model.library});
@@ -156,7 +144,7 @@ OtherAllocators read_other_allocators(Memory& memory, std::vector<LoadedLibrary>
       add_inventory(*inventory,
                     {.range{}, .allocator = reader.allocator, .library = library.range.start},
                     unclaimed, all);
-      library.data = difference(library.data, union_of(std::move(inventory->variables)));
+      library.data = difference(library.data, united(std::move(inventory->variables)));
       all.has_malloc = all.has_malloc || exports(memory, library, "malloc");
     }
   }

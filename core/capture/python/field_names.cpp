@@ -106,9 +106,13 @@ FieldNames fields_in_pxd(std::string_view text, std::string_view type, uint64_t 
   FieldNames names;
   bool is_inside = false;
   int open_brackets = 0;
-  const std::vector<std::string> lines = absl::StrSplit(std::string(text), '\n');
-  for (const std::string& whole : lines) {
-    const std::string line = whole.substr(0, whole.find('#'));
+  while (!text.empty()) {
+    const std::string_view whole = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), whole.size() + 1));
+    // Generated bindings have hundreds of classes in one long file.
+    if (!is_inside && whole.find(type) == std::string_view::npos) continue;
+    if (!is_inside) open_brackets = 0;
+    const std::string line(whole.substr(0, whole.find('#')));
     const std::vector<std::string> words = words_of(line);
     const bool is_function = open_brackets != 0 || line.find('(') != std::string::npos;
     open_brackets +=
