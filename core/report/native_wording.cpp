@@ -1,6 +1,7 @@
 #include "report/native_wording.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "report/wording.h"
@@ -45,6 +46,18 @@ std::vector<std::string> describe_frames(const NativeOrigin& origin) {
         is_native ? std::string(file_name(frame.file)) : short_location({frame.file, frame.line})));
   }
   return lines;
+}
+
+std::vector<std::string> notes_with_origin(const Finding& finding) {
+  std::vector<std::string> notes;
+  if (finding.is_native())
+    notes.push_back(fmt::format("{}.", fmt::join(describe_blocks(finding), "; ")));
+  if (finding.origin) {
+    notes.push_back(fmt::format("{}: {}", heading_of_origin(finding),
+                                fmt::join(describe_frames(*finding.origin), " ← ")));
+  }
+  std::ranges::move(notes_on(finding), std::back_inserter(notes));
+  return notes;
 }
 
 }  // namespace unpin

@@ -17,4 +17,7 @@ std::string heading_of_origin(const Finding& finding);
 /// The frames from the native call out to the user's line, the innermost first.
 std::vector<std::string> describe_frames(const NativeOrigin& origin);
 
+/// `notes_on`, after the blocks and the stack as paragraphs, for a format that cannot list those.
+std::vector<std::string> notes_with_origin(const Finding& finding);
+
 }  // namespace unpin

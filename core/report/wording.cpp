@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "report/native_wording.h"
 
 namespace unpin {
 
@@ -152,12 +151,6 @@ std::vector<std::string> notes_on(const Finding& finding) {
   if (finding.verdict != Verdict::Held && !finding.evidence.empty()) {
     notes.push_back(
         fmt::format("{}: {}", heading_of_evidence(finding), fmt::join(finding.evidence, " ")));
-  }
-  if (finding.is_native())
-    notes.push_back(fmt::format("{}.", fmt::join(describe_blocks(finding), "; ")));
-  if (finding.origin) {
-    notes.push_back(fmt::format("{}: {}", heading_of_origin(finding),
-                                fmt::join(describe_frames(*finding.origin), " ← ")));
   }
   if (finding.library && !finding.known_leak) {
     notes.push_back(

@@ -71,6 +71,9 @@ Measure telling_measure(std::span<const Step> steps) {
   }
   if (movement != 0)
     return movement < highest / kFaint ? Measure::BytesSinceBaseline : Measure::Bytes;
+  const auto adds_native_memory = [](const Change& change) { return change.native_bytes > 0; };
+  if (std::ranges::any_of(steps.back().changes, adds_native_memory))
+    return Measure::ResidentSinceBaseline;
   const bool has_more_objects = steps.back().objects > steps.front().objects;
   return highest == 0 || has_more_objects ? Measure::ObjectsSinceBaseline : Measure::Bytes;
 }
@@ -81,6 +84,9 @@ Chart make_chart(std::span<const Step> steps, Measure measure, const Finding* fi
   if (measure == Measure::ObjectsSinceBaseline) {
     Curve& curve = chart.curves.emplace_back(Curve{"objects"});
     for (const Step& step : steps) curve.values.push_back(plotted(step.objects));
+  } else if (measure == Measure::ResidentSinceBaseline) {
+    Curve& curve = chart.curves.emplace_back(Curve{"resident"});
+    for (const Step& step : steps) curve.values.push_back(plotted(step.resident_bytes));
   } else {
     chart.curves = device_curves(steps);
     if (finding != nullptr && finding->growth && finding->growth->peak_bytes != 0 &&

@@ -9,7 +9,12 @@
 // What the chart of a series shows, before it has a size or a colour.
 namespace unpin::gui {
 
-enum class Measure : uint8_t { Bytes, BytesSinceBaseline, ObjectsSinceBaseline };
+enum class Measure : uint8_t {
+  Bytes,
+  BytesSinceBaseline,
+  ObjectsSinceBaseline,
+  ResidentSinceBaseline
+};
 
 struct Curve {
   std::string name;

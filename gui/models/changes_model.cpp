@@ -10,7 +10,7 @@ namespace {
 QString amount_changed(Change change) {
   change.label.clear();
   QString amount = to_qt(describe_change(change)).trimmed();
-  if (change.bytes == 0 && change.objects == 0)
+  if (!change.is_of_payload() && change.objects == 0)
     amount += std::abs(change.entries) == 1 ? " entry" : " entries";
   return amount;
 }

@@ -21,7 +21,8 @@ StepsPanel::StepsPanel(Session& session)
   measure_->setObjectName("measure");
   measure_->setAccessibleName("What the chart shows");
   // In the order of Measure.
-  measure_->addItems({"Bytes", "Bytes since the baseline", "Objects since the baseline"});
+  measure_->addItems({"Bytes", "Bytes since the baseline", "Objects since the baseline",
+                      "Resident memory since the baseline"});
   title_->setWordWrap(false);
   title_->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Preferred);
   totals_->setObjectName("step totals");

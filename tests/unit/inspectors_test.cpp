@@ -57,7 +57,7 @@ TEST(Inspectors, TheHeaviestEvidenceOnAPathComesFirst) {
   EXPECT_THAT(
       sentences_for(edge),
       ::testing::ElementsAre("The views that are held cover at most a quarter of the buffer.",
-                             "3 of its entries lead to the buffers.",
+                             "3 of its entries lead to the memory.",
                              "The program adds to it after its holder is built."));
   EXPECT_EQ(edge.edit.kind, EditKind::CopyView);
   EXPECT_EQ(edge.edit.container, "__main__.KEPT");

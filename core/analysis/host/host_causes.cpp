@@ -132,9 +132,11 @@ Cause leaked(const HostSummary& host, HostUse use, std::string_view line, std::s
   return HostCause{
       std::string(line), bytes,
       fmt::format("Nothing points at {} that native code allocated.", format_bytes(bytes)),
-      fmt::format("A call of {} is missing, so it is never freed. `unpin run --at WHERE -- python "
-                  "...` names the library, the function and the Python line.",
-                  call)};
+      fmt::format(
+          "A call of {} is missing, so it is never freed. {} names the library, the function and "
+          "the Python line.",
+          call,
+          host.totals.was_sampled != 0 ? "`unpin leaks`" : "`unpin run --at WHERE -- python ...`")};
 }
 
 Cause held_by_native_code(const HostSummary& host) {

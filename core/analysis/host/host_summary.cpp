@@ -42,7 +42,7 @@ void add_object_holders(const Snapshot& snapshot, const Census& census, HostSumm
   for (const PlaceId id : places.ids()) {
     const Place& place = places[id];
     is_listed[id] = place.parent != PlaceId::None ? is_listed[place.parent] : 0;
-    if (is_listed[id] != 0 || bytes_below[id] < kLarge ||
+    if (is_listed[id] != 0 || place.parent == PlaceId::None || bytes_below[id] < kLarge ||
         (place.tally.entries < kManyEntries && place.tally.object_bytes < kLarge))
       continue;
     is_listed[id] = 1;

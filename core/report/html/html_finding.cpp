@@ -5,6 +5,7 @@
 #include <array>
 
 #include "report/diagram/picture.h"
+#include "report/native_wording.h"
 #include "report/selection.h"
 #include "report/source_excerpt.h"
 #include "report/wording.h"
@@ -72,6 +73,22 @@ Html fix_of(const Snapshot& snapshot, const Finding& finding, size_t number) {
               fix.advice, sites);
 }
 
+/// From the program's outermost frame down to the memory, as a trace goes.
+Html stack_of(const Finding& finding) {
+  Html nodes;
+  if (finding.origin) {
+    const std::vector<std::string> frames = describe_frames(*finding.origin);
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+      nodes +=
+          html(R"(<div class="node plain"><span>{}</span></div><div class="edge plain">{}</div>)",
+               *frame, frame + 1 == frames.rend() ? heading_of_origin(finding) : "calls");
+    }
+  }
+  for (const std::string& kind : describe_blocks(finding))
+    nodes += html(R"(<div class="node buffer"><span>{}</span></div>)", kind);
+  return nodes.markup.empty() ? Html() : html(R"(<div class="trace">{}</div>)", nodes);
+}
+
 /// As an image, in which nothing can run.
 Html graph_of(const std::string& svg) {
   if (svg.empty()) return {};
@@ -99,7 +116,7 @@ Html labels_of(const Finding& finding, const Fix& fix) {
 Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t number,
                   const std::string& svg) {
   const Traces painter(snapshot, finding);
-  Html traces;
+  Html traces = stack_of(finding);
   for (const Trace& trace : finding.traces) traces += painter.of(trace);
   Html fixes;
   for (size_t index = 0; index < finding.fixes.size(); ++index)

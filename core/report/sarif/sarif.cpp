@@ -9,6 +9,7 @@
 
 #include "report/diagram/picture.h"
 #include "report/json/json_writer.h"
+#include "report/native_wording.h"
 #include "report/site_path.h"
 #include "report/text/markdown_report.h"
 #include "report/text/markdown_text.h"
@@ -226,7 +227,7 @@ class Results {
       text += fmt::format("\n{}. {}", title_of(index + 1, fix), fix.advice);
       for (const Location& site : fix.sites()) text += fmt::format(" At {}.", short_location(site));
     }
-    for (const std::string& note : notes_on(finding)) text += "\n" + note;
+    for (const std::string& note : notes_with_origin(finding)) text += "\n" + note;
     return plain(text);
   }
 
@@ -242,7 +243,7 @@ class Results {
         text += fmt::format(" At {}.", markdown::code(short_location(site)));
       text += "\n";
     }
-    for (const std::string& note : notes_on(finding))
+    for (const std::string& note : notes_with_origin(finding))
       text += fmt::format("\n{}\n", markdown::escaped(note));
     return without_placeholders(text);
   }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "report/diagram/mermaid.h"
 #include "report/growth_wording.h"
+#include "report/native_wording.h"
 #include "report/text/markdown_text.h"
 #include "report/text/text_report.h"
 #include "report/wording.h"
@@ -35,7 +36,8 @@ std::string fixes(const Finding& finding) {
     if (!sites.empty()) text += "\n";
     for (const Location& site : sites) text += fmt::format("- {}\n", code(short_location(site)));
   }
-  for (const std::string& note : notes_on(finding)) text += fmt::format("\n{}\n", escaped(note));
+  for (const std::string& note : notes_with_origin(finding))
+    text += fmt::format("\n{}\n", escaped(note));
   return text;
 }
 
