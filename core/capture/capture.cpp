@@ -20,6 +20,7 @@
 #include "capture/python/stacks.h"
 #include "capture/python/tracked.h"
 #include "capture/runtimes/registry.h"
+#include "capture/sampler/births.h"
 #include "capture/sampler/samples.h"
 #include "capture/target/proc_files.h"
 
@@ -177,6 +178,7 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   if (memory.failure()) return {};
   runtimes.finish(walker);
   python::record_packages(walker);
+  if (samples) sampler::record_births(*samples, walker.draft());
   return host::account_for_host(
       {walker, rtti, native, residency, conditions.threads, found.frame_chunks, samples}, progress);
 }
@@ -257,12 +259,13 @@ bool may_run_python(Target& target) {
   return python::Interpreter::may_be_loaded(memory) || memory.failure();
 }
 
-Result<Snapshot> capture(Target& target, Progress& progress) {
+Result<Snapshot> capture(Target& target, Progress& progress, Births births) {
   TimedPause pause;
   std::vector<AddressRange> needed;
   for (int tries = 1;; ++tries) {
     const size_t known = needed.size();
     Result<Snapshot> snapshot = try_capture(target, pause, needed, progress);
+    if (snapshot && births == Births::Omitted) snapshot->lost_counts.clear();
     if (!snapshot || needed.size() == known) return snapshot;
     if (tries == kMostTriesWithoutPayloads) needed = {{Address::Null, Address{UINT64_MAX}}};
   }

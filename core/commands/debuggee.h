@@ -4,6 +4,7 @@
 
 #include "commands/run/recorder.h"
 #include "commands/run/store_watcher.h"
+#include "commands/traps.h"
 #include "launch/agent.h"
 
 namespace unpin {
@@ -36,6 +37,7 @@ class Debuggee {
   /// target's.
   virtual Result<> launch(std::span<const std::string> command, const Agent& agent) = 0;
   virtual Result<Stop> run_to_next_step(Progress& progress) = 0;
+  virtual Result<std::unique_ptr<Traps>> take_control() = 0;
   virtual std::unique_ptr<Stepping>& stepping() = 0;
 };
 

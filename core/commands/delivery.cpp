@@ -8,17 +8,30 @@
 #include "analysis/diagnose.h"
 #include "analysis/review/suppressions.h"
 #include "base/text.h"
-#include "capture/capture.h"
 #include "capture/target/local_process.h"
 #include "capture/target/proc_files.h"
+#include "commands/debuggee.h"
 #include "launch/process_tree.h"
 #include "report/json/json_report.h"
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
+namespace {
 
-Result<Snapshot> capture_and_count_children(Target& target, Progress& progress) {
-  Result<Snapshot> snapshot = capture(target, progress);
+/// The steps that a debugger has taken of this very process; null if there are none.
+const Stepping* stepping_of(Host& host, const Target& target) {
+  Debuggee* debuggee = host.debuggee();
+  const Stepping* stepping = debuggee == nullptr ? nullptr : debuggee->stepping().get();
+  const bool is_same = stepping != nullptr && stepping->process == debuggee->live_process() &&
+                       !stepping->recorder.is_empty() && !target.dump() &&
+                       stepping->recorder.series().last().process.pid == target.pid();
+  return is_same ? stepping : nullptr;
+}
+
+}  // namespace
+
+Result<Snapshot> capture_and_count_children(Target& target, Progress& progress, Births births) {
+  Result<Snapshot> snapshot = capture(target, progress, births);
   if (!snapshot || !target.is_local()) return snapshot;
   const auto parent = static_cast<pid_t>(target.pid());
   const auto is_python_child = [&](pid_t pid) {
@@ -41,7 +54,11 @@ Result<Snapshot> open_source(const Request& request, Host& host) {
     if (const Result<> spared = check_output_spares(request, dump->path); !spared)
       return fail(spared.error());
   }
-  return capture_and_count_children(**target, host.progress());
+  const Stepping* stepping = stepping_of(host, **target);
+  Result<Snapshot> snapshot =
+      capture_and_count_children(**target, host.progress(), Births{stepping != nullptr});
+  if (snapshot && stepping != nullptr) stepping->watcher.counts().add_to(*snapshot);
+  return snapshot;
 }
 
 LeakReport reviewed_leaks(const Snapshot& snapshot, const Request& request, Host& host) {

@@ -2,6 +2,7 @@
 
 #include "analysis/diagnosis/leaks.h"
 #include "base/file.h"
+#include "capture/capture.h"
 #include "commands/verbs/verbs.h"
 #include "report/text/text_page.h"
 
@@ -9,7 +10,8 @@
 namespace unpin {
 
 /// A snapshot that also says how many Python processes are under a local target.
-Result<Snapshot> capture_and_count_children(Target& target, Progress& progress);
+Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
+                                            Births births = Births::Omitted);
 
 Result<Snapshot> open_source(const Request& request, Host& host);
 

@@ -112,9 +112,13 @@ void Agent::add_variable(std::string name, std::string value) {
   variables_.emplace_back(std::move(name), std::move(value));
 }
 
-void Agent::ask_to_watch() const {
+void Agent::ask_to_watch(const std::string& orders) const {
   // Without the file, sites come from the bytecode.
-  (void)write_atomically(folder_ + "/watch", "");
+  (void)write_atomically(folder_ + "/watch", orders);
+}
+
+Address Agent::trapped_count() const {
+  return Address{parse_number(read_or_empty(folder_ + "/count")).value_or(0)};
 }
 
 std::optional<StoreLog> Agent::take_store_log() const {

@@ -22,6 +22,13 @@ void set_variable(Environment& environment, const std::string& name, const std::
 /// The agent reads `where`, looks for `on-oom`, and connects to `socket` if there is one. It writes
 /// `started`; `error`, with a cause and a remedy, when it refuses WHERE; and `unreached`, with a
 /// remedy, at exit. If it finds `watch` after a step, it logs the next step in `stores`.
+///
+/// `watch` may hold orders, one to a line, to measure reference counts as well. Numbers are
+/// decimal.
+/// - `like ADDRESS`: of the objects of this one's class.
+/// - `object ADDRESS`: of this object, at every call.
+/// - `trap LINE CODE RANK FILE`: log nothing, and signal the debugger before and after each call of
+///   CODE on that line, or of any native code if CODE is 0. `count` then has the address to watch.
 class Agent {
  public:
   /// `where` is empty for a program that calls unpin.step().
@@ -42,7 +49,9 @@ class Agent {
   void add_variable(std::string name, std::string value);
 
   /// Has the next step watched. Call it while the program stands still at a step.
-  void ask_to_watch() const;
+  void ask_to_watch(const std::string& orders) const;
+  /// Where the count is that a trapped call is likely to raise; null if no object is in sight.
+  Address trapped_count() const;
   /// The log of the watched step, once; nothing before that step has ended.
   std::optional<StoreLog> take_store_log() const;
 

@@ -4,9 +4,8 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
-#include <map>
 
-#include "snapshot/stack_interner.h"
+#include "launch/log_stacks.h"
 
 namespace unpin {
 namespace {
@@ -123,53 +122,6 @@ class StoreMatcher {
   absl::flat_hash_map<Address, uint32_t> changed_, handed_;
 };
 
-/// Puts the stacks of a log in a snapshot's table.
-class LogStacks {
- public:
-  LogStacks(const StoreLog& log, Snapshot& snapshot) : log_(log), snapshot_(snapshot) {
-    for (const ScopeId id : snapshot.scopes.ids()) {
-      const Scope& scope = snapshot.scopes[id];
-      if (scope.is_module == 0) by_place_.emplace(std::pair(file_of(id), scope.line), id);
-    }
-  }
-
-  StackId operator()(uint32_t innermost) {
-    std::vector<uint32_t> frames;
-    for (uint32_t frame = innermost; frame != 0; frame = log_.frames[frame].caller)
-      frames.push_back(frame);
-    StackId stack = StackId::None;
-    for (; !frames.empty(); frames.pop_back()) {
-      const auto [known, is_new] = stacks_.try_emplace(frames.back());
-      const StoreLog::Frame& frame = log_.frames[frames.back()];
-      if (is_new)
-        known->second = interner_.intern({stack, scope_of(frame), frame.line}, snapshot_.stacks);
-      stack = known->second;
-    }
-    return stack;
-  }
-
- private:
-  std::string_view file_of(ScopeId id) const {
-    return snapshot_.strings[snapshot_.scopes[id].file];
-  }
-
-  /// None for code that has been freed since.
-  ScopeId scope_of(const StoreLog::Frame& frame) const {
-    const auto [first, last] = by_place_.equal_range({log_.texts[frame.file], frame.first_line});
-    const auto same = std::find_if(first, last, [&](const auto& entry) {
-      return snapshot_.strings[snapshot_.scopes[entry.second].name].ends_with(
-          log_.texts[frame.function]);
-    });
-    return same == last ? ScopeId::None : same->second;
-  }
-
-  const StoreLog& log_;
-  Snapshot& snapshot_;
-  std::multimap<std::pair<std::string_view, uint32_t>, ScopeId> by_place_;
-  absl::flat_hash_map<uint32_t, StackId> stacks_;
-  StackInterner interner_;
-};
-
 }  // namespace
 
 ObservedStores::ObservedStores(StoreLog log, const Snapshot& snapshot) {
@@ -194,6 +146,7 @@ ObservedStores::ObservedStores(StoreLog log, const Snapshot& snapshot) {
     if (newest != EdgeId::None && !has_stored_entry) add(newest, matcher.filled_by(node));
   }
   for (StoreLog::Entry& entry : log.entries) entry.operands = {};
+  log.counts = {};
   log_ = std::move(log);
 }
 

@@ -8,7 +8,23 @@
 namespace unpin {
 namespace {
 
-constexpr uint32_t kTextRecord = 16, kFrameRecord = 17;
+constexpr uint32_t kTextRecord = 16, kFrameRecord = 17, kCountRecord = 18;
+
+/// The agent sets one bit of each object's address (plugin/python/unpin/_operands.py).
+Address undisguised(uint64_t word) { return Address{word & ~(uint64_t{1} << 59U)}; }
+
+bool add_count_record(std::vector<uint64_t> words, StoreLog& log) {
+  constexpr size_t kFewestFields = 7, kFields = 12;
+  if (words.size() < kFewestFields || words[2] >= log.texts.size() ||
+      words[6] > raw(StoreLog::Sign::Last))
+    return false;
+  words.resize(kFields);
+  const auto field = [&](size_t index) { return static_cast<uint32_t>(words[index]); };
+  log.counts.push_back({field(0), field(1), field(2), Address{words[3]}, words[4] != 0,
+                        words[5] != 0, static_cast<StoreLog::Sign>(words[6]), undisguised(words[7]),
+                        Address{words[8]}, field(9), undisguised(words[10]), field(11)});
+  return true;
+}
 
 bool add_log_record(uint32_t tag, std::string_view body, StoreLog& log) {
   if (tag == kTextRecord) {
@@ -25,10 +41,11 @@ bool add_log_record(uint32_t tag, std::string_view body, StoreLog& log) {
     log.frames.push_back({field(0), field(1), field(2), field(3), field(4)});
     return true;
   }
+  if (tag == kCountRecord) return add_count_record(std::move(words), log);
   if (tag > raw(StoreLog::Action::Last)) return false;
   StoreLog::Entry entry{static_cast<StoreLog::Action>(tag), field(0), field(1)};
   for (size_t index = 2; index < words.size(); ++index)
-    entry.operands.push_back(Address{words[index]});
+    entry.operands.push_back(undisguised(words[index]));
   log.entries.push_back(std::move(entry));
   return true;
 }

@@ -4,7 +4,8 @@ if(NOT LLDB_INCLUDE_DIR)
 endif()
 
 # liblldb is not linked: the debugger that loads the plugin brings its own, whatever its version.
-add_library(unpin_lldb MODULE plugin.cpp debug_console.cpp debugged_process.cpp loaded_core.cpp stepper.cpp)
+add_library(unpin_lldb MODULE plugin.cpp debug_console.cpp debugged_process.cpp loaded_core.cpp
+            running.cpp stepper.cpp watchpoints.cpp)
 target_include_directories(unpin_lldb SYSTEM PRIVATE ${LLDB_INCLUDE_DIR})
 target_link_libraries(unpin_lldb PRIVATE unpin_commands)
 set_target_properties(unpin_lldb PROPERTIES UNITY_BUILD ${UNPIN_UNITY})

@@ -1,136 +1,23 @@
 #include "stepper.h"
 
 #include <fmt/format.h>
-#include <lldb/API/SBBreakpoint.h>
-#include <lldb/API/SBCommandInterpreter.h>
-#include <lldb/API/SBCommandReturnObject.h>
 #include <lldb/API/SBEnvironment.h>
-#include <lldb/API/SBFrame.h>
 #include <lldb/API/SBLaunchInfo.h>
 #include <lldb/API/SBProcess.h>
 #include <lldb/API/SBStringList.h>
 #include <lldb/API/SBTarget.h>
 #include <lldb/API/SBThread.h>
-#include <lldb/API/SBValue.h>
 
 #include <array>
-#include <csignal>
-#include <future>
 #include <map>
 
 #include "base/child_process.h"
 #include "base/file.h"
-#include "base/text.h"
+#include "running.h"
+#include "watchpoints.h"
 
 namespace unpin {
 namespace {
-
-using namespace std::chrono_literals;
-
-// The marker calls getpriority(kBeacon, step), which does nothing (plugin/python/unpin/_marker.py).
-constexpr uint32_t kBeacon = 0x756E70;
-// Skipping the prologue has put a breakpoint in the middle of an instruction.
-constexpr const char* kSetBreakpoint =
-    "breakpoint set --name getpriority --skip-prologue false --language c";
-
-std::string text_of(const char* text) { return text == nullptr ? "" : text; }
-
-/// While it lasts, launching and continuing return when the process has stopped.
-class Synchronous {
- public:
-  explicit Synchronous(lldb::SBDebugger& debugger)
-      : debugger_(debugger), was_async_(debugger.GetAsync()) {
-    debugger.SetAsync(false);
-  }
-  Synchronous(const Synchronous&) = delete;
-  Synchronous& operator=(const Synchronous&) = delete;
-  ~Synchronous() { debugger_.SetAsync(was_async_); }
-
- private:
-  lldb::SBDebugger& debugger_;
-  bool was_async_;
-};
-
-class Beacon {
- public:
-  explicit Beacon(lldb::SBDebugger& debugger) : target_(debugger.GetSelectedTarget()) {
-    lldb::SBCommandReturnObject result;
-    debugger.GetCommandInterpreter().HandleCommand(kSetBreakpoint, result);
-    if (result.Succeeded())
-      id_ = target_.GetBreakpointAtIndex(target_.GetNumBreakpoints() - 1).GetID();
-  }
-  Beacon(const Beacon&) = delete;
-  Beacon& operator=(const Beacon&) = delete;
-  ~Beacon() { target_.BreakpointDelete(id_); }
-
-  bool is_set() const { return id_ != LLDB_INVALID_BREAK_ID; }
-  bool stopped(lldb::SBThread& thread) const {
-    if (thread.GetStopReason() != lldb::eStopReasonBreakpoint) return false;
-    for (uint32_t index = 0; index < thread.GetStopReasonDataCount(); index += 2) {
-      if (thread.GetStopReasonDataAtIndex(index) == static_cast<uint64_t>(id_)) return true;
-    }
-    return false;
-  }
-
- private:
-  lldb::SBTarget target_;
-  lldb::break_id_t id_ = LLDB_INVALID_BREAK_ID;
-};
-
-volatile std::sig_atomic_t was_interrupted = 0;
-
-/// While a process runs, LLDB hands Ctrl-C to the reader of its input, which cannot run during a
-/// command. So the key is taken from the signal.
-class CtrlC {
- public:
-  CtrlC() {
-    was_interrupted = 0;
-    struct sigaction action{};
-    action.sa_handler = [](int) { was_interrupted = 1; };
-    action.sa_flags = SA_RESTART;
-    ::sigaction(SIGINT, &action, &previous_);
-  }
-  CtrlC(const CtrlC&) = delete;
-  CtrlC& operator=(const CtrlC&) = delete;
-  ~CtrlC() { ::sigaction(SIGINT, &previous_, nullptr); }
-
- private:
-  struct sigaction previous_{};
-};
-
-/// Shows progress until `stopped` is ready. True if it stopped the process for Ctrl-C.
-bool watch(lldb::SBProcess& process, const std::future<void>& stopped, Progress& progress) try {
-  while (stopped.wait_for(20ms) != std::future_status::ready) {
-    if (was_interrupted != 0) throw Interrupted();
-    progress.at("running to the next step");
-  }
-  return false;
-} catch (const Interrupted&) {
-  do {
-    process.SendAsyncInterrupt();
-  } while (stopped.wait_for(2s) != std::future_status::ready);
-  return true;
-}
-
-/// Only this thread can continue the process: from LLDB 21, lldb-dap holds the target's lock on it.
-lldb::SBError resume(lldb::SBProcess& process, Progress& progress) {
-  const CtrlC ctrl_c;
-  std::promise<void> stop;
-  const std::future<void> stopped = stop.get_future();
-  std::future<bool> interrupted =
-      std::async(std::launch::async, [&] { return watch(process, stopped, progress); });
-  const lldb::SBError error = process.Continue();
-  stop.set_value();
-  if (interrupted.get()) throw Interrupted();
-  return error;
-}
-
-std::string describe_stop(lldb::SBThread& thread) {
-  std::array<char, 256> description{};
-  thread.GetStopDescription(description.data(), description.size());
-  const std::string function = text_of(thread.GetFrameAtIndex(0).GetFunctionName());
-  return printable(description.data() + (function.empty() ? "" : " in " + function));
-}
 
 /// Nothing if the process should just go on.
 std::optional<Debuggee::Stop> examine(lldb::SBProcess& process, const Beacon& beacon) {
@@ -142,14 +29,10 @@ std::optional<Debuggee::Stop> examine(lldb::SBProcess& process, const Beacon& be
     const lldb::StopReason reason = thread.GetStopReason();
     if (reason == lldb::eStopReasonNone || reason == lldb::eStopReasonInvalid) continue;
     is_explained = true;
-    const auto argument = [&](const char* name) {
-      return static_cast<uint32_t>(
-          thread.GetFrameAtIndex(0).FindRegister(name).GetValueAsUnsigned());
-    };
     if (beacon.stopped(thread)) {
-      if (argument("arg1") != kBeacon) continue;
+      if (argument_of(thread, "arg1") != kBeacon) continue;
       process.SetSelectedThread(thread);
-      return Debuggee::Stop{.at = At::Step, .step = argument("arg2")};
+      return Debuggee::Stop{.at = At::Step, .step = argument_of(thread, "arg2")};
     }
     if (reason != lldb::eStopReasonExec && !stop) {
       process.SetSelectedThread(thread);
@@ -246,7 +129,7 @@ Result<Debuggee::Stop> Stepper::run_to_next_step(Progress& progress) {
   if (!beacon.is_set())
     return fail("LLDB cannot set the breakpoint for steps.", "Use `unpin run` in a shell.");
   while (true) {
-    const lldb::SBError error = resume(process, progress);
+    const lldb::SBError error = resume(process, progress, "running to the next step");
     if (process.GetState() == lldb::eStateExited)
       return Stop{.at = Stop::At::Exit, .status = process.GetExitStatus()};
     if (error.Fail()) {
@@ -256,6 +139,8 @@ Result<Debuggee::Stop> Stepper::run_to_next_step(Progress& progress) {
     if (std::optional<Stop> stop = examine(process, beacon)) return *stop;
   }
 }
+
+Result<std::unique_ptr<Traps>> Stepper::take_control() { return traps_in(debugger_); }
 
 std::unique_ptr<Stepping>& Stepper::stepping() {
   static std::map<lldb::user_id_t, std::unique_ptr<Stepping>> by_debugger;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/signature.h"
+#include "analysis/diagnosis/taken_counts.h"
 #include "analysis/diagnosis/verdict.h"
 
 namespace unpin {
@@ -42,6 +43,7 @@ void LostCounts::claim(const Region& region, Finding& finding) {
   for (const NodeId node : region.nodes) {
     if (const auto entry = unclaimed_.extract(node)) add(entry.mapped(), finding);
   }
+  name_taking_call(snapshot_, region.nodes, finding);
 }
 
 std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
@@ -66,6 +68,7 @@ std::vector<Finding> LostCounts::remaining(uint64_t min_bytes) const {
                        is_made_at_import(snapshot_, sample);
     finding.traces = {{.from = Trace::From::NativeCode, .start = sample}};
     finding.fixes = {release_of(finding)};
+    name_taking_call(snapshot_, finding.targets, finding);
     findings.push_back(std::move(finding));
   }
   return findings;

@@ -147,6 +147,7 @@ std::string obstacle_to_weak_reference(const Snapshot& snapshot, NodeId node) {
 }
 
 std::string release_count(const Snapshot& snapshot, const Finding& finding) {
+  if (!finding.fixes.front().calls.empty()) return release_taken_count(snapshot, finding);
   const NodeId sample = finding.traces.front().start;
   const Shape shape = snapshot.shape(sample);
   const bool may_be_native =

@@ -18,6 +18,8 @@ std::string root_cause(const Snapshot& snapshot, const Finding& finding);
 
 /// For a Refcount finding, which has no edge.
 std::string release_count(const Snapshot& snapshot, const Finding& finding);
+/// The same, once a watched step has shown the call that takes the count.
+std::string release_taken_count(const Snapshot& snapshot, const Finding& finding);
 
 /// For a finding of native blocks.
 std::string free_blocks(const Snapshot& snapshot, const Finding& finding);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "analysis/diagnosis/taken_counts.h"
+
 namespace unpin {
 namespace {
 
@@ -24,6 +26,8 @@ std::string_view package_to_blame(const Snapshot& snapshot, const FixEdge& edge)
 }
 
 std::string workaround_for(const Snapshot& snapshot, const Finding& finding) {
+  if (finding.first_edge() == nullptr)
+    return "Avoid that call, or make it in a process that you restart from time to time.";
   const FixEdge& edge = *finding.first_edge();
   const Edit& edit = edge.edit;
   const auto own = std::ranges::find_if(finding.fixes, [](const Fix& fix) {
@@ -51,8 +55,11 @@ std::string workaround_for(const Snapshot& snapshot, const Finding& finding) {
 }  // namespace
 
 std::optional<LibraryFault> fault_in_library(const Snapshot& snapshot, const Finding& finding) {
-  if (finding.verdict != Verdict::Leak || finding.first_edge() == nullptr) return std::nullopt;
-  const std::string package(package_to_blame(snapshot, *finding.first_edge()));
+  const bool has_taker = finding.origin && finding.lost_references != 0;
+  if (finding.verdict != Verdict::Leak || (finding.first_edge() == nullptr && !has_taker))
+    return std::nullopt;
+  const std::string package(has_taker ? package_of_origin(*finding.origin)
+                                      : package_to_blame(snapshot, *finding.first_edge()));
   if (package.empty()) return std::nullopt;
   const auto version = snapshot.process.packages.find(package);
   return LibraryFault{package, version == snapshot.process.packages.end() ? "" : version->second,

@@ -98,9 +98,10 @@ class Run {
     seen_.passes += passes;
     const bool is_wanted = recorder_.wants(seen_.passes) && (recorder_.is_empty() || is_due());
     if (is_wanted) {
-      Result<Snapshot> snapshot = look();
+      Result<Snapshot> snapshot = host_.open_process(channel_.peer()).and_then([&](auto target) {
+        return watcher_.look(seen_.agent, *target, quiet_);
+      });
       if (snapshot) {
-        watcher_.annotate(seen_.agent, *snapshot);
         recorder_.record(std::move(*snapshot), seen_.passes, quiet_);
         if (!is_timed()) watcher_.consider(seen_.agent, recorder_, request_);
         host_.remark(describe_last_step(recorder_.series().steps()));

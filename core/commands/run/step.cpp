@@ -6,6 +6,7 @@
 #include "commands/debuggee.h"
 #include "commands/delivery.h"
 #include "commands/installation.h"
+#include "commands/run/catch_count.h"
 #include "commands/run/final_snapshot.h"
 #include "commands/run/step_verbs.h"
 #include "snapshot/file/step_files.h"
@@ -53,9 +54,10 @@ Result<std::string> advance(uint64_t count, const Request& request, Host& host) 
       return fmt::format("The program has exited with status {}.", stop->status);
     }
     if (!stepping.recorder.wants(stop->step)) continue;
-    Result<Snapshot> snapshot = open_source({}, host);
+    Result<Snapshot> snapshot = host.open_process(std::nullopt).and_then([&](auto target) {
+      return stepping.watcher.look(stepping.agent, *target, host.progress());
+    });
     if (!snapshot) return fail(snapshot.error());
-    stepping.watcher.annotate(stepping.agent, *snapshot);
     stepping.recorder.record(std::move(*snapshot), stop->step, host.progress());
     stepping.watcher.consider(stepping.agent, stepping.recorder, request);
     if (stepping.recorder.save_error()) return fail(*stepping.recorder.save_error());
@@ -86,6 +88,7 @@ Result<ExitStatus> advance_and_report(uint64_t count, const Request& request, Ho
     });
   }
   if (!news->empty()) report.warnings.push_back(*news);
+  offer_to_catch(*host.debuggee(), report.findings);
   return deliver_steps(stepping.recorder.series(), report, request, host);
 }
 
@@ -142,9 +145,9 @@ Result<ExitStatus> run_steps(const Request& request, Host& host) {
     return fail("There is no step yet.",
                 "Start with `unpin run --at WHERE -- python repro.py`, then `unpin step`.");
   }
-  return deliver_steps(stepping->recorder.series(),
-                       stepping->recorder.report(request, stepping->ended_well, host.progress()),
-                       request, host);
+  StepsReport report = stepping->recorder.report(request, stepping->ended_well, host.progress());
+  offer_to_catch(**debuggee, report.findings);
+  return deliver_steps(stepping->recorder.series(), report, request, host);
 }
 
 Result<std::vector<std::string>> series_to_view(const Request& request, Host& host) {

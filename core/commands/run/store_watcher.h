@@ -2,6 +2,7 @@
 
 #include "commands/run/recorder.h"
 #include "launch/agent.h"
+#include "launch/observed_counts.h"
 #include "launch/observed_stores.h"
 
 namespace unpin {
@@ -10,15 +11,32 @@ namespace unpin {
 /// that does not grow is never watched.
 class StoreWatcher {
  public:
-  /// Call it before the snapshot is recorded.
-  void annotate(const Agent& agent, Snapshot& snapshot);
-  /// Call it after that, while the program still stands at its step.
+  /// The snapshot of a step, with what the watched step has shown.
+  Result<Snapshot> look(const Agent& agent, Target& target, Progress& progress);
+  /// Call it once that is recorded, while the program still stands at its step.
   void consider(const Agent& agent, const Recorder& recorder, const Request& request);
 
+  const ObservedCounts& counts() const { return counts_; }
+  /// Those of the last step that measured counts (launch/agent.h).
+  const std::string& orders() const { return orders_; }
+
  private:
+  /// The watches for one kind of growth.
+  struct Watches {
+    size_t count = 0;
+    size_t step = 0;  // the index of the last among the judged steps
+
+    /// `has_risen(times)` says whether the last step made the growth's rises that many.
+    bool take_turn(size_t steps, size_t times, const std::function<bool(size_t)>& has_risen);
+  };
+
   ObservedStores stores_;
-  size_t watches_ = 0;
-  size_t watched_step_ = 0;  // its index among the judged steps
+  ObservedCounts counts_;
+  RisingCounts rising_;
+  Watches of_bytes_, of_counts_;
+  bool finds_stores_ = false, measures_counts_ = false;  // what the awaited log is for
+  std::vector<std::string> measured_classes_;
+  std::string orders_;
 };
 
 }  // namespace unpin

@@ -10,6 +10,7 @@
 #include "commands/delivery.h"
 #include "commands/doctor/doctor.h"
 #include "commands/environment.h"
+#include "commands/run/catch_count.h"
 #include "commands/run/step_verbs.h"
 #include "commands/verbs/export.h"
 #include "commands/verbs/gpu.h"
@@ -173,6 +174,14 @@ std::span<const Verb> verbs() {
            growth().set(At).set(Warmup).set(Save), suppressing<by_rank<run_step>>, "[N] [OPTIONS]"},
       Verb{"steps", "In LLDB: show the steps so far, and what grows", "", "", growth(),
            suppressing<by_rank<run_steps>>, "[OPTIONS]"},
+      Verb{"catch",
+           "In LLDB: stop at the native instruction that takes a leaked count",
+           "",
+           "FINDING is a number or a signature from `steps`; without it, the first leaked count "
+           "whose call is known. The program runs on, for two such calls, under a watchpoint.",
+           {},
+           suppressing<run_catch>,
+           "[FINDING] [OPTIONS]"},
       Verb{"diff", "Report what grew from one snapshot to the next", "",
            "Give the oldest first, or a folder that --save wrote. --pid adds the process as it is "
            "now.",

@@ -118,6 +118,8 @@ class _Tracer:
         self._on_call = self._call
         self._on_instruction = self._instruction
         self._note: Callable[[FrameType, int], bool] | None = None
+        self._leave: Callable[[FrameType, int], None] | None = None
+        self._error = 0  # the id of the latest exception
         self._thread = 0  # that makes the steps
         self._is_on = True
         if follower is not None or _hook_of_new_threads() is None:
@@ -128,7 +130,7 @@ class _Tracer:
         import threading
 
         self._is_on = False
-        self._note = None
+        self._note = self._leave = None
         if not self.is_displaced():
             sys.settrace(None)
         if _hook_of_new_threads() is self._on_call:
@@ -137,8 +139,12 @@ class _Tracer:
     def is_displaced(self) -> bool:
         return sys.gettrace() is not self._on_call
 
-    def report_instructions(self, note: Callable[[FrameType, int], bool] | None) -> None:
-        self._note, self._thread = note, get_ident()
+    def report_instructions(
+        self,
+        note: Callable[[FrameType, int], bool] | None,
+        leave: Callable[[FrameType, int], None] | None = None,
+    ) -> None:
+        self._note, self._leave, self._thread = note, leave, get_ident()
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
             is_watched = self._may_watch(frame, has_begun=True)
@@ -157,11 +163,15 @@ class _Tracer:
         reads_locals = "locals" in code.co_names or "vars" in code.co_names
         return not (outlives or reads_locals or code.co_cellvars or code.co_freevars)
 
-    def _instruction(self, frame: FrameType, event: str, _argument: object) -> None:
+    def _instruction(self, frame: FrameType, event: str, argument: Any) -> None:
         if self._note is None:
             frame.f_trace_opcodes = False
         elif event == "opcode":
             self._note(frame, frame.f_lasti)
+        elif event == "exception":
+            self._error = id(argument[1])
+        elif event == "return" and self._leave is not None:
+            self._leave(frame, self._error)
 
     def _call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         role = None if self._follower is None else self._follower.role_of(frame)
@@ -176,10 +186,12 @@ class _Tracer:
         frame.f_trace_lines = role is not CALL
         return self._on_event
 
-    def _event(self, frame: FrameType, event: str, _argument: object) -> None:
-        if event == "opcode" or self._follower is None:
-            self._instruction(frame, event, None)
-        elif event == "line":
+    def _event(self, frame: FrameType, event: str, argument: object) -> None:
+        if event == "opcode" or self._note is not None or self._follower is None:
+            self._instruction(frame, event, argument)
+        if self._follower is None:
+            return
+        if event == "line":
             self._follower.line(frame)
         elif event == "return":
             code, at = frame.f_code.co_code, frame.f_lasti
@@ -199,8 +211,11 @@ def install(follower: Follower) -> None:
     _installed.append(_Monitor(follower) if hasattr(sys, "monitoring") else _Tracer(follower))
 
 
-def trace_instructions(note: Callable[[FrameType, int], bool]) -> Callable[[], None]:
-    """Before Python 3.12, reports every instruction until the result is called."""
+def trace_instructions(
+    note: Callable[[FrameType, int], bool], leave: Callable[[FrameType, int], None] | None
+) -> Callable[[], None]:
+    """Before Python 3.12, reports every instruction until the result is called. `leave` is told of
+    each frame that ends, with the id of the latest exception."""
     own = next((hook for hook in _installed if isinstance(hook, _Tracer)), None)
     if sys.gettrace() is not None and (own is None or own.is_displaced()):
         raise OSError("a debugger or coverage is tracing the program")
@@ -208,7 +223,7 @@ def trace_instructions(note: Callable[[FrameType, int], bool]) -> Callable[[], N
     if _has_timer_handler():
         raise OSError("a timer may interrupt the program")
     tracer = own or _Tracer(None)
-    tracer.report_instructions(note)
+    tracer.report_instructions(note, leave)
     return tracer.remove if own is None else lambda: tracer.report_instructions(None)
 
 

@@ -13,8 +13,15 @@ if TYPE_CHECKING:
     from ._watch import Watch
 
 # No priority is of this kind, so the call does nothing. LLDB breaks on it (plugin/lldb).
-_BEACON = 0x756E70
+BEACON = 0x756E70
 _MODULES_OF_WATCH = "collections dis keyword opcode operator reprlib struct threading types"
+
+
+def signal_debugger(beacon: int, number: int) -> None:
+    try:  # noqa: SIM105
+        os.getpriority(beacon, number)
+    except OSError:
+        pass
 
 
 class Channel:
@@ -75,22 +82,22 @@ class Marker:
                     self.tell(f"step {steps}")
                     self._watch_if_asked()
                 return
-            try:  # noqa: SIM105
-                os.getpriority(_BEACON, self.count)
-            except OSError:
-                pass
+            signal_debugger(BEACON, self.count)
             self._watch_if_asked()
 
     def _watch_if_asked(self) -> None:
         if not self.folder:
             return
         try:
-            os.unlink(os.path.join(self.folder, "watch"))
+            path = os.path.join(self.folder, "watch")
+            with open(path, "rb") as file:
+                orders = os.fsdecode(file.read())
+            os.unlink(path)
             if _is_any_shadowed(_MODULES_OF_WATCH):
                 return
             from ._watch import Watch
 
-            self._watch = Watch()
+            self._watch = Watch(self.folder, orders, not _is_any_shadowed("ctypes"))
         except (AttributeError, ImportError, OSError, StopIteration):
             pass  # nobody asked, or it cannot be done; sites then come from the bytecode
 

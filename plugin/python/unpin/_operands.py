@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 # The kinds of store, as core/launch/store_log.h has them.
 ATTRIBUTE, ITEM, VARIABLE, IN_PLACE, CALL = range(5)
 
+# An address that is kept has this bit set. Freed memory would otherwise be left with pointers to the
+# program's objects, and once it is used again, those would hide leaked counts.
+DISGUISE = 1 << 59
+
 _WORD = 8
+_LONGEST_READ = 1 << 16
 _TAG_BITS = 7  # from Python 3.14, the low bits of a slot say how it is counted
 _FIRST_IN_PLACE, _LAST_IN_PLACE = 13, 25  # arguments of BINARY_OP
 _STORES = {
@@ -43,7 +48,7 @@ def _effect(instruction: dis.Instruction, jumps: bool) -> int:
     return dis.stack_effect(instruction.opcode, instruction.arg, jump=jumps)
 
 
-def _depths(code: CodeType, program: list[dis.Instruction]) -> dict[int, int]:
+def depths_in(code: CodeType, program: list[dis.Instruction]) -> dict[int, int]:
     """The depth of the value stack before each instruction, by its offset."""
     index_at = {}
     for index, instruction in enumerate(program):
@@ -68,7 +73,7 @@ def _depths(code: CodeType, program: list[dis.Instruction]) -> dict[int, int]:
     return depths
 
 
-def _kind_and_count(instruction: dis.Instruction) -> tuple[int, int] | None:
+def kind_and_count(instruction: dis.Instruction) -> tuple[int, int] | None:
     name, argument = instruction.opname, instruction.arg or 0
     if name.startswith("INPLACE_") or (
         name == "BINARY_OP" and _FIRST_IN_PLACE <= argument <= _LAST_IN_PLACE
@@ -82,14 +87,18 @@ def _kind_and_count(instruction: dis.Instruction) -> tuple[int, int] | None:
     return _STORES.get(name)
 
 
+def count_variables(code: CodeType) -> int:
+    """The slots of a frame that come before its value stack."""
+    if sys.version_info >= (3, 11):
+        return len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+    return code.co_nlocals + len(code.co_cellvars) + len(code.co_freevars)
+
+
 def stores_in(code: CodeType) -> dict[int, Store]:
     """By the offset at which the interpreter reports them."""
     program = list(dis.get_instructions(code))
-    depths = _depths(code, program)
-    if sys.version_info >= (3, 11):
-        variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
-    else:
-        variables = code.co_nlocals + len(code.co_cellvars) + len(code.co_freevars)
+    depths = depths_in(code, program)
+    variables = count_variables(code)
     stores = {}
     loaded: dict[int, str] = {}  # the attribute that was last loaded at each depth
     prefix = None
@@ -98,7 +107,7 @@ def stores_in(code: CodeType) -> dict[int, Store]:
         if instruction.opname == "EXTENDED_ARG":
             prefix = instruction.offset if prefix is None else prefix
             continue
-        found = None if depth is None else _kind_and_count(instruction)
+        found = None if depth is None else kind_and_count(instruction)
         if depth is not None and found is not None:
             kind, count = found
             name = instruction.argval if instruction.opcode in dis.hasname else ""
@@ -120,6 +129,7 @@ class Frames:
     """Reads running frames through the kernel, so that a wrong address is an error and no crash."""
 
     def __init__(self) -> None:
+        self._buffer = memoryview(bytearray(_LONGEST_READ))
         self._memory = os.open("/proc/self/mem", os.O_RDONLY)
         try:
             self._first_slot = self._find_first_slot(object(), object())
@@ -129,9 +139,22 @@ class Frames:
 
     def close(self) -> None:
         os.close(self._memory)
+        self._buffer[:] = bytes(_LONGEST_READ)
+
+    def read(self, address: int, size: int) -> bytes:
+        return os.pread(self._memory, size, address)
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
-        return struct.unpack(f"{count}Q", os.pread(self._memory, count * _WORD, address))
+        """One thread at a time may call it."""
+        if os.preadv(self._memory, [self._buffer[: count * _WORD]], address) != count * _WORD:
+            raise OSError("the memory ends there")
+        return struct.unpack_from(f"{count}Q", self._buffer)
+
+    def tagged_slots(self, frame: FrameType, count: int) -> list[int]:
+        """The frame's first slots, disguised. One that counts a reference has no tag."""
+        return [
+            word | DISGUISE for word in self.words(self._start(frame) + self._first_slot, count)
+        ]
 
     def slots(self, frame: FrameType, first: int, count: int) -> list[int]:
         """The addresses in some of the frame's slots, without the empty ones."""

@@ -11,7 +11,7 @@ import sys
 from collections import OrderedDict, deque
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 
-from ._operands import CALL, IN_PLACE, Frames, Store, stores_in
+from ._operands import CALL, DISGUISE, IN_PLACE, Frames, Store, stores_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ _TEXT, _FRAME = 16, 17
 _MOST_BYTES = 32 << 20
 _MOST_OPERANDS = 8
 _DEEPEST_STACK = 128
+_HELPERS = ("dis", "opcode")
 _TYPE_AT = object.__basicsize__ - 8
 
 _ADDING_METHODS = {
@@ -42,12 +43,12 @@ def _harmless_callables() -> set[int]:
     return found
 
 
-def _is_the_programs(error: Exception) -> bool:
+def is_the_programs(error: Exception) -> bool:
     """A signal handler can run, and raise, in the middle of any of this."""
     traceback = error.__traceback__
     while traceback is not None:
-        module = traceback.tb_frame.f_globals.get("__name__")
-        if module not in (__name__, stores_in.__module__, "dis", "opcode"):
+        names = traceback.tb_frame.f_globals
+        if names.get("__package__") != __package__ and names.get("__name__") not in _HELPERS:
             return True
         traceback = traceback.tb_next
     return False
@@ -56,9 +57,9 @@ def _is_the_programs(error: Exception) -> bool:
 class StoreLog:
     def __init__(self) -> None:
         self.is_open = True
-        self._frames = Frames()
+        self.frames = Frames()
         self._harmless = _harmless_callables()
-        self._lock = _thread.RLock()
+        self.lock = _thread.RLock()
         self._bytes = bytearray()
         self._codes: list[CodeType] = []  # so that no other code takes one's id
         self._stores: dict[int, dict[int, Store]] = {}
@@ -69,7 +70,7 @@ class StoreLog:
     def close(self) -> bytearray:
         # It takes no lock, which a thread that a fork has left behind may hold.
         self.is_open = False
-        self._frames.close()
+        self.frames.close()
         return self._bytes
 
     def note(self, frame: FrameType, offset: int) -> bool:
@@ -81,7 +82,7 @@ class StoreLog:
             store = stores.get(offset)
             if store is None:
                 return False
-            with self._lock:
+            with self.lock:
                 if not self.is_open:
                     return True
                 if self._record(frame, store):
@@ -89,7 +90,7 @@ class StoreLog:
             stores.pop(offset, None)
             return False
         except Exception as error:
-            if _is_the_programs(error):
+            if is_the_programs(error):
                 raise
             return True
 
@@ -101,11 +102,11 @@ class StoreLog:
         return stores
 
     def _record(self, frame: FrameType, store: Store) -> bool:
-        operands = self._frames.slots(frame, store.slot, min(store.count, _MOST_OPERANDS))
+        operands = self.frames.slots(frame, store.slot, min(store.count, _MOST_OPERANDS))
         if store.kind == CALL:
             if operands[0] in self._harmless:
                 return False
-            kind, function, bound_to = self._frames.words(operands[0] + _TYPE_AT, 3)
+            kind, function, bound_to = self.frames.words(operands[0] + _TYPE_AT, 3)
             if kind in _BOUND_CALLABLES:
                 operands[0] = bound_to
             if kind == id(MethodType):
@@ -117,22 +118,23 @@ class StoreLog:
             return False
         if (store.kind == IN_PLACE or store.name in _BULK_METHODS) and self._is_empty(operands[-1]):
             return True
-        self._add(store.kind, [self._stack(frame), self._text(store.name), *operands])
+        operands = [address | DISGUISE for address in operands]
+        self.add(store.kind, [self.stack(frame), self.text(store.name), *operands])
         if len(self._bytes) > _MOST_BYTES:
             self.is_open = False
         return True
 
     def _type_of(self, address: int) -> int:
-        return self._frames.words(address + _TYPE_AT, 1)[0]
+        return self.frames.words(address + _TYPE_AT, 1)[0]
 
     def _is_empty(self, address: int) -> bool:
-        kind, size = self._frames.words(address + _TYPE_AT, 2)
+        kind, size = self.frames.words(address + _TYPE_AT, 2)
         return size == 0 and kind in (id(list), id(tuple), id(dict))
 
-    def _add(self, tag: int, words: list[int]) -> None:
+    def add(self, tag: int, words: list[int]) -> None:
         self._bytes += struct.pack(f"II{len(words)}Q", tag, 8 * len(words), *words)
 
-    def _text(self, text: str) -> int:
+    def text(self, text: str) -> int:
         number = self._texts.get(text)
         if number is None:
             encoded = text.encode(errors="backslashreplace")
@@ -140,7 +142,7 @@ class StoreLog:
             number = self._texts[text] = len(self._texts)
         return number
 
-    def _stack(self, innermost: FrameType) -> int:
+    def stack(self, innermost: FrameType) -> int:
         # Keys are numbers, since tuples would make the program's collector run early.
         frames: list[FrameType] = []
         key = 0
@@ -163,7 +165,7 @@ class StoreLog:
         number = self._frame_numbers.get(key)
         if number is None:
             name = code.co_qualname if sys.version_info >= (3, 11) else code.co_name
-            file, first_line = self._text(code.co_filename), code.co_firstlineno
-            self._add(_FRAME, [caller, file, self._text(name), first_line, frame.f_lineno or 0])
+            file, first_line = self.text(code.co_filename), code.co_firstlineno
+            self.add(_FRAME, [caller, file, self.text(name), first_line, frame.f_lineno or 0])
             number = self._frame_numbers[key] = len(self._frame_numbers) + 1
         return number

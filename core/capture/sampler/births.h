@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "capture/malloc/sampled_block.h"
+#include "snapshot/snapshot.h"
+
+namespace unpin::sampler {
+
+/// Fills `lost_counts` with the stack on which each object with a leaked count was made, if a
+/// sample has the object or its own buffer and an extension was running. `samples` ascend.
+void record_births(std::span<const malloc::SampledBlock> samples, Snapshot& draft);
+
+}  // namespace unpin::sampler
