@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from schemas import assert_described
 from support import (
     PYTHONS,
     ROOT,
@@ -53,7 +54,7 @@ def blamed_lines(answer):
     }
 
 
-# Each leak is of a class of its own, and innocent calls handle the same objects before and after it.
+# Each leak is of a class of its own, and innocent calls handle its objects before and after it.
 KINDS = """
     import collections, ctypes, functools, heapq
     import careless as c
@@ -257,7 +258,7 @@ def test_lldb_stops_at_the_take_that_has_no_release(tmp_path, every_python):
 def caught_in(folder, statements, *commands):
     output = in_lldb(folder, statements, *commands, f"unpin catch 1 --json -o '{folder}/at.json'")
     assert (folder / "at.json").exists(), output
-    return json.loads((folder / "at.json").read_text())
+    return assert_described("catch", json.loads((folder / "at.json").read_text()))
 
 
 @pytest.mark.parametrize(

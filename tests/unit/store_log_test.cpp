@@ -20,9 +20,12 @@ TEST(StoreLog, IsReadUpToItsFirstBadRecord) {
                            log_record(0, {1, 0, 64, 128});
   for (const std::string& bad :
        {log_record(0, {2, 0, 64}), log_record(0, {1, 1, 64}), log_record(9, {1, 0, 64}),
-        log_record(17, {0, 0, 0}), log_record(0, {1, 0, 64}).substr(0, 20)}) {
+        log_record(17, {0, 0, 0}), log_record(18, {1, 0, 0, 0}),
+        log_record(18, {1, 0, 1, 0, 0, 0, 0}), log_record(18, {1, 0, 0, 0, 0, 0, 99}),
+        log_record(0, {1, 0, 64}).substr(0, 20)}) {
     const StoreLog log = StoreLog::parse(good + bad);
     ASSERT_EQ(log.entries.size(), 1);
+    EXPECT_TRUE(log.counts.empty());
     EXPECT_EQ(log.frames[log.entries[0].frame].line, 7);
     EXPECT_EQ(log.entries[0].operands, (std::vector{Address{64}, Address{128}}));
   }

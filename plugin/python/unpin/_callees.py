@@ -25,11 +25,11 @@ _BOUND = {id(types.MethodType), id(types.MethodWrapperType)}
 _LAZY_CALLS = {id(map), id(filter)}
 # The builtins that run a method of an argument, by their ids.
 _PROTOCOLS: dict[int, tuple[str, ...]] = {
-    id(vars(builtins)[name]): ITERATION
+    id(getattr(builtins, name)): ITERATION
     for name in "all any dict iter list max min next set sorted sum tuple".split()  # noqa: SIM905
 }
 for _name in "abs", "bool", "bytes", "float", "format", "hash", "int", "len", "repr", "round":
-    _PROTOCOLS[id(vars(builtins)[_name])] = (f"__{_name}__",)
+    _PROTOCOLS[id(getattr(builtins, _name))] = (f"__{_name}__",)
 _PROTOCOLS[id(str)] = "__str__", "__repr__"
 
 

@@ -29,7 +29,7 @@ _BEFORE_CALL, _AFTER_CALL = BEACON + 1, BEACON + 2
 
 # An instruction is dropped after so many runs without an extension, or so many reads of memory.
 _MOST_IDLE_RUNS, _MOST_READS = 32, 40_000
-# All are dropped after this long. Each read lets go of the GIL, which a busy thread is slow to return.
+# All are dropped after this long. Each read lets go of the GIL, and a busy thread keeps it.
 _MOST_SECONDS = 20
 # Entries that are read of each container, in an instruction's first runs and in the later ones.
 _WIDE_RUNS, _WIDE, _NARROW = 2, 128, 12
@@ -95,7 +95,7 @@ class CountLog:
         self._trap: tuple[str, int, int] | None = None
         self._trap_rank = 0
         self._seconds = 0.0
-        for order in orders.splitlines():
+        for order in orders.rstrip("\n").split("\n"):
             self._obey(*order.split(" ", 1))
         self.has_trap = self._trap is not None
 
@@ -219,7 +219,8 @@ class CountLog:
     def _follow(self, frame: FrameType, address: int, kind: int, level: int) -> _Followed:
         followed = self._lasting.get(address)
         if followed is None:
-            followed = self._recent[address] = self._recent.pop(address, None) or _Followed(kind)
+            followed = self._recent.pop(address, _Followed(kind))
+            self._recent[address] = followed
             if len(self._recent) > _MOST_FOLLOWED:
                 del self._recent[next(iter(self._recent))]
         followed.frame, followed.level = id(frame), level

@@ -97,7 +97,7 @@ class Marker:
                 return
             from ._watch import Watch
 
-            self._watch = Watch(self.folder, orders, not _is_any_shadowed("ctypes"))
+            self._watch = Watch(self.folder, orders)
         except (AttributeError, ImportError, OSError, StopIteration):
             pass  # nobody asked, or it cannot be done; sites then come from the bytecode
 

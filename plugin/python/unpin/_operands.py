@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 # The kinds of store, as core/launch/store_log.h has them.
 ATTRIBUTE, ITEM, VARIABLE, IN_PLACE, CALL = range(5)
 
-# An address that is kept has this bit set. Freed memory would otherwise be left with pointers to the
-# program's objects, and once it is used again, those would hide leaked counts.
+# An address that is kept has this bit set. Freed memory would otherwise be left with pointers to
+# the program's objects, and once it is used again, those would hide leaked counts.
 DISGUISE = 1 << 59
 
 _WORD = 8

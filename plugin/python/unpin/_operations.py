@@ -1,4 +1,4 @@
-"""Finds the instructions that can run an extension's code, and the instructions that follow them."""
+"""Finds the instructions that can run an extension's code, and those that follow them."""
 
 from __future__ import annotations
 

@@ -53,10 +53,11 @@ def _sample_objects(is_on: bool) -> None:
         if b"/libunpin_sampler.so" not in maps.read():
             return
     try:
-        import ctypes
-
-        ctypes.PyDLL(None).unpin_sample_objects(int(is_on))
-    except (AttributeError, ImportError):
+        # Importing all of ctypes would leave objects and leaked counts of its own behind.
+        native: Any = __import__("_ctypes")
+        switch = native.dlsym(native.dlopen(None, os.RTLD_LAZY), "unpin_sample_objects")
+        native.call_function(switch, (int(is_on),))
+    except (AttributeError, ImportError, OSError):
         pass  # objects that Python never sees then have no stack
 
 
@@ -64,7 +65,7 @@ class Watch:
     """Raises OSError or StopIteration if the program cannot be watched. core/launch/agent.h
     describes the orders."""
 
-    def __init__(self, folder: str, orders: str, may_use_ctypes: bool) -> None:
+    def __init__(self, folder: str, orders: str) -> None:
         self._log = StoreLog()
         self._is_trap = self._is_sampling = False
         note: Callable[[FrameType, int], bool] = self._log.note
@@ -75,7 +76,7 @@ class Watch:
 
                 counts = CountLog(self._log, folder, orders)
                 note, leave, self._is_trap = counts.note, counts.leave, counts.has_trap
-                self._is_sampling = may_use_ctypes and not self._is_trap
+                self._is_sampling = not self._is_trap
             if self._is_sampling:
                 _sample_objects(True)
             hide_from_dynamo()
