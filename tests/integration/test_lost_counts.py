@@ -250,6 +250,7 @@ def test_lldb_stops_at_the_take_that_has_no_release(tmp_path, every_python):
     assert re.search(r"frame #\d: .*careless.so`pin\(", stop)
     assert "No watchpoints currently set" in stop
     assert "No breakpoints currently set" in stop
+    assert re.search(r"taken here:\n.* keep_in_helper \+ ", stop)
     assert "Step 6" in stop
     finding = json.loads((tmp_path / "leaks.json").read_text())["findings"][0]
     assert finding["origin"]["function"] == "keep_in_helper"

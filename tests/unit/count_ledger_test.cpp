@@ -28,6 +28,15 @@ TEST(CountLedger, AFunctionReleasesItsOwnTakeAndNotAHelpers) {
   EXPECT_EQ(ledger.takes().size(), 2);
 }
 
+TEST(CountLedger, ThatHoldsWhenTakingAndReleasingAreCallsToo) {
+  CountLedger ledger;
+  ledger.take(stack_at({90, 10}));
+  ledger.take(stack_at({90, 50, 11}));
+  ledger.release(stack_at({95, 12}));
+  ASSERT_EQ(ledger.unreleased().size(), 1);
+  EXPECT_TRUE(is_same_path(ledger.unreleased().front(), stack_at({90, 50, 11})));
+}
+
 TEST(CountLedger, AHelperReleasesWhatAnotherHelperTook) {
   CountLedger ledger;
   ledger.take(stack_at({70, 50, 10}));

@@ -13,6 +13,10 @@ namespace {
 constexpr size_t kMostHuntedSteps = 12, kMostWatchedChanges = 400;
 constexpr size_t kMostOtherTakes = 8;
 
+bool has_frame(const std::vector<Traps::Frame>& frames, const Traps::Frame& frame) {
+  return std::ranges::count(frames, frame.instruction, &Traps::Frame::instruction) != 0;
+}
+
 class CountHunt {
  public:
   CountHunt(const LeakingCall& call, const Agent& agent, const std::string& orders, Traps& traps)
@@ -77,10 +81,11 @@ class CountHunt {
     if (kept.empty()) return;
     sought_ = kept.front();
     for (const CountLedger::Stack& other : ledger_.takes()) {
-      const Address instruction = other.front().instruction;
-      if (others_.size() < kMostOtherTakes && instruction != sought_.front().instruction &&
-          std::ranges::count(others_, instruction, &Traps::Frame::instruction) == 0)
-        others_.push_back(other.front());
+      // Without optimisation, every take is in one function, and only its callers differ.
+      const auto own = std::ranges::find_if(
+          other, [&](const Traps::Frame& frame) { return !has_frame(sought_, frame); });
+      if (own != other.end() && others_.size() < kMostOtherTakes && !has_frame(others_, *own))
+        others_.push_back(*own);
     }
   }
 

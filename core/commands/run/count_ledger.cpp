@@ -1,18 +1,22 @@
 #include "commands/run/count_ledger.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace unpin {
 namespace {
 
-/// How well a release fits a take: by the calls that both are inside, and then by whether both or
-/// neither are further down, as when one helper fills a struct and another clears it.
-std::pair<size_t, bool> fit_of(const CountLedger::Stack& take, const CountLedger::Stack& release) {
+/// How well a release fits a take: by the calls that both are inside, then by whether both or
+/// neither are further down, as when one helper fills a struct and another clears it, then by
+/// depth.
+std::tuple<size_t, bool, ptrdiff_t> fit_of(const CountLedger::Stack& take,
+                                           const CountLedger::Stack& release) {
   size_t shared = 1;
   while (shared < std::min(take.size(), release.size()) &&
          take[take.size() - shared].instruction == release[release.size() - shared].instruction)
     ++shared;
-  return {shared, (take.size() == shared) == (release.size() == shared)};
+  return {shared, (take.size() == shared) == (release.size() == shared),
+          -std::abs(std::ssize(take) - std::ssize(release))};
 }
 
 void add_once(const CountLedger::Stack& stack, std::vector<CountLedger::Stack>& stacks) {
