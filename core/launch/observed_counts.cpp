@@ -80,6 +80,7 @@ void ObservedCounts::add_to(Snapshot& snapshot) const {
   snapshot.lost_counts = births_in(snapshot);
   if (log_.counts.empty()) return;
   std::vector<StackId> stacks;
+  stacks.reserve(log_.counts.size());
   LogStacks stack_of(log_, snapshot);
   for (const StoreLog::CountRecord& record : log_.counts) stacks.push_back(stack_of(record.frame));
   for (size_t index = 0; index < stacks.size(); ++index)

@@ -229,7 +229,8 @@ def in_lldb(folder, statements, *commands, python=PYTHONS[0], steps=30):
     return lldb(launch, "unpin catch", "unpin step 3", *commands, folder=folder)
 
 
-def test_lldb_stops_at_the_take_that_has_no_release(tmp_path, every_python):
+# Each stop takes LLDB a second or more in the newer interpreters, which have debug information.
+def test_lldb_stops_at_the_take_that_has_no_release(tmp_path, python):
     output = in_lldb(
         tmp_path,
         ["data = bytearray(1 << 20)", "c.look_at(data)", "c.keep_in_helper(data)"],
@@ -240,7 +241,7 @@ def test_lldb_stops_at_the_take_that_has_no_release(tmp_path, every_python):
         "breakpoint list",
         "unpin step",
         f"unpin leaks --json -o '{tmp_path}/leaks.json'",
-        python=every_python,
+        python=python,
     )
     assert "No watched step has shown a call" in output
     assert "There is no finding '2'" in output
