@@ -12,7 +12,7 @@ using CountSign = StoreLog::Sign;
 using CountRecord = StoreLog::CountRecord;
 
 /// How strongly a rise points at its call, from the weakest up.
-enum class Suspicion : uint8_t { HasOwner, MayHaveOwner, HasNoOwner };
+enum class TakeSuspicion : uint8_t { HasOwner, MayHaveOwner, HasNoOwner };
 
 /// A line, and the native code that it calls.
 using CallSite = std::tuple<uint32_t, uint32_t, Address, uint32_t>;
@@ -68,7 +68,7 @@ class TakerFinder {
     bool is_unclear = false;  // one of the takes was given back, and nothing says which
   };
   struct Suspect {
-    Suspicion suspicion = Suspicion::HasOwner;
+    TakeSuspicion suspicion = TakeSuspicion::HasOwner;
     uint32_t record = kNone;  // kNone for a call that may have taken a count unseen
     uint64_t references = 0;
   };
@@ -161,16 +161,16 @@ class TakerFinder {
     return owner != NodeId::None && has_edge_to(snapshot_, owner, address, true);
   }
 
-  Suspicion suspicion_of(const Take& take, Address address, const Ledger& ledger) const {
+  TakeSuspicion suspicion_of(const Take& take, Address address, const Ledger& ledger) const {
     const CountRecord& record = log_.counts[take.record];
     // A call that also releases such objects replaces what it keeps.
     if (record.sign == CountSign::Stored || releasing_.contains({site_of(record), record.type}) ||
         is_still_owned(take, address))
-      return Suspicion::HasOwner;
+      return TakeSuspicion::HasOwner;
     return record.sign == CountSign::Kept && !ledger.is_unclear &&
                    !rising_.find(address)->has_native_holder
-               ? Suspicion::HasNoOwner
-               : Suspicion::MayHaveOwner;
+               ? TakeSuspicion::HasNoOwner
+               : TakeSuspicion::MayHaveOwner;
   }
 
   /// A suspect that was dropped may have gone on to take counts on any object of the class.
@@ -206,7 +206,7 @@ class TakerFinder {
       ++equals;
       references += std::max<uint64_t>(suspect.references, 1);
     }
-    if (has_given_up_ && best.suspicion != Suspicion::HasNoOwner) return kNone;
+    if (has_given_up_ && best.suspicion != TakeSuspicion::HasNoOwner) return kNone;
     // Of several, the one that took most is guilty if the others cannot have taken all that leaked.
     return equals == 1 || references - best.references < rise_of(address) ? best.record : kNone;
   }

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMostHuntedSteps = 12, kMostWatchedChanges = 400;
 constexpr size_t kMostOtherTakes = 8;
 
-bool has_frame(const std::vector<Traps::Frame>& frames, const Traps::Frame& frame) {
+bool has_instruction_of(const std::vector<Traps::Frame>& frames, const Traps::Frame& frame) {
   return std::ranges::count(frames, frame.instruction, &Traps::Frame::instruction) != 0;
 }
 
@@ -83,8 +83,9 @@ class CountHunt {
     for (const CountLedger::Stack& other : ledger_.takes()) {
       // Without optimisation, every take is in one function, and only its callers differ.
       const auto own = std::ranges::find_if(
-          other, [&](const Traps::Frame& frame) { return !has_frame(sought_, frame); });
-      if (own != other.end() && others_.size() < kMostOtherTakes && !has_frame(others_, *own))
+          other, [&](const Traps::Frame& frame) { return !has_instruction_of(sought_, frame); });
+      if (own != other.end() && others_.size() < kMostOtherTakes &&
+          !has_instruction_of(others_, *own))
         others_.push_back(*own);
     }
   }
