@@ -63,7 +63,8 @@ class StoreMatcher {
           return {entry};
       }
     }
-    if (!is_entry(label.kind) && label.kind != LabelKind::ContextValue) return {};
+    if (!is_entry(label.kind) && label.kind != LabelKind::ContextValue)
+      return {last(made_from_, std::pair(owner, target))};
     return {last(handed_, target), StoreKind::Handed};
   }
 
@@ -96,10 +97,19 @@ class StoreMatcher {
         break;
       case LogAction::InPlace: changed_[operand(0)] = index; break;
       case LogAction::Call: note_call(entry, index); break;
+      case LogAction::Result: note_result(operand(0), last(calls_, entry.frame)); break;
     }
   }
 
+  /// The first call that returns an object made it, and later ones only look it up.
+  void note_result(Address result, uint32_t call) {
+    if (call == kNone) return;
+    for (const Address argument : log_.entries[call].operands)
+      made_from_.try_emplace({result, argument}, call);
+  }
+
   void note_call(const StoreLog::Entry& entry, uint32_t index) {
+    calls_[entry.frame] = index;
     const std::string& method = log_.texts[entry.name];
     // PyTorch's in-place methods end in one underscore.
     const bool changes = method == "extend" || method == "extendleft" || method == "update" ||
@@ -117,7 +127,8 @@ class StoreMatcher {
   const Snapshot& snapshot_;
   absl::flat_hash_set<Address> operands_;
   absl::flat_hash_map<std::tuple<Address, Address, std::string>, uint32_t> named_;
-  absl::flat_hash_map<std::pair<Address, Address>, uint32_t> put_in_, passed_with_;
+  absl::flat_hash_map<std::pair<Address, Address>, uint32_t> put_in_, passed_with_, made_from_;
+  absl::flat_hash_map<uint32_t, uint32_t> calls_;  // by frame
   absl::flat_hash_map<std::tuple<Address, Address, Address>, uint32_t> keyed_;
   absl::flat_hash_map<Address, uint32_t> changed_, handed_;
 };

@@ -23,7 +23,8 @@ struct StoreLog {
     Variable,   // value
     InPlace,    // left, right
     Call,       // of native code: the callable or the object that it is bound to, then arguments
-    Last = Call,
+    Result,     // what the last Call with the same frame returned
+    Last = Result,
   };
 
   struct Frame {

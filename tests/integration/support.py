@@ -119,6 +119,15 @@ def lldb(*commands, pid=None, folder, env=None, program=LLDB):
     return done.stdout + done.stderr
 
 
+def build_extension(name, folder, python):
+    """Compiles tests/extensions/NAME.c into a module in `folder`."""
+    where = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout
+    source, compiled = ROOT / f"tests/extensions/{name}.c", folder / f"{name}.o"
+    done = run("ccache", "gcc", "-c", "-g", "-fPIC", "-I" + where.strip(), source, "-o", compiled)
+    assert done.returncode == 0, done.stderr
+    assert run("gcc", "-shared", compiled, "-o", folder / f"{name}.so").returncode == 0
+
+
 def labels(finding, fix=0):
     return [edge["label"] for edge in finding["fixes"][fix]["edges"]]
 

@@ -9,23 +9,15 @@ from support import (
     PYTHONS,
     ROOT,
     assert_error,
+    build_extension,
     lldb,
     report,
-    run,
     run_repro,
     unpin,
     write_repro,
 )
 
 SOURCE = ROOT / "tests/extensions/careless.c"
-
-
-def build(folder, python):
-    where = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout
-    compiled = folder / "careless.o"
-    done = run("ccache", "gcc", "-c", "-g", "-fPIC", "-I" + where.strip(), SOURCE, "-o", compiled)
-    assert done.returncode == 0, done.stderr
-    assert run("gcc", "-shared", compiled, "-o", folder / "careless.so").returncode == 0
 
 
 def marked_lines(path):
@@ -121,7 +113,7 @@ KINDS = """
 
 
 def test_each_kind_of_missing_decref_is_traced_to_its_line(tmp_path, every_python):
-    build(tmp_path, every_python)
+    build_extension("careless", tmp_path, every_python)
     answer = run_repro(tmp_path, KINDS, "--at", "steps", "--all", python=every_python)
     assert blamed_lines(answer) == marked_lines(tmp_path / "repro.py")
     assert {each["origin"]["library"] for each in growing_counts(answer).values()} == {
@@ -138,7 +130,7 @@ def test_an_object_is_not_blamed_on_the_call_that_made_it_properly(tmp_path, pyt
         for _ in range(6):
             step()
     """
-    build(tmp_path, python)
+    build_extension("careless", tmp_path, python)
     answer = run_repro(tmp_path, source, "--at", "step", python=python)
     assert blamed_lines(answer) == marked_lines(tmp_path / "repro.py")
     assert len(growing_counts(answer)["int"]["fixes"][0]["sites"]) == 1
@@ -153,7 +145,7 @@ def test_no_call_is_named_when_either_of_two_may_own_the_reference(tmp_path):
         for _ in range(6):
             step()
     """
-    build(tmp_path, PYTHONS[0])
+    build_extension("careless", tmp_path, PYTHONS[0])
     finding = run_repro(tmp_path, source, "--at", "step")["findings"][0]
     assert (finding["kind"], finding["origin"]) == ("refcount", None)
     assert finding["fixes"][0]["sites"] == []
@@ -171,7 +163,7 @@ def test_a_reference_that_is_seen_to_be_given_back_is_not_blamed(tmp_path, pytho
         for _ in range(6):
             step()
     """
-    build(tmp_path, python)
+    build_extension("careless", tmp_path, python)
     answer = run_repro(tmp_path, source, "--at", "step", "--no-native-stacks", python=python)
     assert blamed_lines(answer) == marked_lines(tmp_path / "repro.py")
 
@@ -179,7 +171,7 @@ def test_a_reference_that_is_seen_to_be_given_back_is_not_blamed(tmp_path, pytho
 def test_advice_names_the_package_and_saved_steps_keep_the_call(tmp_path):
     package = tmp_path / "site-packages/imaging"
     package.mkdir(parents=True)
-    build(package, PYTHONS[0])
+    build_extension("careless", package, PYTHONS[0])
     library = """
         from . import careless
         __version__ = "1.4"
@@ -221,7 +213,7 @@ def line_in_extension(marker):
 
 def in_lldb(folder, statements, *commands, python=PYTHONS[0], steps=30):
     """The statements are the step, from line 3 on. The commands follow the watched step."""
-    build(folder, python)
+    build_extension("careless", folder, python)
     body = "".join(f"    {line}\n" for line in statements)
     source = f"import careless as c\ndef step():\n{body}for _ in range({steps}):\n    step()\n"
     path = write_repro(folder, source)

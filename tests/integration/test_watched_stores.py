@@ -7,6 +7,7 @@ from support import (
     MATRIX,
     PYTHONS,
     TORCHES,
+    build_extension,
     labels,
     leaks_in,
     lldb,
@@ -84,6 +85,25 @@ def test_every_spelling_of_a_store_is_seen(tmp_path, every_python):
     answer = run_repro(tmp_path, SPELLINGS, "--at", "step", python=every_python)
     assert first_lines(answer) == marked_lines(tmp_path / "repro.py")
     assert {finding["confidence"] for finding in leaks_in(answer)} == {"observed"}
+
+
+def test_a_field_that_native_code_fills_has_the_call_that_made_its_object(tmp_path, every_python):
+    build_extension("family", tmp_path, every_python)
+    source = """
+        import gc, family, operator
+        gc.disable()
+        class Parent:
+            def __init__(self): self.data = big()
+        def step():
+            parent = Parent()
+            child = family.adopt(parent)  # Child.parent
+            operator.attrgetter("child")(parent)
+        for _ in range(6):
+            step()
+    """
+    (leak,) = leaks_in(run_repro(tmp_path, source, "--at", "step", python=every_python))
+    sites = {fix["edges"][0]["label"]: fix["sites"] for fix in leak["fixes"]}
+    assert sites["Child.parent"][0]["line"] == marked_lines(tmp_path / "repro.py")["Child.parent"]
 
 
 # The bytecode has the name `kept` only in a line that stores nothing.

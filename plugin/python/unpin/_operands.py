@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
 
 # The kinds of store, as core/launch/store_log.h has them.
-ATTRIBUTE, ITEM, VARIABLE, IN_PLACE, CALL = range(5)
+ATTRIBUTE, ITEM, VARIABLE, IN_PLACE, CALL, RESULT = range(6)
 
 # An address that is kept has this bit set. Freed memory would otherwise be left with pointers to
 # the program's objects, and once it is used again, those would hide leaked counts.
@@ -36,12 +36,14 @@ _GOES = {"JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INT
 
 
 class Store:
-    """One instruction. Its operands are `count` slots of the frame, from `slot` on."""
+    """One instruction. Its operands are `count` slots of the frame, from `slot` on. A call's
+    result is in that slot when the instruction at `after` begins."""
 
-    __slots__ = ("count", "kind", "name", "slot")
+    __slots__ = ("after", "count", "kind", "name", "slot")
 
     def __init__(self, kind: int, slot: int, count: int, name: str) -> None:
         self.kind, self.slot, self.count, self.name = kind, slot, count, name
+        self.after = -1
 
 
 def _effect(instruction: dis.Instruction, jumps: bool) -> int:
@@ -101,9 +103,12 @@ def stores_in(code: CodeType) -> dict[int, Store]:
     variables = count_variables(code)
     stores = {}
     loaded: dict[int, str] = {}  # the attribute that was last loaded at each depth
-    prefix = None
+    prefix = call = None
     for instruction in program:
         depth = depths.get(instruction.offset)
+        # Python 3.11 calls in two instructions.
+        if call is not None and (instruction.opname != "CALL" or "PRECALL" not in dis.opmap):
+            call.after, call = instruction.offset, None
         if instruction.opname == "EXTENDED_ARG":
             prefix = instruction.offset if prefix is None else prefix
             continue
@@ -117,6 +122,7 @@ def stores_in(code: CodeType) -> dict[int, Store]:
             is_early = prefix is not None and sys.version_info < (3, 12)
             at = prefix if prefix is not None and is_early else instruction.offset
             stores[at] = Store(kind, variables + depth - count, count, name)
+            call = stores[at] if kind == CALL else None
         elif depth is not None and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             loaded[depth - 1] = instruction.argval
         elif depth is not None:

@@ -11,7 +11,7 @@ import sys
 from collections import OrderedDict, deque
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 
-from ._operands import CALL, DISGUISE, IN_PLACE, Frames, Store, stores_in
+from ._operands import CALL, DISGUISE, IN_PLACE, RESULT, Frames, Store, stores_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,6 +63,9 @@ class StoreLog:
         self._bytes = bytearray()
         self._codes: list[CodeType] = []  # so that no other code takes one's id
         self._stores: dict[int, dict[int, Store]] = {}
+        # By the id of a frame, the native call that it is in, and that call's stack.
+        self._calls: dict[int, Store] = {}
+        self._call_stacks: dict[int, int] = {}
         self._texts: dict[str, int] = {}
         self._frame_numbers: dict[int, int] = {}
         self._stack_numbers: dict[int, int] = {}
@@ -79,16 +82,17 @@ class StoreLog:
             stores = self._stores.get(id(frame.f_code))
             if stores is None:
                 stores = self._learn(frame.f_code)
+            follows_call = self._record_result(frame, offset)
             store = stores.get(offset)
             if store is None:
-                return False
+                return follows_call
             with self.lock:
                 if not self.is_open:
                     return True
                 if self._record(frame, store):
                     return True
             stores.pop(offset, None)
-            return False
+            return follows_call
         except Exception as error:
             if is_the_programs(error):
                 raise
@@ -119,9 +123,25 @@ class StoreLog:
         if (store.kind == IN_PLACE or store.name in _BULK_METHODS) and self._is_empty(operands[-1]):
             return True
         operands = [address | DISGUISE for address in operands]
-        self.add(store.kind, [self.stack(frame), self.text(store.name), *operands])
+        stack = self.stack(frame)
+        self.add(store.kind, [stack, self.text(store.name), *operands])
+        if store.kind == CALL:
+            self._calls[id(frame)], self._call_stacks[id(frame)] = store, stack
         if len(self._bytes) > _MOST_BYTES:
             self.is_open = False
+        return True
+
+    def _record_result(self, frame: FrameType, offset: int) -> bool:
+        """An object that native code makes may point at the arguments, with no store in sight."""
+        call = self._calls.get(id(frame))
+        if call is None or call.after != offset:
+            return False
+        del self._calls[id(frame)]
+        with self.lock:
+            for result in self.frames.slots(frame, call.slot, 1) if self.is_open else ():
+                if self._type_of(result) not in _PLAIN_TYPES:
+                    stack = self._call_stacks[id(frame)]
+                    self.add(RESULT, [stack, self.text(call.name), result | DISGUISE])
         return True
 
     def _type_of(self, address: int) -> int:
