@@ -54,6 +54,7 @@ LeakReport diagnose(const Snapshot& snapshot, const LeakOptions& options, Progre
 
 Finding diagnose_group(RetentionGraph& retention, const HolderGroup& group) {
   Finding finding = explain(retention, group, retention.region_of(group.targets));
+  finding.native_bytes = native_bytes(retention.snapshot(), group.targets);
   if (is_worth_a_choice(finding)) choose_fixes(retention, nullptr, finding);
   finish(retention.snapshot(), finding);
   return finding;

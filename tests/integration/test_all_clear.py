@@ -32,7 +32,8 @@ def test_resident_memory_that_no_finding_explains(tmp_path):
         import ctypes
         libc = ctypes.CDLL(None)
         libc.malloc.restype = ctypes.c_void_p
-        def step(number): ctypes.memset(libc.malloc(4 << 20), 1, 4 << 20)
+        reserve = libc.malloc(64 << 20)
+        def step(number): ctypes.memset(reserve + (number << 22), 1, 4 << 20)
     """
     assert_undecided(checked_run(tmp_path, source), "Resident memory grows by 4.0 MiB a step")
     answer = run_repro(tmp_path, steps_of(source), "--at", "step")

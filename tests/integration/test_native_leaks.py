@@ -10,6 +10,7 @@ from support import (
     PYTHONS,
     ROOT,
     Script,
+    assert_error,
     labels,
     leaks_in,
     lldb,
@@ -183,6 +184,7 @@ def test_in_lldb(tmp_path, library):
 def test_an_attached_process_says_what_the_blocks_look_like(tmp_path, library):
     with Script(tmp_path, library + "    LIBRARY.lose_blocks(50_000, 100)") as script:
         (finding,) = serious(script.report())
+        assert_error(unpin("why", "--pid", script.pid, 1), "No object leads to the blocks")
     assert (finding["native"], finding["origin"]) == (True, None)
     assert finding["blocks"][0]["size"] == 50_008
     assert finding["blocks"][0]["count"] == pytest.approx(100, abs=5)

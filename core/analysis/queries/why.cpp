@@ -117,6 +117,10 @@ Result<WhyReport> why(const Snapshot& snapshot, std::string_view what, const Lea
   WhyReport report;
   if (const Result<> found = find_subjects(snapshot, what, options, progress, report); !found)
     return fail(found.error());
+  if (report.nodes.empty()) {
+    return fail(fmt::format("No object leads to the blocks of {}.", report.subject),
+                "`unpin leaks` says what they look like, and where they were allocated.");
+  }
   find_direct_holders(snapshot, report);
 
   RetentionGraph retention(snapshot, progress, report.nodes);

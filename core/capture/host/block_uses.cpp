@@ -42,11 +42,7 @@ class UseFinder {
     uses_.of_chunks.reserve(heap_.chunks().size());
     for (uint32_t chunk = 0; chunk < heap_.chunks().size(); ++chunk)
       uses_.of_chunks.push_back(use_of(chunk));
-    for (const AddressRange& buffer : uses_.buffers) {
-      if (const uint32_t chunk = heap_.chunk_at(buffer.start);
-          chunk != kNone && uses_.of_chunks[chunk].use != HostUse::HeldByObjects)
-        uses_.of_chunks[chunk] = {HostUse::Buffers};
-    }
+    mark_buffers();
     uses_.in_fast_bins = malloc::glibc::chunks_in_fast_bins(walker_.memory(), heap_);
     for (const uint32_t chunk : uses_.in_fast_bins) uses_.of_chunks[chunk] = {HostUse::Free};
     list_mappings();
@@ -97,6 +93,15 @@ class UseFinder {
             .cpp_namespace = namespaces_[visit]};
   }
 
+  /// A block's padding goes with its buffer. A library's pool with a few buffers in it does not.
+  void mark_buffers() {
+    for (const AddressRange& buffer : uses_.buffers) {
+      const uint32_t chunk = heap_.chunk_at(buffer.start);
+      if (chunk != kNone && buffer.size() >= heap_.chunks()[chunk].size / 2)
+        uses_.of_chunks[chunk] = {HostUse::Buffers};
+    }
+  }
+
   void list_mappings() {
     if (!evidence_.samples) return;
     std::vector<AddressRange> known = uses_.buffers;
@@ -124,7 +129,8 @@ class UseFinder {
     if (use == HostUse::PythonObjects || use == HostUse::Buffers || use == HostUse::Free)
       return false;
     const uint32_t index = search_.visit_of_chunk[chunk];
-    if (index >= search_.visits.size()) return true;
+    if (index >= search_.visits.size())
+      return parts_within(range_of(heap_.chunks()[chunk]), uses_.buffers).empty();
     const native_search::Visit& visit = search_.visits[index];
     return heap_.chunks()[chunk].size > kGranule && visit.last_other == kNone &&
            walker_.memory().pointer(visit.pointer) != visit.start;

@@ -131,7 +131,8 @@ Rendering render(const Snapshot& process, const Finding& finding, const Json& js
   for (const Step::Device& device : devices)
     amounts.push_back(fmt::format("{} on {}", format_bytes(device.bytes), device.name));
   if (amounts.empty())
-    amounts.push_back(finding.objects == 0 ? "no buffer" : amount_of(process, finding));
+    amounts.push_back(finding.objects + finding.native_bytes == 0 ? "no buffer"
+                                                                  : amount_of(process, finding));
   Page page(process, style);
   page.details(finding, kMostTraces);
   return {fmt::format("{}", fmt::join(amounts, " + ")), nature_of(process, finding), page.take(),
