@@ -239,6 +239,7 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   process.spare_bytes = spare_bytes;
   process.captured_at = std::chrono::system_clock::now().time_since_epoch() / 1s;
   if (const std::optional<DumpFile> dump = target.dump()) process.captured_at = dump->written_at;
+  if (target.is_local()) process.started_at_ms = start_time_ms(static_cast<pid_t>(target.pid()));
   process.paused_microseconds = pause.microseconds();
   return std::move(builder).finish();
 }

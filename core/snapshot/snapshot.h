@@ -38,6 +38,7 @@ struct ProcessInfo {
   uint64_t python_children = 0;  // the processes under it that run Python
   std::vector<std::string> warnings;
   std::map<std::string, std::string> packages;  // the version of each imported library
+  uint64_t started_at_ms = 0;                   // since 1970; 0 when it is not known
 };
 
 /// A process's objects and references at one moment: all that analysis may know. Made by a

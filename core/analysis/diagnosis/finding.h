@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ struct FixEdge {
   bool is(const Reason& other) const { return reason == &other; }
 };
 
+struct Patch;
+
 struct Fix {
   std::vector<FixEdge> edges;  // none for a leaked count
   uint64_t frees_bytes = 0;  // tested on the graph; more than the finding's if the edges hold more
@@ -55,6 +58,10 @@ struct Fix {
 
   uint64_t frees_native_bytes = 0;
   std::vector<Location> calls;  // the sites of a fix in native code, which has no edge
+
+  // Filled in by patch/, which reads the source files.
+  std::shared_ptr<const Patch> patch;
+  std::string why_no_patch;
 
   std::vector<Location> sites() const;
   std::vector<std::string> labels() const;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ctime>
 #include <sstream>
 
 #include <absl/strings/str_split.h>
@@ -22,6 +23,15 @@ std::string proc_field(std::string_view contents, std::string_view name) {
   start = contents.find_first_not_of(" \t", start + key.size());
   if (start == std::string_view::npos) return {};
   return std::string(contents.substr(start, contents.find('\n', start) - start));
+}
+
+/// Counted from the end of the name in /proc/PID/stat, since the name may hold anything.
+enum class StatField : uint8_t { Parent = 2, Flags = 7, StartTime = 20 };
+
+uint64_t stat_field(pid_t pid, StatField field) {
+  const std::string stat = read_or_empty(proc_path(pid, "stat"));
+  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ');
+  return fields.size() > raw(field) ? parse_number(fields[raw(field)]).value_or(0) : 0;
 }
 
 }  // namespace
@@ -57,12 +67,27 @@ pid_t live_thread_of(pid_t pid) {
 }
 
 bool is_forked_copy(pid_t pid) {
-  constexpr size_t kFlagsField = 7;  // counted from the end of the name, which may hold anything
   constexpr uint64_t kForkedWithoutExec = 0x40;
-  const std::string stat = read_or_empty(proc_path(pid, "stat"));
-  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ');
-  return fields.size() > kFlagsField &&
-         (parse_number(fields[kFlagsField]).value_or(0) & kForkedWithoutExec) != 0;
+  return (stat_field(pid, StatField::Flags) & kForkedWithoutExec) != 0;
+}
+
+uint64_t start_time_ms(pid_t pid) {
+  // A forked worker runs the code that its parent imported.
+  while (is_forked_copy(pid)) {
+    const auto parent = static_cast<pid_t>(stat_field(pid, StatField::Parent));
+    if (read_or_empty(proc_path(parent, "cmdline")) != read_or_empty(proc_path(pid, "cmdline")))
+      break;
+    pid = parent;
+  }
+  const uint64_t ticks = stat_field(pid, StatField::StartTime);
+  if (ticks == 0) return 0;
+  const auto now_ms = [](clockid_t clock) {
+    timespec time{};
+    ::clock_gettime(clock, &time);
+    return static_cast<uint64_t>(time.tv_sec * 1000 + time.tv_nsec / 1'000'000);
+  };
+  const uint64_t booted_at = now_ms(CLOCK_REALTIME) - now_ms(CLOCK_BOOTTIME);
+  return booted_at + (ticks + 1) * 1000 / static_cast<uint64_t>(::sysconf(_SC_CLK_TCK));
 }
 
 bool is_plain_memory(std::string_view file) {

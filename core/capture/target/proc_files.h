@@ -31,6 +31,10 @@ inline bool has_exited(pid_t pid) { return live_thread_of(pid) == 0; }
 /// Whether the process came from a fork, and has not called exec since.
 bool is_forked_copy(pid_t pid);
 
+/// When the process, or the one that it is a forked copy of, was started: in milliseconds since
+/// 1970, and up to one clock tick late. 0 if that cannot be read.
+uint64_t start_time_ms(pid_t pid);
+
 /// Whether memory that is backed by this file can be read with no effect on a device.
 bool is_plain_memory(std::string_view file);
 

@@ -140,6 +140,7 @@ std::vector<char> encode_process(const ProcessInfo& process) {
       {"spare_bytes", process.spare_bytes},
       {"python_children", process.python_children},
       {"packages", process.packages},
+      {"started_at_ms", process.started_at_ms},
       {"warnings",
        process.warnings}}.dump();
   return {text.begin(), text.end()};
@@ -157,6 +158,7 @@ bool decode_process(const std::vector<char>& text, ProcessInfo& process) {
     process.resident_bytes = json.value("resident_bytes", uint64_t{0});
     process.spare_bytes = json.value("spare_bytes", uint64_t{0});
     process.python_children = json.value("python_children", uint64_t{0});
+    process.started_at_ms = json.value("started_at_ms", uint64_t{0});
     for (const auto& [name, version] : json.value("packages", decltype(process.packages)()))
       process.packages[printable(name)] = printable(version);
     json.at("warnings").get_to(process.warnings);
