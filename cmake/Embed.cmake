@@ -1,6 +1,7 @@
-# `unpin run` carries the Python package inside it, as rows of {name, text}.
-function(embed_python_package target)
-  set(root ${PROJECT_SOURCE_DIR}/plugin/python/unpin)
+# embed_python_package(TARGET FOLDER NAME): `#include "NAME"` in TARGET is then the modules in FOLDER,
+# as rows of {name, text}.
+function(embed_python_package target package name)
+  set(root ${PROJECT_SOURCE_DIR}/${package})
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.py)
   set(rows "")
   foreach(source IN LISTS sources)
@@ -9,7 +10,7 @@ function(embed_python_package target)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${root}/${source})
   endforeach()
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
-  file(CONFIGURE OUTPUT ${folder}/python_package.inc CONTENT "@rows@" @ONLY)
+  file(CONFIGURE OUTPUT ${folder}/${name} CONTENT "@rows@" @ONLY)
   target_include_directories(${target} PRIVATE ${folder})
 endfunction()
 

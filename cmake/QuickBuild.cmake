@@ -23,7 +23,8 @@ target_link_libraries(unpin_commands PUBLIC
   nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::xxhash PkgConfig::utf8proc Threads::Threads ${CMAKE_DL_LIBS})
 embed_text(unpin_commands resources/known_leaks.toml known_leaks.inc)
 embed_text(unpin_commands resources/report/style.css report_style.inc)
-embed_python_package(unpin_commands)
+embed_python_package(unpin_commands plugin/python/unpin python_package.inc)
+embed_python_package(unpin_commands plugin/rewriter/unpin_rewriter rewriter_package.inc)
 
 add_executable(unpin ${core}/commands/cli/main.cpp)
 target_link_libraries(unpin PRIVATE unpin_commands)

@@ -27,18 +27,20 @@ layer(analysis/growth USES analysis analysis/gpu)
 layer(analysis/ranks USES analysis/growth)
 layer(analysis/host USES analysis/growth)
 
-layer(report USES analysis/host analysis/ranks analysis/queries)
+layer(patch USES analysis)
+layer(report USES patch analysis/host analysis/ranks analysis/queries)
 layer(launch USES snapshot)
 layer(commands USES capture report launch LINKS CLI11::CLI11 absl::time ${CMAKE_DL_LIBS})
 
 embed_text(unpin_analysis_review resources/known_leaks.toml known_leaks.inc)
 target_include_directories(unpin_analysis_review SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 embed_text(unpin_report resources/report/style.css report_style.inc)
-embed_python_package(unpin_launch)
+embed_python_package(unpin_launch plugin/python/unpin python_package.inc)
+embed_python_package(unpin_patch plugin/rewriter/unpin_rewriter rewriter_package.inc)
 target_compile_definitions(unpin_commands PRIVATE UNPIN_VERSION="${PROJECT_VERSION}")
 
 # These spend their time waiting or on a few lines of text, so optimising more only slows the build.
-foreach(name analysis_fixes analysis_review analysis_ranks report launch commands)
+foreach(name analysis_fixes analysis_review analysis_ranks patch report launch commands)
   target_compile_options(unpin_${name} PRIVATE -O1)
 endforeach()
 # Tracing each comparison helps the fuzzers with file formats, but starves the one for heaps.

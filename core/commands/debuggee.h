@@ -36,6 +36,8 @@ class Debuggee {
   /// Starts `command` with the agent, and leaves it stopped. With no command, the selected
   /// target's.
   virtual Result<> launch(std::span<const std::string> command, const Agent& agent) = 0;
+  /// The selected target's program and arguments; empty if there is none.
+  virtual std::vector<std::string> usual_command() = 0;
   virtual Result<Stop> run_to_next_step(Progress& progress) = 0;
   virtual Result<std::unique_ptr<Traps>> take_control() = 0;
   virtual std::unique_ptr<Stepping>& stepping() = 0;

@@ -12,6 +12,7 @@
 #include "capture/target/proc_files.h"
 #include "commands/debuggee.h"
 #include "launch/process_tree.h"
+#include "patch/safe_patches.h"
 #include "report/json/json_report.h"
 #include "snapshot/file/snapshot_file.h"
 
@@ -64,7 +65,13 @@ Result<Snapshot> open_source(const Request& request, Host& host) {
 LeakReport reviewed_leaks(const Snapshot& snapshot, const Request& request, Host& host) {
   LeakReport report = diagnose(snapshot, leak_options(request), host.progress());
   review(report, request);
+  add_patches(snapshot, report.findings, request, host.progress());
   return report;
+}
+
+void add_patches(const Snapshot& snapshot, std::span<Finding> findings, const Request& request,
+                 Progress& progress) {
+  if (request.wants_patches) add_safe_patches(snapshot, findings, progress, request.python);
 }
 
 void review(LeakReport& report, const Request& request) {

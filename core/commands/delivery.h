@@ -29,6 +29,10 @@ LeakReport reviewed_leaks(const Snapshot& snapshot, const Request& request, Host
 /// Holds a report against the request's suppressions.
 void review(LeakReport& report, const Request& request);
 
+/// Gives the fixes their safe edits, if the request has a use for them.
+void add_patches(const Snapshot& snapshot, std::span<Finding> findings, const Request& request,
+                 Progress& progress);
+
 inline ExitStatus status_of(const LeakReport& report, const Request& request) {
   return request.check && report.has_leak() ? ExitStatus::LeakFound : ExitStatus::Done;
 }

@@ -22,6 +22,8 @@ class Host {
   virtual void print_error(std::string_view message) = 0;
   /// One line of news during long work, shown at once and only on a terminal.
   virtual void remark(std::string_view line) = 0;
+  /// The same for news that a log must have too.
+  virtual void announce(std::string_view line) { remark(line); }
   virtual bool shows_colour() const = 0;
   virtual Progress& progress() = 0;
 

@@ -112,6 +112,31 @@ void Agent::add_variable(std::string name, std::string value) {
   variables_.emplace_back(std::move(name), std::move(value));
 }
 
+Result<> Agent::leave(const std::string& name, std::string_view contents) const {
+  return write_atomically(folder_ + "/" + name, contents).map_error([](const Error& error) {
+    return Error{error.cause, "Free some space there, or set TMPDIR to another folder."};
+  });
+}
+
+Result<> Agent::lay_over(const std::string& path, std::string_view text) const {
+  std::error_code ignored;
+  fs::create_directory(folder_ + "/overlay", ignored);
+  const std::string name = fmt::format("overlay/{:x}", std::hash<std::string>()(path));
+  return leave(name, text).and_then([&] { return leave(name + ".path", path); });
+}
+
+std::string Agent::unused_overlay() const {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_ + "/overlay", error), end; !error && entry != end;
+       entry.increment(error)) {
+    fs::path loaded = entry->path();
+    if (loaded.extension() == ".path" &&
+        ::access(loaded.replace_extension(".loaded").c_str(), F_OK) != 0)
+      return read_or_empty(entry->path());
+  }
+  return "";
+}
+
 void Agent::ask_to_watch(const std::string& orders) const {
   // Without the file, sites come from the bytecode.
   (void)write_atomically(folder_ + "/watch", orders);
@@ -156,8 +181,13 @@ Error Agent::explain_no_step() const {
           hint.empty() ? "Check the name, and that the program gets that far." : hint};
 }
 
+bool is_python_command(std::string_view program) {
+  const std::string_view name = file_name(program);
+  return name.starts_with("python") && !name.ends_with(".py") && !name.ends_with(".sh");
+}
+
 Result<> check_python_options(std::span<const std::string> command) {
-  if (!file_name(command.front()).starts_with("python")) return {};
+  if (!is_python_command(command.front())) return {};
   for (size_t index = 1; index < command.size() && command[index].starts_with('-'); ++index) {
     const std::string& word = command[index];
     if (word.starts_with("--")) continue;

@@ -23,6 +23,9 @@ void set_variable(Environment& environment, const std::string& name, const std::
 /// `started`; `error`, with a cause and a remedy, when it refuses WHERE; and `unreached`, with a
 /// remedy, at exit. If it finds `watch` after a step, it logs the next step in `stores`.
 ///
+/// With `testing` it only lays edits over the program and all its children. With `survey` it makes
+/// one for `survey-seconds` after the first step, and writes `surveyed` (patch/survey.h).
+///
 /// `watch` may hold orders, one to a line, to measure reference counts as well. Numbers are
 /// decimal.
 /// - `like ADDRESS`: of the objects of this one's class.
@@ -48,6 +51,13 @@ class Agent {
   /// A variable for `enter` to set. The program's children keep it.
   void add_variable(std::string name, std::string value);
 
+  /// Has the program run `text` in place of the file. Call it before the program starts.
+  Result<> lay_over(const std::string& path, std::string_view text) const;
+  /// A file of `lay_over` whose text the program has not compiled; empty if there is none.
+  std::string unused_overlay() const;
+  /// Writes a file for the agent to find as it starts.
+  Result<> leave(const std::string& name, std::string_view contents) const;
+
   /// Has the next step watched. Call it while the program stands still at a step.
   void ask_to_watch(const std::string& orders) const;
   /// Where the count is that a trapped call is likely to raise; null if no object is in sight.
@@ -70,6 +80,8 @@ class Agent {
   std::string libraries_;
   std::vector<std::pair<std::string, std::string>> variables_;
 };
+
+bool is_python_command(std::string_view program);
 
 /// Refuses the interpreter options under which Python would not load the agent.
 Result<> check_python_options(std::span<const std::string> command);

@@ -3,20 +3,24 @@
 #include <fmt/format.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "base/text.h"
+#include "launch/process_tree.h"
 
 namespace unpin {
 namespace {
 
 volatile std::sig_atomic_t receiver = 0;
 volatile std::sig_atomic_t was_interrupted = 0;
+volatile std::sig_atomic_t was_asked_to_end = 0;
 
 void pass_on(int signal, siginfo_t* info, void* /*context*/) {
   const int saved = errno;
   if (signal == SIGINT) was_interrupted = 1;
+  if (signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGALRM) was_asked_to_end = 1;
   // What a terminal sends has gone to the whole process group already.
   if (receiver != 0 && info->si_code != SI_KERNEL && info->si_pid != receiver)
     ::kill(receiver, signal);
@@ -33,6 +37,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 
 Program::Program() {
   was_interrupted = 0;
+  was_asked_to_end = 0;
   std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the status is lost
   struct sigaction action{};
   action.sa_sigaction = pass_on;
@@ -53,16 +58,31 @@ Program::~Program() {
 }
 
 Result<std::unique_ptr<Program>> Program::start(std::vector<std::string> command,
-                                                Environment environment) {
+                                                Environment environment, Redirection streams) {
   auto program = std::make_unique<Program>();
-  const int error = ::posix_spawnp(&program->pid_, command.front().c_str(), nullptr, nullptr,
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    const int other = stream == STDIN_FILENO ? streams.input : streams.output;
+    if (other >= 0) ::posix_spawn_file_actions_adddup2(&actions, other, stream);
+  }
+  const int error = ::posix_spawnp(&program->pid_, command.front().c_str(), &actions, nullptr,
                                    pointers_to(command).data(), pointers_to(environment).data());
+  ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     return fail(fmt::format("Cannot run '{}': {}.", command.front(), describe_errno(error)),
                 "Give the interpreter first, as in `-- python3 repro.py`.");
   }
   receiver = program->pid_;
   return program;
+}
+
+bool Program::was_told_to_stop() { return was_asked_to_end != 0; }
+
+void Program::kill_with_children() const {
+  if (ending_) return;
+  for (const NamedProcess& process : name_tree(pid_, [](pid_t) { return true; }))
+    ::kill(process.pid, SIGKILL);
 }
 
 std::optional<int> Program::ending() {

@@ -6,10 +6,10 @@
 
 #include <utility>
 
+#include "analysis/retention/site_path.h"
 #include "base/file.h"
 #include "base/source_text.h"
 #include "base/text.h"
-#include "report/site_path.h"
 
 namespace unpin {
 namespace {

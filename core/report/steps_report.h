@@ -6,6 +6,7 @@
 #include "analysis/growth/cut_plan.h"
 #include "analysis/growth/growth_report.h"
 #include "base/process_name.h"
+#include "report/repair.h"
 #include "report/text/gpu_text.h"
 
 namespace unpin {
@@ -15,6 +16,7 @@ struct ProgramEnd {
   int status = 0;
   int signal = 0;
   bool by_unpin = false;  // after the last of --steps
+  bool ran_out_of_time = false;
 
   bool failed() const { return !by_unpin && (status != 0 || signal != 0); }
 };
@@ -29,6 +31,7 @@ struct StepsReport : GrowthReport {
   BreakdownChange host_change;               // likewise; it has no lines for older files
   std::optional<GpuMoment> moment;           // with --on-oom
   std::optional<ProcessName> rank;           // under a launcher
+  std::optional<Repairs> repairs;            // of `fix`
 };
 
 /// What `run` prints for --on-oom or --cupti when there is no step.

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "patch/patch.h"
 
 namespace unpin {
 
@@ -131,6 +132,11 @@ std::string heading_of(size_t number, const Fix& fix) {
       fix.frees_native_bytes > fix.frees_bytes / 10 ? fix.frees_native_bytes : 0;
   const uint64_t bytes = fix.frees_bytes + native;
   return fmt::format("Fix {}{}", number, bytes == 0 ? "" : " frees " + format_bytes(bytes));
+}
+
+std::string remarks_on(const Patch& patch) {
+  return patch.caveat + (patch.caveat.empty() ? "" : " ") +
+         (patch.trial.empty() ? std::string(kUntried) : patch.trial);
 }
 
 std::string_view fix_without_edges(const Finding& finding) {

@@ -44,6 +44,13 @@ std::string undecided(const LeakReport& report);
 /// "Fix 1 frees 16.0 MiB".
 std::string heading_of(size_t number, const Fix& fix);
 
+/// How the program differs with the patch, and whether it was tried.
+std::string remarks_on(const Patch& patch);
+
+inline constexpr std::string_view kUntried = "This edit has not been tried; `unpin fix` does that.";
+inline constexpr std::string_view kMeaningOfTrial =
+    "A trial shows that this one run stopped growing and still ended well, and no more.";
+
 /// What stands for the labels of a fix in native code.
 std::string_view fix_without_edges(const Finding& finding);
 

@@ -9,6 +9,7 @@
 #include "analysis/queries/neighbours.h"
 #include "base/child_process.h"
 #include "models/step_series.h"
+#include "patch/safe_patches.h"
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin::gui {
@@ -59,6 +60,7 @@ Result<Snapshot> read_source(const Source& source, Progress& progress) {
 
 Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& options) {
   LeakReport report = diagnose(analysis->retention, options);
+  add_safe_patches(*analysis->snapshot, report.findings, analysis->retention.progress());
   return {std::move(analysis), std::move(report)};
 }
 
@@ -100,6 +102,7 @@ Listing list_holders(std::shared_ptr<Analysis> analysis, std::string subject,
     }
   }
 
+  add_safe_patches(snapshot, findings, retention.progress());
   if (!roots.empty()) findings.push_back(as_roots(std::move(roots)));
   return listing;
 }

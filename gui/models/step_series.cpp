@@ -5,6 +5,7 @@
 #include "analysis/diagnose.h"
 #include "analysis/diagnosis/finding_order.h"
 #include "analysis/growth/finding_growth.h"
+#include "patch/safe_patches.h"
 
 namespace unpin::gui {
 namespace {
@@ -98,6 +99,7 @@ Listing StepSeries::list(size_t index, const std::shared_ptr<const Snapshot>& sn
                          const LeakOptions& options, Progress& progress) const {
   Listing listing = index + 1 == steps().size() ? list_last(options, progress)
                                                 : list_earlier(index, snapshot, options, progress);
+  add_safe_patches(*listing.analysis->snapshot, listing.report.findings, progress);
   listing.series = shared_from_this();
   listing.step = index;
   return listing;

@@ -11,6 +11,7 @@
 #include "models/strings.h"
 #include "report/native_wording.h"
 #include "report/wording.h"
+#include "views/patch_card.h"
 #include "views/widgets.h"
 
 namespace unpin::gui {
@@ -43,6 +44,7 @@ class FixCard final : public QWidget {
     column->addLayout(top);
     column->addWidget(edges_);
     column->addWidget(advice_);
+    if (fix_.patch) column->addWidget(patch_ = new PatchCard(fix_.patch));
     edges_->show_text(labels.join('\n'));
 
     connect(title_, &QRadioButton::clicked, this, [this] { session_.choose_fix(index_); });
@@ -70,6 +72,7 @@ class FixCard final : public QWidget {
     if (is_chosen()) title_->setChecked(true);
     edges_->setForegroundRole(is_chosen() ? kAlarmRole : kDimRole);
     advice_->setVisible(is_chosen());
+    if (patch_ != nullptr) patch_->setVisible(is_chosen());
     try_->setVisible(is_chosen() && !fix_.edges.empty());
     try_->setText(session_.is_applied(fix_) ? "Restore" : "Try It");
     update();
@@ -83,6 +86,7 @@ class FixCard final : public QWidget {
   Text* edges_;
   Text* advice_;
   QPushButton* try_;
+  PatchCard* patch_ = nullptr;
 };
 
 /// What speaks for the first fix, and whose code it is in.

@@ -56,6 +56,7 @@ class Debugger final : public Host {
   }
 
   void remark(std::string_view line) override { status_.remark(line); }
+  void announce(std::string_view line) override { status_.announce(line); }
   bool shows_colour() const override { return colour_; }
   Progress& progress() override { return status_; }
   bool has_selected_process() const override { return process().IsValid(); }

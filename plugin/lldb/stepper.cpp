@@ -58,6 +58,12 @@ Result<std::vector<std::string>> as_binary(std::span<const std::string> command)
   return words;
 }
 
+std::string program_of(lldb::SBTarget& target) {
+  std::array<char, 4096> path{};
+  target.GetExecutable().GetPath(path.data(), path.size());
+  return path.data();
+}
+
 }  // namespace
 
 uint64_t Stepper::live_process() {
@@ -68,13 +74,18 @@ uint64_t Stepper::live_process() {
   return is_gone ? 0 : process.GetUniqueID();
 }
 
+std::vector<std::string> Stepper::usual_command() {
+  lldb::SBTarget target = debugger_.GetSelectedTarget();
+  if (program_of(target).empty()) return {};
+  std::vector<std::string> words{program_of(target)};
+  lldb::SBLaunchInfo usual = target.GetLaunchInfo();
+  for (uint32_t index = 0; index < usual.GetNumArguments(); ++index)
+    words.push_back(text_of(usual.GetArgumentAtIndex(index)));
+  return words;
+}
+
 Result<> Stepper::launch(std::span<const std::string> command, const Agent& agent) {
   lldb::SBTarget target = debugger_.GetSelectedTarget();
-  const auto program_of = [](lldb::SBTarget& each) {
-    std::array<char, 4096> path{};
-    each.GetExecutable().GetPath(path.data(), path.size());
-    return std::string(path.data());
-  };
   std::vector<std::string> words;
   if (!command.empty()) {
     Result<std::vector<std::string>> binary = as_binary(command);
@@ -89,11 +100,7 @@ Result<> Stepper::launch(std::span<const std::string> command, const Agent& agen
                 "Give one: unpin run --at WHERE -- python repro.py");
   }
   lldb::SBLaunchInfo usual = target.GetLaunchInfo();
-  if (command.empty()) {
-    words = {program_of(target)};
-    for (uint32_t index = 0; index < usual.GetNumArguments(); ++index)
-      words.push_back(text_of(usual.GetArgumentAtIndex(index)));
-  }
+  if (command.empty()) words = usual_command();
   if (Result<> fit = check_python_options(words); !fit) return fit;
 
   Environment environment;

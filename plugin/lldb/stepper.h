@@ -14,6 +14,7 @@ class Stepper final : public Debuggee {
 
   uint64_t live_process() override;
   Result<> launch(std::span<const std::string> command, const Agent& agent) override;
+  std::vector<std::string> usual_command() override;
   Result<Stop> run_to_next_step(Progress& progress) override;
   Result<std::unique_ptr<Traps>> take_control() override;
   std::unique_ptr<Stepping>& stepping() override;

@@ -23,7 +23,7 @@ struct Place {
 
 enum class Change : uint8_t { Set, Small, Add, FlipBit, PointAtItself, PointAtOther, Copy, Count };
 
-struct Patch {
+struct Damage {
   Place place, other;
   uint8_t change;
   uint64_t value;
@@ -50,7 +50,7 @@ class Damaged final : public Target {
 
   void apply(std::string_view input) {
     words_.clear();
-    for (Patch patch{}; input.size() >= sizeof patch; input.remove_prefix(sizeof patch)) {
+    for (Damage patch{}; input.size() >= sizeof patch; input.remove_prefix(sizeof patch)) {
       std::memcpy(&patch, &input.front(), sizeof patch);
       const Address address = address_of(patch.place);
       words_[address] = changed(word_at(address), patch);
@@ -95,7 +95,7 @@ class Damaged final : public Target {
     return address - raw(address) % kWord;
   }
 
-  uint64_t changed(uint64_t word, const Patch& patch) {
+  uint64_t changed(uint64_t word, const Damage& patch) {
     switch (static_cast<Change>(patch.change % raw(Change::Count))) {
       case Change::Small: return patch.value % 4;
       case Change::Add: return word + patch.value % 65 - 32;

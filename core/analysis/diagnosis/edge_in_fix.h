@@ -29,4 +29,14 @@ struct EdgeInFix {
   }
 };
 
+inline EdgeInFix edge_in_fix(const Snapshot& snapshot, const Finding& finding, const Fix& fix,
+                             const FixEdge& edge) {
+  return {snapshot,
+          finding,
+          fix,
+          edge,
+          snapshot.unfolded(snapshot.holder(edge.sample)),
+          snapshot.shown(snapshot.target[edge.sample])};
+}
+
 }  // namespace unpin

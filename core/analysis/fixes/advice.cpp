@@ -29,12 +29,7 @@ void add_edits(const Snapshot& snapshot, const Finding& finding, Fix& fix, Sente
                             : fmt::format("It takes all {} changes.", fix.edges.size()));
   }
   for (FixEdge& edge : fix.edges) {
-    const EdgeInFix at{snapshot,
-                       finding,
-                       fix,
-                       edge,
-                       snapshot.unfolded(snapshot.holder(edge.sample)),
-                       snapshot.shown(snapshot.target[edge.sample])};
+    const EdgeInFix at = edge_in_fix(snapshot, finding, fix, edge);
     edge.edit = edit_for(at);
     if (joint && joint->covers(snapshot, edge.edges)) {
       edge.edit.kind = EditKind::CallLibrary;

@@ -71,6 +71,7 @@ class Series {
   /// The steps from the baseline on.
   std::span<const Step> judged_steps() const { return std::span(steps_).subspan(baseline_); }
   const Snapshot& last() const { return *last_; }
+  const std::shared_ptr<const Snapshot>& shared_last() const { return last_; }
   void forget_file(const std::string& file);
 
   const History& by_signature() const { return by_signature_; }

@@ -10,6 +10,7 @@
 #include "commands/cli/options.h"
 #include "commands/cli/shell_verbs.h"
 #include "commands/delivery.h"
+#include "launch/agent.h"
 
 namespace unpin {
 namespace {
@@ -123,6 +124,9 @@ class Parser {
     request_.output = expand_home(request_.output);
     if (!verb_.takes.has(Takes::Launch) && verb_.operand.empty())
       std::ranges::transform(request_.operands, request_.operands.begin(), expand_home);
+    if (verb_.takes.has(Takes::Launch) && !request_.operands.empty() &&
+        is_python_command(request_.operands.front()))
+      request_.python = request_.operands.front();
     if (!verb_.usage.empty()) return verb_.run(request_, host);
     return take_source(host).and_then([&] { return verb_.run(request_, host); });
   }

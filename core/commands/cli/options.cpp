@@ -98,6 +98,15 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
   }
 }
 
+void add_trial_options(CLI::App& app, Request& request) {
+  app.add_flag("--write", request.write, "Make the edits that passed, in your own files");
+  add_text(app, "--test", "COMMAND", request.test,
+           "A shell command that must pass with an edit too");
+  add_count(app, "--trials", request.trials, "Try at most this many edits for each leak (16)");
+  add_value(app, "--trial-time", "SECONDS", "a time such as 0.5, 30 or 5m", request.trial_time,
+            parse_interval, "End a trial after this long (3 times the first run, and 30)");
+}
+
 void add_core_options(CLI::App& app, Request& request) {
   add_text(app, "--core", "FILE", request.core, "The core file or minidump to read");
   const auto store = [&request](const std::string& path) {
@@ -116,6 +125,7 @@ void add_core_options(CLI::App& app, Request& request) {
 
 void add_options(const Verb& verb, CLI::App& app, Request& request) {
   add_step_options(verb.takes, app, request);
+  if (verb.takes.has(Takes::Trials)) add_trial_options(app, request);
   if (verb.usage.empty() || verb.takes.has(Takes::Pid))
     add_number(app, "-p,--pid", "PID", request.pid, "The Python process to read");
   if (verb.usage.empty()) add_core_options(app, request);

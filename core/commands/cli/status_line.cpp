@@ -45,8 +45,12 @@ void StatusLine::show(std::string_view stage, double fraction) {
 }
 
 void StatusLine::remark(std::string_view line) {
+  if (is_terminal_) announce(line);
+}
+
+void StatusLine::announce(std::string_view line) {
   clear();
-  if (is_terminal_) write(fmt::format("unpin: {}\n", line));
+  write(fmt::format("unpin: {}\n", line));
 }
 
 void StatusLine::clear() {

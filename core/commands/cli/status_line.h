@@ -17,6 +17,8 @@ class StatusLine : public Progress {
   void clear();
   /// Leaves a line on the terminal.
   void remark(std::string_view line);
+  /// Leaves a line, terminal or not.
+  void announce(std::string_view line);
 
  protected:
   void show(std::string_view stage, double fraction) override;

@@ -99,6 +99,7 @@ std::optional<GpuMoment> FinalSnapshot::report(bool has_steps) const {
   RetentionGraph retention(*snapshot_, quiet);
   GpuMoment moment{&*snapshot_, file_, account_for_gpus(retention, kHoldersAtTheEnd),
                    diagnose(retention, leak_options(request_))};
+  add_patches(*snapshot_, moment.leaks.findings, request_, quiet);
   if (has_steps) {
     // The report of the steps says what did not match.
     std::vector<Suppression> entries = request_.suppressions;

@@ -85,6 +85,7 @@ StepsReport report_on(const Series& series, const Request& request, GrowthOption
     report.host_change = compare_hosts(*series.host_at_baseline(), *series.last().host);
   report.rank = request.rank;
   review(report, request);
+  add_patches(series.last(), report.findings, request, progress);
   return report;
 }
 

@@ -7,6 +7,7 @@
 #include "capture/target/proc_files.h"
 #include "commands/delivery.h"
 #include "commands/installation.h"
+#include "commands/run/launch.h"
 #include "commands/run/prove.h"
 #include "commands/run/rank_barrier.h"
 #include "commands/run/recorder.h"
@@ -32,17 +33,19 @@ constexpr auto kPatienceWithFellows = 5min;
 class Run {
  public:
   Run(const Request& request, Host& host, Agent& agent, Channel& channel, Recorder& recorder,
-      Program& program, RankBarrier* barrier)
+      Program& program, RankBarrier* barrier, const Launch& launch)
       : request_(request),
         host_(host),
         channel_(channel),
         recorder_(recorder),
         program_(program),
         seen_{request, host, agent, recorder, gpu_},
-        barrier_(barrier) {}
+        barrier_(barrier),
+        launch_(launch) {}
 
   Result<ExitStatus> follow() {
     while (!program_.ending()) {
+      if (is_late() && !std::exchange(ran_out_of_time_, true)) program_.kill_with_children();
       if (const std::optional<std::string> message = channel_.receive(kPoll)) {
         handle(*message);
         channel_.answer(answer());
@@ -58,6 +61,9 @@ class Run {
   }
 
  private:
+  bool is_late() const {
+    return launch_.time_limit && Clock::now() > started_at_ + *launch_.time_limit;
+  }
   bool is_timed() const { return request_.every && request_.at.empty(); }
   bool is_due() const { return Clock::now() >= final_snapshot_ + request_.every.value_or(0ms); }
 
@@ -104,7 +110,7 @@ class Run {
       if (snapshot) {
         recorder_.record(std::move(*snapshot), seen_.passes, quiet_);
         if (!is_timed()) watcher_.consider(seen_.agent, recorder_, request_);
-        host_.remark(describe_last_step(recorder_.series().steps()));
+        if (!launch_.is_quiet) host_.remark(describe_last_step(recorder_.series().steps()));
       } else if (!has_exited(channel_.peer()) && !is_about_to_end()) {
         seen_.error = snapshot.error();
         finish();
@@ -182,7 +188,8 @@ class Run {
     ProgramEnd end{.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                    .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0};
     end.by_unpin = finished_at_ && (sent_ != 0 || was_cut || !end.failed());
-    return deliver_run(seen_, end, !finished_at_ && !end.failed());
+    end.ran_out_of_time = ran_out_of_time_;
+    return launch_.conclude(seen_, end, !finished_at_ && !end.failed());
   }
 
   const Request& request_;
@@ -203,14 +210,18 @@ class Run {
   Clock::time_point delivered_at_;
   Clock::duration longest_step_{};  // with its snapshot
   bool has_stepped_since_ = false;
+  const Launch& launch_;
+  Clock::time_point started_at_ = Clock::now();
+  bool ran_out_of_time_ = false;
 };
 
 }  // namespace
 
-Result<ExitStatus> run_program(const Request& request, Host& host) {
-  if (host.debuggee() != nullptr) return run_in_debugger(request, host);
-  if (request.operands.empty())
-    return fail("`run` needs a command.", "Give it last: unpin run --at step -- python repro.py");
+Result<> check_launch(const Request& request, std::string_view verb) {
+  if (request.operands.empty()) {
+    return fail(fmt::format("`{}` needs a command.", verb),
+                fmt::format("Give it last: unpin {} --at step -- python repro.py", verb));
+  }
   if (request.prove && request.steps && request.every && request.at.empty()) {
     return fail("--prove cuts between two steps, and --every alone knows of none.",
                 "Add --at WHERE, or leave --steps out to cut as the program ends.");
@@ -219,10 +230,21 @@ Result<ExitStatus> run_program(const Request& request, Host& host) {
     if (const Result<> spared = check_output_spares(request, word); !spared)
       return fail(spared.error());
   }
-  Result<Agent> agent = check_output(request)
-                            .and_then([&] { return check_python_options(request.operands); })
-                            .and_then([&] { return Agent::unpack(request.at); });
+  return check_output(request).and_then([&] { return check_python_options(request.operands); });
+}
+
+Result<ExitStatus> run_program(const Request& request, Host& host) {
+  if (host.debuggee() != nullptr) return run_in_debugger(request, host);
+  return check_launch(request, "run").and_then([&] {
+    return launch_and_follow(request, host, {});
+  });
+}
+
+Result<ExitStatus> launch_and_follow(const Request& request, Host& host, const Launch& launch) {
+  Result<Agent> agent = Agent::unpack(request.at);
   if (!agent) return fail(agent.error());
+  if (const Result<> ready = launch.prepare ? launch.prepare(*agent) : Result<>(); !ready)
+    return fail(ready.error());
   if (!request.no_native_stacks) agent->preload_sampler(folder_of_libraries());
   if (const Result<> ready = prepare_for_gpu(request, *agent); !ready) return fail(ready.error());
   Result<Channel> channel = Channel::listen_in(agent->folder());
@@ -233,10 +255,10 @@ Result<ExitStatus> run_program(const Request& request, Host& host) {
   agent->enter(environment);
   std::optional<RankBarrier> barrier;
   if (request.rank) barrier.emplace(request);
-  Result<ExitStatus> status = Program::start(request.operands, environment)
+  Result<ExitStatus> status = Program::start(request.operands, environment, launch.streams)
                                   .and_then([&](const std::unique_ptr<Program>& program) {
                                     return Run(request, host, *agent, *channel, *recorder, *program,
-                                               barrier ? &*barrier : nullptr)
+                                               barrier ? &*barrier : nullptr, launch)
                                         .follow();
                                   });
   // The launcher takes this status for a failure, and would end the ranks that are not done.

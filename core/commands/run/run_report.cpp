@@ -10,13 +10,6 @@
 namespace unpin {
 namespace {
 
-Error failure_of(const ProgramEnd& end, std::string_view remedy) {
-  return {end.signal != 0 ? fmt::format("The program was ended by signal {} ({}).", end.signal,
-                                        ::strsignal(end.signal))
-                          : fmt::format("The program failed with status {}.", end.status),
-          std::string(remedy)};
-}
-
 Error explain_no_snapshot(const RunRecord& run, const ProgramEnd& end) {
   if (const std::optional<Error> error = run.error ? run.error : run.agent.refusal()) return *error;
   Error error = run.agent.explain_no_step();
@@ -71,10 +64,16 @@ void add_warnings(const RunRecord& run, std::vector<std::string>& warnings) {
 
 }  // namespace
 
-Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
+Error failure_of(const ProgramEnd& end, std::string_view remedy) {
+  return {end.signal != 0 ? fmt::format("The program was ended by signal {} ({}).", end.signal,
+                                        ::strsignal(end.signal))
+                          : fmt::format("The program failed with status {}.", end.status),
+          std::string(remedy)};
+}
+
+Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
+                                  bool ran_to_its_end) {
   const Recorder& recorder = run.recorder;
-  if (recorder.is_empty() && run.gpu.stands_alone() && !run.agent.refusal() && !run.error)
-    return deliver_without_steps(run, end);
   if (recorder.is_empty() || run.agent.refusal()) return fail(explain_no_snapshot(run, end));
 
   Progress quiet;
@@ -92,7 +91,16 @@ Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool
                                         format_bytes(*proof.freed_bytes)));
   }
   add_warnings(run, report.warnings);
-  Result<ExitStatus> delivered = deliver_steps(recorder.series(), report, run.request, run.host);
+  return report;
+}
+
+Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
+  const Recorder& recorder = run.recorder;
+  if (recorder.is_empty() && run.gpu.stands_alone() && !run.agent.refusal() && !run.error)
+    return deliver_without_steps(run, end);
+  const Result<StepsReport> report = report_on_run(run, end, ran_to_its_end);
+  if (!report) return fail(report.error());
+  Result<ExitStatus> delivered = deliver_steps(recorder.series(), *report, run.request, run.host);
   if (const std::optional<Error> error = run.error ? run.error : recorder.save_error())
     return fail(*error);
   if (run.gpu.error()) return fail(*run.gpu.error());

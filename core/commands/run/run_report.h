@@ -18,6 +18,11 @@ struct RunRecord {
   std::optional<std::vector<Proof>> proofs;
 };
 
+Error failure_of(const ProgramEnd& end, std::string_view remedy);
+
+/// The report on the run's steps, or why there is none.
+Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end);
+
 /// Delivers the report, or says why there is none. `ran_to_its_end` is by itself, and well.
 Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end);
 

@@ -10,6 +10,7 @@
 #include "commands/delivery.h"
 #include "commands/doctor/doctor.h"
 #include "commands/environment.h"
+#include "commands/fix/fix.h"
 #include "commands/run/catch_count.h"
 #include "commands/run/step_verbs.h"
 #include "commands/verbs/export.h"
@@ -62,7 +63,7 @@ Result<ExitStatus> run_why(const Request& request, Host& host) {
     Result<WhyReport> report = why(snapshot, request.operands.front(), leak_options(request),
                                    limit_of(request, kGroupsInWhy), host.progress());
     if (!report) return fail(report.error());
-
+    add_patches(snapshot, report->findings, request, host.progress());
     return deliver(snapshot, *report, request, host);
   });
 }
@@ -169,6 +170,12 @@ std::span<const Verb> verbs() {
            "it, a step is a call of unpin.step(). In LLDB the program stops after the warm-up.",
            growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch),
            suppressing<by_rank<run_program>>, "[OPTIONS] -- python repro.py [ARGUMENTS]"},
+      Verb{"fix", "Patch the leaks of a repro, and try each patch by running it", "",
+           "It takes the options of `run`, and runs the program several times. No file changes "
+           "without --write, and never a library's. --output gets the diff, or with --json the "
+           "report.",
+           growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch).set(Trials),
+           suppressing<by_rank<run_fix>>, "[OPTIONS] -- python repro.py [ARGUMENTS]"},
       Verb{"step", "In LLDB: run to the next step, and show what it added", "",
            "With no process, it launches LLDB's target, as `run` does.",
            growth().set(At).set(Warmup).set(Save), suppressing<by_rank<run_step>>, "[N] [OPTIONS]"},

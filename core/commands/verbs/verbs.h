@@ -48,7 +48,14 @@ struct Request {
   bool cupti = false;
   bool on_oom = false;
 
-  // Filled in by commands/setting.h.
+  bool write = false;
+  std::string test;
+  std::optional<uint64_t> trials;
+  std::optional<std::chrono::milliseconds> trial_time;
+  std::string python;         // the command's first word, if that is an interpreter
+  bool wants_patches = true;  // that have had no trial
+
+  // Filled in by commands/environment.h.
   std::vector<Suppression> suppressions;
   std::optional<ProcessName> rank;  // that unpin itself runs as
 };
@@ -69,6 +76,7 @@ enum class Takes : uint32_t {
   Watch = 2048,
   Series = 4096,    // more files may follow SOURCE
   NoSource = 8192,  // it may be left out
+  Trials = 1U << 14U,
   Children = 1U << 20U,
 };
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "patch/diff.h"
 #include "report/diagram/picture.h"
 #include "report/native_wording.h"
 #include "report/selection.h"
@@ -64,9 +65,22 @@ Html site_of(const Snapshot& snapshot, const Location& site) {
               excerpt ? html("<pre>{}</pre>", lines) : html("<p>{}</p>", excerpt.error().cause));
 }
 
+Html diff_of(const Patch& patch) {
+  Html lines;
+  for (const std::string& line : readable_diff(patch)) {
+    const bool is_header = line.starts_with("--- ") || line.starts_with("+++ ") || line[0] == '@';
+    const std::string_view tag = is_header        ? "i"
+                                 : line[0] == '+' ? "ins"
+                                 : line[0] == '-' ? "del"
+                                                  : "b";
+    lines += html("<{0}>{1}\n</{0}>", tag, line);
+  }
+  return html(R"(<pre class="diff">{}</pre><p>{}</p>)", lines, remarks_on(patch));
+}
+
 Html fix_of(const Snapshot& snapshot, const Finding& finding, size_t number) {
   const Fix& fix = finding.fixes[number - 1];
-  Html sites;
+  Html sites = fix.patch ? diff_of(*fix.patch) : Html();
   for (const Location& site : fix.sites()) sites += site_of(snapshot, site);
   return html(R"(<details class="fix"{}><summary><b>{}</b> {}</summary><p>{}</p>{}</details>)",
               number == 1 ? " open" : "", heading_of(number, fix), labels_of(finding, fix),

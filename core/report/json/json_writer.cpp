@@ -5,6 +5,7 @@
 #include "analysis/review/suppressions.h"
 #include "base/text.h"
 #include "report/growth_wording.h"
+#include "report/json/patch_json.h"
 
 namespace unpin {
 namespace {
@@ -38,8 +39,6 @@ Json growth_json(const Growth& growth) {
     json.update(Json{{"steps_until_full", *growth.steps_until_full}, {"fills", growth.fills}});
   return json;
 }
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json blocks_json(const BlockKind& blocks) {
   return {{"count", blocks.count},
@@ -197,7 +196,7 @@ Json Writer::trace(const Trace& trace) const {
 }
 
 Json Writer::fix(const Fix& fix) {
-  return {
+  Json json = {
       {"edges",
        array_of(fix.edges, [](const FixEdge& edge) { return Json{{"label", edge.edges.label}}; })},
       {"frees_bytes", fix.frees_bytes},
@@ -205,6 +204,8 @@ Json Writer::fix(const Fix& fix) {
       {"needs_collection", fix.needs_collection},
       {"advice", fix.advice},
       {"sites", array_of(fix.sites(), location_json)}};
+  json.update(patch_json(fix));
+  return json;
 }
 
 Json Writer::finding(const Finding& finding) const {

@@ -16,6 +16,8 @@ Json array_of(const Items& items, Convert convert) {
   return array;
 }
 
+inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json line_json(const BreakdownLine& line);
 Json changed_lines_json(const BreakdownChange& change);
 Json accounting_json(const Accounting& sum);

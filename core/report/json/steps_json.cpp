@@ -1,14 +1,13 @@
 #include "report/json/gpu_json.h"
 #include "report/json/json_writer.h"
+#include "report/json/patch_json.h"
 #include "report/steps_report.h"
 
 namespace unpin {
 namespace {
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json change_json(const Change& change) {
-  return {{"label", change.label},     {"signature", or_null(change.signature)},
+  return {{"label", change.label},     {"signature", text_or_null(change.signature)},
           {"bytes", change.bytes},     {"instances", change.entries},
           {"objects", change.objects}, {"native_bytes", change.native_bytes}};
 }
@@ -23,7 +22,7 @@ Json step_json(const Step& step) {
                {"objects", step.objects},
                {"devices", array_of(step.devices, device)},
                {"changes", array_of(step.changes, change_json)},
-               {"file", or_null(step.file)}};
+               {"file", text_or_null(step.file)}};
   if (step.resident_bytes != 0) json["resident_bytes"] = step.resident_bytes;
   return json;
 }
@@ -35,7 +34,7 @@ Json proof_json(const Proof& proof) {
           {"freed_bytes", proof.freed_bytes ? Json(*proof.freed_bytes) : Json()},
           {"proved", proof.holds()},
           {"collected", proof.collected},
-          {"obstacle", or_null(proof.obstacle)}};
+          {"obstacle", text_or_null(proof.obstacle)}};
 }
 
 Json program_json(const ProgramEnd& end) {
@@ -55,6 +54,7 @@ std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
   if (report.moment) body["gpu"] = gpu_json(*report.moment);
   if (report.program) body["program"] = program_json(*report.program);
   if (report.proofs) body["proofs"] = array_of(*report.proofs, proof_json);
+  if (report.repairs) body.update(repairs_json(snapshot, report));
   return writer.document(body, report.warnings);
 }
 

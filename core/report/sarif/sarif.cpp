@@ -7,10 +7,12 @@
 
 #include <array>
 
+#include "analysis/retention/site_path.h"
+#include "base/text.h"
+#include "patch/patch.h"
 #include "report/diagram/picture.h"
 #include "report/json/json_writer.h"
 #include "report/native_wording.h"
-#include "report/site_path.h"
 #include "report/text/markdown_report.h"
 #include "report/text/markdown_text.h"
 #include "report/text/text_report.h"
@@ -131,10 +133,34 @@ class Results {
           {"devices", Writer(snapshot_).devices(finding.devices)}}}};
     for (const Suppression& entry : finding.suppressed_by)
       result["suppressions"].push_back({{"kind", "external"}, {"justification", entry.reason}});
+    for (const Fix& fix : finding.fixes) {
+      if (fix.patch) result["fixes"].push_back(fix_json(*fix.patch));
+    }
     return result;
   }
 
  private:
+  Json fix_json(const Patch& patch) const {
+    Json changes = Json::array();
+    for (const auto& file : patch.files()) {
+      Json replacements = Json::array();
+      for (const LineEdit& edit : patch.distinct_edits()) {
+        if (edit.file != file) continue;
+        const Json region = {{"startLine", edit.first_line},
+                             {"startColumn", 1},
+                             {"endLine", edit.last_line + 1},
+                             {"endColumn", 1}};
+        replacements.push_back(
+            {{"deletedRegion", region}, {"insertedContent", {{"text", edit.text}}}});
+      }
+      const Json place = location_json({printable(file->path)}).at("physicalLocation");
+      changes.push_back(
+          {{"artifactLocation", place.at("artifactLocation")}, {"replacements", replacements}});
+    }
+    return {{"description", message(patch.summary + " " + remarks_on(patch))},
+            {"artifactChanges", changes}};
+  }
+
   /// Code that was compiled from a string has a name such as "<stdin>".
   static bool is_file(const Location& place) {
     return !place.file.empty() && !(place.file.starts_with('<') && place.file.ends_with('>'));

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "patch/diff.h"
 #include "report/diagram/mermaid.h"
 #include "report/growth_wording.h"
 #include "report/native_wording.h"
@@ -35,6 +36,9 @@ std::string fixes(const Finding& finding) {
     const std::vector<Location> sites = fix.sites();
     if (!sites.empty()) text += "\n";
     for (const Location& site : sites) text += fmt::format("- {}\n", code(short_location(site)));
+    if (!fix.patch) continue;
+    const std::string diff = fmt::format("{}\n", fmt::join(readable_diff(*fix.patch), "\n"));
+    text += fmt::format("\n{}\n{}\n", code_block("diff", diff), escaped(remarks_on(*fix.patch)));
   }
   for (const std::string& note : notes_with_origin(finding))
     text += fmt::format("\n{}\n", escaped(note));

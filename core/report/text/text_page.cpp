@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "patch/diff.h"
 #include "report/growth_wording.h"
 #include "report/native_wording.h"
 #include "report/wording.h"
@@ -253,6 +254,27 @@ void Page::fix(const Finding& finding, size_t index) {
   paragraph(fix.advice);
   for (const Location& site : fix.sites())
     line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));
+  if (fix.patch) patch(*fix.patch);
+}
+
+void Page::patch(const Patch& patch) {
+  constexpr size_t kMostLines = 16;
+  for (const auto& file : patch.files()) {
+    Patch part = patch;
+    std::erase_if(part.edits, [&](const LineEdit& edit) { return edit.file != file; });
+    std::vector<std::string> lines = readable_diff(part, 0);
+    lines.erase(lines.begin(), lines.begin() + 2);
+    std::erase_if(lines, [](const std::string& each) { return each[0] != '+' && each[0] != '-'; });
+    line(paint(kDim, "     in " + location({printable(file->path), part.edits.back().first_line})));
+    for (const std::string& each : std::span(lines).first(std::min(lines.size(), kMostLines)))
+      line("     " + paint(each[0] == '+' ? "32" : "31", each));
+    if (lines.size() > kMostLines)
+      line(
+          paint(kDim, fmt::format("     and {}", counted(lines.size() - kMostLines, "more line"))));
+  }
+  if (!patch.caveat.empty()) paragraph(patch.caveat);
+  if (patch.trial.empty()) paragraph(std::string(kUntried));
+  if (!patch.trial.empty()) line("     " + patch.trial);
 }
 
 }  // namespace unpin

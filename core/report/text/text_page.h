@@ -40,6 +40,9 @@ class Page {
 
   void line(std::string_view text = {}) { text_.append(text).append("\n"); }
   void append(std::string_view lines) { text_.append(lines); }
+  void paragraph(const std::string& text);
+  /// The lines that it changes, and what to know of it.
+  void patch(const Patch& patch);
   void heading();
   void device(const DeviceBytes& total, std::string_view remark);
   /// The last line of a report that has doubts.
@@ -65,7 +68,6 @@ class Page {
   void fix(const Finding& finding, size_t index);
   void evidence(const Finding& finding);
   void known_leak(const KnownLeak& leak);
-  void paragraph(const std::string& text);
 
   const Snapshot& snapshot_;
   TextStyle style_;

@@ -26,6 +26,15 @@ def _parse(where: str) -> Function | Line:
     return Line(os.path.expanduser(file), int(line))
 
 
+def _start_survey(folder: str) -> None:
+    from ._survey import Survey
+
+    _hooks.remove()
+    survey = Survey(folder)
+    atexit.register(survey.end)
+    survey.start()
+
+
 def start(folder: str, packages: str) -> None:
     def write(name: str, text: str) -> None:
         try:
@@ -60,6 +69,8 @@ def start(folder: str, packages: str) -> None:
         from . import _oom
 
         _oom.install()
+    if os.path.exists(os.path.join(folder, "survey")):
+        MARKER.after_first_step = lambda: _start_survey(folder)
     with open(os.path.join(folder, "where"), "rb") as file:
         where = os.fsdecode(file.read())
     place = None

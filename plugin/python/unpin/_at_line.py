@@ -8,6 +8,7 @@ import os
 import sys
 from types import CodeType, FrameType
 
+from ._overlay import copy_of
 from ._where import CALL, Refusal, Span, listed
 
 
@@ -74,7 +75,7 @@ class Line:
 
     def _read(self, path: str) -> None:
         try:
-            with open(path, "rb") as file:
+            with open(copy_of(path), "rb") as file:
                 tree = ast.parse(file.read())
         except (OSError, SyntaxError, ValueError) as error:
             raise Refusal(f"Cannot read {path}: {error}.", "Give --at a Python file.") from None

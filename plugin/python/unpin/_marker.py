@@ -10,6 +10,8 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ._watch import Watch
 
 # No priority is of this kind, so the call does nothing. LLDB breaks on it (plugin/lldb).
@@ -66,6 +68,7 @@ class Marker:
         self.is_finished = False
         self.count = 0
         self.folder = ""  # the agent's, if unpin started the program
+        self.after_first_step: Callable[[], None] | None = None
         self._watch: Watch | None = None
         self._told = 0
         self._rests_until = 0.0
@@ -76,6 +79,8 @@ class Marker:
         with self._lock:
             self.count += 1
             self.end_watch(self.folder)
+            if self.count == 1 and self.after_first_step is not None:
+                self.after_first_step()
             if self.channel is not None:
                 if time.monotonic() >= self._rests_until:
                     steps, self._told = self.count - self._told, self.count

@@ -19,11 +19,8 @@ def _stop_preloading() -> None:
             return
 
 
-def _start() -> None:
-    folder = os.path.dirname(__file__)
-    sys.path[:] = [entry for entry in sys.path if entry != folder]
-    sys.path_importer_cache.pop(folder, None)
-    # The program and its children get the environment that they would have had.
+def _restore_environment() -> None:
+    """The program and its children get the environment that they would have had."""
     own_path = os.environ.pop("UNPIN_PYTHONPATH", None)
     if own_path is None:
         os.environ.pop("PYTHONPATH", None)
@@ -31,13 +28,23 @@ def _start() -> None:
         os.environ["PYTHONPATH"] = own_path
     _stop_preloading()
 
+
+def _start() -> None:
+    folder = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    sys.path_importer_cache.pop(folder, None)
     packages = os.path.join(folder, "site-packages")
     sys.path.insert(0, packages)
     try:
-        from unpin import _agent
+        from unpin import _agent, _overlay
     finally:
         sys.path.remove(packages)
-    _agent.start(folder, packages)
+    if os.path.isdir(os.path.join(folder, "overlay")):
+        _overlay.install(os.path.join(folder, "overlay"))
+    # Every Python under a test command is to run the edits, and none is to be followed.
+    if not os.path.exists(os.path.join(folder, "testing")):
+        _restore_environment()
+        _agent.start(folder, packages)
 
 
 def _run_the_hidden_one() -> None:

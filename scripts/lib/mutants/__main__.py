@@ -12,6 +12,7 @@ from .catalogue import SETS, WORKLOADS, Catalogue, Mutant
 from .find import find
 from .grade import command, grade
 from .overlay import Broken, Overlay
+from .patch import patch
 
 
 def choose(catalogues: list[Catalogue], names: list[str]) -> list[tuple[Catalogue, Mutant]]:
@@ -74,16 +75,18 @@ def parse() -> argparse.Namespace:
     finding = verbs.add_parser("find", help="search for leaking mutants, and update the catalogue")
     finding.add_argument("names", nargs="*", metavar="LIBRARY|WORKLOAD")
     grading = verbs.add_parser("grade", help="grade unpin on one set")
-    grading.add_argument("names", nargs="*", metavar="MUTANT|LIBRARY")
-    grading.add_argument("--jobs", type=int, default=1)
+    patching = verbs.add_parser("patch", help="grade the patches of `unpin fix` on one set")
     shell = verbs.add_parser("shell", help="print the commands that run one mutant")
     shell.add_argument("name", metavar="MUTANT")
     listing = verbs.add_parser("list", help="count the mutants, or describe those of one set")
     # The other sets are worth more for as long as nobody has looked, so they must be asked for.
-    grading.add_argument("--set", choices=SETS, default="work")
+    for verb in (grading, patching):
+        verb.add_argument("--set", choices=SETS, default="work")
+        verb.add_argument("names", nargs="*", metavar="MUTANT|LIBRARY")
+        verb.add_argument("--jobs", type=int, default=1)
     for verb in (finding, shell, listing):
         verb.add_argument("--set", choices=SETS)
-    for verb in (grading, shell):
+    for verb in (grading, patching, shell):
         verb.add_argument("--unpin", default=str(WORKLOADS.parents[1] / "build/bin/unpin"))
     return parser.parse_args()
 
@@ -93,10 +96,11 @@ def main() -> bool:
     catalogues = [Catalogue.load(name) for name in ([options.set] if options.set else SETS)]
     if options.verb == "find":
         return search(catalogues, options.names)
-    if options.verb == "grade":
+    if options.verb in ("grade", "patch"):
         if not shutil.which(options.unpin):
             sys.exit(f"error: {options.unpin} is not a program. Run scripts/build, or give --unpin")
-        return grade(options.unpin, choose(catalogues, options.names), max(1, options.jobs))
+        judge = grade if options.verb == "grade" else patch
+        return judge(options.unpin, choose(catalogues, options.names), max(1, options.jobs))
     if options.verb == "shell":
         print_shell(options.unpin, *choose(catalogues, [options.name])[0])
         return True

@@ -17,9 +17,11 @@ MOST_EDGES, FIRST_SITES, NEAR_LINES = 3, 2, 2
 TIMEOUT_S = 600
 
 
-def command(unpin: str, overlay: Overlay, mutant: Mutant, *options: str) -> list[str | Path]:
+def command(
+    unpin: str, overlay: Overlay, mutant: Mutant, *options: str, verb: str = "run"
+) -> list[str | Path]:
     program = overlay.python, WORKLOADS / f"{mutant.workload}.py"
-    return [unpin, "run", "--at", "step", "--warmup", "2", *options, "--", *program]
+    return [unpin, verb, "--at", "step", "--warmup", "2", *options, "--", *program]
 
 
 def judge(mutant: Mutant, findings: list[dict[str, Any]]) -> tuple[set[str], str]:

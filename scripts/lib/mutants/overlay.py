@@ -1,4 +1,4 @@
-"""Hard-linked copies of an environment's packages, in which one file at a time is replaced."""
+"""Hard-linked copies of an environment's packages, in which files are replaced."""
 
 from __future__ import annotations
 
@@ -66,13 +66,18 @@ class Overlay:
             complete.touch()
         shutil.copy2(HERE / "strongref.py", self.packages)
         if record.exists():
-            if file := record.read_text():
+            for file in set(record.read_text().split()) - {"strongref.py"}:
                 os.link(self.installed / file, self._vacate(file))
             record.unlink()
 
     def replace(self, file: str, source: str) -> None:
         self.restore()
-        (self.folder / "mutated").write_text(file)
+        self.change(file, source)
+
+    def change(self, file: str, source: str) -> None:
+        """Like `replace`, but the files that are changed already stay so."""
+        with (self.folder / "mutated").open("a") as record:
+            print(file, file=record)
         self._vacate(file).write_text(source)
 
     def plant(self, mutant: Mutant) -> None:

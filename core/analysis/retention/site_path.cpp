@@ -1,4 +1,4 @@
-#include "report/site_path.h"
+#include "analysis/retention/site_path.h"
 
 #include "base/text.h"
 

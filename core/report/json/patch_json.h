@@ -1,0 +1,14 @@
+#pragma once
+
+#include "report/json/json_writer.h"
+#include "report/steps_report.h"
+
+namespace unpin {
+
+/// The fields that a fix has for its patch, or for having none.
+Json patch_json(const Fix& fix);
+
+/// The fields that `unpin fix` adds to the report of `run`.
+Json repairs_json(const Snapshot& snapshot, const StepsReport& report);
+
+}  // namespace unpin

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "report/steps_report.h"
+
+namespace unpin {
+
+/// What `unpin fix` prints. The report must have its repairs.
+std::string repairs_to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style);
+
+/// A report for the library's maintainers, in Markdown. `git apply` takes the whole of it.
+std::string upstream_report(const Snapshot& snapshot, const StepsReport& report,
+                            const std::string& package);
+
+}  // namespace unpin
