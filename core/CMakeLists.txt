@@ -13,7 +13,8 @@ layer(capture/native_search USES capture/runtimes)
 layer(capture/sampler USES capture/python capture/cpp)
 layer(capture/gpu USES capture/cpp capture/malloc snapshot LINKS ${CMAKE_DL_LIBS})
 layer(capture/host USES capture/native_search capture/sampler)
-layer(capture FLAT USES capture/host capture/gpu capture/dump)
+layer(capture/timeline USES capture/runtimes capture/sampler)
+layer(capture FLAT USES capture/timeline capture/host capture/gpu capture/dump)
 
 # Analysis sees only Snapshots.
 layer(analysis/retention USES snapshot)
@@ -26,8 +27,9 @@ layer(analysis/gpu USES analysis/diagnosis)
 layer(analysis/growth USES analysis analysis/gpu)
 layer(analysis/ranks USES analysis/growth)
 layer(analysis/host USES analysis/growth)
+layer(analysis/peak USES analysis/diagnosis)
 
-layer(patch USES analysis)
+layer(patch USES analysis analysis/peak)
 layer(report USES patch analysis/host analysis/ranks analysis/queries)
 layer(launch USES snapshot)
 layer(commands USES capture report launch LINKS CLI11::CLI11 absl::time ${CMAKE_DL_LIBS})
@@ -40,7 +42,7 @@ embed_python_package(unpin_patch plugin/rewriter/unpin_rewriter rewriter_package
 target_compile_definitions(unpin_commands PRIVATE UNPIN_VERSION="${PROJECT_VERSION}")
 
 # These spend their time waiting or on a few lines of text, so optimising more only slows the build.
-foreach(name analysis_fixes analysis_review analysis_ranks patch report launch commands)
+foreach(name analysis_fixes analysis_peak analysis_review analysis_ranks patch report launch commands)
   target_compile_options(unpin_${name} PRIVATE -O1)
 endforeach()
 # Tracing each comparison helps the fuzzers with file formats, but starves the one for heaps.

@@ -11,6 +11,7 @@
 #include "capture/malloc/copy_planner.h"
 #include "capture/native_search/native_search.h"
 #include "capture/python/collector.h"
+#include "capture/python/idle_variables.h"
 #include "capture/python/naming.h"
 #include "capture/python/origins.h"
 #include "capture/python/packages.h"
@@ -20,6 +21,7 @@
 #include "capture/python/stacks.h"
 #include "capture/python/tracked.h"
 #include "capture/runtimes/registry.h"
+#include "capture/runtimes/torch/history.h"
 #include "capture/sampler/births.h"
 #include "capture/sampler/samples.h"
 #include "capture/target/proc_files.h"
@@ -142,9 +144,18 @@ Residency residency_of(Target& target, const Memory& memory) {
   return known ? std::move(*known) : assume_residency(target, memory.mappings());
 }
 
+void record_history(python::Walker& walker, cpp::Rtti& rtti, const gpu::BlockContexts& contexts) {
+  for (const Buffer& buffer : walker.draft().buffers) {
+    const auto context = contexts.find(buffer.data);
+    if (context == contexts.end()) continue;
+    const StackId stack = torch::read_captured_traceback(walker, rtti, context->second);
+    if (stack != StackId::None) walker.draft().allocations.push_back({buffer.node, stack});
+  }
+}
+
 HostState walk(Memory& memory, const python::Interpreter& python,
                native_search::Conditions conditions, const Residency& residency,
-               SnapshotBuilder& builder, Progress& progress) {
+               const gpu::BlockContexts& contexts, SnapshotBuilder& builder, Progress& progress) {
   python::Walker walker(memory, python, builder);
   python::HeapView& heap = walker.heap();
   python::add_container_rules(heap);
@@ -162,7 +173,8 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   walker.read_all(progress);
   if (memory.failure()) return {};
   python::record_stacks(walker, roots);
-  const std::optional<std::vector<malloc::SampledBlock>> samples = sampler::read_samples(walker);
+  record_history(walker, rtti, contexts);
+  std::optional<std::vector<malloc::SampledBlock>> samples = sampler::read_samples(walker);
   // Warn before the native search. It recognises objects by their headers alone, and the bad
   // references of a look-alike are no sign of damage.
   walker.warn_of_unread();
@@ -171,6 +183,7 @@ HostState walk(Memory& memory, const python::Interpreter& python,
     python::assign_origins(walker);
     python::name_edges(walker);
     python::record_sites(walker, progress);
+    python::record_idle_variables(walker);
   };
   conditions.shared_memory = residency.shared_memory;
   const native_search::NativeMemory native = native_search::explain_reference_counts(
@@ -178,7 +191,13 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   if (memory.failure()) return {};
   runtimes.finish(walker);
   python::record_packages(walker);
-  if (samples) sampler::record_births(*samples, walker.draft());
+  if (samples) {
+    sampler::record_births(*samples, walker.draft());
+    sampler::record_allocations(*samples, walker.draft());
+    std::erase_if(*samples, [](const malloc::SampledBlock& block) {
+      return block.kind == malloc::SampledBlock::Kind::Device;
+    });
+  }
   return host::account_for_host(
       {walker, rtti, native, residency, conditions.threads, found.frame_chunks, samples}, progress);
 }
@@ -222,10 +241,10 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   }
   ProcessInfo& process = builder.draft().process;
   const bool is_in_a_collection = python->is_collecting(memory);
-  HostState host = walk(memory, *python, conditions_of(target, is_in_a_collection, process),
-                        residency, builder, progress);
-  if (is_in_a_collection && !target.dump()) process.collector_enabled = false;
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
+  HostState host = walk(memory, *python, conditions_of(target, is_in_a_collection, process),
+                        residency, gpu.contexts(), builder, progress);
+  if (is_in_a_collection && !target.dump()) process.collector_enabled = false;
   const bool could_have_changed = pause.microseconds() != 0;
   if (could_have_changed) std::ranges::copy(memory.misjudged(), std::back_inserter(needed));
   pause.end();

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "commands/run/peak_hunt.h"
 #include "commands/run/recorder.h"
 #include "commands/run/store_watcher.h"
 #include "commands/traps.h"
@@ -14,6 +15,9 @@ struct Stepping {
   uint64_t process = 0;
   Agent agent;
   Recorder recorder;
+  std::optional<PeakHunt> peak;
+  std::shared_ptr<const Snapshot> peak_snapshot;  // that `step --peak` reported on last
+  uint32_t peak_block = 0;                        // whose allocation it stopped in
   bool ended_well = false;
   StoreWatcher watcher;
 };
@@ -22,7 +26,7 @@ struct Stepping {
 class Debuggee {
  public:
   struct Stop {
-    enum class At : uint8_t { Step, Exit, Other };
+    enum class At : uint8_t { Step, Allocation, Exit, Other };
     At at = At::Other;
     uint64_t step = 0;  // how many the program has made, seen or not
     int status = 0;

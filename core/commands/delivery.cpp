@@ -31,6 +31,16 @@ const Stepping* stepping_of(Host& host, const Target& target) {
 
 }  // namespace
 
+const Snapshot* peak_in_debugger(Host& host) {
+  Debuggee* debuggee = host.debuggee();
+  const Stepping* stepping = debuggee == nullptr ? nullptr : debuggee->stepping().get();
+  if (stepping == nullptr || !stepping->peak_snapshot) return nullptr;
+  const uint64_t process = debuggee->live_process();
+  const std::optional<TimelineLog::Stop> stop = stepping->peak->log().pending_stop();
+  const bool stands_there = process == stepping->process && stop && stop->block == stepping->peak_block;
+  return stands_there || process == 0 ? stepping->peak_snapshot.get() : nullptr;
+}
+
 Result<Snapshot> capture_and_count_children(Target& target, Progress& progress, Births births) {
   Result<Snapshot> snapshot = capture(target, progress, births);
   if (!snapshot || !target.is_local()) return snapshot;
@@ -47,6 +57,8 @@ Result<Snapshot> capture_and_count_children(Target& target, Progress& progress, 
 
 Result<Snapshot> open_source(const Request& request, Host& host) {
   if (!request.file.empty()) return load_snapshot(request.file, host.progress());
+  if (const Snapshot* peak = request.pid || !request.core.empty() ? nullptr : peak_in_debugger(host))
+    return *peak;
   const Result<std::unique_ptr<Target>> target = request.core.empty()
                                                      ? host.open_process(request.pid)
                                                      : open_dump(request.core, request.binaries);

@@ -13,6 +13,9 @@ namespace unpin {
 Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
                                             Births births = Births::Omitted);
 
+/// The snapshot of `step --peak`, while the program stands there or after its end; else null.
+const Snapshot* peak_in_debugger(Host& host);
+
 Result<Snapshot> open_source(const Request& request, Host& host);
 
 inline LeakOptions leak_options(const Request& request) {

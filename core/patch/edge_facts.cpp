@@ -167,6 +167,23 @@ uint64_t stores_per_step(const EdgeInFix& at) {
 
 }  // namespace
 
+json facts_of_reference(const Snapshot& snapshot, const FixEdge& edge, const Placer& place) {
+  const EdgeClass& edges = edge.edges;
+  json sites = json::array();
+  for (const Location& site : edge.source.sites) {
+    if (const auto placed = place(site)) sites.push_back(*placed);
+  }
+  return {{"reference", name_of_reference(edges)},
+          {"name", snapshot.strings[edges.is_entries() ? edges.container_name : edges.name]},
+          {"sites", sites},
+          {"sources", json::array()},
+          {"sightings", json::array()},
+          {"holder", json::object()},
+          {"target", json::object()},
+          {"key", nullptr},
+          {"function", nullptr}};
+}
+
 json facts_of(const EdgeInFix& at, const Placer& place) {
   const Snapshot& snapshot = at.snapshot;
   const EdgeClass& edges = at.edge.edges;

@@ -8,7 +8,6 @@
 #include "analysis/retention/site_path.h"
 #include "base/child_process.h"
 #include "base/text.h"
-#include "patch/edge_facts.h"
 
 namespace unpin {
 namespace {
@@ -25,26 +24,27 @@ std::string dumped(const json& value) {
   return value.dump(-1, ' ', true, json::error_handler_t::replace);
 }
 
+json facts_for(const Snapshot& snapshot, const Rewriter::Question& question, const Placer& place) {
+  json facts = facts_of(edge_in_fix(snapshot, *question.finding, *question.fix, *question.edge), place);
+  facts["sightings"] = json::array();
+  for (json sighting : json::parse(question.sightings.json)) {
+    const auto placed = place({printable(sighting["source"].get<std::string>()), 1});
+    if (!placed) continue;
+    sighting["source"] = placed->first;
+    facts["sightings"].push_back(std::move(sighting));
+  }
+  return facts;
+}
+
 /// The files of one request, and the questions about them.
 class Inquiry {
  public:
   Inquiry(const Snapshot& snapshot, SourceFiles& files, const Patch& laid_over)
       : snapshot_(snapshot), shelf_(files), laid_over_(laid_over) {}
 
-  void add(const Rewriter::Question& question) {
-    const FixEdge& edge = *question.edge;
+  void add(const Rewriter::Facts& question) {
     Asked& asked = asked_.emplace_back();
-    const Placer placer = [&](const Location& location) { return place(location, asked); };
-    json facts = facts_of(edge_in_fix(snapshot_, *question.finding, *question.fix, edge), placer);
-    facts["sightings"] = json::array();
-    for (json sighting : json::parse(question.sightings.json)) {
-      Asked aside;
-      const auto placed = place({printable(sighting["source"].get<std::string>()), 1}, aside);
-      if (!placed) continue;
-      sighting["source"] = placed->first;
-      facts["sightings"].push_back(std::move(sighting));
-    }
-    edges_.push_back(std::move(facts));
+    edges_.push_back(question([&](const Location& location) { return place(location, asked); }));
   }
 
   bool has_files() const { return !files_.empty(); }
@@ -201,8 +201,16 @@ Result<std::string> Rewriter::run(const std::string& request) {
 
 std::vector<Candidates> Rewriter::ask(const Snapshot& snapshot, std::span<const Question> questions,
                                       Wanted wanted, const Patch& laid_over) {
+  std::vector<Facts> all;
+  for (const Question& question : questions)
+    all.emplace_back([&](const Placer& place) { return facts_for(snapshot, question, place); });
+  return ask(snapshot, all, wanted, laid_over);
+}
+
+std::vector<Candidates> Rewriter::ask(const Snapshot& snapshot, std::span<const Facts> questions,
+                                      Wanted wanted, const Patch& laid_over) {
   Inquiry inquiry(snapshot, files_, laid_over);
-  for (const Question& question : questions) inquiry.add(question);
+  for (const Facts& question : questions) inquiry.add(question);
   if (!inquiry.has_files())
     return inquiry.conclude(json(), "No line of the program or its libraries is known to make it.");
   const Result<std::string> answer = run(inquiry.request(wanted));

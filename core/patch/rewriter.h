@@ -4,6 +4,7 @@
 
 #include "analysis/diagnosis/finding.h"
 #include "base/progress.h"
+#include "patch/edge_facts.h"
 #include "patch/source_files.h"
 #include "patch/survey.h"
 
@@ -29,12 +30,17 @@ class Rewriter {
     Sightings sightings;
   };
 
+  using Facts = std::function<nlohmann::json(const Placer&)>;
+
   /// `python` is the program's own interpreter, if unpin was given it to run.
   Rewriter(const ProcessInfo& process, const std::string& python, Progress& progress);
 
   /// One answer to each question. The patches are for the files on disk, even if the snapshot is of
   /// a run that had `laid_over` in their place.
   std::vector<Candidates> ask(const Snapshot& snapshot, std::span<const Question> questions,
+                              Wanted wanted, const Patch& laid_over = {});
+  /// The same for edges that are of no finding.
+  std::vector<Candidates> ask(const Snapshot& snapshot, std::span<const Facts> questions,
                               Wanted wanted, const Patch& laid_over = {});
 
  private:

@@ -1,14 +1,13 @@
 #include "patch/safe_patches.h"
 
-#include "patch/rewriter.h"
-
 namespace unpin {
 namespace {
 
 constexpr size_t kMostFindingsToPatch = 10;
 
-/// Each edge needs its change, so one without leaves the fix without a patch.
-void settle(Fix& fix, std::span<const Candidates> answers) {
+}  // namespace
+
+void take_first_candidates(Fix& fix, std::span<const Candidates> answers) {
   std::optional<Patch> whole = Patch();
   for (const Candidates& answer : answers) {
     if (answer.patches.empty()) {
@@ -25,8 +24,6 @@ void settle(Fix& fix, std::span<const Candidates> answers) {
     fix.why_no_patch = "Its edits overlap.";
   }
 }
-
-}  // namespace
 
 std::string_view obstacle_to_patch(const Finding& finding) {
   if (finding.is_native() || finding.kind == Kind::Refcount)
@@ -55,7 +52,7 @@ void add_safe_patches(const Snapshot& snapshot, std::span<Finding> findings, Pro
       Rewriter(snapshot.process, python, progress).ask(snapshot, questions, Rewriter::Wanted::Safe);
   std::span answers(all);
   for (Fix* fix : fixes) {
-    settle(*fix, answers.first(fix->edges.size()));
+    take_first_candidates(*fix, answers.first(fix->edges.size()));
     answers = answers.subspan(fix->edges.size());
   }
 }

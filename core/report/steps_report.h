@@ -5,6 +5,7 @@
 
 #include "analysis/growth/cut_plan.h"
 #include "analysis/growth/growth_report.h"
+#include "analysis/peak/peak_report.h"
 #include "base/process_name.h"
 #include "report/repair.h"
 #include "report/text/gpu_text.h"
@@ -21,6 +22,11 @@ struct ProgramEnd {
   bool failed() const { return !by_unpin && (status != 0 || signal != 0); }
 };
 
+struct PeakMomentReport {
+  std::shared_ptr<const Snapshot> snapshot;
+  PeakReport report;
+};
+
 /// What `run`, `diff`, `watch` and `steps` print.
 struct StepsReport : GrowthReport {
   std::optional<ProgramEnd> program;
@@ -30,17 +36,20 @@ struct StepsReport : GrowthReport {
   std::vector<GpuChange> gpu_changes;        // from the baseline to the last step
   BreakdownChange host_change;               // likewise; it has no lines for older files
   std::optional<GpuMoment> moment;           // with --on-oom
+  std::optional<PeakMomentReport> peak;      // with --peak
   std::optional<ProcessName> rank;           // under a launcher
   std::optional<Repairs> repairs;            // of `fix`
 };
 
-/// What `run` prints for --on-oom or --cupti when there is no step.
+/// What `run` prints for --peak, --on-oom or --cupti when there is no step.
 struct SteplessReport {
   std::optional<GpuMoment> moment;
   ProgramEnd program;
+  std::optional<PeakMomentReport> peak;
+  std::optional<Repairs> repairs;  // of `fix --peak`
 };
 
-std::string to_text(const SteplessReport& report, Colour colour);
+std::string to_text(const SteplessReport& report, TextStyle style);
 std::string to_json(const SteplessReport& report);
 
 std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style);

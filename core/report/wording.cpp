@@ -104,8 +104,10 @@ std::string note_on(const Snapshot& snapshot, NodeId node) {
     const Tensor* tensor = snapshot.tensor(node);
     const bool is_view = tensor != nullptr && tensor->rank != kNone &&
                          snapshot.element_bytes(*tensor) < buffer->bytes;
-    return fmt::format("{}{} on {}", is_view ? "view of " : "", format_bytes(buffer->bytes),
-                       snapshot.strings[buffer->device]);
+    const std::optional<Location> made = allocation_site(snapshot, node);
+    return fmt::format("{}{} on {}{}", is_view ? "view of " : "", format_bytes(buffer->bytes),
+                       snapshot.strings[buffer->device],
+                       made ? " · made at " + short_location(*made) : "");
   }
   const std::optional<Location> definition = definition_of(snapshot, node);
   return definition ? short_location(*definition) : "";

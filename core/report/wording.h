@@ -20,7 +20,7 @@ std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> dev
 /// "torch/utils/_pytree.py:1429": a library's file from its package down, any other by its name.
 std::string short_location(const Location& location);
 
-/// What to show beside a node: where it is defined, or its buffer's size and device.
+/// What to show beside a node: where it is defined, or its buffer's size, device and line.
 std::string note_on(const Snapshot& snapshot, NodeId node);
 
 /// The edge's name, with its repeats and whether it is inferred or conditional.

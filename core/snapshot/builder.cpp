@@ -138,6 +138,11 @@ void SnapshotBuilder::fold(NodeId holder, EdgeId edge) {
 }
 
 Snapshot SnapshotBuilder::finish() && {
+  // The sampler and a library's own history may both know a buffer.
+  std::vector<Allocation>& allocations = draft_.allocations;
+  std::ranges::stable_sort(allocations, {}, &Allocation::node);
+  allocations.erase(std::ranges::unique(allocations, {}, &Allocation::node).begin(),
+                    allocations.end());
   while (raw(open_node()) < draft_.node_count()) close_node();
   std::ranges::sort(draft_.ephemerons, {}, &Ephemeron::edge);
   std::ranges::sort(draft_.buffers, {}, &Buffer::node);

@@ -176,6 +176,22 @@ struct LostCount {
   StackId stack{};
 };
 
+/// A buffer's node, and the stack on which its memory was allocated.
+struct Allocation {
+  NodeId node{};
+  StackId stack{};
+};
+
+/// A variable whose present value the bytecode cannot read again.
+struct IdleVariable {
+  NodeId frame = NodeId::None;  // the running one that has it; None for an attribute
+  ScopeId scope{};              // the code that uses it last
+  StringId name{};
+  uint32_t last_use = 0;              // a line; in a loop, it may be after the frame's own
+  LabelKind kind = LabelKind::Local;  // or Global, or Attribute
+  std::array<uint8_t, 3> reserved{};
+};
+
 /// A code object or a module.
 struct Scope {
   StringId name{};  // qualified

@@ -93,6 +93,11 @@ const Buffer* Snapshot::buffer(NodeId node) const {
   return find_sorted(buffers, &Buffer::node, node);
 }
 
+StackId Snapshot::allocated_on(NodeId buffer) const {
+  const Allocation* known = find_sorted(allocations, &Allocation::node, buffer);
+  return known == nullptr ? StackId::None : known->stack;
+}
+
 uint64_t Snapshot::native_bytes(NodeId node) const {
   const auto found = std::ranges::lower_bound(payloads, node, {}, &NativePayload::node);
   return found != payloads.end() && found->node == node ? found->bytes : 0;

@@ -14,6 +14,7 @@ namespace unpin {
 
 struct GpuState;
 struct HostState;
+struct Timeline;
 
 /// Names and keys, end to end. Each is already printable (base/text.h).
 struct StringTable {
@@ -74,6 +75,9 @@ struct Snapshot {
   std::vector<int64_t> dimensions;
   std::vector<NativePayload> payloads;    // by node
   std::vector<LostCount> lost_counts;     // by node
+  std::vector<Allocation> allocations;    // by node
+  std::vector<IdleVariable> idle_variables;
+  std::shared_ptr<const Timeline> timeline;  // null unless it was taken at a peak or a failure
   std::shared_ptr<const GpuState> gpu;    // null in a file from before it was recorded
   std::shared_ptr<const HostState> host;  // likewise
 
@@ -123,6 +127,8 @@ struct Snapshot {
   NodeId follow(NodeId node, std::string_view name) const;
 
   const Buffer* buffer(NodeId node) const;
+  /// None if it is not known.
+  StackId allocated_on(NodeId buffer) const;
   uint64_t native_bytes(NodeId node) const;
   const Tensor* tensor(NodeId node) const;
   std::span<const int64_t> shape_of(const Tensor& tensor) const;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "snapshot/gpu_state.h"
 #include "snapshot/host_state.h"
+#include "snapshot/timeline.h"
 
 namespace unpin {
 namespace {
@@ -153,6 +154,34 @@ bool host_is_sound(const Snapshot& s, const HostState& host) {
          });
 }
 
+bool histories_are_sound(const Snapshot& s) {
+  return strictly_ascending(s.allocations, &Allocation::node) &&
+         all_of(s.allocations,
+                [&](const Allocation& each) {
+                  return s.address.contains(each.node) && s.stacks.contains(each.stack);
+                }) &&
+         all_of(s.idle_variables, [&](const IdleVariable& each) {
+           return (each.frame == NodeId::None || s.stack_of(each.frame) != StackId::None) &&
+                  s.scopes.contains(each.scope) && has_string(s, each.name) &&
+                  each.kind <= LabelKind::Last;
+         });
+}
+
+bool timeline_is_sound(const Snapshot& s, const Timeline& timeline) {
+  const auto is_stack = [&](StackId id) { return id == StackId::None || s.stacks.contains(id); };
+  if (timeline.moments.size() != 1 || timeline.moment().block >= timeline.blocks.size() ||
+      !has_string(s, timeline.moment().device))
+    return false;
+  uint32_t index = 0;
+  return all_of(timeline.other_devices,
+                [&](const DevicePeak& peak) { return has_string(s, peak.device); }) &&
+         all_of(timeline.blocks, [&](const TimedBlock& block) {
+           return block.freed_before > index++ && block.bytes <= kLargestTimedBlock &&
+                  is_stack(block.allocated_on) && is_stack(block.freed_on) &&
+                  (block.buffer == NodeId::None || s.buffer(block.buffer) != nullptr);
+         });
+}
+
 }  // namespace
 
 std::optional<std::string_view> find_inconsistency(const Snapshot& snapshot) {
@@ -165,6 +194,9 @@ std::optional<std::string_view> find_inconsistency(const Snapshot& snapshot) {
   if (!stores_are_sound(snapshot)) return "stores";
   if (!buffers_are_sound(snapshot)) return "buffers";
   if (!native_tables_are_sound(snapshot)) return "native blocks";
+  if (!histories_are_sound(snapshot)) return "allocations";
+  if (snapshot.timeline && !timeline_is_sound(snapshot, *snapshot.timeline))
+    return "blocks of the timeline";
   if (snapshot.host && !host_is_sound(snapshot, *snapshot.host)) return "parts of host memory";
   if (snapshot.gpu && !snapshot.gpu->is_sound()) return "GPU blocks";
   return std::nullopt;

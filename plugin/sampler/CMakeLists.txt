@@ -14,7 +14,9 @@ function(preloaded_library name)
 endfunction()
 
 preloaded_library(unpin_sampler
-  blocks.cpp mappings.cpp native_stack.cpp next.cpp objects.cpp python_stack.cpp rows.cpp sample.cpp
-  start.cpp table.cpp unwinder.cpp ${PROJECT_SOURCE_DIR}/core/capture/python/layout.cpp)
+  blocks.cpp devices.cpp mappings.cpp native_stack.cpp next.cpp objects.cpp python_stack.cpp rows.cpp
+  sample.cpp start.cpp table.cpp timeline.cpp unwinder.cpp
+  ${PROJECT_SOURCE_DIR}/core/capture/python/layout.cpp
+  ${PROJECT_SOURCE_DIR}/core/capture/python/line_table.cpp)
 target_link_options(unpin_sampler PRIVATE LINKER:--wrap=_Unwind_Find_FDE)
 preloaded_library(unpin_sampler_new operators.cpp)

@@ -10,6 +10,7 @@
 #include "countdown.h"
 #include "next.h"
 #include "sample.h"
+#include "timeline.h"
 
 namespace unpin::sampler {
 namespace {
@@ -27,10 +28,31 @@ template <auto Function, typename... Arguments>
 }
 
 template <auto Function, typename... Arguments>
-void* allocate(size_t size, Arguments... arguments) {
+void* allocate_or_sample(size_t size, Arguments... arguments) {
   if (block_countdown.skips(size)) [[likely]]
     return (next.*Function)(arguments...);
   return allocate_slowly<Function>(size, arguments...);
+}
+
+template <auto Function, typename... Arguments>
+[[gnu::noinline]] void* allocate_and_log(size_t size, MayStop may_stop, Arguments... arguments) {
+  void* block = allocate_or_sample<Function>(size, arguments...);
+  log_allocation(block, size, Device::Host, block == nullptr ? MayStop::Yes : may_stop);
+  return block;
+}
+
+template <auto Function, uint64_t LeastLogged = kLeastLogged, typename... Arguments>
+void* allocate(size_t size, Arguments... arguments) {
+  if (size >= LeastLogged && is_logging()) [[unlikely]]
+    return allocate_and_log<Function>(size, MayStop::Yes, arguments...);
+  return allocate_or_sample<Function>(size, arguments...);
+}
+
+[[gnu::noinline]] void* reallocate_and_log(void* block, size_t size) {
+  if (may_be_logged(block)) log_free(block, Device::Host);
+  if (size < kLeastLogged) return allocate_or_sample<&Next::realloc>(size, block, size);
+  // The owner still points at the old block, so a snapshot would find it damaged.
+  return allocate_and_log<&Next::realloc>(size, MayStop::No, block, size);
 }
 
 [[gnu::noinline]] int align_slowly(void** block, size_t alignment, size_t size) {
@@ -41,8 +63,22 @@ void* allocate(size_t size, Arguments... arguments) {
   return error;
 }
 
+int align(void** block, size_t alignment, size_t size) {
+  if (block_countdown.skips(size)) [[likely]]
+    return next.posix_memalign(block, alignment, size);
+  return align_slowly(block, alignment, size);
+}
+
+[[gnu::noinline]] int align_and_log(void** block, size_t alignment, size_t size) {
+  const int error = align(block, alignment, size);
+  if (error != EINVAL)
+    log_allocation(error == 0 ? *block : nullptr, size, Device::Host, MayStop::Yes);
+  return error;
+}
+
 [[gnu::noinline]] void free_slowly(void* block) {
-  remove_sample(block, Kind::Malloc);
+  forget(block, Kind::Malloc);
+  if (may_be_logged(block)) log_free(block, Device::Host);
   next.free(block);
 }
 
@@ -57,7 +93,7 @@ extern "C" {
 void* malloc(size_t size) noexcept { return allocate<&Next::malloc>(size, size); }
 
 void free(void* block) noexcept {
-  if (may_be_sampled(address_of(block))) [[unlikely]] {
+  if (may_be_sampled(address_of(block)) || may_be_logged(block)) [[unlikely]] {
     free_slowly(block);
   } else {
     next.free(block);
@@ -71,21 +107,23 @@ void* calloc(size_t count, size_t size) noexcept {
 
 void* realloc(void* block, size_t size) noexcept {
   forget(block, Kind::Malloc);
-  return allocate<&Next::realloc>(size, block, size);
+  if (is_logging()) [[unlikely]]
+    return reallocate_and_log(block, size);
+  return allocate_or_sample<&Next::realloc>(size, block, size);
 }
 
 int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
-  if (block_countdown.skips(size)) [[likely]]
-    return next.posix_memalign(block, alignment, size);
-  return align_slowly(block, alignment, size);
+  if (size >= kLeastLoggedAligned && is_logging()) [[unlikely]]
+    return align_and_log(block, alignment, size);
+  return align(block, alignment, size);
 }
 
 void* aligned_alloc(size_t alignment, size_t size) noexcept {
-  return allocate<&Next::aligned_alloc>(size, alignment, size);
+  return allocate<&Next::aligned_alloc, kLeastLoggedAligned>(size, alignment, size);
 }
 
 void* memalign(size_t alignment, size_t size) noexcept {
-  return allocate<&Next::memalign>(size, alignment, size);
+  return allocate<&Next::memalign, kLeastLoggedAligned>(size, alignment, size);
 }
 
 void* valloc(size_t size) noexcept { return allocate<&Next::valloc>(size, size); }

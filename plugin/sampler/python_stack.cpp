@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "capture/python/layout.h"
+#include "capture/python/line_table.h"
 #include "capture/sampler/fingerprint.h"
 #include "rows.h"
 
@@ -119,7 +120,56 @@ uintptr_t last_frames(uintptr_t frame, uint32_t count) {
   return frame;
 }
 
+/// In code units.
+uint32_t offset_of(uintptr_t frame, uintptr_t body) {
+  const uintptr_t field = frame + layout->frame.instruction;
+  if (layout->has_heap_frames) return load<uint32_t>(field) / layout->jump_unit;
+  uintptr_t first = body + layout->code.size;
+  if (layout->code.bytecode_copies != 0) {
+    const uint64_t copy = load<uint32_t>(frame + layout->frame.bytecode_copy);
+    first = word_at(word_at(body + layout->code.bytecode_copies) + (1 + copy) * sizeof first);
+  }
+  return (word_at(field) - first) / 2;
+}
+
+LoggedFrame line_of(uintptr_t frame, uintptr_t code) {
+  const uintptr_t body = code + layout->longer_header;
+  const uintptr_t lines = word_at(body + layout->code.line_table) + layout->longer_header;
+  const auto first_line = load<uint32_t>(body + layout->code.first_line);
+  const View view({static_cast<const std::byte*>(pointer_to(lines + python::abi::kBytesData)),
+                   word_at(lines + python::abi::kSize)});
+  python::Instruction instruction{.offset = offset_of(frame, body)};
+  python::Positions(layout->line_table, view, first_line).locate(instruction);
+  return {Hidden(code), instruction.line, first_line};
+}
+
 }  // namespace
+
+bool has_python() { return layout != nullptr; }
+
+uint64_t hash_python_stack() {
+  const OwnThread thread;
+  uint64_t hash = 0;
+  uintptr_t frame = thread.innermost_frame();
+  for (uint32_t depth = 0; frame != 0 && depth < kLoggedDepth; frame = caller_of(frame)) {
+    if (is_entry_frame(frame)) continue;
+    const uint64_t instruction = load<uint32_t>(frame + layout->frame.instruction);
+    hash = (std::rotl(hash, 29) ^ word_at(frame + layout->frame.code) ^ instruction << 32U) *
+           kHashMultiplier;
+    ++depth;
+  }
+  return hash;
+}
+
+uint32_t list_python_lines(std::span<LoggedFrame> frames) {
+  const OwnThread thread;
+  uint32_t depth = 0;
+  for (uintptr_t frame = thread.innermost_frame(); frame != 0 && depth < frames.size();
+       frame = caller_of(frame)) {
+    if (const uintptr_t code = code_of(frame)) frames[depth++] = line_of(frame, code);
+  }
+  return depth;
+}
 
 void find_python() {
   is_finalizing = Py_IsFinalizing != nullptr ? Py_IsFinalizing : _Py_IsFinalizing;

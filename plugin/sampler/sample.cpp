@@ -8,7 +8,7 @@ namespace unpin::sampler {
 void add_sample(const void* block, uint64_t size, Kind kind) {
   const Visit visit;
   if (!visit || block == nullptr || !is_table_open()) return;
-  const Index native = record_native_stack();
+  const Index native = kind == Kind::Device ? 0 : record_native_stack();
   const TableLock lock;
   // The address has a row already if a free went past the sampler.
   if (may_be_sampled(address_of(block))) {

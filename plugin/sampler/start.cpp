@@ -4,6 +4,7 @@
 #include "next.h"
 #include "python_stack.h"
 #include "rows.h"
+#include "timeline.h"
 #include "unwinder.h"
 
 namespace unpin::sampler {
@@ -25,6 +26,7 @@ bool receives_calls() {
   row_filter.clear();
   table.header.is_bypassed = receives_calls() ? 0 : 1;
   open_table();
+  if (table.header.is_bypassed == 0) open_log();
 }
 
 }  // namespace

@@ -146,6 +146,24 @@ std::optional<Location> definition_of(const Snapshot& snapshot, NodeId node) {
                   snapshot.scopes[id].line};
 }
 
+std::optional<Location> line_on(const Snapshot& snapshot, StackId stack) {
+  std::optional<Location> found;
+  for (; stack != StackId::None; stack = snapshot.stacks[stack].caller) {
+    const StackFrame& frame = snapshot.stacks[stack];
+    if (frame.scope == ScopeId::None || frame.line == 0) continue;
+    const Scope& scope = snapshot.scopes[frame.scope];
+    if (!found || scope.origin == Origin::User)
+      found = {std::string(snapshot.strings[scope.file]), frame.line};
+    if (scope.origin == Origin::User) break;
+  }
+  return found;
+}
+
+std::optional<Location> allocation_site(const Snapshot& snapshot, NodeId node) {
+  const Buffer* buffer = buffer_behind(snapshot, node);
+  return buffer == nullptr ? std::nullopt : line_on(snapshot, snapshot.allocated_on(buffer->node));
+}
+
 const Buffer* buffer_behind(const Snapshot& snapshot, NodeId node) {
   const Tensor* tensor = snapshot.tensor(node);
   return snapshot.buffer(tensor == nullptr ? node : tensor->storage);

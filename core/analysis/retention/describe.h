@@ -37,6 +37,12 @@ std::string describe_elements(const Snapshot& snapshot, const Tensor& tensor);
 /// Where a function, frame or generator is defined.
 std::optional<Location> definition_of(const Snapshot& snapshot, NodeId node);
 
+/// The user's innermost line on a stack, or else the innermost line of Python.
+std::optional<Location> line_on(const Snapshot& snapshot, StackId stack);
+
+/// The line that allocated the buffer which a node is, or is a tensor over.
+std::optional<Location> allocation_site(const Snapshot& snapshot, NodeId node);
+
 /// The buffer that a node is, or that it is a tensor over.
 const Buffer* buffer_behind(const Snapshot& snapshot, NodeId node);
 

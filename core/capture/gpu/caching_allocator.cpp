@@ -101,6 +101,7 @@ Result<> CachingAllocator::read(GpuState& gpu) {
     for (PoolBlock& block : segment.blocks) block.segment = gpu.segments.size();
     gpu.blocks.insert(gpu.blocks.end(), segment.blocks.begin(), segment.blocks.end());
     gpu.segments.push_back(segment.whole);
+    contexts_.merge(segment.contexts);
   }
   name_blocks(gpu.blocks);
   return {};

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "capture/target/memory.h"
+#include "capture/gpu/device_allocator.h"
 #include "snapshot/gpu_state.h"
 
 namespace unpin::gpu {
@@ -19,6 +19,8 @@ class CachingAllocator {
 
   /// Adds the segments, by address, and their blocks. There are none before CUDA starts.
   Result<> read(GpuState& gpu);
+  /// Of the blocks that `read` has found; empty unless PyTorch records its history.
+  const BlockContexts& contexts() const { return contexts_; }
 
  private:
   Result<std::vector<Address>> device_allocators();
@@ -28,6 +30,7 @@ class CachingAllocator {
   std::optional<Address> instance_;  // the variable that points at it, if its library is loaded
   std::vector<Address> workspace_maps_;
   std::vector<Address> ipc_state_;
+  BlockContexts contexts_;
 };
 
 }  // namespace unpin::gpu

@@ -60,6 +60,7 @@ class Block {
   bool is_mapped() const { return fields_.get<uint8_t>(size_ + 33) != 0; }
   Address previous() const { return fields_.pointer(size_ + 40); }
   Address next() const { return fields_.pointer(size_ + 48); }
+  Address context() const { return fields_.pointer(size_ + 72); }
   Address expandable_segment() const { return fields_.pointer(size_ + 104); }
 
   bool is_plausible(const Architecture& architecture) const {
@@ -202,6 +203,8 @@ class Walk {
     segment.blocks.back()
         .flags.set(BlockFlag::Allocated, block.is_allocated())
         .set(BlockFlag::AwaitsStreams, is_active && !block.is_allocated());
+    if (block.is_allocated() && block.context() != Address::Null)
+      segment.contexts[block.data()] = block.context();
     counted_.reserved_bytes += block.bytes();
     counted_.active_blocks += uint64_t{is_active};
     counted_.allocations += uint64_t{block.is_allocated()};

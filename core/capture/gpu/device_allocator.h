@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <optional>
 
 #include "capture/target/memory.h"
@@ -7,9 +9,13 @@
 
 namespace unpin::gpu {
 
+/// The `GatheredContext` that the allocator keeps for each block in use, by the block's address.
+using BlockContexts = absl::flat_hash_map<Address, Address>;
+
 struct Segment {
   PoolSegment whole;
   std::vector<PoolBlock> blocks;
+  BlockContexts contexts;
 };
 
 /// Whether `address` could be the `DeviceCachingAllocator` of one device.

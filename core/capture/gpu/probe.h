@@ -21,6 +21,8 @@ class Probe {
 
   /// From the memory of the same pause.
   GpuState read();
+  /// After `read`.
+  const BlockContexts& contexts() const { return allocator_.contexts(); }
 
  private:
   Target& target_;

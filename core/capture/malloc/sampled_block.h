@@ -6,7 +6,7 @@ namespace unpin::malloc {
 
 /// An allocation that the preloaded sampler recorded, and that has not been freed.
 struct SampledBlock {
-  enum class Kind : uint8_t { Malloc, Mapping, PythonObject };
+  enum class Kind : uint8_t { Malloc, Mapping, PythonObject, Device };
 
   Address start{};
   uint64_t size = 0;    // that was asked for

@@ -87,6 +87,14 @@ void CodeTable::qualify_nested(Address code) {
   }
 }
 
+bool CodeTable::is_cell(const Code& code, uint64_t slot) const {
+  constexpr uint8_t kCellOrFree = 0xC0;
+  const View kinds = layout_.code.local_kinds == 0
+                         ? View()
+                         : values_.bytes(values_.field(code.address, layout_.code.local_kinds));
+  return slot >= code.first_own_cell || (kinds.get<uint8_t>(slot) & kCellOrFree) != 0;
+}
+
 const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t offset,
                                                     bool is_suspended) {
   const auto [entry, is_new] = local_labels_.try_emplace({code, offset, is_suspended});
@@ -98,15 +106,9 @@ const std::vector<LabelId>& CodeTable::local_labels(Address code, uint32_t offse
   std::vector<bool> passed(needed.size());
   if (offset != kNone)
     passed = locals_passed_in_loop(memory_, layout_, code, offset, passed.size());
-  const View kinds = layout_.code.local_kinds == 0
-                         ? View()
-                         : values_.bytes(values_.field(code, layout_.code.local_kinds));
   for (uint64_t slot = 0; slot < described.slot_names.size(); ++slot) {
     // Another function may still read a cell.
-    constexpr uint8_t kCellOrFree = 0xC0;
-    const bool is_cell =
-        slot >= described.first_own_cell || (kinds.get<uint8_t>(slot) & kCellOrFree) != 0;
-    const bool spent = !needed[slot] && !is_cell;
+    const bool spent = !needed[slot] && !is_cell(described, slot);
     entry->second.push_back(interner_.label(
         LabelKind::Local, values_.string(described.slot_names[slot]),
         Flags<LabelFlag>().set(LabelFlag::Spent, spent).set(LabelFlag::Input, passed[slot])));

@@ -55,6 +55,9 @@ class CodeTable {
   /// Before 3.11: names the code objects among the constants of `code`, which has their names too.
   void qualify_nested(Address code);
 
+  /// Whether the slot is shared with other functions.
+  bool is_cell(const Code& code, uint64_t slot) const;
+
   /// The label of each local slot. With the offset that a frame has reached, they say which locals
   /// its loop passes on and, if it is suspended, which it is done with. Valid until the next call.
   const std::vector<LabelId>& local_labels(Address code, uint32_t offset, bool is_suspended);

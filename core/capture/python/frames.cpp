@@ -158,9 +158,12 @@ uint32_t line_at(HeapView& heap, Address code, uint32_t offset) {
   return instruction.line;
 }
 
+uint32_t current_offset(HeapView& heap, Address frame) {
+  return last_instruction(heap, frame, code_of(heap, frame));
+}
+
 uint32_t current_line(HeapView& heap, Address frame) {
-  const Address code = code_of(heap, frame);
-  return line_at(heap, code, last_instruction(heap, frame, code));
+  return line_at(heap, code_of(heap, frame), current_offset(heap, frame));
 }
 
 void read_frame_contents(HeapView& heap, const Object& holder, Address frame, Readout& out) {

@@ -20,6 +20,9 @@ void add_frame_rules(HeapView& heap);
 /// The line of the instruction at `offset`, which is in code units.
 uint32_t line_at(HeapView& heap, Address code, uint32_t offset);
 
+/// The offset, in code units, of the instruction that a running frame is executing.
+uint32_t current_offset(HeapView& heap, Address frame);
+
 /// The line of source that a running frame is executing.
 uint32_t current_line(HeapView& heap, Address frame);
 

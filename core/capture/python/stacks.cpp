@@ -20,4 +20,20 @@ void record_stacks(Walker& walker, IdRange<NodeId> roots) {
   }
 }
 
+StackId read_calls(Walker& walker, Address first, uint64_t count) {
+  constexpr uint64_t kMostCalls = 256;
+  StackId stack = StackId::None;
+  for (uint64_t index = std::min(count, kMostCalls); index-- > 0;) {
+    const View call = walker.memory().view(first + index * kCallSize, kCallSize);
+    const Address code = call.pointer(0);
+    const Type* type = walker.heap().type_of_object(code);
+    if (type == nullptr || type->shape != Shape::Code) return StackId::None;
+    stack = walker.builder().stack(
+        {.caller = stack,
+         .scope = walker.codes().at(code).scope,
+         .line = line_at(walker.heap(), code, call.get<uint32_t>(platform::kWord) / 2)});
+  }
+  return stack;
+}
+
 }  // namespace unpin::python

@@ -9,4 +9,11 @@ namespace unpin::python {
 /// walk.
 void record_stacks(Walker& walker, IdRange<NodeId> roots);
 
+/// A call as PyTorch and JAX record it: the code object, then its instruction as a 32-bit offset in
+/// bytes.
+inline constexpr uint64_t kCallSize = 16;
+
+/// The stack of an array of those, innermost first; None if one of them is no such thing.
+StackId read_calls(Walker& walker, Address first, uint64_t count);
+
 }  // namespace unpin::python

@@ -44,4 +44,13 @@ void record_births(std::span<const malloc::SampledBlock> samples, Snapshot& draf
   }
 }
 
+void record_allocations(std::span<const malloc::SampledBlock> samples, Snapshot& draft) {
+  for (const Buffer& buffer : draft.buffers) {
+    StackId stack = stack_of_block_at(samples, buffer.data);
+    while (stack != StackId::None && draft.stacks[stack].instruction != Address::Null)
+      stack = draft.stacks[stack].caller;
+    if (stack != StackId::None) draft.allocations.push_back({buffer.node, stack});
+  }
+}
+
 }  // namespace unpin::sampler

@@ -11,4 +11,7 @@ namespace unpin::sampler {
 /// sample has the object or its own buffer and an extension was running. `samples` ascend.
 void record_births(std::span<const malloc::SampledBlock> samples, Snapshot& draft);
 
+/// Adds to `allocations` each buffer that a sample has.
+void record_allocations(std::span<const malloc::SampledBlock> samples, Snapshot& draft);
+
 }  // namespace unpin::sampler

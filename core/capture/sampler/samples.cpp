@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "capture/sampler/native_scopes.h"
 #include "capture/sampler/python_frames.h"
+#include "capture/sampler/timeline_format.h"
 #include "capture/target/loaded_image.h"
 
 namespace unpin::sampler {
@@ -79,6 +80,7 @@ SampledBlock::Kind kind_of_block(Kind kind) {
     case Kind::Malloc: return SampledBlock::Kind::Malloc;
     case Kind::Mapping: return SampledBlock::Kind::Mapping;
     case Kind::PythonObject: return SampledBlock::Kind::PythonObject;
+    case Kind::Device: return SampledBlock::Kind::Device;
   }
   return {};
 }
@@ -171,6 +173,9 @@ std::vector<AddressRange> own_memory(Memory& memory) {
   for (const Hidden slab : table->header().slabs) {
     const Address start{slab.value()};
     if (slab && memory.is_mapped(start, kSlabSize)) ranges.push_back({start, start + kSlabSize});
+  }
+  for (const Mapping& mapping : memory.mappings()) {
+    if (mapping.file.starts_with(std::string("/memfd:") + kLogName)) ranges.push_back(mapping.range);
   }
   std::ranges::sort(ranges, {}, &AddressRange::start);
   return ranges;

@@ -51,7 +51,7 @@ class Link {
   uint32_t bits_;
 };
 
-enum class Kind : uint8_t { Malloc, Mapping, PythonObject, Last = PythonObject };
+enum class Kind : uint8_t { Malloc, Mapping, PythonObject, Device, Last = Device };
 
 struct Row {
   Hidden start;  // stored last and cleared first, so a row that has one is whole

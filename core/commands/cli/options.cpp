@@ -85,6 +85,9 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
     app.add_flag("--no-watch", request.no_watch, "Do not trace a step to see which line stores");
     app.add_flag("--no-native-stacks", request.no_native_stacks,
                  "Do not preload the sampler that says who called malloc");
+    app.add_flag("--peak", request.peak, "Explain the moment at which buffers are most");
+    add_text(app, "--device", "NAME", request.device,
+             "Whose peak: cpu, or one such as cuda:0 (that with the highest)");
   }
   if (takes.has(Takes::Launch)) {
     app.add_flag("--prove", request.prove, "After the last step, cut the edges and measure");

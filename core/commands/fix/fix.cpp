@@ -6,6 +6,8 @@
 
 #include "commands/debuggee.h"
 #include "commands/delivery.h"
+#include "commands/fix/fix_peak.h"
+#include "commands/fix/handover.h"
 #include "commands/fix/repairer.h"
 #include "commands/fix/search.h"
 #include "patch/diff.h"
@@ -34,25 +36,12 @@ Result<> write_outputs(const Snapshot& snapshot, StepsReport& report, const std:
   return {};
 }
 
-Result<> check_outputs_spare_source(const Request& request, const Repairs& repairs) {
-  for (const Patch* patch : {&repairs.own, &repairs.upstream}) {
-    for (const auto& file : patch->files()) {
-      if (Result<> spared = check_output_spares(request, file->path); !spared) return spared;
-    }
-  }
-  return {};
-}
-
 /// The report is shown even if a file cannot be written, since the trials took their time.
 Result<ExitStatus> deliver_repairs(FinishedRun& first, const Request& request, Host& host) {
   StepsReport& report = first.report;
   Repairs& repairs = *report.repairs;
-  Result<> stored = check_outputs_spare_source(request, repairs);
-  const bool can_output = stored && !request.output.empty();
-  if (stored && request.write && !repairs.was_interrupted) {
-    stored = write_patch(repairs.own);
-    repairs.is_written = stored && !repairs.own.edits.empty();
-  }
+  Result<> stored = write_source(request, repairs);
+  const bool can_output = !request.output.empty() && check_outputs_spare_source(request, repairs);
   if (can_output) {
     const Result<> written =
         request.json ? write_atomically(request.output, to_json(*first.snapshot, report))
@@ -63,12 +52,9 @@ Result<ExitStatus> deliver_repairs(FinishedRun& first, const Request& request, H
     host.print(
         repairs_to_text(*first.snapshot, report, {Colour{host.shows_colour()}, host.editor_aids}));
   if (request.json && !can_output) host.print(to_json(*first.snapshot, report));
-  if (!stored) return fail(stored.error());
-  if (repairs.was_interrupted)
-    return fail("Interrupted.", "No source file was changed. The report has the trials so far.");
-  if (first.end.failed())
-    return fail(failure_of(first.end, "The report covers the steps that it made before that."));
-  return status_of(report, request);
+  return stored.and_then([&] { return check_ending(repairs, first.end); }).map([&] {
+    return status_of(report, request);
+  });
 }
 
 }  // namespace
@@ -84,9 +70,10 @@ Result<ExitStatus> run_fix(const Request& given, Host& host) {
                 "Give it a repro that runs without a launcher.");
   }
   host.announce(fmt::format(
-      "The program will run several times: twice as it is, then up to {} times for each leak, with "
+      "The program will run several times: twice as it is, then up to {} times{}, with "
       "edits laid over it. Whatever it writes or sends, it will do each time.",
-      request.trials.value_or(kUsualTrials)));
+      request.trials.value_or(kUsualTrials), request.peak ? "" : " for each leak"));
+  if (request.peak) return fix_peak(request, host);
   Runs runs(request, host);
   Result<FinishedRun> first = runs.first();
   if (!first) return fail(first.error());

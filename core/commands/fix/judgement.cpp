@@ -13,13 +13,6 @@ namespace {
 
 constexpr double kPassingShare = 0.2;
 
-std::string ending_of(const ProgramEnd& end) {
-  if (end.by_unpin) return "ran through its steps";
-  if (end.signal != 0)
-    return fmt::format("was ended by signal {} ({})", end.signal, ::strsignal(end.signal));
-  return fmt::format("ended with status {}", end.status);
-}
-
 bool has_edge(const Finding& finding, const FixEdge& cut) {
   const auto is_it = [&](const FixEdge& edge) { return edge.edges.identity == cut.edges.identity; };
   return std::ranges::any_of(finding.fixes,
@@ -34,6 +27,34 @@ double resident_growth(const StepsReport& report) {
 }
 
 }  // namespace
+
+std::string ending_of(const ProgramEnd& end) {
+  if (end.by_unpin) return "ran through its steps";
+  if (end.signal != 0)
+    return fmt::format("was ended by signal {} ({})", end.signal, ::strsignal(end.signal));
+  return fmt::format("ended with status {}", end.status);
+}
+
+std::string bad_ending(const FinishedRun& before, const FinishedRun& after) {
+  const ProgramEnd &end = after.end, &earlier = before.end;
+  if (end.ran_out_of_time) return "The program had not ended by the time limit.";
+  if (end.failed() && (end.status != earlier.status || end.signal != earlier.signal ||
+                       after.passes < before.passes))
+    return fmt::format("The program {}{}", ending_of(end),
+                       after.last_words.empty() ? "." : ": " + after.last_words);
+  if (after.error) return after.error->cause;
+  // Steps that are taken by the clock vary in number.
+  const bool is_short = before.is_timed
+                            ? after.report.judged_steps * 2 < before.report.judged_steps
+                            : after.passes < before.passes;
+  if (is_short) {
+    return fmt::format("The program made {}, and {} before.", counted(after.passes, "step"),
+                       format_count(before.passes));
+  }
+  if (after.unused_file.empty()) return "";
+  return fmt::format("The program loads {} in a way that an edit cannot be laid over.",
+                     printable(file_name(after.unused_file)));
+}
 
 bool is_to_be_fixed(const Finding& finding) {
   return finding.fails_check() || (finding.is_growing_suspect() && finding.suppressed_by.empty());
@@ -69,25 +90,6 @@ std::string Judge::amount(double weight) const {
   return (is_rate_ && bytes != 0 ? "+" : "") + format_bytes(bytes);
 }
 
-std::string Judge::bad_ending(const FinishedRun& after) const {
-  const ProgramEnd &end = after.end, &earlier = before_.end;
-  if (end.ran_out_of_time) return "The program had not ended by the time limit.";
-  if (end.failed() && (end.status != earlier.status || end.signal != earlier.signal ||
-                       after.passes < before_.passes))
-    return fmt::format("The program {}{}", ending_of(end),
-                       after.last_words.empty() ? "." : ": " + after.last_words);
-  if (after.error) return after.error->cause;
-  // Steps that are taken by the clock vary in number.
-  const bool is_short = before_.is_timed
-                            ? after.report.judged_steps * 2 < before_.report.judged_steps
-                            : after.passes < before_.passes;
-  if (is_short) {
-    return fmt::format("The program made {}, and {} before.", counted(after.passes, "step"),
-                       format_count(before_.passes));
-  }
-  return "";
-}
-
 /// What is left of the leak itself, as when copies take the place of views, is not new.
 bool Judge::is_new_leak(const Finding& finding) const {
   const FixEdge* edge = finding.first_edge();
@@ -97,7 +99,7 @@ bool Judge::is_new_leak(const Finding& finding) const {
 }
 
 std::string Judge::doubt_about(const FinishedRun& again) const {
-  if (std::string ending = bad_ending(again); !ending.empty())
+  if (std::string ending = bad_ending(before_, again); !ending.empty())
     return "Run again with no edit and no terminal, it ends otherwise. " + ending;
   if (residue(again) >= weight(leak_) / 2) return "";
   return "Run again with no edit, it does not leak as it did, so a trial would show nothing.";
@@ -105,11 +107,7 @@ std::string Judge::doubt_about(const FinishedRun& again) const {
 
 Judge::Ruling Judge::rule(const FinishedRun& after, const FixEdge* cut) const {
   using enum Trial::Result;
-  if (std::string ending = bad_ending(after); !ending.empty()) return {Failed, std::move(ending)};
-  if (!after.unused_file.empty()) {
-    return {Failed, fmt::format("The program loads {} in a way that an edit cannot be laid over.",
-                                printable(file_name(after.unused_file)))};
-  }
+  if (std::string ending = bad_ending(before_, after); !ending.empty()) return {Failed, std::move(ending)};
   const double was = weight(leak_), left = residue(after);
   const std::string figures = fmt::format("{} {} before, {} after", amount(was),
                                           is_rate_ ? "a step" : "leaked", amount(left));

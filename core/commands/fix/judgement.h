@@ -5,6 +5,12 @@
 
 namespace unpin {
 
+/// "ended with status 0".
+std::string ending_of(const ProgramEnd& end);
+
+/// Why a later run cannot stand for the earlier one; empty if it can.
+std::string bad_ending(const FinishedRun& before, const FinishedRun& after);
+
 /// Whether `unpin fix` takes the finding on.
 bool is_to_be_fixed(const Finding& finding);
 
@@ -32,7 +38,6 @@ class Judge {
   double excess(const Finding& finding) const;
   double residue(const FinishedRun& after) const;
   std::string amount(double weight) const;
-  std::string bad_ending(const FinishedRun& after) const;
   bool is_new_leak(const Finding& finding) const;
 
   const FinishedRun& before_;

@@ -103,6 +103,18 @@ Result<std::unique_ptr<Program>> start_backstage(const Agent& agent,
   return Program::start(std::move(command), std::move(environment), backstage.streams());
 }
 
+void measure_peak(const RunRecord& run, bool explains, bool ran_to_its_end, FinishedRun& outcome) {
+  for (const TimelineLog::High& high : run.peak->log().highs())
+    outcome.highs[name_of(high.device)] = high.bytes;
+  outcome.error = run.error ? run.error : run.agent.refusal();
+  if (!explains || outcome.error) return;
+  if (const Result<std::optional<PeakMomentReport>> peak = peak_of_run(run, ran_to_its_end)) {
+    outcome.peak = *peak;
+  } else {
+    outcome.error = peak.error();
+  }
+}
+
 }  // namespace
 
 Runs::Runs(const Request& request, Host& host)
@@ -121,6 +133,10 @@ Result<FinishedRun> Runs::run(const Request& request, Launch launch) {
     outcome.passes = run.passes;
     outcome.is_timed = request.every && request.at.empty();
     outcome.unused_file = run.agent.unused_overlay();
+    if (request.peak) {
+      measure_peak(run, launch.stops != sampler::Stops::Never, ran_to_its_end, outcome);
+      return Result<ExitStatus>(ExitStatus::Done);
+    }
     Result<StepsReport> report = report_on_run(run, end, ran_to_its_end);
     outcome.error = report ? run.error : report.error();
     if (!outcome.error) outcome.error = run.recorder.save_error();
@@ -158,6 +174,7 @@ FinishedRun Runs::with(const Patch& patch) {
   Result<FinishedRun> outcome =
       run(request, {.prepare = [&](const Agent& agent) { return lay_over(agent, patch); },
                     .streams = backstage.streams(),
+                    .stops = sampler::Stops::Never,
                     .is_quiet = true,
                     .time_limit = time_limit_});
   if (Program::was_told_to_stop()) throw Interrupted();

@@ -1,5 +1,6 @@
 #include "commands/run/final_snapshot.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <unistd.h>
@@ -11,8 +12,10 @@
 #include "analysis/review/suppressions.h"
 #include "base/text.h"
 #include "capture/gpu/ledger_format.h"
+#include "capture/timeline/attach.h"
 #include "commands/delivery.h"
 #include "commands/installation.h"
+#include "commands/run/peak_hunt.h"
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
@@ -39,6 +42,20 @@ Result<> load_ledger(Agent& agent) {
   return {};
 }
 
+/// The size after "allocate" or "allocating", as PyTorch, JAX and CuPy word it; else 0.
+uint64_t bytes_asked_for(const std::string& message) {
+  const std::vector<std::string> words =
+      absl::StrSplit(absl::StrReplaceAll(message, {{",", ""}, {". ", " "}}), ' ');
+  for (size_t index = 0; index + 1 < words.size(); ++index) {
+    if (words[index] != "allocate" && words[index] != "allocating") continue;
+    const std::string unit = index + 2 < words.size() ? words[index + 2] : "";
+    for (const std::string& size : {words[index + 1] + unit, words[index + 1]}) {
+      if (const auto bytes = parse_bytes(size.substr(0, size.find_last_not_of('.') + 1))) return *bytes;
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 Result<> prepare_for_gpu(const Request& request, Agent& agent) {
@@ -52,8 +69,18 @@ bool FinalSnapshot::stands_alone() const {
          ((request_.on_oom || request_.cupti) && request_.at.empty() && !request_.every);
 }
 
-void FinalSnapshot::on_error(std::string_view details) {
-  if (!file_.empty()) return;  // an earlier interpreter of the same command has run out
+void FinalSnapshot::on_failed_malloc(uint64_t bytes, const TimelineLog& log) {
+  if (has_framework_error_) return;
+  if (Result<Snapshot> taken = look_()) {
+    keep(std::move(*taken), {"MemoryError", fmt::format("malloc could not give {}.", format_bytes(bytes))},
+         &log, "cpu", bytes);
+  } else {
+    error_ = taken.error();
+  }
+}
+
+void FinalSnapshot::on_error(std::string_view details, const TimelineLog* log) {
+  if (has_framework_error_) return;  // an earlier interpreter of the same command has run out
   std::vector<std::string> words = absl::StrSplit(std::string(details), absl::MaxSplits(' ', 2));
   words.resize(3);
   Result<Snapshot> taken = words[0] == "previewed" && preview_ ? std::move(*preview_) : look_();
@@ -66,10 +93,20 @@ void FinalSnapshot::on_error(std::string_view details) {
     error_ = taken.error();
     return;
   }
-  GpuState gpu = *taken->gpu;
-  gpu.out_of_memory = {printable(words[1]), printable(words[2])};
-  snapshot_ = std::move(*taken);
+  has_framework_error_ = true;
+  const std::vector<DeviceBytes> devices = bytes_by_device(*taken, buffer_nodes(*taken));
+  const std::string device(devices.empty() ? "cpu" : taken->strings[devices.front().device]);
+  keep(std::move(*taken), {printable(words[1]), printable(words[2])}, log, device,
+       bytes_asked_for(words[2]));
+}
+
+void FinalSnapshot::keep(Snapshot snapshot, OutOfMemory error, const TimelineLog* log,
+                         const std::string& device, uint64_t requested_bytes) {
+  GpuState gpu = *snapshot.gpu;
+  gpu.out_of_memory = std::move(error);
+  snapshot_ = std::move(snapshot);
   snapshot_->gpu = std::make_shared<const GpuState>(std::move(gpu));
+  attach_timeline_so_far(*snapshot_, log, device, requested_bytes);
 
   // The file comes at once, because a job that has run out often hangs and is killed.
   std::string file = fs::path(request_.save) / fmt::format("oom-{}.unpin", snapshot_->process.pid);
@@ -79,9 +116,9 @@ void FinalSnapshot::on_error(std::string_view details) {
     error_ = saved.error();
     return;
   }
-  file_ = file;
-  host_.print_error(fmt::format(
-      "The program ran out of memory.\n`unpin gpu {}` shows what held it.", printable(file)));
+  if (std::exchange(file_, file) == file) return;
+  host_.print_error(fmt::format("The program ran out of memory.\n`unpin {} {}` shows what held it.",
+                                has_framework_error_ ? "gpu" : "peak", printable(file)));
 }
 
 void FinalSnapshot::on_end_without_steps() {
@@ -100,6 +137,7 @@ std::optional<GpuMoment> FinalSnapshot::report(bool has_steps) const {
   GpuMoment moment{&*snapshot_, file_, account_for_gpus(retention, kHoldersAtTheEnd),
                    diagnose(retention, leak_options(request_))};
   add_patches(*snapshot_, moment.leaks.findings, request_, quiet);
+  if (snapshot_->timeline) moment.peak = report_on_peak(*snapshot_, request_, quiet);
   if (has_steps) {
     // The report of the steps says what did not match.
     std::vector<Suppression> entries = request_.suppressions;

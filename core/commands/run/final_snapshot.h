@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "capture/timeline/timeline_log.h"
 #include "commands/verbs/verbs.h"
 #include "launch/agent.h"
 #include "report/text/gpu_text.h"
@@ -25,7 +26,9 @@ class FinalSnapshot {
   bool stands_alone() const;
 
   /// `details` is what follows "oom " in the agent's message.
-  void on_error(std::string_view details);
+  void on_error(std::string_view details, const TimelineLog* log);
+  /// A program may survive that, so a framework's error still takes its place.
+  void on_failed_malloc(uint64_t bytes, const TimelineLog& log);
   void on_end_without_steps();
 
   /// Why the snapshot could not be taken or saved.
@@ -35,12 +38,16 @@ class FinalSnapshot {
   std::optional<GpuMoment> report(bool has_steps) const;
 
  private:
+  void keep(Snapshot snapshot, OutOfMemory error, const TimelineLog* log, const std::string& device,
+            uint64_t requested_bytes);
+
   const Request& request_;
   Host& host_;
   Look look_;
   std::optional<Snapshot> preview_;
   std::optional<Snapshot> snapshot_;
   std::string file_;
+  bool has_framework_error_ = false;
   std::optional<Error> error_;
 };
 

@@ -33,19 +33,21 @@ constexpr auto kPatienceWithFellows = 5min;
 class Run {
  public:
   Run(const Request& request, Host& host, Agent& agent, Channel& channel, Recorder& recorder,
-      Program& program, RankBarrier* barrier, const Launch& launch)
+      std::optional<PeakHunt>& peak, Program& program, RankBarrier* barrier, const Launch& launch)
       : request_(request),
         host_(host),
         channel_(channel),
         recorder_(recorder),
+        peak_(peak),
         program_(program),
-        seen_{request, host, agent, recorder, gpu_},
+        seen_{request, host, agent, recorder, gpu_, peak},
         barrier_(barrier),
         launch_(launch) {}
 
   Result<ExitStatus> follow() {
     while (!program_.ending()) {
       if (is_late() && !std::exchange(ran_out_of_time_, true)) program_.kill_with_children();
+      if (peak_) serve_sampler();
       if (const std::optional<std::string> message = channel_.receive(kPoll)) {
         handle(*message);
         channel_.answer(answer());
@@ -83,14 +85,30 @@ class Run {
       has_stepped_since_ |= message.starts_with("step ") && !is_timed();
       linger();
     } else if (message.starts_with("oom ")) {
-      gpu_.on_error(message.substr(4));
+      gpu_.on_error(message.substr(4), peak_ ? &peak_->log() : nullptr);
     } else if (message == "end") {
       if (seen_.passes == 0) gpu_.on_end_without_steps();
+      if (request_.peak && launch_.stops != sampler::Stops::Never) peak_->on_exit([&] { return look(); });
       if (request_.prove && !seen_.proofs && !recorder_.is_empty()) prove_at_exit();
       is_exiting_ = true;
     } else if (message.starts_with("step ") && !is_timed()) {
       take_step(parse_number(message.substr(5)).value_or(1));
     }
+  }
+
+  void serve_sampler() {
+    const TimelineLog& log = peak_->log();
+    const std::optional<TimelineLog::Stop> stop = log.pending_stop();
+    if (!stop) return;
+    // The log is the program's to write, so its word is not taken for which process to read.
+    if (log.pid() == static_cast<uint64_t>(channel_.peer()) && !is_exiting_ && !delivered_) {
+      if (stop->cause == sampler::StopCause::Failure) {
+        gpu_.on_failed_malloc(stop->failed_bytes, log);
+      } else {
+        peak_->consider(*stop, [&] { return look(); });
+      }
+    }
+    log.answer();
   }
 
   Result<Snapshot> look() {
@@ -196,6 +214,7 @@ class Run {
   Host& host_;
   Channel& channel_;
   Recorder& recorder_;
+  std::optional<PeakHunt>& peak_;
   Program& program_;
   Progress quiet_;
   FinalSnapshot gpu_{request_, host_, [this] { return look(); }};
@@ -247,6 +266,8 @@ Result<ExitStatus> launch_and_follow(const Request& request, Host& host, const L
     return fail(ready.error());
   if (!request.no_native_stacks) agent->preload_sampler(folder_of_libraries());
   if (const Result<> ready = prepare_for_gpu(request, *agent); !ready) return fail(ready.error());
+  Result<std::optional<PeakHunt>> peak = PeakHunt::prepare(request, *agent, launch.stops);
+  if (!peak) return fail(peak.error());
   Result<Channel> channel = Channel::listen_in(agent->folder());
   if (!channel) return fail(channel.error());
   Result<Recorder> recorder = Recorder::open(request, request.save);
@@ -257,7 +278,7 @@ Result<ExitStatus> launch_and_follow(const Request& request, Host& host, const L
   if (request.rank) barrier.emplace(request);
   Result<ExitStatus> status = Program::start(request.operands, environment, launch.streams)
                                   .and_then([&](const std::unique_ptr<Program>& program) {
-                                    return Run(request, host, *agent, *channel, *recorder, *program,
+                                    return Run(request, host, *agent, *channel, *recorder, *peak, *program,
                                                barrier ? &*barrier : nullptr, launch)
                                         .follow();
                                   });

@@ -24,16 +24,20 @@ Error explain_no_snapshot(const RunRecord& run, const ProgramEnd& end) {
   return error;
 }
 
-Result<ExitStatus> deliver_without_steps(const RunRecord& run, const ProgramEnd& end) {
+Result<ExitStatus> deliver_without_steps(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
   if (!run.agent.has_started()) {
     return fail("The command started no Python that unpin could follow.",
                 "Give `-- python repro.py`, without -I, -E or -S.");
   }
   const Request& request = run.request;
-  const SteplessReport report{run.gpu.report(false), end};
+  const Result<std::optional<PeakMomentReport>> peak = peak_of_run(run, ran_to_its_end);
+  const SteplessReport report{run.gpu.report(false), end, peak.value_or(std::nullopt)};
+  if (!peak && !report.moment) {
+    return fail((end.failed() ? failure_of(end, "").cause + " " : "") + peak.error().cause, peak.error().remedy);
+  }
   if (run.gpu.error() && !report.moment) return fail(*run.gpu.error());
   Result<ExitStatus> delivered = deliver(
-      request.json ? to_json(report) : to_text(report, colour_for(request, run.host)), request,
+      request.json ? to_json(report) : to_text(report, {colour_for(request, run.host), run.host.editor_aids}), request,
       run.host, report.moment ? status_of(report.moment->leaks, request) : ExitStatus::Done);
   if (run.gpu.error()) return fail(*run.gpu.error());
   if (delivered && end.failed()) return fail(failure_of(end, "Its own messages are above."));
@@ -71,6 +75,12 @@ Error failure_of(const ProgramEnd& end, std::string_view remedy) {
           std::string(remedy)};
 }
 
+Result<std::optional<PeakMomentReport>> peak_of_run(const RunRecord& run, bool ran_to_its_end) {
+  if (!run.request.peak) return std::nullopt;
+  Progress quiet;
+  return run.peak->conclude(run.request, ran_to_its_end, quiet);
+}
+
 Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
                                   bool ran_to_its_end) {
   const Recorder& recorder = run.recorder;
@@ -81,6 +91,11 @@ Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
       run.report ? *run.report : recorder.report(run.request, ran_to_its_end, quiet);
   report.program = end;
   report.moment = run.gpu.report(true);
+  if (const Result<std::optional<PeakMomentReport>> peak = peak_of_run(run, ran_to_its_end)) {
+    report.peak = *peak;
+  } else {
+    report.warnings.push_back(peak.error().cause + " " + peak.error().remedy);
+  }
   report.proofs = run.proofs;
   for (const Proof& proof : run.proofs.value_or(std::vector<Proof>())) {
     if (!proof.holds()) continue;
@@ -96,8 +111,9 @@ Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
 
 Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
   const Recorder& recorder = run.recorder;
-  if (recorder.is_empty() && run.gpu.stands_alone() && !run.agent.refusal() && !run.error)
-    return deliver_without_steps(run, end);
+  const bool needs_no_steps = run.request.peak && run.request.at.empty();
+  if (recorder.is_empty() && (run.gpu.stands_alone() || needs_no_steps) && !run.agent.refusal() && !run.error)
+    return deliver_without_steps(run, end, ran_to_its_end);
   const Result<StepsReport> report = report_on_run(run, end, ran_to_its_end);
   if (!report) return fail(report.error());
   Result<ExitStatus> delivered = deliver_steps(recorder.series(), *report, run.request, run.host);

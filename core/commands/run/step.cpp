@@ -31,11 +31,14 @@ Result<> begin(const Request& request, std::span<const std::string> command, Deb
   Result<Recorder> recorder =
       Recorder::open(request, request.save.empty() ? agent->folder() + "/steps" : request.save);
   if (!recorder) return fail(recorder.error());
+  Result<std::optional<PeakHunt>> peak = std::nullopt;
   if (debuggee.live_process() == 0) {
+    peak = PeakHunt::prepare(request, *agent, sampler::Stops::ForDebugger);
+    if (!peak) return fail(peak.error());
     if (Result<> launched = debuggee.launch(command, *agent); !launched) return launched;
   }
   debuggee.stepping() =
-      std::make_unique<Stepping>(debuggee.live_process(), std::move(*agent), std::move(*recorder));
+      std::make_unique<Stepping>(debuggee.live_process(), std::move(*agent), std::move(*recorder), std::move(*peak));
   return {};
 }
 
@@ -53,7 +56,7 @@ Result<std::string> advance(uint64_t count, const Request& request, Host& host) 
       stepping.ended_well = stop->status == 0;
       return fmt::format("The program has exited with status {}.", stop->status);
     }
-    if (!stepping.recorder.wants(stop->step)) continue;
+    if (stop->at == At::Allocation || !stepping.recorder.wants(stop->step)) continue;
     Result<Snapshot> snapshot = host.open_process(std::nullopt).and_then([&](auto target) {
       return stepping.watcher.look(stepping.agent, *target, host.progress());
     });
@@ -107,7 +110,7 @@ Result<ExitStatus> run_in_debugger(const Request& request, Host& host) {
     return fail("LLDB has a process already.", "End it with `process kill`, or use `unpin step`.");
   return check_output(request)
       .and_then([&] { return begin(request, request.operands, debuggee); })
-      .and_then([&] { return advance_and_report(1 + request.steps.value_or(0), request, host); });
+      .and_then([&] { return request.peak ? step_to_peak(request, host) : advance_and_report(1 + request.steps.value_or(0), request, host); });
 }
 
 Result<ExitStatus> run_step(const Request& request, Host& host) {
@@ -126,13 +129,13 @@ Result<ExitStatus> run_step(const Request& request, Host& host) {
     return fail("--at is set as a program starts, and this one is running.",
                 "End it with `process kill` and give this command again.");
   }
-  if (process == 0 && stepping != nullptr && request.at.empty()) {
+  if (process == 0 && stepping != nullptr && request.at.empty() && !request.peak) {
     return fail("The program has ended.",
                 "`unpin steps` shows what it did, and `unpin run` starts it again.");
   }
   return check_output(request)
       .and_then([&] { return goes_on ? Result<>() : begin(request, {}, debuggee); })
-      .and_then([&] { return advance_and_report(count, request, host); });
+      .and_then([&] { return request.peak ? step_to_peak(request, host) : advance_and_report(count, request, host); });
 }
 
 Result<ExitStatus> run_steps(const Request& request, Host& host) {
@@ -165,7 +168,7 @@ Result<std::vector<std::string>> series_to_view(const Request& request, Host& ho
   }
   Debuggee* debuggee = host.debuggee();
   if (!paths.empty() || request.pid || !request.core.empty() || !request.output.empty() ||
-      debuggee == nullptr)
+      debuggee == nullptr || peak_in_debugger(host) != nullptr)
     return std::vector<std::string>();
   const std::unique_ptr<Stepping>& stepping = debuggee->stepping();
   const uint64_t process = debuggee->live_process();

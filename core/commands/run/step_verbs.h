@@ -12,6 +12,8 @@ Result<ExitStatus> run_watch(const Request& request, Host& host);
 /// In a debugger.
 Result<ExitStatus> run_in_debugger(const Request& request, Host& host);
 Result<ExitStatus> run_step(const Request& request, Host& host);
+/// The series must have begun.
+Result<ExitStatus> step_to_peak(const Request& request, Host& host);
 Result<ExitStatus> run_steps(const Request& request, Host& host);
 
 /// The files that `view` opens as a series: a folder's, several given, or the debugger's steps.

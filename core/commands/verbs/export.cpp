@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "commands/delivery.h"
+#include "commands/run/peak_hunt.h"
 #include "report/chrome/heap_snapshot.h"
 #include "report/diagram/dot.h"
 #include "report/diagram/graphviz.h"
@@ -41,8 +42,10 @@ Result<std::string> page(const Job& job) {
   RetentionGraph retention(job.selection.snapshot, job.progress);
   std::optional<HostReport> host;
   if (job.selection.snapshot.host) host = account_for_host(retention, kHoldersOfEachLine);
+  std::optional<PeakReport> peak;
+  if (job.selection.snapshot.timeline) peak = report_on_peak(job.selection.snapshot, job.request, job.progress);
   return to_html(job.selection,
-                 list_buffers(retention, 0, job.request.all ? UINT64_MAX : kBuffersInPage), host,
+                 list_buffers(retention, 0, job.request.all ? UINT64_MAX : kBuffersInPage), host, peak,
                  job.progress);
 }
 

@@ -47,6 +47,8 @@ struct Request {
   bool no_native_stacks = false;
   bool cupti = false;
   bool on_oom = false;
+  bool peak = false;
+  std::string device;
 
   bool write = false;
   std::string test;

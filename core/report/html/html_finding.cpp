@@ -54,30 +54,6 @@ class Traces {
   Picture picture_;
 };
 
-Html site_of(const Snapshot& snapshot, const Location& site) {
-  const Result<std::vector<SourceLine>> excerpt = source_around(site, snapshot.process.captured_at);
-  Html lines;
-  for (const auto& [number, text] : excerpt.value_or(std::vector<SourceLine>())) {
-    lines += html(R"(<{0} data-line="{1}">{2}</{0}>)", number == site.line ? "mark" : "span",
-                  number, text);
-  }
-  return html(R"(<figure><figcaption>{}:{}</figcaption>{}</figure>)", site.file, site.line,
-              excerpt ? html("<pre>{}</pre>", lines) : html("<p>{}</p>", excerpt.error().cause));
-}
-
-Html diff_of(const Patch& patch) {
-  Html lines;
-  for (const std::string& line : readable_diff(patch)) {
-    const bool is_header = line.starts_with("--- ") || line.starts_with("+++ ") || line[0] == '@';
-    const std::string_view tag = is_header        ? "i"
-                                 : line[0] == '+' ? "ins"
-                                 : line[0] == '-' ? "del"
-                                                  : "b";
-    lines += html("<{0}>{1}\n</{0}>", tag, line);
-  }
-  return html(R"(<pre class="diff">{}</pre><p>{}</p>)", lines, remarks_on(patch));
-}
-
 Html fix_of(const Snapshot& snapshot, const Finding& finding, size_t number) {
   const Fix& fix = finding.fixes[number - 1];
   Html sites = fix.patch ? diff_of(*fix.patch) : Html();
@@ -113,6 +89,34 @@ Html graph_of(const std::string& svg) {
 }
 
 }  // namespace
+
+Html site_of(const Snapshot& snapshot, const Location& site) {
+  const Result<std::vector<SourceLine>> excerpt = source_around(site, snapshot.process.captured_at);
+  Html lines;
+  for (const auto& [number, text] : excerpt.value_or(std::vector<SourceLine>())) {
+    lines += html(R"(<{0} data-line="{1}">{2}</{0}>)", number == site.line ? "mark" : "span",
+                  number, text);
+  }
+  return html(R"(<figure><figcaption>{}:{}</figcaption>{}</figure>)", site.file, site.line,
+              excerpt ? html("<pre>{}</pre>", lines) : html("<p>{}</p>", excerpt.error().cause));
+}
+
+Html diff_of(const Patch& patch) {
+  Html lines;
+  for (const std::string& line : readable_diff(patch)) {
+    const bool is_header = line.starts_with("--- ") || line.starts_with("+++ ") || line[0] == '@';
+    const std::string_view tag = is_header        ? "i"
+                                 : line[0] == '+' ? "ins"
+                                 : line[0] == '-' ? "del"
+                                                  : "b";
+    lines += html("<{0}>{1}\n</{0}>", tag, line);
+  }
+  return html(R"(<pre class="diff">{}</pre><p>{}</p>)", lines, remarks_on(patch));
+}
+
+Html trace_of(const Snapshot& snapshot, const Trace& trace) {
+  return Traces(snapshot, {.traces = {trace}}).of(trace);
+}
 
 Html verdict_badge(const Finding& finding) {
   return html(R"(<span class="badge {}">{}</span>)", to_string(finding.verdict),

@@ -10,6 +10,11 @@ namespace unpin {
 Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t number,
                   const std::string& svg);
 
+/// The source around a line.
+Html site_of(const Snapshot& snapshot, const Location& site);
+Html diff_of(const Patch& patch);
+Html trace_of(const Snapshot& snapshot, const Trace& trace);
+
 Html verdict_badge(const Finding& finding);
 
 /// The edges that a fix cuts.

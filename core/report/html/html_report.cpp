@@ -8,6 +8,9 @@
 #include "report/diagram/dot.h"
 #include "report/diagram/graphviz.h"
 #include "report/html/html_finding.h"
+#include "report/html/html_host.h"
+#include "report/html/html_peak.h"
+#include "report/peak_wording.h"
 #include "report/text/markdown_report.h"
 #include "report/wording.h"
 
@@ -15,7 +18,6 @@ namespace unpin {
 namespace {
 
 constexpr std::string_view kStyle =
-#include "report/html/html_host.h"
 #include "report_style.inc"
     ;
 
@@ -124,7 +126,8 @@ Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
   if (list.rows.empty()) return {};
   Html rows;
   for (const BufferRow& row : list.rows) {
-    rows += html(R"(<tr><td class="size">{}<td>{}<td><code>{}</code>{}<td>{}<code>{}</code>)"
+    const std::optional<Location> made = allocation_site(snapshot, row.buffer->node);
+    rows += html(R"(<tr><td class="size">{}<td>{}<td><code>{}</code>{}<td>{}<code>{}</code>{})"
                  R"(<td class="address">{})"
                  "\n",
                  format_bytes(row.buffer->bytes), snapshot.strings[row.buffer->device],
@@ -133,7 +136,7 @@ Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
                  row.kind == Kind::Retained
                      ? Html()
                      : html(R"(<span class="badge leak">{}</span> )", to_string(row.kind)),
-                 row.owner, format_address(snapshot.address[row.shown]));
+                 row.owner, made ? html(" <small>made at {}</small>", short_location(*made)) : Html(), format_address(snapshot.address[row.shown]));
   }
   const Html rest = list.unlisted.buffers == 0
                         ? Html()
@@ -149,7 +152,7 @@ Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
 }  // namespace
 
 std::string to_html(const Selection& selection, const BufferList& buffers,
-                    const std::optional<HostReport>& host, Progress& progress) {
+                    const std::optional<HostReport>& host, const std::optional<PeakReport>& peak, Progress& progress) {
   std::vector<std::string> remarks = closing_remarks(selection);
   const Html findings = findings_of(selection, remarks, progress);
   Html closing;
@@ -166,17 +169,17 @@ std::string to_html(const Selection& selection, const BufferList& buffers,
 <header><p class="product">unpin</p><h1>{0}</h1><p>{2}</p></header>
 <main>
 {3}
-{4}
+{4}{9}
 {5}
 <div class="remarks">{6}</div>
 {7}{8}
 </main>
 </html>
 )",
-              headline_of(selection.report), Html{std::string(kStyle)},
+              peak ? headline_of(*peak) : headline_of(selection.report), Html{std::string(kStyle)},
               facts_of(selection.snapshot), warnings_of(selection.report), devices_of(selection),
               findings, closing, host ? host_section(*host) : Html(),
-              buffers_of(selection.snapshot, buffers))
+              buffers_of(selection.snapshot, buffers), peak ? peak_section(selection.snapshot, *peak) : Html())
       .markup;
 }
 

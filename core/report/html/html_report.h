@@ -3,6 +3,7 @@
 #include <string>
 
 #include "analysis/host/host_report.h"
+#include "analysis/peak/peak_report.h"
 #include "analysis/queries/buffer_list.h"
 #include "base/progress.h"
 #include "report/selection.h"
@@ -11,6 +12,6 @@ namespace unpin {
 
 /// One page that loads nothing and runs no script. Graphviz adds graphs to it, if it is there.
 std::string to_html(const Selection& selection, const BufferList& buffers,
-                    const std::optional<HostReport>& host, Progress& progress);
+                    const std::optional<HostReport>& host, const std::optional<PeakReport>& peak, Progress& progress);
 
 }  // namespace unpin

@@ -87,6 +87,8 @@ Json suppressions_json(std::span<const Suppression> entries) {
   });
 }
 
+Json site_json(const std::optional<Location>& site) { return site ? location_json(*site) : Json(); }
+
 Json line_json(const BreakdownLine& line) {
   return {{"id", line.id},
           {"label", line.label},
@@ -155,6 +157,7 @@ Json Writer::node(NodeId id) const {
     json["bytes"] = buffer->bytes;
     json["device"] = snapshot_.strings[buffer->device];
   }
+  if (const auto made = allocation_site(snapshot_, id)) json["allocated_at"] = location_json(*made);
   if (const Tensor* tensor = snapshot_.tensor(id)) {
     json["dtype"] = snapshot_.strings[tensor->dtype];
     if (tensor->rank != kNone)

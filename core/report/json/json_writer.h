@@ -18,6 +18,7 @@ Json array_of(const Items& items, Convert convert) {
 
 inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json site_json(const std::optional<Location>& site);
 Json line_json(const BreakdownLine& line);
 Json changed_lines_json(const BreakdownChange& change);
 Json accounting_json(const Accounting& sum);
@@ -37,11 +38,11 @@ class Writer {
   Json edge(EdgeId id) const;
   Json finding(const Finding& finding) const;
   Json findings(const std::vector<Finding>& findings) const;
+  Json trace(const Trace& trace) const;
+  static Json fix(const Fix& fix);
 
  private:
   Json hops(const std::vector<Hop>& hops) const;
-  Json trace(const Trace& trace) const;
-  static Json fix(const Fix& fix);
 
   const Snapshot& snapshot_;
 };

@@ -39,6 +39,17 @@ Json patch_json(const Fix& fix) {
           {"why_no_edits", fix.patch ? Json() : text_or_null(fix.why_no_patch)}};
 }
 
+Json whole_patch_json(const Repairs& repairs, const std::function<std::string(const std::string&)>& report_for) {
+  const auto upstream_json = [&](const std::string& package) {
+    const std::string diff = unified_diff(repairs.upstream.part_in(package));
+    return Json{{"library", package}, {"diff", diff}, {"report", report_for ? report_for(package) : diff}};
+  };
+  return {{"diff", unified_diff(repairs.own)},
+          {"folder", folder_of(repairs.own)},
+          {"written", repairs.is_written},
+          {"upstream", array_of(repairs.packages(), upstream_json)}};
+}
+
 Json repairs_json(const Snapshot& snapshot, const StepsReport& report) {
   const Repairs& repairs = *report.repairs;
   const auto repair_json = [&](const Repair& repair) {
@@ -51,17 +62,10 @@ Json repairs_json(const Snapshot& snapshot, const StepsReport& report) {
                 {"obstacle", text_or_null(repair.obstacle)},
                 {"workaround", workaround}};
   };
-  const auto upstream_json = [&](const std::string& package) {
-    return Json{{"library", package},
-                {"diff", unified_diff(repairs.upstream.part_in(package))},
-                {"report", upstream_report(snapshot, report, package)}};
-  };
   return {{"repairs", array_of(repairs.leaks, repair_json)},
-          {"patch",
-           {{"diff", unified_diff(repairs.own)},
-            {"folder", folder_of(repairs.own)},
-            {"written", repairs.is_written},
-            {"upstream", array_of(repairs.packages(), upstream_json)}}}};
+          {"patch", whole_patch_json(repairs, [&](const std::string& package) {
+             return upstream_report(snapshot, report, package);
+           })}};
 }
 
 }  // namespace unpin

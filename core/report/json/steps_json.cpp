@@ -1,6 +1,7 @@
 #include "report/json/gpu_json.h"
 #include "report/json/json_writer.h"
 #include "report/json/patch_json.h"
+#include "report/json/peak_json.h"
 #include "report/steps_report.h"
 
 namespace unpin {
@@ -41,6 +42,16 @@ Json program_json(const ProgramEnd& end) {
   return {{"status", end.status}, {"signal", end.signal}, {"ended_by_unpin", end.by_unpin}};
 }
 
+/// The moment at which memory ran out is the one to explain, if there is one.
+void add_peak(Json& body, const std::optional<GpuMoment>& moment,
+              const std::optional<PeakMomentReport>& peak) {
+  if (moment && moment->peak) {
+    body["peak"] = peak_json(*moment->snapshot, *moment->peak);
+  } else if (peak) {
+    body["peak"] = peak_json(*peak->snapshot, peak->report);
+  }
+}
+
 }  // namespace
 
 std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
@@ -52,6 +63,7 @@ std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
   body["host_changes"] = changed_lines_json(report.host_change);
   if (report.rank) body.update(Json{{"rank", *report.rank->rank}, {"host", report.rank->host}});
   if (report.moment) body["gpu"] = gpu_json(*report.moment);
+  add_peak(body, report.moment, report.peak);
   if (report.program) body["program"] = program_json(*report.program);
   if (report.proofs) body["proofs"] = array_of(*report.proofs, proof_json);
   if (report.repairs) body.update(repairs_json(snapshot, report));
@@ -62,12 +74,19 @@ std::string to_json(const SteplessReport& report) {
   const Json program = program_json(report.program);
   if (!report.moment) {
     const Json none = Json::array();
-    return document_without_process(
-        {{"warnings", none}, {"devices", none}, {"findings", none}, {"program", program}});
+    Json body = {{"warnings", none}, {"devices", none}, {"findings", none}, {"program", program}};
+    if (!report.peak) return document_without_process(body);
+    add_peak(body, std::nullopt, report.peak);
+    if (report.repairs) body["patch"] = whole_patch_json(*report.repairs, {});
+    body.erase("warnings");
+    std::vector<std::string> warnings = report.peak->snapshot->process.warnings;
+    std::ranges::copy(report.peak->report.warnings, std::back_inserter(warnings));
+    return Writer(*report.peak->snapshot).document(body, warnings);
   }
   const Writer writer(*report.moment->snapshot);
   Json body = writer.leaks(report.moment->leaks);
   body["gpu"] = gpu_json(*report.moment);
+  add_peak(body, report.moment, report.peak);
   body["program"] = program;
   return writer.document(body, report.moment->leaks.warnings);
 }

@@ -6,6 +6,7 @@
 #include "report/gpu_wording.h"
 #include "report/growth_wording.h"
 #include "report/text/breakdown_text.h"
+#include "report/text/peak_text.h"
 
 namespace unpin {
 namespace {
@@ -82,6 +83,10 @@ std::string to_text(const GpuMoment& moment, Colour colour) {
   constexpr size_t kMostFindings = 3;
   Page page(*moment.snapshot, colour);
   add_report(page, moment.gpu);
+  if (moment.peak) {
+    page.line();
+    write_peak(page, *moment.peak);
+  }
   const std::vector<Finding>& findings = moment.leaks.findings;
   for (size_t index = 0; index < std::min(kMostFindings, findings.size()); ++index)
     page.finding(fmt::format("#{} ", index + 1), findings[index]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/gpu/gpu_change.h"
+#include "analysis/peak/peak_report.h"
 #include "report/text/text_page.h"
 #include "snapshot/gpu_listing.h"
 
@@ -12,6 +13,7 @@ struct GpuMoment {
   std::string file;  // where it is saved, if it is
   GpuReport gpu;
   LeakReport leaks;
+  std::optional<PeakReport> peak;  // of the failing moment
 };
 
 std::string to_text(const Snapshot& snapshot, const GpuReport& report, TextStyle style);

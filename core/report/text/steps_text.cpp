@@ -6,6 +6,8 @@
 #include "report/steps_report.h"
 #include "report/text/host_text.h"
 #include "report/wording.h"
+#include "report/text/peak_text.h"
+#include "report/text/repair_text.h"
 
 namespace unpin {
 namespace {
@@ -216,13 +218,19 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextSty
   if (!folded.empty()) page.line(page.paint(kDim, folded));
   page.warnings(report.warnings);
   page.doubts(report);
-  return page.take() + (report.moment ? "\n" + to_text(*report.moment, style.colour) : "");
+  if (report.moment) return page.take() + "\n" + to_text(*report.moment, style.colour);
+  return page.take() +
+         (report.peak ? "\n" + to_text(*report.peak->snapshot, report.peak->report, style) : "");
 }
 
-std::string to_text(const SteplessReport& report, Colour colour) {
-  return report.moment ? to_text(*report.moment, colour)
-                       : "No snapshot was taken: the program raised no out-of-memory error of "
-                         "PyTorch, TensorFlow, JAX or CuPy.\n";
+std::string to_text(const SteplessReport& report, TextStyle style) {
+  if (report.peak && (!report.moment || report.repairs)) {
+    return to_text(*report.peak->snapshot, report.peak->report, style) +
+           (report.repairs ? peak_repairs_to_text(*report.peak->snapshot, *report.repairs, style) : "");
+  }
+  return report.moment ? to_text(*report.moment, style.colour)
+                       : "No snapshot was taken: no allocation failed, and the program raised no "
+                         "out-of-memory error of PyTorch, TensorFlow, JAX or CuPy.\n";
 }
 
 }  // namespace unpin

@@ -67,10 +67,12 @@ std::string to_text(const Snapshot& snapshot, const BufferList& list, TextStyle 
   for (const BufferRow& row : list.rows) {
     std::string what = describe_node(snapshot, row.shown);
     if (row.tensors > 1) what += fmt::format(" +{}", row.tensors - 1);
+    const std::optional<Location> made = allocation_site(snapshot, row.buffer->node);
     table.push_back({format_bytes(row.buffer->bytes),
                      std::string(snapshot.strings[row.buffer->device]), what,
                      format_address(snapshot.address[row.shown]),
-                     is_dead_cycle(row.kind) ? "dead cycle: " + row.owner : row.owner});
+                     (is_dead_cycle(row.kind) ? "dead cycle: " : "") + row.owner +
+                         (made ? page.paint(kDim, " · made at " + page.location(*made)) : "")});
   }
   std::array<size_t, 4> widths{};
   for (const auto& row : table) {

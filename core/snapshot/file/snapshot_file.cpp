@@ -18,6 +18,7 @@
 #include "snapshot/file/gpu_section.h"
 #include "snapshot/file/migration.h"
 #include "snapshot/host_state.h"
+#include "snapshot/timeline.h"
 #include "snapshot/validate.h"
 
 namespace unpin {
@@ -92,6 +93,16 @@ void for_each_optional_column(AnySnapshot& s, Visit visit) {
   visit("stores", s.stores, Filter::Planes);
   visit("payloads", s.payloads, Filter::Planes);
   visit("lost_counts", s.lost_counts, Filter::Planes);
+  visit("allocations", s.allocations, Filter::Planes);
+  visit("idle_variables", s.idle_variables, Filter::Planes);
+}
+
+/// A snapshot has all of these, or none.
+template <typename AnyTimeline, typename Visit>
+void for_each_timeline_column(AnyTimeline& timeline, Visit visit) {
+  visit("peak.moment", timeline.moments, Filter::Planes);
+  visit("peak.blocks", timeline.blocks, Filter::Planes);
+  visit("peak.devices", timeline.other_devices, Filter::Planes);
 }
 
 /// A snapshot has all of these, or none.
@@ -244,6 +255,8 @@ Result<> check_size(const std::map<std::string, Section>& sections, std::string_
   for_each_gpu_column(gpu_columns, add);
   const HostState host_columns;
   for_each_host_column(host_columns, add);
+  const Timeline timeline_columns;
+  for_each_timeline_column(timeline_columns, add);
   if (total > kMostBytes) {
     return fail(fmt::format("{} would unpack to {}, and the limit is {}.", name,
                             format_bytes(total), format_bytes(kMostBytes)),
@@ -282,6 +295,7 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
   for_each_stack_column(snapshot, add);
   for_each_optional_column(snapshot, add);
   if (snapshot.host) for_each_host_column(*snapshot.host, add);
+  if (snapshot.timeline) for_each_timeline_column(*snapshot.timeline, add);
   if (snapshot.gpu) {
     add("gpu", gpu, Filter::Planes);
     for_each_gpu_column(*snapshot.gpu, add);
@@ -351,6 +365,11 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
     const auto host = std::make_shared<HostState>();
     for_each_host_column(*host, read);
     snapshot.host = host;
+  }
+  if (sections->contains("peak.moment")) {
+    const auto timeline = std::make_shared<Timeline>();
+    for_each_timeline_column(*timeline, read);
+    snapshot.timeline = timeline;
   }
   if (sections->contains("gpu")) {
     const auto gpu = std::make_shared<GpuState>();

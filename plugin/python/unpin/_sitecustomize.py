@@ -26,6 +26,7 @@ def _restore_environment() -> None:
         os.environ.pop("PYTHONPATH", None)
     else:
         os.environ["PYTHONPATH"] = own_path
+    os.environ.pop("UNPIN_TIMELINE", None)
     _stop_preloading()
 
 

@@ -53,6 +53,7 @@ class Edge:
     sources: list[Source] = field(default_factory=list)  # of the sites and the holder's class
     function: tuple[Source, str, int] | None = None  # that has the local, capture or cache
     classes_on_the_way: list[str] = field(default_factory=list)
+    has_only_own_rules: bool = False  # no other change would do what the advice says
     is_dead: bool = False  # nothing reaches it, so it is on or under a cycle
     is_registry: bool = False  # a table of hooks
     has_another_owner: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from . import caches, closures, containers, tensors, variables, weak_containers, weak_references
+from . import caches, closures, containers, peaks, tensors, variables, weak_containers, weak_references
 from .change import Change
 from .edge import Edge
 
@@ -32,6 +32,11 @@ BY_EDIT: dict[str, list[Rule]] = {
     "cache_plain_values": [caches.cache_on_instance],
     "limit_cache": [caches.limit_cache],
     "call_library": [containers.remove_hook],
+    "release_variable": [peaks.release_variable],
+    "release_attribute": [peaks.release_attribute],
+    "clear_gradients_sooner": [peaks.clear_gradients_sooner],
+    "skip_graph": [peaks.skip_graph],
+    "clear_frames": [peaks.clear_frames],
 }
 
 # What else may remove such a reference, from the change that alters the program least.
@@ -80,6 +85,8 @@ def own_rules(edge: Edge) -> list[Rule]:
 
 def all_rules(edge: Edge) -> list[Rule]:
     rules = list(own_rules(edge))
+    if edge.has_only_own_rules:
+        return rules
     if edge.reference == "entry" and edge.is_dead:
         # In a cycle, an entry is no mistake; its way back to the container's owner is.
         rules += [weak_references.weak_getter, weak_references.weak_ingredient]

@@ -27,13 +27,19 @@ if TYPE_CHECKING:
     from .syntax import Def
 
 
+def can_read_by_name(source: Source, body: list[ast.stmt]) -> bool:
+    readers = ("locals", "globals", "vars", "eval", "exec")
+    return any(
+        isinstance(node, ast.Call) and source.resolve(node.func) in readers
+        for node in walk_scope(body)
+    )
+
+
 def _is_shared(source: Source, function: Def, name: str) -> bool:
     """Whether code that may run at any time can read the local."""
     lazy = (*CLOSURES, ast.GeneratorExp)
-    return any(
-        (isinstance(node, lazy) and names_in([node], name))
-        or (isinstance(node, ast.Call) and source.resolve(node.func) in ("locals", "vars", "eval"))
-        for node in walk_scope(function.body)
+    return can_read_by_name(source, function.body) or any(
+        isinstance(node, lazy) and names_in([node], name) for node in walk_scope(function.body)
     )
 
 

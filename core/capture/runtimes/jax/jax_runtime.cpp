@@ -4,7 +4,7 @@
 
 #include "capture/cpp/containers.h"
 #include "capture/malloc/glibc.h"
-#include "capture/python/walker.h"
+#include "capture/python/stacks.h"
 #include "capture/runtimes/caches.h"
 #include "capture/runtimes/jax/buffers.h"
 #include "capture/runtimes/numpy/dtype.h"
@@ -22,6 +22,7 @@ using python::Referent;
 
 constexpr Release kOldest{0, 10}, kNewest{0, 12};
 constexpr std::string_view kIfrtArray = "N3xla4ifrt5ArrayE";
+constexpr std::string_view kUserContext = "N3xla4ifrt11UserContextE";
 
 constexpr auto kCacheClasses = std::to_array<std::string_view>(
     {"PjitFunction", "PjitFunctionCache", "WeakrefLRUCache", "MultiWeakrefLRUCache",
@@ -78,6 +79,7 @@ class JaxRuntime final : public Runtime {
   void finish(python::Walker& walker) override {
     group_cache_edges(walker, kJaxCaches,
                       std::bind_front(is_cache_entry, std::cref(walker.draft())));
+    record_tracebacks(walker);
     const Version version(heap_, "jax", "jax.version");
     version.record(walker.draft().process, kOldest, kNewest);
     version.warn_of(walker.draft().process, unreadable_ + buffers_.unreadable(), "arrays",
@@ -109,8 +111,36 @@ class JaxRuntime final : public Runtime {
       uint64_t bytes = shape ? tensor.element_bytes : 0;
       for (const int64_t extent : shape.value_or(std::vector<int64_t>())) bytes *= extent;
       tensor.storage = link_shards(shards, bytes, out);
+      if (tensor.storage) shards_of_buffers_.emplace_back(tensor.storage.address, shards);
     }
     out.set_tensor(std::move(tensor));
+  }
+
+  /// What `array.traceback` gives. The ifrt array has a context, and that has the Python object.
+  Address traceback_of(Address shards) {
+    constexpr uint64_t kLargestArray = 256, kLargestContext = 64;
+    for (uint64_t field = 0; field < kLargestArray; field += kWord) {
+      const Address context = memory_.pointer(shards + field);
+      if (!rtti_.is_a(context, kUserContext)) continue;
+      for (uint64_t offset = 0; offset < kLargestContext; offset += kWord) {
+        const Address object = memory_.pointer(context + offset);
+        if (heap_.is_object(object) &&
+            heap_.values().type_name(heap_.values().type_of(object)) == "jaxlib._jax.Traceback")
+          return object;
+      }
+    }
+    return Address::Null;
+  }
+
+  void record_tracebacks(python::Walker& walker) {
+    for (const auto& [buffer, shards] : shards_of_buffers_) {
+      const NodeId node = walker.known_node_at(buffer);
+      const Address traceback = traceback_of(shards);
+      if (node == NodeId::None || traceback == Address::Null) continue;
+      const Address count = heap_.values().body(traceback) + python::abi::kSize;
+      const StackId stack = python::read_calls(walker, count + kWord, memory_.word(count));
+      if (stack != StackId::None) walker.draft().allocations.push_back({node, stack});
+    }
   }
 
   /// The (buffer, control block) pairs in an ifrt array's absl::InlinedVector.
@@ -173,6 +203,7 @@ class JaxRuntime final : public Runtime {
   numpy::Dtypes dtypes_;
   Buffers buffers_;
   absl::flat_hash_set<Address> merged_;  // ifrt arrays whose owners their buffers have taken over
+  std::vector<std::pair<Address, Address>> shards_of_buffers_;
   uint64_t unreadable_ = 0;
 };
 

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "analysis/peak/levels.h"
+#include "analysis/retention/digraph.h"
+#include "snapshot/snapshot.h"
+
+namespace unpin {
+
+/// What repeats in a timeline. A snapshot shows one round of a loop, and this carries what is known
+/// of its blocks over to their like in the others.
+///
+/// Blocks are of one *kind* if they are allocated on the same stack and freed on the same stack.
+/// That holds when shapes vary, and it tells a gradient from the temporaries of the same call.
+class Rounds {
+ public:
+  explicit Rounds(const Snapshot& snapshot);
+
+  const Timeline& timeline() const { return timeline_; }
+  uint32_t kind_of(uint32_t block) const { return kinds_[block]; }
+  /// In the order of time.
+  std::span<const uint32_t> like(uint32_t block) const { return by_kind_[kinds_[block]]; }
+
+  /// `frees`, which are of blocks in the snapshot, and the same for their like in other rounds.
+  std::vector<EarlyFree> in_every_round(std::span<const EarlyFree> frees) const;
+
+  /// The line that `scope` is at on a stack; 0 if it is not on it.
+  uint32_t line_in(StackId stack, ScopeId scope) const;
+  /// Innermost last.
+  std::vector<StackId> frames_of(StackId stack) const;
+
+  /// The time since which `scope` has been past `last_use`, on its way to `line`.
+  uint32_t idle_since(ScopeId scope, uint32_t last_use, uint32_t line) const;
+  /// The first time after the statement of `scope` that allocated `block` had ended, or the
+  /// snapshot's if that is sooner.
+  uint32_t end_of_statement(uint32_t block, ScopeId scope) const;
+  /// The same for the call of `scope`.
+  uint32_t end_of_call(uint32_t block, ScopeId scope) const;
+  /// The same for the round of the outermost loop that has gone round since.
+  uint32_t end_of_round(uint32_t block) const;
+
+ private:
+  StackId stack_at(uint32_t time) const { return timeline_.blocks[time].allocated_on; }
+  std::span<const uint32_t> times_on(StackId stack) const;
+  bool are_of_one_thread(StackId one, StackId other) const;
+  uint32_t depth_of_jump(StackId from, StackId to) const;
+  void sort_into_kinds();
+  uint32_t carry(const EarlyFree& known, uint32_t block) const;
+
+  const Snapshot& snapshot_;
+  const Timeline& timeline_;
+  Column<StackId, ScopeId> outermost_;
+  Buckets by_stack_;
+  std::vector<uint32_t> kinds_;
+  Buckets by_kind_;
+};
+
+}  // namespace unpin
