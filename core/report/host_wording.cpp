@@ -8,9 +8,8 @@ namespace unpin {
 
 std::vector<BreakdownLine> lines_worth_showing(std::vector<BreakdownLine> lines) {
   constexpr uint64_t kLeastShown = uint64_t{64} << 10U;
-  std::erase_if(lines, [](const BreakdownLine& line) {
-    return line.bytes && *line.bytes < kLeastShown;
-  });
+  std::erase_if(lines,
+                [](const BreakdownLine& line) { return line.bytes && *line.bytes < kLeastShown; });
   return lines;
 }
 

@@ -61,7 +61,7 @@ def test_the_report_and_its_diff(tmp_path):
     assert done.returncode == 0
     assert done.stderr.startswith("unpin: The program will run several times")
     assert "#1, trial 1: Let go of chunk after its last use." in done.stderr
-    assert "#1 LEAK  +2.0 MiB a step · sizes local chunk" in done.stdout
+    assert "#1 LEAK  +2.0 MiB a step · sizes() local chunk" in done.stdout
     assert "Tried: +2.0 MiB a step before, " in done.stdout
     assert "the program ended with status 0, as before." in done.stdout
     assert "this one run stopped growing and still ended well" in done.stdout

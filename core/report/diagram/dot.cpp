@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "report/native_wording.h"
 #include "report/selection.h"
 #include "report/wording.h"
-#include "report/native_wording.h"
 
 namespace unpin {
 namespace {
@@ -39,7 +39,10 @@ std::string caption(const Snapshot& snapshot, const Finding& finding, size_t num
     const Fix& fix = finding.fixes.front();
     lines.emplace_back(" ");
     for (std::string& line :
-         wrap(fmt::format("Fix, frees {}: {}", format_bytes(fix.frees_bytes == 0 ? fix.frees_native_bytes : fix.frees_bytes), fix.advice),
+         wrap(fmt::format(
+                  "Fix, frees {}: {}",
+                  format_bytes(fix.frees_bytes == 0 ? fix.frees_native_bytes : fix.frees_bytes),
+                  fix.advice),
               kCaptionWidth)) {
       lines.push_back(std::move(line));
     }
@@ -93,7 +96,8 @@ std::string statements(const Picture& picture, size_t number) {
 /// Native blocks have no path from an object, so their stack stands in its place.
 std::string blocks_statement(const Finding& finding, size_t number) {
   std::vector<std::string> lines = describe_blocks(finding);
-  if (finding.origin) std::ranges::move(describe_frames(*finding.origin), std::back_inserter(lines));
+  if (finding.origin)
+    std::ranges::move(describe_frames(*finding.origin), std::back_inserter(lines));
   return fmt::format("    f{}blocks [label={}{}];\n", number, label(lines, "\\l"),
                      style_of(Picture::Node::Look::Buffer));
 }
@@ -119,7 +123,8 @@ std::string to_dot(const Snapshot& snapshot, std::span<const Finding> findings, 
         "  subgraph cluster_{} {{\n    label={};\n    color=\"#9ca3af\"; style=rounded; "
         "margin=16;\n{}  }}\n",
         number, caption(snapshot, finding, number),
-        finding.is_native() ? blocks_statement(finding, number) : statements(picture_of(snapshot, finding), number));
+        finding.is_native() ? blocks_statement(finding, number)
+                            : statements(picture_of(snapshot, finding), number));
     ++number;
   }
   return text + warning_statement(warnings) + "}\n";

@@ -148,7 +148,8 @@ class Function:
 
     def _defined_elsewhere(self) -> Iterator[str]:
         for name, module in list(sys.modules.items()):
-            code = _code_of(module, self._path) if isinstance(module, type(sys)) else None
+            is_programs = isinstance(module, type(sys)) and name.partition(".")[0] != __package__
+            code = _code_of(module, self._path) if is_programs else None
             if code is not None and code.co_filename == vars(module).get("__file__"):
                 yield f"{vars(module).get('__name__', name)}.{self._name}"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ NO_INSTANCES = (type, types.ModuleType, types.FunctionType, types.MethodType)
 Step = tuple[str, Any]  # "global" or "attribute" with a name, or "item" with a key
 
 
-def token(value: Any) -> Hashable:
+def token(value: Any) -> object:
     """Equal for objects that would find the same entry. It runs none of the program's code."""
     kind = type(value)
     if kind in VALUES:
@@ -45,7 +45,7 @@ class Sight:
 
     def __init__(self, frame: types.FrameType, variables: dict[str, Any]) -> None:
         self._globals = frame.f_globals
-        self.names: dict[Hashable, str] = {}
+        self.names: dict[object, str] = {}
         level = [(name, value) for name, value in variables.items() if name.isidentifier()]
         identities = [(f"id({name})", id(value)) for name, value in level]
         own = f"{frame.f_code.co_varnames[0]}." if frame.f_code.co_argcount else "."
@@ -93,7 +93,8 @@ class Sight:
         if name and hasattr(container, "discard"):
             return (f"{code}.discard({name})",)
         is_list = isinstance(container, list)
-        if name and (not is_list or type(entry).__eq__ is object.__eq__ or callable(entry)):
+        equality: object = type(entry).__eq__
+        if name and (not is_list or equality is object.__eq__ or callable(entry)):
             return f"if {name} in {code}:", f"\t{code}.remove({name})"
         parts = [("each", entry)] if is_list else []
         if is_list and isinstance(entry, (tuple, list)):

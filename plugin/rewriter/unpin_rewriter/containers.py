@@ -9,7 +9,7 @@ from itertools import islice
 from .change import Change
 from .edge import Edge, Sighting
 from .source import Source, Unfit
-from .stores import Store, definitions, stores_of
+from .stores import Store, definitions, stores_in, stores_of
 from .syntax import (
     JUMPS,
     is_compound,
@@ -79,7 +79,7 @@ def remove_at_likely_place(edge: Edge) -> Iterator[Change]:
 
 def remove_after_last_use(edge: Edge) -> Iterator[Change]:
     """Where the survey saw the program deal with the entries that stayed."""
-    ranked = []
+    ranked: list[tuple[float, int, Change]] = []
     for sighting in edge.sightings:
         statements = [
             each for line in sighting.lines if (each := sighting.source.statement_at(line))
@@ -116,6 +116,8 @@ def _removals(
     is_blind = is_cleared or removal == [f"{container}.pop()"]
     if not removal or not simple or (is_cleared and edge.keeps_callbacks):
         return
+    if _only_stores(edge, source, simple):
+        return
     # Code that takes things out of other containers is likely to be tidying up after the entry.
     tidying = [each for each in simple if _removes(each)]
     place = tidying[-1] if tidying else simple[-1]
@@ -130,6 +132,15 @@ def _removals(
         change.insert_after(place, *removal)
     gives_nothing = not any(isinstance(each, ast.Return) and each.value for each in simple)
     yield 2 * bool(tidying) + gives_nothing - 1.5 * is_blind - is_cleared, change
+
+
+def _only_stores(edge: Edge, source: Source, statements: list[ast.stmt]) -> bool:
+    """Whether nothing uses the entry after its store, so that to remove it is never to keep it."""
+    own = [store.statement for store in stores_of(edge) if store.statement in statements]
+    return bool(own) and all(
+        any(store.method for store in stores_in(source, each))
+        for each in statements[statements.index(own[-1]) + 1 :]
+    )
 
 
 def _removes(statement: ast.stmt) -> bool:

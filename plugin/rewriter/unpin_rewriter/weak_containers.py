@@ -74,7 +74,9 @@ def _kind_made(source: Source, node: ast.expr) -> str:
     parent = source.parents[node]
     if isinstance(node, ast.Call):
         maker = node.func
-    elif isinstance(parent, (ast.keyword, ast.ClassDef)) or node in getattr(parent, "args", ()):
+    elif isinstance(parent, (ast.keyword, ast.ClassDef)) or (
+        isinstance(parent, ast.Call) and node in parent.args
+    ):
         maker = node
     else:
         return ""

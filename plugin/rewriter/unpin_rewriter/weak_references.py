@@ -181,7 +181,7 @@ def _values(edge: Edge) -> Iterator[tuple[Source, ast.expr]]:
 def weak_getter(edge: Edge) -> Iterator[Change]:
     """A box that is called to get its content has the interface of a weak reference."""
     for source, value in _values(edge):
-        content = None
+        content: ast.expr | None = None
         if isinstance(value, ast.Lambda) and not parameters(value):
             content = value.body if isinstance(value.body, ast.Name) else None
         elif isinstance(value, ast.Call) and len(value.args) == 1 and not value.keywords:
