@@ -37,7 +37,8 @@ const Snapshot* peak_in_debugger(Host& host) {
   if (stepping == nullptr || !stepping->peak_snapshot) return nullptr;
   const uint64_t process = debuggee->live_process();
   const std::optional<TimelineLog::Stop> stop = stepping->peak->log().pending_stop();
-  const bool stands_there = process == stepping->process && stop && stop->block == stepping->peak_block;
+  const bool stands_there =
+      process == stepping->process && stop && stop->block == stepping->peak_block;
   return stands_there || process == 0 ? stepping->peak_snapshot.get() : nullptr;
 }
 
@@ -57,7 +58,8 @@ Result<Snapshot> capture_and_count_children(Target& target, Progress& progress, 
 
 Result<Snapshot> open_source(const Request& request, Host& host) {
   if (!request.file.empty()) return load_snapshot(request.file, host.progress());
-  if (const Snapshot* peak = request.pid || !request.core.empty() ? nullptr : peak_in_debugger(host))
+  if (const Snapshot* peak =
+          request.pid || !request.core.empty() ? nullptr : peak_in_debugger(host))
     return *peak;
   const Result<std::unique_ptr<Target>> target = request.core.empty()
                                                      ? host.open_process(request.pid)

@@ -14,6 +14,7 @@ using Placer = std::function<std::optional<std::pair<size_t, uint32_t>>(const Lo
 nlohmann::json facts_of(const EdgeInFix& at, const Placer& place);
 
 /// Only the reference's name and its sites, in their order.
-nlohmann::json facts_of_reference(const Snapshot& snapshot, const FixEdge& edge, const Placer& place);
+nlohmann::json facts_of_reference(const Snapshot& snapshot, const FixEdge& edge,
+                                  const Placer& place);
 
 }  // namespace unpin

@@ -12,7 +12,8 @@ std::string_view name_of_peak_edit(WasteKind kind, const FixEdge& edge) {
     case WasteKind::StaleGradients: return "clear_gradients_sooner";
     case WasteKind::FailedAttempt: return "clear_frames";
     case WasteKind::ViewedBase: return "copy_view";
-    default: return edge.edges.kind == LabelKind::Attribute ? "release_attribute" : "release_variable";
+    default:
+      return edge.edges.kind == LabelKind::Attribute ? "release_attribute" : "release_variable";
   }
 }
 

@@ -25,7 +25,8 @@ std::string dumped(const json& value) {
 }
 
 json facts_for(const Snapshot& snapshot, const Rewriter::Question& question, const Placer& place) {
-  json facts = facts_of(edge_in_fix(snapshot, *question.finding, *question.fix, *question.edge), place);
+  json facts =
+      facts_of(edge_in_fix(snapshot, *question.finding, *question.fix, *question.edge), place);
   facts["sightings"] = json::array();
   for (json sighting : json::parse(question.sightings.json)) {
     const auto placed = place({printable(sighting["source"].get<std::string>()), 1});

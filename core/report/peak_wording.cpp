@@ -17,9 +17,11 @@ std::string percentage(uint64_t part, uint64_t whole) {
 
 std::string headline_of(const PeakReport& report) {
   if (!report.is_failure) return fmt::format("{} on {}", format_bytes(report.bytes), report.device);
-  return fmt::format(
-      "{} in use on {}{}", format_bytes(report.bytes - report.requested_bytes), report.device,
-      report.requested_bytes == 0 ? "" : ", and " + format_bytes(report.requested_bytes) + " more asked for");
+  return fmt::format("{} in use on {}{}", format_bytes(report.bytes - report.requested_bytes),
+                     report.device,
+                     report.requested_bytes == 0
+                         ? ""
+                         : ", and " + format_bytes(report.requested_bytes) + " more asked for");
 }
 
 std::string effect_of(const PeakReport& report, const PeakFix& fix) {
@@ -54,8 +56,8 @@ std::string nothing_needless(const PeakReport& report) {
 std::vector<std::string> remarks_on(const PeakReport& report) {
   std::vector<std::string> remarks;
   for (const auto& [device, bytes] : report.other_devices) {
-    remarks.push_back(fmt::format("The peak on {0} is {1}; --peak --device {0} explains it.", device,
-                                  format_bytes(bytes)));
+    remarks.push_back(fmt::format("The peak on {0} is {1}; --peak --device {0} explains it.",
+                                  device, format_bytes(bytes)));
   }
   if (!report.has_history) {
     remarks.emplace_back(

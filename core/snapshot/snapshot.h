@@ -73,13 +73,13 @@ struct Snapshot {
   std::vector<Buffer> buffers;               // by node
   std::vector<Tensor> tensors;               // by node
   std::vector<int64_t> dimensions;
-  std::vector<NativePayload> payloads;    // by node
-  std::vector<LostCount> lost_counts;     // by node
-  std::vector<Allocation> allocations;    // by node
+  std::vector<NativePayload> payloads;  // by node
+  std::vector<LostCount> lost_counts;   // by node
+  std::vector<Allocation> allocations;  // by node
   std::vector<IdleVariable> idle_variables;
   std::shared_ptr<const Timeline> timeline;  // null unless it was taken at a peak or a failure
-  std::shared_ptr<const GpuState> gpu;    // null in a file from before it was recorded
-  std::shared_ptr<const HostState> host;  // likewise
+  std::shared_ptr<const GpuState> gpu;       // null in a file from before it was recorded
+  std::shared_ptr<const HostState> host;     // likewise
 
   uint32_t node_count() const { return address.size(); }
   IdRange<NodeId> nodes() const { return address.ids(); }

@@ -22,10 +22,10 @@ struct TimedBlock {
 };
 
 enum class MomentFlag : uint32_t {
-  Failure = 1,     // its block was asked for, and not given
-  RanToEnd = 2,    // the timeline goes on to a good end of the program
-  NoHistory = 4,   // the blocks are only the snapshot's buffers
-  CutShort = 8,    // the log was full before the program ended
+  Failure = 1,    // its block was asked for, and not given
+  RanToEnd = 2,   // the timeline goes on to a good end of the program
+  NoHistory = 4,  // the blocks are only the snapshot's buffers
+  CutShort = 8,   // the log was full before the program ended
 };
 
 /// When the snapshot was taken.

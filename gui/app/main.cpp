@@ -25,7 +25,7 @@ Options:
   --steps              Open the files as a series, whatever their names; the oldest first
   --screenshot F.png   Render the window to a file and exit; this needs no display
   --finding N          Select this finding first
-  --tab NAME           Show this tab first: graph, tensors, search, gpu or memory
+  --tab NAME           Show this tab first: graph, tensors, search, gpu, memory or peak
   --theme NAME         system, light or dark
   --size WIDTHxHEIGHT  The size of the window, such as 1400x860
   --detach             Print the viewer's process id and return, once it has a display

@@ -16,6 +16,7 @@
 #include "views/findings_panel.h"
 #include "views/fix_panel.h"
 #include "views/host_page.h"
+#include "views/peak_page.h"
 #include "views/what_if_panel.h"
 
 namespace unpin::gui {
@@ -105,7 +106,8 @@ MainWindow::MainWindow(Session& session, WindowOptions options)
   }
   connect(&session, &Session::opened, this, &MainWindow::show_snapshot);
   connect(&session, &Session::selected, this, [this] {
-    if (!session_.is_changing_step()) tabs_->setCurrentWidget(graph_);
+    if (session_.is_changing_step()) return;
+    tabs_->setCurrentWidget(std::exchange(opens_at_peak_, false) ? peak_ : graph_);
   });
   connect(&session, &Session::failed, this, &MainWindow::show_failure);
   connect(&session, &Session::reported, this,
@@ -132,6 +134,7 @@ QWidget* MainWindow::make_workspace() {
   tabs_->addTab(search_, "Search");
   tabs_->addTab(gpu_, "GPU");
   tabs_->addTab(new HostPage(session_), "Memory");
+  tabs_->addTab(peak_ = new PeakPage(session_), "Peak");
 
   column = column_in(fix_column_ = new QWidget);
   column->addWidget(new FixPanel(session_));
@@ -235,6 +238,7 @@ void MainWindow::show_snapshot() {
   if (series == nullptr) remember(session_.source());
   if (series != nullptr && series->paths().size() == 1) remember({series->paths().front()});
   tabs_->setCurrentWidget(graph_);
+  opens_at_peak_ = snapshot.timeline && !(snapshot.gpu && snapshot.gpu->out_of_memory);
   pages_->setCurrentWidget(columns_);
   findings_->setFocus();
 }

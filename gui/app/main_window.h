@@ -88,6 +88,8 @@ class MainWindow : public QMainWindow {
   SearchPage* search_;
   GpuPage* gpu_;
   SourceView* source_;
+  QWidget* peak_ = nullptr;
+  bool opens_at_peak_ = false;
   QWidget* findings_ = nullptr;
   QWidget* fix_column_ = nullptr;
   QComboBox* source_chooser_;

@@ -103,8 +103,8 @@ QVariant TensorModel::data(const QModelIndex& index, int role) const {
 }
 
 QVariant TensorModel::headerData(int section, Qt::Orientation orientation, int role) const {
-  constexpr auto kTitles =
-      std::to_array({"Bytes", "Device", "Verdict", "Type", "dtype", "Shape", "Address", "Held as"});
+  constexpr auto kTitles = std::to_array(
+      {"Bytes", "Device", "Verdict", "Type", "dtype", "Shape", "Address", "Held as", "Made at"});
   if (orientation != Qt::Horizontal || section < 0 || section >= kTensorColumns) return {};
   if (role == Qt::DisplayRole) return kTitles[section];
   if (role != Qt::TextAlignmentRole) return {};

@@ -9,6 +9,7 @@
 #include "analysis/diagnosis/verdict.h"
 #include "analysis/retention/describe.h"
 #include "base/text.h"
+#include "report/wording.h"
 
 namespace unpin::gui {
 namespace {
@@ -159,6 +160,10 @@ std::string TensorTable::cell(uint32_t row, TensorColumn column) const {
     }
     case TensorColumn::Address: return format_address(snapshot->address[own.shown]);
     case TensorColumn::Owner: return own.owner;
+    case TensorColumn::Line: {
+      const std::optional<Location> made = allocation_site(*snapshot, own.buffer->node);
+      return made ? short_location(*made) : "";
+    }
     case TensorColumn::Dtype:
     case TensorColumn::Shape: break;
   }

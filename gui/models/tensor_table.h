@@ -8,8 +8,18 @@
 
 namespace unpin::gui {
 
-enum class TensorColumn : uint8_t { Bytes, Device, Verdict, Type, Dtype, Shape, Address, Owner };
-inline constexpr int kTensorColumns = raw(TensorColumn::Owner) + 1;
+enum class TensorColumn : uint8_t {
+  Bytes,
+  Device,
+  Verdict,
+  Type,
+  Dtype,
+  Shape,
+  Address,
+  Owner,
+  Line
+};
+inline constexpr int kTensorColumns = raw(TensorColumn::Line) + 1;
 
 /// Every buffer of a snapshot, with what keeps it. Text is made only for the cells that are read.
 struct TensorTable {

@@ -33,7 +33,7 @@ TensorsPage::TensorsPage(Session& session)
   filter_->setClearButtonEnabled(true);
   table_->horizontalHeader()->setSortIndicator(0, Qt::DescendingOrder);
   table_->setSortingEnabled(true);
-  size_columns(*table_, {10, 8, 8, 11, 8, 17, 15});
+  size_columns(*table_, {10, 8, 8, 11, 8, 17, 15, 32});
   setFocusProxy(table_);
 
   QHBoxLayout* row = top_row();
@@ -52,6 +52,7 @@ TensorsPage::TensorsPage(Session& session)
   connect(model_, &TensorModel::modelReset, this, &TensorsPage::show_summary);
   connect(&session.jobs(), &Jobs::abandoned, this, &TensorsPage::show_summary);
   connect(&session, &Session::opened, this, [this] {
+    table_->setColumnHidden(raw(TensorColumn::Line), session_.snapshot().allocations.empty());
     if (isVisible()) model_->load();
     show_summary();
   });

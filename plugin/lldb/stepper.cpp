@@ -33,7 +33,8 @@ std::optional<Debuggee::Stop> examine(lldb::SBProcess& process, const Beacon& be
       const uint32_t kind = argument_of(thread, "arg1");
       if (kind != kBeacon && kind != sampler::kPeakBeacon) continue;
       process.SetSelectedThread(thread);
-      return Debuggee::Stop{.at = kind == kBeacon ? At::Step : At::Allocation, .step = argument_of(thread, "arg2")};
+      return Debuggee::Stop{.at = kind == kBeacon ? At::Step : At::Allocation,
+                            .step = argument_of(thread, "arg2")};
     }
     if (reason != lldb::eStopReasonExec && !stop) {
       process.SetSelectedThread(thread);

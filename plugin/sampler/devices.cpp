@@ -7,15 +7,16 @@
 #include "timeline.h"
 
 namespace unpin::sampler {
-namespace {
-
-constexpr const char* kReport = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
 
 /// c10::Device.
-struct TorchDevice {
+struct [[gnu::visibility("default")]] TorchDevice {
   uint8_t type;
   uint8_t index;
 };
+
+namespace {
+
+constexpr const char* kReport = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
 
 using Report = void (*)(void*, int64_t, size_t, size_t, TorchDevice);
 
@@ -32,9 +33,9 @@ constinit std::atomic<Report> next_report = nullptr;
 
 }  // namespace
 
-[[gnu::visibility("default")]] void report_block(void* block, int64_t change, size_t allocated,
-                                                 size_t reserved, TorchDevice device)
-    asm("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
+[[gnu::visibility("default")]] void report_block(
+    void* block, int64_t change, size_t allocated, size_t reserved,
+    TorchDevice device) asm("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
 
 /// `change` is negative for a block that is freed.
 void report_block(void* block, int64_t change, size_t allocated, size_t reserved,

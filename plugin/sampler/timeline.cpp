@@ -148,14 +148,16 @@ void open_log() {
   struct stat status{};
   const bool fits = ::fstat(file, &status) == 0 && status.st_size == sizeof(Log);
   constexpr int kAccess = PROT_READ | PROT_WRITE;
-  void* shared = fits ? kernel_mmap(nullptr, sizeof(Log), kAccess, MAP_SHARED, file, 0) : MAP_FAILED;
+  void* shared =
+      fits ? kernel_mmap(nullptr, sizeof(Log), kAccess, MAP_SHARED, file, 0) : MAP_FAILED;
   if (file >= 0) ::close(file);
   if (shared == MAP_FAILED) return;
   shared_log = static_cast<Log*>(shared);
   LogHeader& header = shared_log->header;
-  void* own = header.magic == kLogMagic && std::atomic_ref(header.interpreters)++ == 0
-                  ? kernel_mmap(nullptr, sizeof(Indexes), kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                  : MAP_FAILED;
+  void* own =
+      header.magic == kLogMagic && std::atomic_ref(header.interpreters)++ == 0
+          ? kernel_mmap(nullptr, sizeof(Indexes), kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+          : MAP_FAILED;
   if (own == MAP_FAILED) {
     ::syscall(SYS_munmap, shared, sizeof(Log));
     return;

@@ -1,4 +1,5 @@
-"""Measures what the sampler, memray and heaptrack cost the steps of tests/bench/timed_steps.py.
+"""Measures what the sampler, memray and heaptrack cost the steps of tests/bench/timed_steps.py;
+or, with --peak, the timeline and torch.profiler.
 
 Each tool has a process of its own. They take short turns on one core, so a ratio compares two turns
 that met the same load. A second process without any tool shows the noise.
@@ -22,12 +23,19 @@ WARM_UP_TURNS = 2
 PLAIN = "no tool"
 
 
-def launchers(folder: str) -> dict[str, list[str]]:
+def launchers(folder: str, is_for_peak: bool) -> dict[str, list[str]]:
+    plain = {PLAIN: [sys.executable], "no tool, again": [sys.executable]}
+    if is_for_peak:
+        return {
+            **plain,
+            "run --peak": ["build/bin/unpin", "run", "--peak", "--", sys.executable],
+            "torch.profiler": ["env", "PROFILE=memory", sys.executable],
+            "with its stacks": ["env", "PROFILE=stacks", sys.executable],
+        }
     memray = [sys.executable, "-m", "memray", "run", "--quiet", "--no-compress", "--force"]
     sampler = ["env", "LD_PRELOAD=build/lib/libunpin_sampler.so", sys.executable]
     return {
-        PLAIN: [sys.executable],
-        "no tool, again": [sys.executable],
+        **plain,
         "sampler": sampler,
         "memray": [*memray, "--output", f"{folder}/memray"],
         "memray --native": [*memray, "--native", "--output", f"{folder}/memray-native"],
@@ -44,7 +52,7 @@ def take_turn(process: subprocess.Popen[str], steps: int) -> float:
     sys.exit(f"{process.args!r} has ended")
 
 
-def measure(model: str) -> dict[str, list[float]]:
+def measure(model: str, is_for_peak: bool) -> dict[str, list[float]]:
     """The seconds of a step in each turn, from a new set of processes."""
     steps, turns = MODELS[model]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
@@ -57,7 +65,7 @@ def measure(model: str) -> dict[str, list[float]]:
                     text=True,
                 )
             )
-            for name, launcher in launchers(folder).items()
+            for name, launcher in launchers(folder, is_for_peak).items()
         }
         seconds: dict[str, list[float]] = {name: [] for name in processes}
         for _ in range(WARM_UP_TURNS + turns):
@@ -73,12 +81,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
     parser.add_argument("--runs", type=int, default=5, help="sets of processes for each model")
+    parser.add_argument("--peak", action="store_true")
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     for model in options.models:
         ratios, plain = defaultdict(list), []
         for _ in range(options.runs):
-            seconds = measure(model)
+            seconds = measure(model, options.peak)
             base = seconds.pop(PLAIN)
             plain += base
             for name, values in seconds.items():

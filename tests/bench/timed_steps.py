@@ -1,8 +1,10 @@
 """Trains the model that its argument names. For each line of input, it makes that many steps and
-prints the CPU seconds that they took."""
+prints the CPU seconds that they took. With PROFILE=memory or stacks, torch.profiler records them."""
 
+import os
 import sys
 import time
+from contextlib import nullcontext
 
 import torch
 
@@ -32,18 +34,27 @@ def model_and_loss(name):
     return llama, lambda: llama(input_ids=tokens, labels=tokens).loss
 
 
+def profiler():
+    detail = os.environ.get("PROFILE")
+    if not detail:
+        return nullcontext()
+    return torch.profiler.profile(profile_memory=True, with_stack=detail == "stacks")
+
+
 def main():
     torch.set_num_threads(1)
     torch.manual_seed(0)
     model, loss = model_and_loss(sys.argv[1])
     optimizer = torch.optim.Adam(model.parameters())
     for line in sys.stdin:
-        start = time.process_time()
-        for _ in range(int(line)):
-            optimizer.zero_grad()
-            loss().backward()
-            optimizer.step()
-        print("SECONDS", time.process_time() - start, flush=True)
+        with profiler():
+            start = time.process_time()
+            for _ in range(int(line)):
+                optimizer.zero_grad()
+                loss().backward()
+                optimizer.step()
+            seconds = time.process_time() - start
+        print("SECONDS", seconds, flush=True)
 
 
 main()

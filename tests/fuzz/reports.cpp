@@ -4,9 +4,12 @@
 #include "report/chrome/heap_snapshot.h"
 #include "report/diagram/dot.h"
 #include "report/html/html_finding.h"
+#include "report/html/html_peak.h"
 #include "report/json/json_report.h"
+#include "report/json/peak_json.h"
 #include "report/sarif/sarif.h"
 #include "report/text/markdown_report.h"
+#include "report/text/peak_text.h"
 #include "report/text/text_report.h"
 
 namespace unpin::fuzz {
@@ -18,6 +21,11 @@ void report_on(const Snapshot& snapshot) {
   };
   Progress progress;
   RetentionGraph retention(snapshot, progress);
+  if (snapshot.timeline) {
+    const PeakReport peak = explain_peak(retention);
+    print(peak);
+    peak_section(snapshot, peak);
+  }
   LeakReport leaks = diagnose(retention, {.min_bytes = 1});
   print(leaks);
   print(list_buffers(retention, 0, 50));

@@ -162,13 +162,13 @@ def status_and_peak_memory(*arguments):
 class Program:
     """A child that has printed READY, and lives until the `with` block ends."""
 
-    def __init__(self, *command):
+    def __init__(self, *command, env=None):
         self.process = subprocess.Popen(
             [str(word) for word in command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "PYTHONHASHSEED": "0", "TF_CPP_MIN_LOG_LEVEL": "3"},
+            env={**os.environ, "PYTHONHASHSEED": "0", "TF_CPP_MIN_LOG_LEVEL": "3", **(env or {})},
         )
         self.pid = self.process.pid
         # Some libraries print as they start.
@@ -208,10 +208,10 @@ for _question in sys.stdin:
 class Script(Program):
     """Runs `source` with the collector off, then answers questions. `big()` makes a buffer."""
 
-    def __init__(self, folder, source, python=PYTHONS[0]):
+    def __init__(self, folder, source, python=PYTHONS[0], env=None):
         self.path = folder / "target.py"
         self.path.write_text(PRELUDE + textwrap.dedent(source) + SERVE)
-        super().__init__(python, "-W", "ignore", self.path)
+        super().__init__(python, "-W", "ignore", self.path, env=env)
 
     def ask(self, expression):
         print(expression, file=self.process.stdin, flush=True)

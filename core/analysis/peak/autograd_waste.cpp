@@ -99,15 +99,16 @@ uint32_t time_after_next_result(const Timeline& timeline, uint32_t block) {
 }
 
 /// Whether the first of `activation`'s like that was made while a gradient lived outlived it.
-bool is_outlived(const PeakMoment& peak, const TimedBlock& gradient,
-                                  uint32_t born, uint32_t activation) {
+bool is_outlived(const PeakMoment& peak, const TimedBlock& gradient, uint32_t born,
+                 uint32_t activation) {
   const std::span<const uint32_t> like = peak.rounds.like(activation);
   const auto next = std::ranges::upper_bound(like, born);
   return next != like.end() && *next < gradient.freed_before &&
-                        peak.timeline.blocks[*next].freed_before > gradient.freed_before;
+         peak.timeline.blocks[*next].freed_before > gradient.freed_before;
 }
 
-/// The line that drops the gradients, and the one in the same function that starts the forward pass.
+/// The line that drops the gradients, and the one in the same function that starts the forward
+/// pass.
 std::vector<Location> sites_of_late_clearing(const PeakMoment& peak, StackId clearing,
                                              StackId forward) {
   const Snapshot& snapshot = peak.snapshot;

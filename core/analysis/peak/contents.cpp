@@ -28,7 +28,8 @@ class Tallies {
 
   std::vector<Entry> largest_first() const {
     std::vector<Entry> all(tallies_.begin(), tallies_.end());
-    std::ranges::stable_sort(all, std::greater(), [](const Entry& each) { return each.second.bytes; });
+    std::ranges::stable_sort(all, std::greater(),
+                             [](const Entry& each) { return each.second.bytes; });
     return all;
   }
 
@@ -38,7 +39,8 @@ class Tallies {
       by_stack[peak_.timeline.blocks[block].allocated_on] += peak_.timeline.blocks[block].bytes;
     std::map<std::pair<std::string, uint32_t>, uint64_t> by_line;
     for (const auto& [stack, bytes] : by_stack) {
-      if (const auto line = line_on(peak_.snapshot, stack)) by_line[{line->file, line->line}] += bytes;
+      if (const auto line = line_on(peak_.snapshot, stack))
+        by_line[{line->file, line->line}] += bytes;
     }
     PeakShare share{entry.first, entry.second.bytes, {}};
     const auto most = std::ranges::max_element(by_line, {}, [](auto& each) { return each.second; });
@@ -59,7 +61,8 @@ class Tallies {
 
 std::string holder_of_block(const PeakMoment& peak, uint32_t block) {
   const Timeline& timeline = peak.timeline;
-  if (timeline.blocks[block].buffer != NodeId::None) return peak.holder_of(timeline.blocks[block].buffer);
+  if (timeline.blocks[block].buffer != NodeId::None)
+    return peak.holder_of(timeline.blocks[block].buffer);
   if (block == timeline.now()) {
     return timeline.moment().flags.has(MomentFlag::Failure) ? "the block that was asked for"
                                                             : "the block being allocated";
@@ -90,7 +93,8 @@ void add_holders(const PeakMoment& peak, const Tallies& holders, PeakReport& rep
     report.holders.push_back(std::move(holder));
     for (const uint32_t block : entry.second.blocks) {
       report.band_of[block] = band;
-      auto& oldest = band_of_kind.try_emplace(peak.rounds.kind_of(block), block, band).first->second;
+      auto& oldest =
+          band_of_kind.try_emplace(peak.rounds.kind_of(block), block, band).first->second;
       oldest = std::min(oldest, std::pair(block, band));
     }
   }
@@ -113,8 +117,8 @@ void list_contents(const PeakMoment& peak, PeakReport& report) {
     if (!timeline.is_live_now(index) || block.bytes == 0) continue;
     report.snapshot_bytes += block.bytes;
     const double life = progress[std::min(block.freed_before, timeline.size())] - progress[index];
-    const bool lasts = life > 0.5 && peak.rounds.like(index).front() == index &&
-                       block.buffer != NodeId::None;
+    const bool lasts =
+        life > 0.5 && peak.rounds.like(index).front() == index && block.buffer != NodeId::None;
     const std::string_view role = parts.role_of(block.buffer);
     roles.add(!role.empty() ? role : lasts ? "other data" : "temporaries", index);
     if (const std::string_view module = parts.module_of(block); !module.empty())

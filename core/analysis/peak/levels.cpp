@@ -62,11 +62,12 @@ Curve curve_of(const Timeline& timeline, std::span<const uint8_t> band_of, size_
     }
   }
   Curve curve{std::vector(bands, std::vector<uint64_t>(Curve::kColumns + 1))};
-  for_each_stretch(timeline, frees, [&](uint32_t block, uint32_t from, uint32_t to, uint64_t bytes) {
-    std::vector<uint64_t>& band = curve.bands[band_of[block]];
-    band[std::ranges::lower_bound(times, from) - times.begin()] += bytes;
-    band[std::ranges::lower_bound(times, to) - times.begin()] -= bytes;
-  });
+  for_each_stretch(timeline, frees,
+                   [&](uint32_t block, uint32_t from, uint32_t to, uint64_t bytes) {
+                     std::vector<uint64_t>& band = curve.bands[band_of[block]];
+                     band[std::ranges::lower_bound(times, from) - times.begin()] += bytes;
+                     band[std::ranges::lower_bound(times, to) - times.begin()] -= bytes;
+                   });
   for (std::vector<uint64_t>& band : curve.bands) {
     band.pop_back();
     std::partial_sum(band.begin(), band.end(), band.begin());

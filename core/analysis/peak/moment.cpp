@@ -25,7 +25,8 @@ Location PeakMoment::location(ScopeId scope, uint32_t line) const {
 
 FixEdge PeakMoment::edge_of(const Link& link) const {
   if (link.edge_class == EdgeClassId::None) return {.sample = link.edge};
-  return {.edges = retention.classes()[link.edge_class], .sample = link.edge, .id = link.edge_class};
+  return {
+      .edges = retention.classes()[link.edge_class], .sample = link.edge, .id = link.edge_class};
 }
 
 std::vector<const Link*> PeakMoment::links_from(NodeId node) const {
@@ -85,7 +86,8 @@ std::vector<std::pair<EdgeId, NodeId>> saved_buffers(const PeakMoment& peak) {
   const Snapshot& snapshot = peak.snapshot;
   std::vector<std::pair<EdgeId, NodeId>> saved;
   for (const Link& link : peak.region.links) {
-    if (snapshot.shape(snapshot.unfolded(peak.region.nodes[link.from])) != Shape::Backward) continue;
+    if (snapshot.shape(snapshot.unfolded(peak.region.nodes[link.from])) != Shape::Backward)
+      continue;
     const Buffer* buffer = buffer_behind(snapshot, peak.region.nodes[link.to]);
     if (buffer != nullptr && peak.block_of(buffer->node) != kNone)
       saved.emplace_back(link.edge, buffer->node);

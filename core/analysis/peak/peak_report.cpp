@@ -56,8 +56,8 @@ void note_what_is_missing(const PeakMoment& peak, PeakReport& report) {
   for (const Buffer& buffer : snapshot.buffers) {
     if (buffer.device == peak.timeline.moment().device) {
       report.untimed_bytes += peak.block_of(buffer.node) == kNone ? buffer.bytes : 0;
-    } else if (std::ranges::count(peak.timeline.other_devices, buffer.device, &DevicePeak::device) ==
-               0) {
+    } else if (std::ranges::count(peak.timeline.other_devices, buffer.device,
+                                  &DevicePeak::device) == 0) {
       on_other_devices += buffer.bytes;
     }
   }

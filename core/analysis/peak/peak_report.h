@@ -20,7 +20,7 @@ struct PeakHolder : PeakShare {
 
 /// Changes that together lower the peak, or free memory at it.
 struct PeakFix {
-  Fix fix;  // `frees_bytes` is at the snapshot
+  Fix fix;                       // `frees_bytes` is at the snapshot
   std::vector<WasteKind> kinds;  // of each edge
   bool is_guess = false;
   uint64_t lowers_peak_bytes = 0;
@@ -42,7 +42,8 @@ struct PeakReport {
   bool is_failure = false;
   uint64_t requested_bytes = 0;  // of the block that was being allocated, or that failed
 
-  /// Each of these adds up to `snapshot_bytes`, which is less than `bytes` if the very peak was missed.
+  /// Each of these adds up to `snapshot_bytes`, which is less than `bytes` if the very peak was
+  /// missed.
   uint64_t snapshot_bytes = 0;
   std::vector<PeakShare> roles;
   std::vector<PeakShare> modules;  // except for this one, which has only what is a module's

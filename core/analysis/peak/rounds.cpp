@@ -1,6 +1,7 @@
 #include "analysis/peak/rounds.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <map>
@@ -18,8 +19,18 @@ Rounds::Rounds(const Snapshot& snapshot)
       timeline_(*snapshot.timeline),
       by_stack_(snapshot.stacks.size() + 1, timeline_.size(),
                 [&](uint32_t time) { return number_of(stack_at(time)); }) {
-  for (const StackFrame& frame : snapshot.stacks.values())
+  absl::flat_hash_map<std::tuple<uint32_t, ScopeId, uint32_t>, uint32_t> outlines;
+  for (const StackFrame& frame : snapshot.stacks.values()) {
     outermost_.add(frame.caller == StackId::None ? frame.scope : outermost_[frame.caller]);
+    uint32_t outline = outline_of(frame.caller);
+    if (frame.scope != ScopeId::None && snapshot.scopes[frame.scope].origin == Origin::User) {
+      outline = outlines.try_emplace({outline, frame.scope, frame.line}, outlines.size() + 1)
+                    .first->second;
+    }
+    outlines_.add(outline);
+  }
+  by_outline_ = Buckets(outlines.size() + 1, timeline_.size(),
+                        [&](uint32_t time) { return outline_of(stack_at(time)); });
   sort_into_kinds();
 }
 
@@ -41,9 +52,9 @@ void Rounds::sort_into_kinds() {
     const auto own = block.is_freed() ? by_stacks.find({stack, block.freed_on}) : by_stacks.end();
     auto earlier = latest.find({stack, block.bytes});
     if (earlier == latest.end()) earlier = latest.find({stack, kAnySize});
-    const uint32_t kind = own != by_stacks.end()                ? own->second
+    const uint32_t kind = own != by_stacks.end()               ? own->second
                           : is_last && earlier != latest.end() ? earlier->second
-                                                                : count++;
+                                                               : count++;
     kinds_.push_back(kind);
     if (block.is_freed() && !is_last) by_stacks.try_emplace({stack, block.freed_on}, kind);
     if (is_passing) continue;
@@ -62,6 +73,38 @@ uint32_t Rounds::carry(const EarlyFree& known, uint32_t block) const {
   return visits < times.end() - next ? next[visits] : kNone;
 }
 
+/// A first round often takes other ways through a library, as when that compiles. Its blocks go by
+/// their size and the user's lines, if they are freed as one of those begins.
+void Rounds::carry_by_outline(std::span<const EarlyFree> frees, std::vector<EarlyFree>& all) const {
+  const auto key_of = [&](uint32_t index) {
+    const TimedBlock& block = timeline_.blocks[index];
+    return std::pair(outline_of(block.allocated_on), block.bytes);
+  };
+  const auto next_visit = [&](const EarlyFree& known, uint32_t block) {
+    const std::span<const uint32_t> times = by_outline_[outline_of(stack_at(known.time))];
+    const auto next = std::ranges::upper_bound(times, block);
+    return next == times.end() ? kNone : *next;
+  };
+  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, const EarlyFree*> known;
+  for (const EarlyFree& each : frees) {
+    const uint32_t own = key_of(each.block).first;
+    if (own != 0 && own != outline_of(stack_at(each.time)) &&
+        next_visit(each, each.block) == each.time)
+      known[key_of(each.block)] = &each;
+  }
+  absl::flat_hash_set<uint32_t> seen_kinds;
+  for (uint32_t block = 0; block <= timeline_.now(); ++block) {
+    if (timeline_.is_live_now(block)) seen_kinds.insert(kind_of(block));
+  }
+  for (uint32_t block = 0; block < timeline_.size(); ++block) {
+    const auto like = known.find(key_of(block));
+    if (like != known.end() && !seen_kinds.contains(kind_of(block)) &&
+        outline_of(timeline_.blocks[block].freed_on) ==
+            outline_of(timeline_.blocks[like->second->block].freed_on))
+      all.push_back({block, next_visit(*like->second, block), like->second->kept_bytes});
+  }
+}
+
 std::vector<EarlyFree> Rounds::in_every_round(std::span<const EarlyFree> frees) const {
   std::map<uint32_t, std::map<uint32_t, const EarlyFree*>> kinds;
   for (const EarlyFree& each : frees) kinds[kind_of(each.block)][each.block] = &each;
@@ -78,10 +121,14 @@ std::vector<EarlyFree> Rounds::in_every_round(std::span<const EarlyFree> frees) 
     const size_t first = std::ranges::lower_bound(blocks, pattern.begin()->first) - blocks.begin();
     for (size_t index = 0; index < blocks.size(); ++index) {
       const EarlyFree* known = turns[(index + (turns.size() - 1) * first) % turns.size()];
-      if (known == nullptr || timeline_.is_live_now(blocks[index])) continue;
-      all.push_back({blocks[index], carry(*known, blocks[index]), known->kept_bytes});
+      const uint32_t block = blocks[index];
+      if (known == nullptr || pattern.contains(block)) continue;
+      // The snapshot shows that a younger one is still needed.
+      const uint32_t earliest = timeline_.is_live_now(block) ? timeline_.now() + 1 : 0;
+      all.push_back({block, std::max(earliest, carry(*known, block)), known->kept_bytes});
     }
   }
+  carry_by_outline(frees, all);
   return all;
 }
 
@@ -129,7 +176,8 @@ uint32_t Rounds::idle_since(ScopeId scope, uint32_t last_use, uint32_t line) con
 uint32_t Rounds::end_of_statement(uint32_t block, ScopeId scope) const {
   const uint32_t line = line_in(stack_at(block), scope);
   for (uint32_t time = block + 1; time < timeline_.now(); ++time) {
-    if (are_of_one_thread(stack_at(time), stack_at(block)) && line_in(stack_at(time), scope) != line)
+    if (are_of_one_thread(stack_at(time), stack_at(block)) &&
+        line_in(stack_at(time), scope) != line)
       return time;
   }
   return line_in(stack_at(timeline_.now()), scope) == line ? end_of_round(block) : timeline_.now();

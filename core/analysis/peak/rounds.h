@@ -45,11 +45,15 @@ class Rounds {
   uint32_t depth_of_jump(StackId from, StackId to) const;
   void sort_into_kinds();
   uint32_t carry(const EarlyFree& known, uint32_t block) const;
+  uint32_t outline_of(StackId stack) const { return stack == StackId::None ? 0 : outlines_[stack]; }
+  void carry_by_outline(std::span<const EarlyFree> frees, std::vector<EarlyFree>& all) const;
 
   const Snapshot& snapshot_;
   const Timeline& timeline_;
   Column<StackId, ScopeId> outermost_;
+  Column<StackId, uint32_t> outlines_;  // equal for stacks that have the same lines of the user's
   Buckets by_stack_;
+  Buckets by_outline_;
   std::vector<uint32_t> kinds_;
   Buckets by_kind_;
 };

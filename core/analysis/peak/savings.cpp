@@ -33,7 +33,8 @@ class Scales {
       if (set.size() <= kMostHoldersOfBuffer) groups[set].push_back(buffer);
     }
     std::multimap<uint64_t, WasteSet, std::greater<>> by_size;
-    for (const auto& [set, buffers] : groups) by_size.emplace(buffer_bytes(peak_.snapshot, buffers), set);
+    for (const auto& [set, buffers] : groups)
+      by_size.emplace(buffer_bytes(peak_.snapshot, buffers), set);
     std::vector<WasteSet> sets;
     size_t weighed = 0;
     for (const auto& [bytes, set] : by_size) {
@@ -108,7 +109,8 @@ class Scales {
     while (!pending.empty()) {
       const uint32_t node = pending.back();
       pending.pop_back();
-      if (std::ranges::binary_search(buffers_, region_.nodes[node])) found.insert(region_.nodes[node]);
+      if (std::ranges::binary_search(buffers_, region_.nodes[node]))
+        found.insert(region_.nodes[node]);
       for (const uint32_t link : region_.out[node]) reach(&region_.links[link]);
     }
     return found;

@@ -40,8 +40,9 @@ Waste in_running_frame(const PeakMoment& peak, const IdleVariable& variable, con
         "of the original there, with `del {0}`.",
         name, variable.last_use);
   } else {
-    waste.advice = fmt::format("{0} is not read after line {1}. Let go of it there, with `del {0}`.",
-                               name, variable.last_use);
+    waste.advice =
+        fmt::format("{0} is not read after line {1}. Let go of it there, with `del {0}`.", name,
+                    variable.last_use);
   }
   waste.time_for = [&rounds = peak.rounds, variable, line, known = std::pair(kNone, 0U)](
                        uint32_t, uint32_t youngest) mutable {
@@ -91,10 +92,10 @@ void find_idle_variables(const PeakMoment& peak, Wastes& found) {
     const NodeId holder = snapshot.unfolded(peak.region.nodes[link.from]);
     if (label.kind == LabelKind::Local) {
       variables[{label.kind, label.name, raw(holder)}].push_back(&link);
-    } else if (label.kind == LabelKind::Global ? snapshot.scope(holder) != ScopeId::None &&
-                                                     scope_name(snapshot, snapshot.scope(holder)) ==
-                                                         "__main__"
-                                               : label.kind == LabelKind::Attribute) {
+    } else if (label.kind == LabelKind::Global
+                   ? snapshot.scope(holder) != ScopeId::None &&
+                         scope_name(snapshot, snapshot.scope(holder)) == "__main__"
+                   : label.kind == LabelKind::Attribute) {
       variables[{label.kind, label.name, kNone}].push_back(&link);
     }
   }
@@ -108,7 +109,8 @@ void find_idle_variables(const PeakMoment& peak, Wastes& found) {
       found.push_back(in_running_frame(peak, variable, *links.front()));
       continue;
     }
-    std::erase_if(links, [&](const Link* link) { return !is_only_users(peak, *link, variable.name); });
+    std::erase_if(links,
+                  [&](const Link* link) { return !is_only_users(peak, *link, variable.name); });
     if (!links.empty()) found.push_back(in_attribute(peak, variable, links));
   }
 }

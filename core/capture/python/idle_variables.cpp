@@ -146,9 +146,7 @@ class IdleFinder {
   Pointers tuple_in(const Code& code, uint64_t field) const {
     return walker_.values().tuple(walker_.values().field(code.address, field));
   }
-  StringId text_of(Address name) {
-    return walker_.builder().string(walker_.values().string(name));
-  }
+  StringId text_of(Address name) { return walker_.builder().string(walker_.values().string(name)); }
   bool is_top_of_main(const Scope& scope) const {
     return draft_.strings[scope.name] == "<module>" &&
            (scope.file == main_file_ || main_file_ == StringId::Empty);
@@ -162,7 +160,8 @@ class IdleFinder {
     const bool is_top = is_top_of_main(scope);
     const Pointers names = tuple_in(code, walker_.layout().code.names);
     const Pointers constants = tuple_in(code, walker_.layout().code.constants);
-    for (const Instruction& each : decode_bytecode(walker_.memory(), walker_.layout(), code.address)) {
+    for (const Instruction& each :
+         decode_bytecode(walker_.memory(), walker_.layout(), code.address)) {
       const bool reads = each.op == Op::LoadAttribute || each.op == Op::LoadMethod;
       if (each.op == Op::StoreAttribute || (reads && is_past_constructor)) {
         const StringId attribute = text_of(names[each.argument]);

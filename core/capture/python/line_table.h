@@ -1,6 +1,8 @@
 #pragma once
 
-#include "capture/python/bytecode.h"
+#include "capture/python/instruction.h"
+#include "capture/python/layout.h"
+#include "capture/target/view.h"
 
 namespace unpin::python {
 

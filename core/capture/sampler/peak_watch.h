@@ -54,7 +54,7 @@ class PeakWatch {
   }
 
  private:
-  static constexpr uint64_t kLeastClimb = 4U << 20U, kLeastPeak = 1U << 20U, kPrecision = 512;
+  static constexpr uint64_t kLeastClimb = 8U << 20U, kLeastPeak = 1U << 20U, kPrecision = 512;
 
   /// A record, and how far the level fell after it.
   struct Crest {

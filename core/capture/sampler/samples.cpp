@@ -175,7 +175,8 @@ std::vector<AddressRange> own_memory(Memory& memory) {
     if (slab && memory.is_mapped(start, kSlabSize)) ranges.push_back({start, start + kSlabSize});
   }
   for (const Mapping& mapping : memory.mappings()) {
-    if (mapping.file.starts_with(std::string("/memfd:") + kLogName)) ranges.push_back(mapping.range);
+    if (mapping.file.starts_with(std::string("/memfd:") + kLogName))
+      ranges.push_back(mapping.range);
   }
   std::ranges::sort(ranges, {}, &AddressRange::start);
   return ranges;

@@ -11,35 +11,9 @@
 #include "capture/target/copy_plan.h"
 #include "capture/target/granule_table.h"
 #include "capture/target/target.h"
+#include "capture/target/view.h"
 
 namespace unpin {
-
-/// Bytes of the target. A read past the end gives zero, so damaged sizes cannot reach our memory.
-class View {
- public:
-  View() = default;
-  explicit View(std::span<const std::byte> bytes) : bytes_(bytes) {}
-
-  explicit operator bool() const { return !bytes_.empty(); }
-  size_t size() const { return bytes_.size(); }
-
-  template <typename T>
-  T get(uint64_t offset) const {
-    T value{};
-    if (offset < bytes_.size() && sizeof(T) <= bytes_.size() - offset) {
-      std::memcpy(&value, bytes_.data() + offset, sizeof(T));
-    }
-    return value;
-  }
-  std::string_view text() const {
-    return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()};
-  }
-  uint64_t word(uint64_t offset) const { return get<uint64_t>(offset); }
-  Address pointer(uint64_t offset) const { return get<Address>(offset); }
-
- private:
-  std::span<const std::byte> bytes_;
-};
 
 /// Our copy of a target's memory. Pages are fetched when first asked for, or ahead by `copy`.
 /// Views stay valid as long as the Memory. After a copy, several threads may read at once.

@@ -85,10 +85,10 @@ class Transcript {
       if (times[index] == times[index + 1]) continue;
       const LoggedBlock block = logged_[index];
       const bool is_freed = block.freed_before > index && block.freed_before < times.size();
-      timeline.blocks.push_back({std::min(block.bytes.value(), kLargestTimedBlock),
-                                 is_freed ? times[block.freed_before] : kNone,
-                                 stacks[block.allocated_on],
-                                 is_freed ? stacks[block.freed_on] : StackId::None, buffers[index]});
+      timeline.blocks.push_back(
+          {std::min(block.bytes.value(), kLargestTimedBlock),
+           is_freed ? times[block.freed_before] : kNone, stacks[block.allocated_on],
+           is_freed ? stacks[block.freed_on] : StackId::None, buffers[index]});
     }
     for (const TimelineLog::High& high : log_.highs()) {
       if (high.device != device_)

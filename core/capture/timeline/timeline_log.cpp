@@ -123,7 +123,8 @@ std::string name_of(sampler::Device device) {
 std::optional<sampler::Device> device_called(std::string_view name) {
   constexpr uint32_t kTypes = 32, kIndexes = 128;
   for (uint32_t number = 0; number < kTypes * kIndexes && !name.empty(); ++number) {
-    const sampler::Device device{static_cast<uint16_t>(number / kIndexes << 8U | number % kIndexes)};
+    const sampler::Device device{
+        static_cast<uint16_t>(number / kIndexes << 8U | number % kIndexes)};
     const std::string own = name_of(device);
     if (own == name || own == fmt::format("{}:0", name)) return device;
   }

@@ -69,10 +69,10 @@ Result<ExitStatus> run_fix(const Request& given, Host& host) {
     return fail("`fix` runs its program several times, which one rank of a job cannot do.",
                 "Give it a repro that runs without a launcher.");
   }
-  host.announce(fmt::format(
-      "The program will run several times: twice as it is, then up to {} times{}, with "
-      "edits laid over it. Whatever it writes or sends, it will do each time.",
-      request.trials.value_or(kUsualTrials), request.peak ? "" : " for each leak"));
+  host.announce(
+      fmt::format("The program will run several times: twice as it is, then up to {} times{}, with "
+                  "edits laid over it. Whatever it writes or sends, it will do each time.",
+                  request.trials.value_or(kUsualTrials), request.peak ? "" : " for each leak"));
   if (request.peak) return fix_peak(request, host);
   Runs runs(request, host);
   Result<FinishedRun> first = runs.first();

@@ -18,7 +18,11 @@ namespace {
 class PeakTrials {
  public:
   PeakTrials(const FinishedRun& first, Runs& runs, const Request& request, Host& host)
-      : first_(first), runs_(runs), request_(request), host_(host), device_(first.peak->report.device) {}
+      : first_(first),
+        runs_(runs),
+        request_(request),
+        host_(host),
+        device_(first.peak->report.device) {}
 
   const Patch& accepted() const { return accepted_; }
 
@@ -66,12 +70,12 @@ class PeakTrials {
     if (const Result<> repeats = measure_noise(); !repeats) return fail(repeats.error());
     host_.announce(fmt::format("Fix {}: {}", number, patch.summary));
     const FinishedRun after = runs_.with(*whole);
-    if (const std::string ending = bad_ending(first_, after); !ending.empty()) return fail(ending, "");
+    if (const std::string ending = bad_ending(first_, after); !ending.empty())
+      return fail(ending, "");
     const uint64_t fall = *high_ - std::min(*high_, high_of(after));
     fix.measured_bytes = fall;
-    std::string outcome =
-        fmt::format("The peak falls by {}{}; the program {}.", format_bytes(fall),
-                    accepted_.edits.empty() ? "" : " more", ending_of(after.end));
+    std::string outcome = fmt::format("The peak falls by {}{}; the program {}.", format_bytes(fall),
+                                      accepted_.edits.empty() ? "" : " more", ending_of(after.end));
     if (fall < std::max({fix.lowers_peak_bytes / 5, *high_ / 200, noise_ + 1})) {
       return fail(fmt::format("The peak falls by only {}{}{}.", format_bytes(fall),
                               accepted_.edits.empty() ? "" : " after the earlier fixes",
@@ -118,7 +122,8 @@ Repairs try_fixes(FinishedRun& first, Runs& runs, const Request& request, Host& 
   }
   repairs.own = trials.accepted().part_in("");
   repairs.upstream = trials.accepted();
-  std::erase_if(repairs.upstream.edits, [](const LineEdit& edit) { return edit.file->package.empty(); });
+  std::erase_if(repairs.upstream.edits,
+                [](const LineEdit& edit) { return edit.file->package.empty(); });
   return repairs;
 }
 
@@ -134,8 +139,8 @@ Result<ExitStatus> fix_peak(const Request& request, Host& host) {
   Result<> stored = write_source(request, repairs);
   const bool can_output = !request.output.empty() && check_outputs_spare_source(request, repairs);
   if (can_output) {
-    const Result<> written =
-        write_atomically(request.output, request.json ? to_json(report) : unified_diff(repairs.own));
+    const Result<> written = write_atomically(
+        request.output, request.json ? to_json(report) : unified_diff(repairs.own));
     if (written && !request.json) repairs.outputs.push_back(request.output);
     if (stored) stored = written;
   }

@@ -44,9 +44,8 @@ std::string bad_ending(const FinishedRun& before, const FinishedRun& after) {
                        after.last_words.empty() ? "." : ": " + after.last_words);
   if (after.error) return after.error->cause;
   // Steps that are taken by the clock vary in number.
-  const bool is_short = before.is_timed
-                            ? after.report.judged_steps * 2 < before.report.judged_steps
-                            : after.passes < before.passes;
+  const bool is_short = before.is_timed ? after.report.judged_steps * 2 < before.report.judged_steps
+                                        : after.passes < before.passes;
   if (is_short) {
     return fmt::format("The program made {}, and {} before.", counted(after.passes, "step"),
                        format_count(before.passes));
@@ -107,7 +106,8 @@ std::string Judge::doubt_about(const FinishedRun& again) const {
 
 Judge::Ruling Judge::rule(const FinishedRun& after, const FixEdge* cut) const {
   using enum Trial::Result;
-  if (std::string ending = bad_ending(before_, after); !ending.empty()) return {Failed, std::move(ending)};
+  if (std::string ending = bad_ending(before_, after); !ending.empty())
+    return {Failed, std::move(ending)};
   const double was = weight(leak_), left = residue(after);
   const std::string figures = fmt::format("{} {} before, {} after", amount(was),
                                           is_rate_ ? "a step" : "leaked", amount(left));

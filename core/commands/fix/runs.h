@@ -17,7 +17,7 @@ struct FinishedRun {
   std::string last_words;   // the last line that it printed, unless that went to the user
   std::string unused_file;  // an edited one that it never compiled
   std::optional<Error> error;
-  std::optional<PeakMomentReport> peak;     // of the first run, with --peak
+  std::optional<PeakMomentReport> peak;   // of the first run, with --peak
   std::map<std::string, uint64_t> highs;  // of each device, likewise
 };
 

@@ -50,7 +50,8 @@ uint64_t bytes_asked_for(const std::string& message) {
     if (words[index] != "allocate" && words[index] != "allocating") continue;
     const std::string unit = index + 2 < words.size() ? words[index + 2] : "";
     for (const std::string& size : {words[index + 1] + unit, words[index + 1]}) {
-      if (const auto bytes = parse_bytes(size.substr(0, size.find_last_not_of('.') + 1))) return *bytes;
+      if (const auto bytes = parse_bytes(size.substr(0, size.find_last_not_of('.') + 1)))
+        return *bytes;
     }
   }
   return 0;
@@ -72,8 +73,9 @@ bool FinalSnapshot::stands_alone() const {
 void FinalSnapshot::on_failed_malloc(uint64_t bytes, const TimelineLog& log) {
   if (has_framework_error_) return;
   if (Result<Snapshot> taken = look_()) {
-    keep(std::move(*taken), {"MemoryError", fmt::format("malloc could not give {}.", format_bytes(bytes))},
-         &log, "cpu", bytes);
+    keep(std::move(*taken),
+         {"MemoryError", fmt::format("malloc could not give {}.", format_bytes(bytes))}, &log,
+         "cpu", bytes);
   } else {
     error_ = taken.error();
   }

@@ -13,7 +13,7 @@ struct Launch {
   std::function<Result<>(const Agent&)> prepare;
   Redirection streams;
   sampler::Stops stops = sampler::Stops::ForShell;  // with --peak
-  bool is_quiet = false;  // it remarks on no step
+  bool is_quiet = false;                            // it remarks on no step
   std::optional<std::chrono::steady_clock::duration> time_limit;
   std::function<Result<ExitStatus>(const RunRecord&, const ProgramEnd&, bool ran_to_its_end)>
       conclude = deliver_run;

@@ -62,9 +62,10 @@ void PeakHunt::on_exit(const Look& look) {
 Result<PeakMomentReport> PeakHunt::conclude(const Request& request, bool ran_to_end,
                                             Progress& progress) const {
   if (log_.pid() == 0) {
-    return fail("No timeline was recorded: unpin's sampler did not get into a Python that it knows.",
-                "It needs a dynamically linked CPython with no sanitizer, and no allocator that a "
-                "script preloads before it. `unpin doctor` checks the installation.");
+    return fail(
+        "No timeline was recorded: unpin's sampler did not get into a Python that it knows.",
+        "It needs a dynamically linked CPython with no sanitizer, and no allocator that a "
+        "script preloads before it. `unpin doctor` checks the installation.");
   }
   const std::optional<sampler::Device> device = chosen_device();
   if (!device) {
@@ -74,10 +75,11 @@ Result<PeakMomentReport> PeakHunt::conclude(const Request& request, bool ran_to_
   }
   const auto best = best_.find(*device);
   if (best == best_.end() && !at_exit_) {
-    return fail(error_.value_or(Error{"The program ended before a snapshot could be taken.",
-                                      "Let it run for longer."}));
+    return fail(error_.value_or(
+        Error{"The program ended before a snapshot could be taken.", "Let it run for longer."}));
   }
-  const auto snapshot = std::make_shared<Snapshot>(best == best_.end() ? *at_exit_ : best->second.snapshot);
+  const auto snapshot =
+      std::make_shared<Snapshot>(best == best_.end() ? *at_exit_ : best->second.snapshot);
   if (best != best_.end()) attach_timeline(*snapshot, log_, best->second.stop, ran_to_end);
   PeakMomentReport found{snapshot, report_on_peak(*snapshot, request, progress)};
   if (request.save.empty()) return found;

@@ -26,7 +26,8 @@ class PeakHunt {
   void on_exit(const Look& look);
 
   /// The best snapshot of the device whose peak is wanted, with the timeline as it is now.
-  Result<PeakMomentReport> conclude(const Request& request, bool ran_to_end, Progress& progress) const;
+  Result<PeakMomentReport> conclude(const Request& request, bool ran_to_end,
+                                    Progress& progress) const;
 
  private:
   struct Best {

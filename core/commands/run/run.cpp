@@ -47,7 +47,6 @@ class Run {
   Result<ExitStatus> follow() {
     while (!program_.ending()) {
       if (is_late() && !std::exchange(ran_out_of_time_, true)) program_.kill_with_children();
-      if (peak_) serve_sampler();
       if (const std::optional<std::string> message = channel_.receive(kPoll)) {
         handle(*message);
         channel_.answer(answer());
@@ -58,6 +57,7 @@ class Run {
       } else if (is_timed() && channel_.peer() != 0 && is_due()) {
         take_step(1);
       }
+      if (peak_) serve_sampler();
     }
     return conclude(*program_.ending());
   }
@@ -88,7 +88,8 @@ class Run {
       gpu_.on_error(message.substr(4), peak_ ? &peak_->log() : nullptr);
     } else if (message == "end") {
       if (seen_.passes == 0) gpu_.on_end_without_steps();
-      if (request_.peak && launch_.stops != sampler::Stops::Never) peak_->on_exit([&] { return look(); });
+      if (request_.peak && launch_.stops != sampler::Stops::Never)
+        peak_->on_exit([&] { return look(); });
       if (request_.prove && !seen_.proofs && !recorder_.is_empty()) prove_at_exit();
       is_exiting_ = true;
     } else if (message.starts_with("step ") && !is_timed()) {
@@ -278,8 +279,8 @@ Result<ExitStatus> launch_and_follow(const Request& request, Host& host, const L
   if (request.rank) barrier.emplace(request);
   Result<ExitStatus> status = Program::start(request.operands, environment, launch.streams)
                                   .and_then([&](const std::unique_ptr<Program>& program) {
-                                    return Run(request, host, *agent, *channel, *recorder, *peak, *program,
-                                               barrier ? &*barrier : nullptr, launch)
+                                    return Run(request, host, *agent, *channel, *recorder, *peak,
+                                               *program, barrier ? &*barrier : nullptr, launch)
                                         .follow();
                                   });
   // The launcher takes this status for a failure, and would end the ranks that are not done.

@@ -24,7 +24,8 @@ Error explain_no_snapshot(const RunRecord& run, const ProgramEnd& end) {
   return error;
 }
 
-Result<ExitStatus> deliver_without_steps(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
+Result<ExitStatus> deliver_without_steps(const RunRecord& run, const ProgramEnd& end,
+                                         bool ran_to_its_end) {
   if (!run.agent.has_started()) {
     return fail("The command started no Python that unpin could follow.",
                 "Give `-- python repro.py`, without -I, -E or -S.");
@@ -33,12 +34,15 @@ Result<ExitStatus> deliver_without_steps(const RunRecord& run, const ProgramEnd&
   const Result<std::optional<PeakMomentReport>> peak = peak_of_run(run, ran_to_its_end);
   const SteplessReport report{run.gpu.report(false), end, peak.value_or(std::nullopt)};
   if (!peak && !report.moment) {
-    return fail((end.failed() ? failure_of(end, "").cause + " " : "") + peak.error().cause, peak.error().remedy);
+    return fail((end.failed() ? failure_of(end, "").cause + " " : "") + peak.error().cause,
+                peak.error().remedy);
   }
   if (run.gpu.error() && !report.moment) return fail(*run.gpu.error());
-  Result<ExitStatus> delivered = deliver(
-      request.json ? to_json(report) : to_text(report, {colour_for(request, run.host), run.host.editor_aids}), request,
-      run.host, report.moment ? status_of(report.moment->leaks, request) : ExitStatus::Done);
+  Result<ExitStatus> delivered =
+      deliver(request.json ? to_json(report)
+                           : to_text(report, {colour_for(request, run.host), run.host.editor_aids}),
+              request, run.host,
+              report.moment ? status_of(report.moment->leaks, request) : ExitStatus::Done);
   if (run.gpu.error()) return fail(*run.gpu.error());
   if (delivered && end.failed()) return fail(failure_of(end, "Its own messages are above."));
   return delivered;
@@ -112,7 +116,8 @@ Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
 Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
   const Recorder& recorder = run.recorder;
   const bool needs_no_steps = run.request.peak && run.request.at.empty();
-  if (recorder.is_empty() && (run.gpu.stands_alone() || needs_no_steps) && !run.agent.refusal() && !run.error)
+  if (recorder.is_empty() && (run.gpu.stands_alone() || needs_no_steps) && !run.agent.refusal() &&
+      !run.error)
     return deliver_without_steps(run, end, ran_to_its_end);
   const Result<StepsReport> report = report_on_run(run, end, ran_to_its_end);
   if (!report) return fail(report.error());

@@ -37,8 +37,8 @@ Result<> begin(const Request& request, std::span<const std::string> command, Deb
     if (!peak) return fail(peak.error());
     if (Result<> launched = debuggee.launch(command, *agent); !launched) return launched;
   }
-  debuggee.stepping() =
-      std::make_unique<Stepping>(debuggee.live_process(), std::move(*agent), std::move(*recorder), std::move(*peak));
+  debuggee.stepping() = std::make_unique<Stepping>(debuggee.live_process(), std::move(*agent),
+                                                   std::move(*recorder), std::move(*peak));
   return {};
 }
 
@@ -110,7 +110,10 @@ Result<ExitStatus> run_in_debugger(const Request& request, Host& host) {
     return fail("LLDB has a process already.", "End it with `process kill`, or use `unpin step`.");
   return check_output(request)
       .and_then([&] { return begin(request, request.operands, debuggee); })
-      .and_then([&] { return request.peak ? step_to_peak(request, host) : advance_and_report(1 + request.steps.value_or(0), request, host); });
+      .and_then([&] {
+        return request.peak ? step_to_peak(request, host)
+                            : advance_and_report(1 + request.steps.value_or(0), request, host);
+      });
 }
 
 Result<ExitStatus> run_step(const Request& request, Host& host) {
@@ -135,7 +138,10 @@ Result<ExitStatus> run_step(const Request& request, Host& host) {
   }
   return check_output(request)
       .and_then([&] { return goes_on ? Result<>() : begin(request, {}, debuggee); })
-      .and_then([&] { return request.peak ? step_to_peak(request, host) : advance_and_report(count, request, host); });
+      .and_then([&] {
+        return request.peak ? step_to_peak(request, host)
+                            : advance_and_report(count, request, host);
+      });
 }
 
 Result<ExitStatus> run_steps(const Request& request, Host& host) {

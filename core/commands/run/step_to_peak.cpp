@@ -38,7 +38,8 @@ Result<ExitStatus> step_to_peak(const Request& request, Host& host) try {
   const Result<Debuggee::Stop> stop = run_to_recurrence(*stepping.peak, host);
   if (!stop) return fail(stop.error());
   if (stop->at == At::Other) {
-    host.print(fmt::format("Stopped before the peak: {}. `unpin step --peak` goes on.\n", stop->reason));
+    host.print(
+        fmt::format("Stopped before the peak: {}. `unpin step --peak` goes on.\n", stop->reason));
     return ExitStatus::Done;
   }
   const bool has_ended = stop->at == At::Exit;
@@ -49,10 +50,11 @@ Result<ExitStatus> step_to_peak(const Request& request, Host& host) try {
   stepping.peak_block = stepping.peak->log().pending_stop().value_or(TimelineLog::Stop()).block;
   Result<ExitStatus> delivered = deliver(*found->snapshot, found->report, request, host);
   if (request.json) return delivered;
-  host.print(has_ended ? fmt::format("\nThe program has exited with status {}. That was its peak.\n",
-                                     stop->status)
-                       : "\nThe program stands in this allocation, its highest so far. `bt` shows the "
-                         "native stack, and `unpin step --peak` goes on.\n");
+  host.print(has_ended
+                 ? fmt::format("\nThe program has exited with status {}. That was its peak.\n",
+                               stop->status)
+                 : "\nThe program stands in this allocation, its highest so far. `bt` shows the "
+                   "native stack, and `unpin step --peak` goes on.\n");
   return delivered;
 } catch (const Interrupted&) {
   host.print("Interrupted before the peak. `unpin step --peak` goes on.\n");

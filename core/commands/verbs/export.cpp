@@ -43,10 +43,11 @@ Result<std::string> page(const Job& job) {
   std::optional<HostReport> host;
   if (job.selection.snapshot.host) host = account_for_host(retention, kHoldersOfEachLine);
   std::optional<PeakReport> peak;
-  if (job.selection.snapshot.timeline) peak = report_on_peak(job.selection.snapshot, job.request, job.progress);
+  if (job.selection.snapshot.timeline)
+    peak = report_on_peak(job.selection.snapshot, job.request, job.progress);
   return to_html(job.selection,
-                 list_buffers(retention, 0, job.request.all ? UINT64_MAX : kBuffersInPage), host, peak,
-                 job.progress);
+                 list_buffers(retention, 0, job.request.all ? UINT64_MAX : kBuffersInPage), host,
+                 peak, job.progress);
 }
 
 Result<std::string> markdown(const Job& job) { return to_markdown(job.selection); }

@@ -178,7 +178,8 @@ std::span<const Verb> verbs() {
            Flags(Series), run_view},
       Verb{"run", "Run a repro, take a snapshot at each step, and report what grows", "",
            "WHERE is a function (step, Trainer.fit, torch.optim.Adam.step) or FILE:LINE. Without "
-           "it, a step is a call of unpin.step(). --peak needs no steps. In LLDB the program stops after the warm-up.",
+           "it, a step is a call of unpin.step(). --peak needs no steps. In LLDB the program stops "
+           "after the warm-up.",
            growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch),
            suppressing<by_rank<run_program>>, "[OPTIONS] -- python repro.py [ARGUMENTS]"},
       Verb{"fix", "Patch the leaks of a repro, and try each patch by running it", "",
@@ -187,10 +188,11 @@ std::span<const Verb> verbs() {
            "report.",
            growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch).set(Trials),
            suppressing<by_rank<run_fix>>, "[OPTIONS] -- python repro.py [ARGUMENTS]"},
-      Verb{"step", "In LLDB: run to the next step, and show what it added", "",
-           "With no process, it launches LLDB's target, as `run` does. With --peak it runs on until "
-           "the highest moment so far comes again, and stops in that allocation.",
-           growth().set(At).set(Warmup).set(Save), suppressing<by_rank<run_step>>, "[N] [OPTIONS]"},
+      Verb{
+          "step", "In LLDB: run to the next step, and show what it added", "",
+          "With no process, it launches LLDB's target, as `run` does. With --peak it runs on until "
+          "the highest moment so far comes again, and stops in that allocation.",
+          growth().set(At).set(Warmup).set(Save), suppressing<by_rank<run_step>>, "[N] [OPTIONS]"},
       Verb{"steps", "In LLDB: show the steps so far, and what grows", "", "", growth(),
            suppressing<by_rank<run_steps>>, "[OPTIONS]"},
       Verb{"catch",
@@ -217,10 +219,14 @@ std::span<const Verb> verbs() {
            "With --children, each page of the family counts once. --limit is of each line's "
            "holders.",
            Flags(Limit).set(Children), run_memory},
-      Verb{"peak", "Explain a snapshot that was taken at a peak, or as memory ran out", "",
-           "`run --peak --save DIR` and `run --on-oom` write such a file. In LLDB, it follows `step "
-           "--peak`.",
-           {}, run_peak},
+      Verb{
+          "peak",
+          "Explain a snapshot that was taken at a peak, or as memory ran out",
+          "",
+          "`run --peak --save DIR` and `run --on-oom` write such a file. In LLDB, it follows `step "
+          "--peak`.",
+          {},
+          run_peak},
       Verb{
           "gpu", "Show where each byte of device memory is", "",
           "With no SOURCE it lists the processes on each GPU. --limit is of each device's holders.",

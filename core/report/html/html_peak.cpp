@@ -30,8 +30,8 @@ Html bands_of(const PeakReport& report, const Curve& curve, uint64_t top) {
       if (std::exchange(last, y) != y) path += fmt::format("H{}V{}", column, y);
     }
     path += fmt::format("H{}V{}Z", sums.size(), kChartHeight);
-    shapes = html(R"(<a href="#holder-{}"><path d="{}" fill="{}"><title>{}</title></path></a>{})", band,
-                  path, css_colour(report, band), name_of_band(report, band), shapes);
+    shapes = html(R"(<a href="#holder-{}"><path d="{}" fill="{}"><title>{}</title></path></a>{})",
+                  band, path, css_colour(report, band), name_of_band(report, band), shapes);
   }
   return shapes;
 }
@@ -54,9 +54,10 @@ Html charts_of(const Snapshot& snapshot, const PeakReport& report) {
                       R"(<label for="cut-0">As it ran</label>{})",
                       chart_of(report, whole, whole.high));
   for (size_t index = 0; index < report.fixes.size(); ++index) {
-    choices += html(R"(<input type="radio" name="cut" id="cut-{0}">)"
-                    R"(<label for="cut-{0}">✂ With fix {0}</label>{1})",
-                    index + 1, chart_of(report, curve_of(snapshot, report, {&index, 1}), whole.high));
+    choices +=
+        html(R"(<input type="radio" name="cut" id="cut-{0}">)"
+             R"(<label for="cut-{0}">✂ With fix {0}</label>{1})",
+             index + 1, chart_of(report, curve_of(snapshot, report, {&index, 1}), whole.high));
   }
   Html key;
   for (size_t band = 0; band < report.bands; ++band) {
@@ -70,23 +71,25 @@ Html fix_card(const Snapshot& snapshot, const PeakReport& report, size_t index) 
   const PeakFix& fix = report.fixes[index];
   Html source = fix.fix.patch ? diff_of(*fix.fix.patch) : Html();
   for (const Location& site : fix.fix.sites()) source += site_of(snapshot, site);
-  return html(R"(<details class="finding suspect"{}><summary><h3>Fix {} {}</h3> <code>{}</code></summary>)"
-              R"(<div class="body"><div class="traces">{}</div><div><p>{} {}</p>{}</div></div></details>)",
-              index == 0 ? " open" : "", index + 1, effect_of(report, fix), labels_of(fix),
-              fix.trace ? trace_of(snapshot, *fix.trace) : Html(), fix.fix.advice,
-              why_less(report, fix), source);
+  return html(
+      R"(<details class="finding suspect"{}><summary><h3>Fix {} {}</h3> <code>{}</code></summary>)"
+      R"(<div class="body"><div class="traces">{}</div><div><p>{} {}</p>{}</div></div></details>)",
+      index == 0 ? " open" : "", index + 1, effect_of(report, fix), labels_of(fix),
+      fix.trace ? trace_of(snapshot, *fix.trace) : Html(), fix.fix.advice, why_less(report, fix),
+      source);
 }
 
 /// A band's link opens its card, since the target is inside it.
 Html holder_card(const Snapshot& snapshot, const PeakReport& report, size_t index) {
   const PeakHolder& holder = report.holders[index];
-  return html(R"(<details class="finding" style="--verdict: {}"><summary><h3>{}</h3> <code>{}</code>)"
-              R"(</summary><div class="body" id="holder-{}"><div class="traces">{}</div><div>{}</div></div>)"
-              "</details>\n",
-              css_colour(report, index), format_bytes(holder.bytes), holder.name, index,
-              holder.trace ? trace_of(snapshot, *holder.trace) : html("<p>No object has it.</p>"),
-              holder.allocated_at ? html("<p>Made at</p>{}", site_of(snapshot, *holder.allocated_at))
-                                  : Html());
+  return html(
+      R"(<details class="finding" style="--verdict: {}"><summary><h3>{}</h3> <code>{}</code>)"
+      R"(</summary><div class="body" id="holder-{}"><div class="traces">{}</div><div>{}</div></div>)"
+      "</details>\n",
+      css_colour(report, index), format_bytes(holder.bytes), holder.name, index,
+      holder.trace ? trace_of(snapshot, *holder.trace) : html("<p>No object has it.</p>"),
+      holder.allocated_at ? html("<p>Made at</p>{}", site_of(snapshot, *holder.allocated_at))
+                          : Html());
 }
 
 Html shares_of(std::string_view title, std::span<const PeakShare> shares, uint64_t whole) {
@@ -112,12 +115,13 @@ Html peak_section(const Snapshot& snapshot, const PeakReport& report) {
   if (report.fixes.empty()) fixes = html("<p>{}</p>", nothing_needless(report));
   for (size_t index = 0; index < std::min(report.holders.size(), kMostHolderCards); ++index)
     holders += holder_card(snapshot, report, index);
-  return html(R"(<h2>{}: {}{}</h2>{}{}<div class="devices">{}{}</div>{}<h2>Holders at that moment</h2>{})",
-              report.is_failure ? "Out of memory" : "Peak", headline_of(report),
-              report.line ? ", at " + short_location(*report.line) : "", notes,
-              report.has_history ? charts_of(snapshot, report) : Html(),
-              shares_of("By role", report.roles, report.snapshot_bytes),
-              shares_of("By module", report.modules, report.snapshot_bytes), fixes, holders);
+  return html(
+      R"(<h2>{}: {}{}</h2>{}{}<div class="devices">{}{}</div>{}<h2>Holders at that moment</h2>{})",
+      report.is_failure ? "Out of memory" : "Peak", headline_of(report),
+      report.line ? ", at " + short_location(*report.line) : "", notes,
+      report.has_history ? charts_of(snapshot, report) : Html(),
+      shares_of("By role", report.roles, report.snapshot_bytes),
+      shares_of("By module", report.modules, report.snapshot_bytes), fixes, holders);
 }
 
 }  // namespace unpin

@@ -127,16 +127,18 @@ Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
   Html rows;
   for (const BufferRow& row : list.rows) {
     const std::optional<Location> made = allocation_site(snapshot, row.buffer->node);
-    rows += html(R"(<tr><td class="size">{}<td>{}<td><code>{}</code>{}<td>{}<code>{}</code>{})"
-                 R"(<td class="address">{})"
-                 "\n",
-                 format_bytes(row.buffer->bytes), snapshot.strings[row.buffer->device],
-                 describe_node(snapshot, row.shown),
-                 row.tensors > 1 ? fmt::format(" and {} more", format_count(row.tensors - 1)) : "",
-                 row.kind == Kind::Retained
-                     ? Html()
-                     : html(R"(<span class="badge leak">{}</span> )", to_string(row.kind)),
-                 row.owner, made ? html(" <small>made at {}</small>", short_location(*made)) : Html(), format_address(snapshot.address[row.shown]));
+    rows +=
+        html(R"(<tr><td class="size">{}<td>{}<td><code>{}</code>{}<td>{}<code>{}</code>{})"
+             R"(<td class="address">{})"
+             "\n",
+             format_bytes(row.buffer->bytes), snapshot.strings[row.buffer->device],
+             describe_node(snapshot, row.shown),
+             row.tensors > 1 ? fmt::format(" and {} more", format_count(row.tensors - 1)) : "",
+             row.kind == Kind::Retained
+                 ? Html()
+                 : html(R"(<span class="badge leak">{}</span> )", to_string(row.kind)),
+             row.owner, made ? html(" <small>made at {}</small>", short_location(*made)) : Html(),
+             format_address(snapshot.address[row.shown]));
   }
   const Html rest = list.unlisted.buffers == 0
                         ? Html()
@@ -152,7 +154,8 @@ Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
 }  // namespace
 
 std::string to_html(const Selection& selection, const BufferList& buffers,
-                    const std::optional<HostReport>& host, const std::optional<PeakReport>& peak, Progress& progress) {
+                    const std::optional<HostReport>& host, const std::optional<PeakReport>& peak,
+                    Progress& progress) {
   std::vector<std::string> remarks = closing_remarks(selection);
   const Html findings = findings_of(selection, remarks, progress);
   Html closing;
@@ -179,7 +182,8 @@ std::string to_html(const Selection& selection, const BufferList& buffers,
               peak ? headline_of(*peak) : headline_of(selection.report), Html{std::string(kStyle)},
               facts_of(selection.snapshot), warnings_of(selection.report), devices_of(selection),
               findings, closing, host ? host_section(*host) : Html(),
-              buffers_of(selection.snapshot, buffers), peak ? peak_section(selection.snapshot, *peak) : Html())
+              buffers_of(selection.snapshot, buffers),
+              peak ? peak_section(selection.snapshot, *peak) : Html())
       .markup;
 }
 

@@ -12,6 +12,7 @@ namespace unpin {
 
 /// One page that loads nothing and runs no script. Graphviz adds graphs to it, if it is there.
 std::string to_html(const Selection& selection, const BufferList& buffers,
-                    const std::optional<HostReport>& host, const std::optional<PeakReport>& peak, Progress& progress);
+                    const std::optional<HostReport>& host, const std::optional<PeakReport>& peak,
+                    Progress& progress);
 
 }  // namespace unpin

@@ -39,10 +39,12 @@ Json patch_json(const Fix& fix) {
           {"why_no_edits", fix.patch ? Json() : text_or_null(fix.why_no_patch)}};
 }
 
-Json whole_patch_json(const Repairs& repairs, const std::function<std::string(const std::string&)>& report_for) {
+Json whole_patch_json(const Repairs& repairs,
+                      const std::function<std::string(const std::string&)>& report_for) {
   const auto upstream_json = [&](const std::string& package) {
     const std::string diff = unified_diff(repairs.upstream.part_in(package));
-    return Json{{"library", package}, {"diff", diff}, {"report", report_for ? report_for(package) : diff}};
+    return Json{
+        {"library", package}, {"diff", diff}, {"report", report_for ? report_for(package) : diff}};
   };
   return {{"diff", unified_diff(repairs.own)},
           {"folder", folder_of(repairs.own)},

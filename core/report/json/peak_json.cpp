@@ -6,7 +6,9 @@ namespace unpin {
 namespace {
 
 Json share_json(const PeakShare& share) {
-  return {{"label", share.name}, {"bytes", share.bytes}, {"allocated_at", site_json(share.allocated_at)}};
+  return {{"label", share.name},
+          {"bytes", share.bytes},
+          {"allocated_at", site_json(share.allocated_at)}};
 }
 
 Json peak_fix_json(const Writer& writer, const PeakFix& fix) {

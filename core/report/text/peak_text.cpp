@@ -16,7 +16,8 @@ void write_stack(Page& page, const PeakReport& report) {
   for (const NativeOrigin::Frame& frame : report.stack) {
     const bool is_first = &frame == &report.stack.front();
     if (!is_first && (!package_of_file(frame.file).empty() || ++shown > kMostOwnFrames)) continue;
-    page.line(fmt::format("   {} {}  {}", is_first ? "in  " : "from", without_locals(frame.function),
+    page.line(fmt::format("   {} {}  {}", is_first ? "in  " : "from",
+                          without_locals(frame.function),
                           page.paint(kDim, page.location({frame.file, frame.line}))));
   }
 }
@@ -25,8 +26,9 @@ template <typename Share>
 void write_shares(Page& page, std::string_view title, const std::vector<Share>& shares,
                   uint64_t whole, size_t most) {
   if (shares.empty()) return;
-  const auto small = std::ranges::find_if(
-      shares.begin() + 1, shares.end(), [&](const Share& each) { return each.bytes < whole / 200; });
+  const auto small = std::ranges::find_if(shares.begin() + 1, shares.end(), [&](const Share& each) {
+    return each.bytes < whole / 200;
+  });
   const std::span shown = std::span(shares).first(std::min<size_t>(most, small - shares.begin()));
   size_t width = 0;
   for (const Share& share : shown) width = std::max(width, count_characters(share.name));
@@ -50,9 +52,9 @@ void write_shares(Page& page, std::string_view title, const std::vector<Share>& 
 void write_fix(Page& page, const PeakReport& report, size_t index) {
   const PeakFix& fix = report.fixes[index];
   page.line();
-  page.line(fmt::format("{} {}",
-                        page.paint(kGreen, fmt::format("Fix {} {}:", index + 1, effect_of(report, fix))),
-                        labels_of(fix)));
+  page.line(fmt::format(
+      "{} {}", page.paint(kGreen, fmt::format("Fix {} {}:", index + 1, effect_of(report, fix))),
+      labels_of(fix)));
   page.paragraph(fix.fix.advice);
   if (const std::string less = why_less(report, fix); !less.empty()) page.paragraph(less);
   for (const Location& site : fix.fix.sites())

@@ -137,20 +137,23 @@ std::string repairs_to_text(const Snapshot& snapshot, const StepsReport& report,
   return page.take();
 }
 
-std::string peak_repairs_to_text(const Snapshot& snapshot, const Repairs& repairs, TextStyle style) {
+std::string peak_repairs_to_text(const Snapshot& snapshot, const Repairs& repairs,
+                                 TextStyle style) {
   Page page(snapshot, style);
   page.line();
   if (repairs.own.edits.empty() && repairs.upstream.edits.empty()) {
     page.line("There is nothing to patch.");
   } else {
     page.line(page.paint(
-        kDim, "A trial shows that this one run had a lower peak and still ended well, and no more."));
+        kDim,
+        "A trial shows that this one run had a lower peak and still ended well, and no more."));
   }
   if (!repairs.own.edits.empty()) write_own_patch(page, repairs);
   for (const std::string& package : repairs.packages()) {
     page.line();
-    page.line(page.paint(kYellow, fmt::format("unpin writes no file of {}. This is for its maintainers:",
-                                              library_with_version(snapshot, package))));
+    page.line(
+        page.paint(kYellow, fmt::format("unpin writes no file of {}. This is for its maintainers:",
+                                        library_with_version(snapshot, package))));
     write_verbatim(page, unified_diff(repairs.upstream.part_in(package)));
   }
   for (const std::string& output : repairs.outputs)

@@ -5,9 +5,9 @@
 #include "report/growth_wording.h"
 #include "report/steps_report.h"
 #include "report/text/host_text.h"
-#include "report/wording.h"
 #include "report/text/peak_text.h"
 #include "report/text/repair_text.h"
+#include "report/wording.h"
 
 namespace unpin {
 namespace {
@@ -226,7 +226,8 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextSty
 std::string to_text(const SteplessReport& report, TextStyle style) {
   if (report.peak && (!report.moment || report.repairs)) {
     return to_text(*report.peak->snapshot, report.peak->report, style) +
-           (report.repairs ? peak_repairs_to_text(*report.peak->snapshot, *report.repairs, style) : "");
+           (report.repairs ? peak_repairs_to_text(*report.peak->snapshot, *report.repairs, style)
+                           : "");
   }
   return report.moment ? to_text(*report.moment, style.colour)
                        : "No snapshot was taken: no allocation failed, and the program raised no "

@@ -1,4 +1,7 @@
-"""Changes that let go of memory before a peak. core/analysis/peak/finders.h says what the sites are."""
+"""Changes that let go of memory before a peak.
+
+core/analysis/peak/finders.h says what the sites of each edge are.
+"""
 
 from __future__ import annotations
 
@@ -137,7 +140,9 @@ def skip_graph(edge: Edge) -> Iterator[Change]:
 def clear_frames(edge: Edge) -> Iterator[Change]:
     caveat = "A debugger no longer finds the locals of the failed attempt."
     for source, statement in edge.statements():
-        handler = next((n for n in source.around(statement) if isinstance(n, ast.ExceptHandler)), None)
+        handler = next(
+            (n for n in source.around(statement) if isinstance(n, ast.ExceptHandler)), None
+        )
         if handler is None:
             continue
         change = Change(source, "Clear the failed attempt's frames before the retry.", caveat, True)

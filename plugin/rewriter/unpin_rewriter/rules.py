@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from . import caches, closures, containers, peaks, tensors, variables, weak_containers, weak_references
+from . import (
+    caches,
+    closures,
+    containers,
+    peaks,
+    tensors,
+    variables,
+    weak_containers,
+    weak_references,
+)
 from .change import Change
 from .edge import Edge
 
