@@ -37,9 +37,9 @@ std::string effect_of(const PeakReport& report, const PeakFix& fix) {
 }
 
 std::string why_less(const PeakReport& report, const PeakFix& fix) {
-  if (!fix.next_peak || report.is_failure) return "";
-  return fmt::format("It frees {}, but the peak is then at {}.", format_bytes(fix.fix.frees_bytes),
-                     short_location(*fix.next_peak));
+  if (!fix.moves_peak || report.is_failure) return "";
+  return fmt::format("It frees {}, but the peak is then {}.", format_bytes(fix.fix.frees_bytes),
+                     fix.next_peak ? "at " + short_location(*fix.next_peak) : "elsewhere");
 }
 
 std::string labels_of(const PeakFix& fix) {

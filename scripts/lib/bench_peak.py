@@ -43,9 +43,7 @@ def measure(folder: Path, arguments: list[str]) -> None:
     for fix in peak["fixes"]:
         labels = " and ".join(edge["label"] for edge in fix["edges"])
         if not fix["edits"] or any(edit["file"] != str(script) for edit in fix["edits"]):
-            print(
-                f"  unpin {fix['lowers_peak_bytes'] / MIB:7.1f} MiB, no edit of the script: {labels}"
-            )
+            print(f"  unpin {fix['lowers_peak_bytes'] / MIB:7.1f} MiB, not edited here: {labels}")
             continue
         saved = measured - profiled_peak(script, fix["edits"], arguments)
         compare(labels, fix["lowers_peak_bytes"], saved)

@@ -1,5 +1,5 @@
 """Trains the model that its argument names. For each line of input, it makes that many steps and
-prints the CPU seconds that they took. With PROFILE=memory or stacks, torch.profiler records them."""
+prints the CPU seconds that they took. PROFILE=memory or stacks turns on torch.profiler."""
 
 import os
 import sys

@@ -6,6 +6,7 @@
 #include "analysis/peak/savings.h"
 #include "base/text.h"
 #include "snapshot/gpu_state.h"
+#include "snapshot/running.h"
 
 namespace unpin {
 namespace {
@@ -106,8 +107,12 @@ PeakReport explain_peak(RetentionGraph& retention) {
   const TimedBlock& block = timeline.blocks[is_now ? timeline.now() : highest - levels.begin()];
   report.bytes = is_now ? levels[timeline.now()] : *highest;
   report.requested_bytes = block.bytes;
-  report.stack = python_frames_on(snapshot, block.allocated_on);
-  report.line = line_on(snapshot, block.allocated_on);
+  // A worker with no Python frame allocates for the thread that waits on it.
+  const StackId stack = is_now && block.allocated_on == StackId::None
+                            ? deepest_running_stack(snapshot)
+                            : block.allocated_on;
+  report.stack = python_frames_on(snapshot, stack);
+  report.line = line_on(snapshot, stack);
   for (const DevicePeak& other : timeline.other_devices)
     report.other_devices.emplace_back(snapshot.strings[other.device], other.bytes);
   list_contents(peak, report);

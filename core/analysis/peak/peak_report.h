@@ -24,7 +24,8 @@ struct PeakFix {
   std::vector<WasteKind> kinds;  // of each edge
   bool is_guess = false;
   uint64_t lowers_peak_bytes = 0;
-  std::optional<Location> next_peak;  // where the peak moves to, if it does
+  bool moves_peak = false;
+  std::optional<Location> next_peak;  // where to, if that has a line
   bool makes_room = false;            // for the allocation that failed
   std::vector<EarlyFree> frees;       // over the whole run
   std::optional<Trace> trace;

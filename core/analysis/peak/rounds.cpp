@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <map>
 
+#include "snapshot/queries.h"
+
 namespace unpin {
 namespace {
 
@@ -158,12 +160,14 @@ uint32_t Rounds::idle_since(ScopeId scope, uint32_t last_use, uint32_t line) con
     return snapshot_.stacks[frame.stack].scope;
   });
   const StackId own = running == snapshot_.running_frames.end() ? StackId::None : running->stack;
+  // On CUDA, the backward pass allocates on threads that have no Python frame.
+  const bool waits_for_workers =
+      !is_host(snapshot_, timeline_.moment().device) || stack_at(timeline_.now()) == StackId::None;
   absl::flat_hash_map<StackId, bool> known;
   uint32_t since = timeline_.now();
   for (uint32_t time = since; time-- > 0;) {
     const StackId stack = stack_at(time);
-    // On CUDA, the backward pass allocates on threads of its own.
-    if (stack == StackId::None || are_of_one_thread(stack, own)) {
+    if (stack == StackId::None ? waits_for_workers : are_of_one_thread(stack, own)) {
       const auto [entry, is_new] = known.try_emplace(stack, true);
       if (is_new && stack != StackId::None) entry->second = is_idle(line_in(stack, scope));
       if (!entry->second) break;

@@ -66,7 +66,8 @@ class Scales {
     const auto highest = std::ranges::max_element(after);
     made.fix.frees_bytes = levels_[now] - after[now];
     made.lowers_peak_bytes = std::ranges::max(levels_) - *highest;
-    if (made.lowers_peak_bytes < made.fix.frees_bytes - made.fix.frees_bytes / 20) {
+    made.moves_peak = made.lowers_peak_bytes < made.fix.frees_bytes - made.fix.frees_bytes / 20;
+    if (made.moves_peak) {
       made.next_peak =
           line_on(peak_.snapshot, peak_.timeline.blocks[highest - after.begin()].allocated_on);
     }

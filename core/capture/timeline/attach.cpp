@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 
+#include "snapshot/running.h"
 #include "snapshot/stack_interner.h"
 #include "snapshot/timeline.h"
 
@@ -143,18 +144,6 @@ Timeline list_buffers_as_blocks(Snapshot& snapshot, const std::string& device) {
                                .buffer = buffer.node});
   }
   return timeline;
-}
-
-/// The thread that is at work is nearly always the one with the most frames.
-StackId deepest_running_stack(const Snapshot& snapshot) {
-  absl::flat_hash_map<StackId, uint32_t> depths;
-  std::pair deepest(0U, StackId::None);
-  for (const RunningFrame& frame : snapshot.running_frames) {
-    const uint32_t depth = depths[snapshot.stacks[frame.stack].caller] + 1;
-    depths[frame.stack] = depth;
-    deepest = std::max(deepest, std::pair(depth, frame.stack));
-  }
-  return deepest.second;
 }
 
 void install(Snapshot& snapshot, Timeline timeline, const TimelineLog* log) {
