@@ -42,6 +42,10 @@ def _variable_names(edge: Edge) -> set[str]:
     return names - {""}
 
 
+def _subject(edge: Edge) -> str:
+    return f"`{edge.name}`" if edge.name else f"each container in `{edge.top_name}`"
+
+
 def _constructors(edge: Edge, kinds: tuple[str, ...]) -> Iterator[tuple[Source, list[ast.expr]]]:
     """For each file and name, the expressions that make such a container for that name."""
     names = _variable_names(edge)
@@ -137,7 +141,7 @@ def weak_keys(edge: Edge) -> Iterator[Change]:
             and all(isinstance(node, ast.Dict) for node in made)
             and all(_is_lookup(source, use) for use in _uses(source, {edge.name}))
         )
-        summary = f"Key `{edge.name}` weakly"
+        summary = f"Key {_subject(edge)} weakly"
         summary += ", with a sentinel for each key that cannot be weak." if edge.plain_keys else "."
         change = _remake(Change(source, summary, _caveat("its key"), is_safe), edge, made, weak)
         for key in edge.plain_keys:
@@ -190,7 +194,7 @@ def weak_values(edge: Edge) -> Iterator[Change]:
     else:
         weak, kinds = "weakref.WeakValueDictionary", ("dict", "collections.OrderedDict")
     for source, made in _constructors(edge, kinds):
-        summary = f"Make `{edge.name}` a {weak}."
+        summary = f"Make {_subject(edge)} a {weak}."
         yield _remake(Change(source, summary, _caveat("its object")), edge, made, weak)
 
 
@@ -200,7 +204,9 @@ def weak_list(edge: Edge) -> Iterator[Change]:
         return
     kind = "weakref.WeakMethod" if edge.target.shape == "method" else "weakref.ref"
     for source, _ in _constructors(edge, ("list",)):
-        summary = f"Keep each entry of `{edge.name}` in a {kind}, and resolve it where it is used."
+        summary = (
+            f"Keep each entry of {_subject(edge)} in a {kind}, and resolve it where it is used."
+        )
         change = Change(source, summary, _caveat("its object"))
         uses = _uses(source, {edge.name})
         if uses and all(_weaken_use(change, use, change.name_for(kind)) for use in uses):
