@@ -36,6 +36,7 @@ struct Patch {
   std::string summary;
   std::string caveat;  // how the program then differs; often empty
   std::string trial;   // what a run with it showed; empty if there was none
+  bool is_for_peak = false;
 
   std::vector<std::shared_ptr<const SourceFile>> files() const;
   /// The edits in that library's files, or in the user's own for an empty name.

@@ -47,6 +47,11 @@ void add_peak_patches(const Snapshot& snapshot, PeakReport& report, Rewriter& re
   std::span answers(all);
   for (PeakFix& fix : report.fixes) {
     take_first_candidates(fix.fix, answers.first(fix.kinds.size()));
+    if (fix.fix.patch) {
+      const auto marked = std::make_shared<Patch>(*fix.fix.patch);
+      marked->is_for_peak = true;
+      fix.fix.patch = marked;
+    }
     answers = answers.subspan(fix.kinds.size());
   }
 }

@@ -136,9 +136,14 @@ std::string heading_of(size_t number, const Fix& fix) {
   return fmt::format("Fix {}{}", number, bytes == 0 ? "" : " frees " + format_bytes(bytes));
 }
 
+std::string_view untried_remark(const Patch& patch) {
+  return patch.is_for_peak ? "This edit has not been tried; `unpin fix --peak` does that."
+                           : "This edit has not been tried; `unpin fix` does that.";
+}
+
 std::string remarks_on(const Patch& patch) {
   return patch.caveat + (patch.caveat.empty() ? "" : " ") +
-         (patch.trial.empty() ? std::string(kUntried) : patch.trial);
+         (patch.trial.empty() ? std::string(untried_remark(patch)) : patch.trial);
 }
 
 std::string_view fix_without_edges(const Finding& finding) {

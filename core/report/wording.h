@@ -47,7 +47,8 @@ std::string heading_of(size_t number, const Fix& fix);
 /// How the program differs with the patch, and whether it was tried.
 std::string remarks_on(const Patch& patch);
 
-inline constexpr std::string_view kUntried = "This edit has not been tried; `unpin fix` does that.";
+std::string_view untried_remark(const Patch& patch);
+
 inline constexpr std::string_view kMeaningOfTrial =
     "A trial shows that this one run stopped growing and still ended well, and no more.";
 

@@ -30,7 +30,8 @@ class PeakWatch {
     Verdict verdict{.wants_snapshot = level_ >= seen_ + seen_ / 4 + kLeastClimb};
     const uint64_t tolerance = high_ / kPrecision;
     if (level_ + tolerance >= high_ && level_ >= kLeastPeak) {
-      const Crest& crest = deep_.is_at(place) ? deep_ : shallow_;
+      const bool is_in_climb = shallow_.is_at(place) && shallow_.level > deep_.level;
+      const Crest& crest = deep_.is_at(place) && !is_in_climb ? deep_ : shallow_;
       verdict.wants_snapshot |= crest.is_at(place) && takes_turn(crest);
       // Like layers reach the same level within one step, but soon after each other.
       verdict.has_recurred =

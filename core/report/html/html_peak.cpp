@@ -41,10 +41,10 @@ Html chart_of(const PeakReport& report, const Curve& curve, uint64_t top) {
   return html(
       R"(<div class="chart"><div class="plot"><svg viewBox="0 0 {0} {1}" preserveAspectRatio="none" )"
       R"(role="img" aria-label="Memory over the run">{2}<path class="mark" d="M{3}.5 {1}V{4}H0H{0}"/></svg>)"
-      R"(<b class="{5}" style="left: {6}%; bottom: {7}%">▼ {8}</b></div><p class="legend">→ {9}</p></div>)",
+      R"(<b class="{5}" style="left: {6}%; bottom: {7}%">peak {8}</b></div><p class="legend">→ {9}</p></div>)",
       size_t{Curve::kColumns}, kChartHeight, bands_of(report, curve, top),
       size_t{curve.column_of_high}, kChartHeight - height_of(curve.high, top),
-      left > 50 ? "late" : "early", left, height_of(curve.high, top) / 10, format_bytes(curve.high),
+      left > 50 ? "late" : "", left, height_of(curve.high, top) / 10, format_bytes(curve.high),
       kPeakAxis);
 }
 

@@ -179,10 +179,11 @@ std::string to_html(const Selection& selection, const BufferList& buffers,
 </main>
 </html>
 )",
-              peak ? headline_of(*peak) : headline_of(selection.report), Html{std::string(kStyle)},
-              facts_of(selection.snapshot), warnings_of(selection.report), devices_of(selection),
-              findings, closing, host ? host_section(*host) : Html(),
-              buffers_of(selection.snapshot, buffers),
+              peak ? (peak->is_failure ? "" : "A peak of ") + headline_of(*peak)
+                   : headline_of(selection.report),
+              Html{std::string(kStyle)}, facts_of(selection.snapshot),
+              warnings_of(selection.report), devices_of(selection), findings, closing,
+              host ? host_section(*host) : Html(), buffers_of(selection.snapshot, buffers),
               peak ? peak_section(selection.snapshot, *peak) : Html())
       .markup;
 }

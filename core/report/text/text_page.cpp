@@ -273,7 +273,7 @@ void Page::patch(const Patch& patch) {
           paint(kDim, fmt::format("     and {}", counted(lines.size() - kMostLines, "more line"))));
   }
   if (!patch.caveat.empty()) paragraph(patch.caveat);
-  if (patch.trial.empty()) paragraph(std::string(kUntried));
+  if (patch.trial.empty()) paragraph(std::string(untried_remark(patch)));
   if (!patch.trial.empty()) line("     " + patch.trial);
 }
 
