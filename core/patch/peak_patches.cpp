@@ -47,6 +47,13 @@ void add_peak_patches(const Snapshot& snapshot, PeakReport& report, Rewriter& re
   std::span answers(all);
   for (PeakFix& fix : report.fixes) {
     take_first_candidates(fix.fix, answers.first(fix.kinds.size()));
+    if (fix.editing == Editing::ByHand ||
+        (fix.editing == Editing::NeedsTrial && wanted == Rewriter::Wanted::Safe)) {
+      fix.fix.patch = nullptr;
+      fix.fix.why_no_patch = fix.editing == Editing::ByHand
+                                 ? "unpin has no edit for this shape of code."
+                                 : "No edit is safe without a trial; `unpin fix --peak` tries one.";
+    }
     if (fix.fix.patch) {
       const auto marked = std::make_shared<Patch>(*fix.fix.patch);
       marked->is_for_peak = true;

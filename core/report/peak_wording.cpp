@@ -48,7 +48,8 @@ std::string labels_of(const PeakFix& fix) {
 
 std::string nothing_needless(const PeakReport& report) {
   return fmt::format(
-      "Nothing needless: no reference that could go sooner {}. What is left is to hold less at "
+      "Nothing needless was found: no change that unpin looks for {}. What is left is to hold less "
+      "at "
       "once, as with a smaller batch, a narrower dtype or activation checkpoints.",
       report.is_failure ? "frees much here" : "lowers this peak by 1%");
 }

@@ -184,10 +184,11 @@ struct Allocation {
 
 /// A variable whose present value the bytecode cannot read again.
 struct IdleVariable {
-  NodeId frame = NodeId::None;  // the running one that has it; None for an attribute
+  NodeId frame = NodeId::None;  // the running frame or generator; None for an attribute
   ScopeId scope{};              // the code that uses it last
   StringId name{};
   uint32_t last_use = 0;              // a line; in a loop, it may be after the frame's own
+  uint32_t line = 0;                  // that the frame is at
   LabelKind kind = LabelKind::Local;  // or Global, or Attribute
   std::array<uint8_t, 3> reserved{};
 };

@@ -8,8 +8,10 @@
 // allocated at time `n`. The records are stored in .unpin files as they are here.
 namespace unpin {
 
-/// Sums of blocks up to this size cannot overflow.
-inline constexpr uint64_t kLargestTimedBlock = uint64_t{1} << 40U;
+/// Sums of blocks up to these sizes cannot overflow. The second is for the last, which may have
+/// failed.
+inline constexpr uint64_t kLargestTimedBlock = uint64_t{1} << 40U,
+                          kLargestRequest = uint64_t{1} << 62U;
 
 struct TimedBlock {
   uint64_t bytes = 0;

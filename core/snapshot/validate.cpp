@@ -161,7 +161,7 @@ bool histories_are_sound(const Snapshot& s) {
                   return s.address.contains(each.node) && s.stacks.contains(each.stack);
                 }) &&
          all_of(s.idle_variables, [&](const IdleVariable& each) {
-           return (each.frame == NodeId::None || s.stack_of(each.frame) != StackId::None) &&
+           return (each.frame == NodeId::None || s.address.contains(each.frame)) &&
                   s.scopes.contains(each.scope) && has_string(s, each.name) &&
                   each.kind <= LabelKind::Last;
          });
@@ -176,7 +176,9 @@ bool timeline_is_sound(const Snapshot& s, const Timeline& timeline) {
   return all_of(timeline.other_devices,
                 [&](const DevicePeak& peak) { return has_string(s, peak.device); }) &&
          all_of(timeline.blocks, [&](const TimedBlock& block) {
-           return block.freed_before > index++ && block.bytes <= kLargestTimedBlock &&
+           return block.freed_before > index++ &&
+                  block.bytes <=
+                      (index == timeline.size() ? kLargestRequest : kLargestTimedBlock) &&
                   is_stack(block.allocated_on) && is_stack(block.freed_on) &&
                   (block.buffer == NodeId::None || s.buffer(block.buffer) != nullptr);
          });

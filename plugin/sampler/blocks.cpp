@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 
@@ -35,24 +36,36 @@ void* allocate_or_sample(size_t size, Arguments... arguments) {
 }
 
 template <auto Function, typename... Arguments>
-[[gnu::noinline]] void* allocate_and_log(size_t size, MayStop may_stop, Arguments... arguments) {
+[[gnu::noinline]] void* allocate_and_log(size_t size, Arguments... arguments) {
   void* block = allocate_or_sample<Function>(size, arguments...);
-  log_allocation(block, size, Device::Host, block == nullptr ? MayStop::Yes : may_stop);
+  log_allocation(block, size, Device::Host, MayStop::Yes);
   return block;
 }
 
 template <auto Function, uint64_t LeastLogged = kLeastLogged, typename... Arguments>
 void* allocate(size_t size, Arguments... arguments) {
   if (size >= LeastLogged && is_logging()) [[unlikely]]
-    return allocate_and_log<Function>(size, MayStop::Yes, arguments...);
+    return allocate_and_log<Function>(size, arguments...);
   return allocate_or_sample<Function>(size, arguments...);
 }
 
 [[gnu::noinline]] void* reallocate_and_log(void* block, size_t size) {
-  if (may_be_logged(block)) log_free(block, Device::Host);
-  if (size < kLeastLogged) return allocate_or_sample<&Next::realloc>(size, block, size);
-  // The owner still points at the old block, so a snapshot would find it damaged.
-  return allocate_and_log<&Next::realloc>(size, MayStop::No, block, size);
+  if (block == nullptr) return allocate<&Next::realloc>(size, block, size);
+  const uint64_t old_size = may_be_logged(block) ? log_free(block, Device::Host) : 0;
+  // After the call the owner still points at the old block, so a snapshot has to come before it.
+  if (size >= kLeastLogged && size > old_size && wants_highs()) {
+    log_allocation(block, size, Device::Host, MayStop::Yes);
+    log_free(block, Device::Host);
+  }
+  void* moved = allocate_or_sample<&Next::realloc>(size, block, size);
+  if (size < kLeastLogged) return moved;
+  if (moved != nullptr) {
+    log_allocation(moved, size, Device::Host, MayStop::No);
+    return moved;
+  }
+  if (old_size != 0) log_allocation(block, old_size, Device::Host, MayStop::No);
+  log_allocation(nullptr, size - std::min(size, old_size), Device::Host, MayStop::Yes);
+  return nullptr;
 }
 
 [[gnu::noinline]] int align_slowly(void** block, size_t alignment, size_t size) {

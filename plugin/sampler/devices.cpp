@@ -43,16 +43,18 @@ void report_block(void* block, int64_t change, size_t allocated, size_t reserved
   if (next_report == nullptr) next_report = find_report(__builtin_return_address(0));
   if (const Report report = next_report; report != nullptr && report != report_block)
     report(block, change, allocated, reserved, device);
-  // The host's blocks come through malloc.
-  if (device.type == 0 || block == nullptr) return;
-  const Device own{static_cast<uint16_t>(device.type << 8U | device.index)};
+  if (block == nullptr) return;
+  // On the host, this adds the files and the shared memory that tensors are mapped from.
+  const bool is_host = device.type == 0;
+  const Device own =
+      is_host ? Device::Host : Device{static_cast<uint16_t>(device.type << 8U | device.index)};
   if (change < 0) {
     forget(block, Kind::Device);
     if (may_be_logged(block)) log_free(block, own);
     return;
   }
   const auto bytes = static_cast<uint64_t>(change);
-  if (bytes >= kMallocInterval) add_sample(block, bytes, Kind::Device);
+  if (bytes >= kMallocInterval && !is_host) add_sample(block, bytes, Kind::Device);
   if (bytes >= kLeastLoggedAligned && is_logging()) log_allocation(block, bytes, own, MayStop::Yes);
 }
 

@@ -85,7 +85,7 @@ bool is_of_interest(Device device) {
   return watch_of(device).high() == std::ranges::max(indexes->watches, {}, &PeakWatch::high).high();
 }
 
-void retire(const void* block, Device device) {
+uint64_t retire(const void* block, Device device) {
   Link* link = &indexes->buckets[live_bucket_of(address_of(block))].first;
   for (; link->index() != 0; link = &shared_log->blocks[link->index() - 1].next) {
     LoggedBlock& logged = shared_log->blocks[link->index() - 1];
@@ -94,8 +94,9 @@ void retire(const void* block, Device device) {
     publish(logged.freed_before, shared_log->header.blocks_used);
     watch_of(device).free(logged.bytes.value());
     publish(*link, logged.next);
-    return;
+    return logged.bytes.value();
   }
+  return 0;
 }
 
 StopCause enter(const void* block, uint64_t bytes, Device device) {
@@ -129,7 +130,7 @@ void wait_for_answer(uint64_t most) {
     ::syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &millisecond, nullptr);
     if (::access(log_path.data(), F_OK) == 0) continue;
     header.stops_at_highs = Stops::Never;
-    header.stops_at_failure = false;
+    header.stops_at_failures = 0;
     publish(header.stop, StopCause::None);
   }
 }
@@ -173,7 +174,7 @@ void log_allocation(const void* block, uint64_t bytes, Device device, MayStop ma
   if (!visit || !is_logging()) return;
   wait_for_other_thread();
   LogHeader& header = shared_log->header;
-  StopCause cause = header.stops_at_failure ? StopCause::Failure : StopCause::None;
+  StopCause cause = header.stops_at_failures != 0 ? StopCause::Failure : StopCause::None;
   {
     const TableLock lock;
     if (block != nullptr) cause = header.is_full ? StopCause::None : enter(block, bytes, device);
@@ -181,7 +182,7 @@ void log_allocation(const void* block, uint64_t bytes, Device device, MayStop ma
       return;
     header.stop_block = header.blocks_used - 1;
     header.failed_bytes = cause == StopCause::Failure ? bytes : 0;
-    if (cause == StopCause::Failure) header.stops_at_failure = false;
+    if (cause == StopCause::Failure) --header.stops_at_failures;
     publish(header.stop, cause);
   }
   if (header.stops_at_highs == Stops::ForDebugger) {
@@ -192,12 +193,14 @@ void log_allocation(const void* block, uint64_t bytes, Device device, MayStop ma
   }
 }
 
-void log_free(const void* block, Device device) {
+bool wants_highs() { return shared_log->header.stops_at_highs != Stops::Never; }
+
+uint64_t log_free(const void* block, Device device) {
   const Visit visit;
-  if (!visit || !is_logging() || shared_log->header.is_full) return;
+  if (!visit || !is_logging() || shared_log->header.is_full) return 0;
   wait_for_other_thread();
   const TableLock lock;
-  retire(block, device);
+  return retire(block, device);
 }
 
 }  // namespace unpin::sampler

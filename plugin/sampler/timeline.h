@@ -37,7 +37,10 @@ enum class MayStop : bool { No, Yes };
 /// A null block is an allocation that has failed. It may wait here while unpin takes a snapshot.
 void log_allocation(const void* block, uint64_t bytes, Device device, MayStop may_stop);
 
-/// Call it before the block is given back.
-void log_free(const void* block, Device device);
+/// Whether unpin takes snapshots at high levels.
+bool wants_highs();
+
+/// Call it before the block is given back. Returns its size, or 0 if it was not in the log.
+uint64_t log_free(const void* block, Device device);
 
 }  // namespace unpin::sampler

@@ -36,7 +36,7 @@ class PeakTab : public Viewer {
 
 TEST_F(PeakTab, OpensOnTheFirstFixAndACutRedrawsTheCurve) {
   EXPECT_THAT(text("peak headline"), HasSubstr("on cpu, at loop.py:5"));
-  EXPECT_THAT(text("peak subject"), HasSubstr("raw is not read after line 3"));
+  EXPECT_THAT(text("peak subject"), HasSubstr("past line 3 on its way to line 5, raw is not read"));
   EXPECT_THAT(details(), HasSubstr("✂ local raw"));
   EXPECT_THAT(find<QPlainTextEdit>("diff")->toPlainText().toStdString(), HasSubstr("+    del raw"));
   const auto* model = find<PeakModel>();

@@ -126,6 +126,64 @@ SHAPES = {
         {"work() local raw and work() local alias": 16},
         ["del raw", "del alias"],
     ),
+    "a generator's value, and its consumer's": (
+        """
+        def chunks():
+            for _ in range(5):
+                chunk = big(24)
+                yield chunk
+        for each in chunks():
+            len(each)
+        """,
+        {"__main__.each and chunks() local chunk": 24},
+        ["del chunk", "each = None"],
+    ),
+    "a loop whose test allocates": (
+        """
+        def work(sizes):
+            while chunk := big(sizes.pop()):
+                len(chunk)
+        work([0, 24, 24, 24, 24])
+        """,
+        {"work() local chunk": 24},
+        ["chunk = None"],
+    ),
+    "a round that is cut short": (
+        """
+        for number in range(6):
+            batch = big(24)
+            if number % 2:
+                continue
+            len(batch)
+        """,
+        {"__main__.batch": 24},
+        ["batch = None"],
+    ),
+    "every call of a recursion": (
+        """
+        def descend(depth):
+            raw = big(16)
+            size = len(raw)
+            return size + descend(depth - 1) if depth else size
+        for _ in range(3):
+            descend(3)
+        """,
+        {"descend() local raw": 48},
+        ["del raw"],
+    ),
+    "a block that grows by realloc": (
+        """
+        def work():
+            raw = big(16)
+            out = bytearray(len(raw) >> 8)
+            for _ in range(9000):
+                out += b"x" * 5000
+        for _ in range(3):
+            work()
+        """,
+        {"work() local raw": 16},
+        ["del raw"],
+    ),
     "a branch that would read it is not taken": (
         """
         def work(flag):
@@ -241,6 +299,46 @@ def test_an_edit_that_breaks_the_program_is_not_offered(tmp_path):
     fix = peak_of(tmp_path, None, "--write", verb="fix")["fixes"][0]
     assert (fix["edits"], "KeyError" in fix["why_no_edits"]) == ([], True)
     assert "del raw" not in (tmp_path / "repro.py").read_text()
+
+
+UNSAFE = {
+    "an address": "raw = numpy.ones(4 << 20); pointer = raw.ctypes.data",
+    "a write to the base": "raw = numpy.ones(4 << 20)\n    kept = raw[:8]\n    raw += 1",
+    "a finalizer": "raw = [big(32), tempfile.TemporaryDirectory()]",
+    "a weak reference": "raw = Owner(); kept = weakref.proxy(raw)",
+}
+
+
+@pytest.mark.parametrize("risk", UNSAFE)
+def test_a_risky_change_has_advice_and_no_edit(tmp_path, risk):
+    source = f"""
+import numpy, tempfile, weakref
+class Owner:
+    def __init__(self):
+        self.data = big(32)
+    def size(self):
+        return len(self.data)
+def work(kept=None):
+    {UNSAFE[risk]}
+    return len(big(48)), kept
+work(), work()
+"""
+    (fix,) = peak_of(tmp_path, source, python=PACKAGES)["fixes"]
+    assert (mebibytes(fix["lowers_peak_bytes"]), fix["edits"]) == (32, [])
+
+
+def test_two_results_of_one_call_each_save_their_own(tmp_path):
+    source = """
+        def work():
+            for _ in range(5):
+                inputs, labels = big(20), big(20)
+                len(inputs), len(labels)
+        work()
+    """
+    assert savings(peak_of(tmp_path, source)) == {
+        "work() local inputs": 20,
+        "work() local labels": 20,
+    }
 
 
 def test_fix_prints_a_diff_that_git_takes(tmp_path):

@@ -188,6 +188,10 @@ void find_unused_graphs(const PeakMoment& peak, Wastes& found) {
     std::vector<Location>& sites = waste.edge.source.sites;
     if (frame && std::ranges::count(sites, peak.location(frame->scope, frame->line)) == 0)
       sites.push_back(peak.location(frame->scope, frame->line));
+    if (!frame && sites.empty()) {
+      const auto shared = frame_for_no_grad(peak, peak.timeline.blocks[block].allocated_on, {});
+      if (shared) sites.push_back(peak.location(shared->scope, shared->line));
+    }
     waste.cut.push_back(edge);
   }
   for (auto& [scope, waste] : by_function) {
@@ -196,6 +200,11 @@ void find_unused_graphs(const PeakMoment& peak, Wastes& found) {
     waste.advice =
         "These activations are saved for a backward pass, and none comes while they live. Run the "
         "forward pass under torch.no_grad(); eval() alone does not do that.";
+    if (scope == ScopeId::None && !waste.edge.source.sites.empty()) {
+      waste.editing = Editing::ByHand;
+      waste.advice +=
+          " This line also makes graphs that are needed, so choose with torch.set_grad_enabled().";
+    }
     waste.time_for = [&timeline = peak.timeline](uint32_t block, uint32_t) {
       return time_after_next_result(timeline, block);
     };

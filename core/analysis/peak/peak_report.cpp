@@ -67,7 +67,8 @@ void note_what_is_missing(const PeakMoment& peak, PeakReport& report) {
   if (report.untimed_bytes > much) {
     report.warnings.push_back(fmt::format(
         "{} more is in buffers that the timeline lacks, and is not in the peak: those that are "
-        "small, mapped from files, shared, or cut from a library's own pool. For TensorFlow, set "
+        "small, mapped by other code than PyTorch, or cut from a library's own pool. For "
+        "TensorFlow, set "
         "TF_ENABLE_ONEDNN_OPTS=0.",
         format_bytes(report.untimed_bytes)));
   }
@@ -78,10 +79,11 @@ void note_what_is_missing(const PeakMoment& peak, PeakReport& report) {
         format_bytes(on_other_devices)));
   }
   if (report.snapshot_bytes < report.bytes - report.bytes / 50) {
-    report.warnings.push_back(fmt::format(
-        "The peak did not come again, so the holders and fixes are those of the nearest snapshot, "
-        "at {} of its {}.",
-        format_bytes(report.snapshot_bytes), format_bytes(report.bytes)));
+    report.warnings.push_back(
+        fmt::format("No snapshot was taken at the very peak, so the holders and fixes are those of "
+                    "the nearest, "
+                    "at {} of its {}.",
+                    format_bytes(report.snapshot_bytes), format_bytes(report.bytes)));
   }
 }
 
@@ -103,7 +105,8 @@ PeakReport explain_peak(RetentionGraph& retention) {
                     .is_failure = timeline.moment().flags.has(MomentFlag::Failure),
                     .has_history = !timeline.moment().flags.has(MomentFlag::NoHistory)};
   const auto highest = std::ranges::max_element(levels);
-  const bool is_now = report.is_failure || levels[timeline.now()] == *highest;
+  const bool is_now = report.is_failure || (levels[timeline.now()] == *highest &&
+                                            timeline.blocks[timeline.now()].bytes != 0);
   const TimedBlock& block = timeline.blocks[is_now ? timeline.now() : highest - levels.begin()];
   report.bytes = is_now ? levels[timeline.now()] : *highest;
   report.requested_bytes = block.bytes;

@@ -22,6 +22,7 @@ struct PeakHolder : PeakShare {
 struct PeakFix {
   Fix fix;                       // `frees_bytes` is at the snapshot
   std::vector<WasteKind> kinds;  // of each edge
+  Editing editing = Editing::Safe;
   bool is_guess = false;
   uint64_t lowers_peak_bytes = 0;
   bool moves_peak = false;

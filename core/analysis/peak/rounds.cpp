@@ -34,6 +34,7 @@ Rounds::Rounds(const Snapshot& snapshot)
   by_outline_ = Buckets(outlines.size() + 1, timeline_.size(),
                         [&](uint32_t time) { return outline_of(stack_at(time)); });
   sort_into_kinds();
+  find_ends_of_rounds();
 }
 
 std::span<const uint32_t> Rounds::times_on(StackId stack) const {
@@ -159,7 +160,8 @@ uint32_t Rounds::idle_since(ScopeId scope, uint32_t last_use, uint32_t line) con
   const auto running = std::ranges::find(snapshot_.running_frames, scope, [&](const auto& frame) {
     return snapshot_.stacks[frame.stack].scope;
   });
-  const StackId own = running == snapshot_.running_frames.end() ? StackId::None : running->stack;
+  const StackId own =
+      running == snapshot_.running_frames.end() ? stack_at(timeline_.now()) : running->stack;
   // On CUDA, the backward pass allocates on threads that have no Python frame.
   const bool waits_for_workers =
       !is_host(snapshot_, timeline_.moment().device) || stack_at(timeline_.now()) == StackId::None;
@@ -188,11 +190,15 @@ uint32_t Rounds::end_of_statement(uint32_t block, ScopeId scope) const {
 }
 
 uint32_t Rounds::end_of_call(uint32_t block, ScopeId scope) const {
-  for (uint32_t time = block + 1; time <= timeline_.now(); ++time) {
-    if (are_of_one_thread(stack_at(time), stack_at(block)) && line_in(stack_at(time), scope) == 0)
-      return time;
+  const StackId own = stack_at(block);
+  if (own == StackId::None) return end_of_round(block);
+  const auto [entry, is_new] = times_outside_.try_emplace({outermost_[own], scope});
+  for (uint32_t time = 0; is_new && time <= timeline_.now(); ++time) {
+    if (are_of_one_thread(stack_at(time), own) && line_in(stack_at(time), scope) == 0)
+      entry->second.push_back(time);
   }
-  return end_of_round(block);
+  const auto next = std::ranges::upper_bound(entry->second, block);
+  return next == entry->second.end() ? end_of_round(block) : *next;
 }
 
 /// Of the frame that went back to an earlier line; kNone if none did.
@@ -205,22 +211,29 @@ uint32_t Rounds::depth_of_jump(StackId from, StackId to) const {
   return left.scope == entered.scope && entered.line < left.line ? one - before.begin() : kNone;
 }
 
-uint32_t Rounds::end_of_round(uint32_t block) const {
+/// A round ends at the first of the outermost jumps back that follow a block, on its own thread.
+void Rounds::find_ends_of_rounds() {
+  struct Later {
+    uint32_t time = kNone;
+    uint32_t least_depth = kNone;
+    uint32_t end = kNone;
+  };
   absl::flat_hash_map<std::pair<StackId, StackId>, uint32_t> depths;
-  uint32_t end = timeline_.now(), least = kNone;
-  StackId previous = stack_at(block);
-  for (uint32_t time = block + 1; time <= timeline_.now(); ++time) {
+  absl::flat_hash_map<ScopeId, Later> threads;
+  ends_of_rounds_.assign(timeline_.now() + 1, timeline_.now());
+  for (uint32_t time = timeline_.now() + 1; time-- > 0;) {
     const StackId stack = stack_at(time);
-    if (!are_of_one_thread(stack, previous)) continue;
-    const auto [entry, is_new] = depths.try_emplace({previous, stack});
-    if (is_new) entry->second = depth_of_jump(previous, stack);
-    if (entry->second != kNone && entry->second <= least) {
-      least = entry->second;
-      end = time;
+    if (stack == StackId::None) continue;
+    Later& later = threads[outermost_[stack]];
+    if (later.time != kNone) {
+      const auto [entry, is_new] = depths.try_emplace({stack, stack_at(later.time)});
+      if (is_new) entry->second = depth_of_jump(stack, stack_at(later.time));
+      if (entry->second != kNone && entry->second <= later.least_depth)
+        later = {later.time, entry->second, later.time};
     }
-    previous = stack;
+    later.time = time;
+    ends_of_rounds_[time] = std::min(later.end, timeline_.now());
   }
-  return end;
 }
 
 }  // namespace unpin

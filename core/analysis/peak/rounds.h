@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "analysis/peak/levels.h"
 #include "analysis/retention/digraph.h"
 #include "snapshot/snapshot.h"
@@ -36,13 +38,14 @@ class Rounds {
   /// The same for the call of `scope`.
   uint32_t end_of_call(uint32_t block, ScopeId scope) const;
   /// The same for the round of the outermost loop that has gone round since.
-  uint32_t end_of_round(uint32_t block) const;
+  uint32_t end_of_round(uint32_t block) const { return ends_of_rounds_[block]; }
 
  private:
   StackId stack_at(uint32_t time) const { return timeline_.blocks[time].allocated_on; }
   std::span<const uint32_t> times_on(StackId stack) const;
   bool are_of_one_thread(StackId one, StackId other) const;
   uint32_t depth_of_jump(StackId from, StackId to) const;
+  void find_ends_of_rounds();
   void sort_into_kinds();
   uint32_t carry(const EarlyFree& known, uint32_t block) const;
   uint32_t outline_of(StackId stack) const { return stack == StackId::None ? 0 : outlines_[stack]; }
@@ -56,6 +59,9 @@ class Rounds {
   Buckets by_outline_;
   std::vector<uint32_t> kinds_;
   Buckets by_kind_;
+  std::vector<uint32_t> ends_of_rounds_;  // for each block up to the snapshot's
+  /// The times at which a thread, known by its outermost code, was not in a function.
+  mutable std::map<std::pair<ScopeId, ScopeId>, std::vector<uint32_t>> times_outside_;
 };
 
 }  // namespace unpin

@@ -57,6 +57,7 @@ class Scales {
       made.fix.edges.push_back(waste.edge);
       made.fix.advice += (made.fix.advice.empty() ? "" : " ") + waste.advice;
       made.kinds.push_back(waste.kind);
+      made.editing = std::max(made.editing, waste.editing);
       made.is_guess |= waste.is_guess;
     }
     const std::vector<EarlyFree> frees = frees_of(set, freed);
@@ -178,8 +179,21 @@ class Scales {
 std::vector<PeakFix> weigh_wastes(const PeakMoment& peak, const Wastes& wastes) {
   const Scales scales(peak, wastes);
   std::vector<PeakFix> fixes;
+  std::set<size_t> in_vain;
   for (const WasteSet& set : scales.smallest_sets()) {
-    if (std::optional<PeakFix> fix = scales.weigh(set)) fixes.push_back(std::move(*fix));
+    std::optional<PeakFix> fix = scales.weigh(set);
+    if (fix && fix->lowers_peak_bytes < fix->fix.frees_bytes / 2)
+      in_vain.insert(set.begin(), set.end());
+    if (fix) fixes.push_back(std::move(*fix));
+  }
+  // Each of these may only move the peak to a moment that another would lower.
+  const bool is_new = std::ranges::none_of(fixes, [&](const PeakFix& fix) {
+    return fix.kinds.size() >= in_vain.size() && fix.lowers_peak_bytes < fix.fix.frees_bytes / 2;
+  });
+  if (in_vain.size() > 1 && in_vain.size() <= kMostChangesInFix && is_new) {
+    std::optional<PeakFix> joint = scales.weigh({in_vain.begin(), in_vain.end()});
+    if (joint && joint->lowers_peak_bytes >= joint->fix.frees_bytes / 4)
+      fixes.push_back(std::move(*joint));
   }
   return fixes;
 }

@@ -40,10 +40,12 @@ Waste for_view(const PeakMoment& peak, const Link& link) {
   const StackId running = snapshot.stack_of(peak.region.nodes[link.from]);
   const uint32_t stored = waste.edge.source.sites.empty() ? 0 : waste.edge.source.sites[0].line;
   const StackFrame frame = running == StackId::None ? StackFrame() : snapshot.stacks[running];
-  waste.time_for = [&rounds = peak.rounds, frame, stored](uint32_t block, uint32_t) {
+  waste.time_for = [&rounds = peak.rounds, frame, stored, known = std::pair(kNone, 0U)](
+                       uint32_t block, uint32_t youngest) mutable {
     if (frame.scope == ScopeId::None || stored == 0) return rounds.end_of_round(block);
+    if (std::exchange(known.first, youngest) == youngest) return known.second;
     const uint32_t since = rounds.idle_since(frame.scope, stored, frame.line);
-    return since > block ? since : rounds.end_of_statement(block, frame.scope);
+    return known.second = since > youngest ? since : rounds.end_of_statement(youngest, frame.scope);
   };
   return waste;
 }

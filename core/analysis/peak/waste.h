@@ -19,12 +19,16 @@ enum class WasteKind : uint8_t {
 
 std::string_view to_string(WasteKind kind);
 
+/// How far an edit can be trusted, from the most down.
+enum class Editing : uint8_t { Safe, NeedsTrial, ByHand };
+
 /// One change to the program, which lets go of some references sooner.
 struct Waste {
   WasteKind kind = WasteKind::Unread;
   /// What its edit needs: the variable's kind and name, and the sites, as each finder says.
   FixEdge edge;
   std::string advice;
+  Editing editing = Editing::Safe;
   bool is_guess = false;  // code that unpin cannot see may need it
 
   std::vector<EdgeId> cut;

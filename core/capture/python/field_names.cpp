@@ -99,6 +99,21 @@ uint64_t size_of_c_type(std::span<const std::string> words) {
                                                                                             : kWord;
 }
 
+/// Returns the offset after the fields that one line declares.
+uint64_t add_declared(const std::string& line, const std::vector<std::string>& words,
+                      uint64_t start, FieldNames& names) {
+  const std::vector<std::string> declared = absl::StrSplit(line, ',');
+  for (const std::string& one : declared) {
+    const std::vector<std::string> own = words_of(one);
+    if (own.empty() || own.back() == "pass") continue;
+    const uint64_t size = one.find('*') != std::string::npos ? kWord : size_of_c_type(words);
+    start = (start + size - 1) / size * size;
+    if (size == kWord) names.emplace(start, own.back());
+    start += size;
+  }
+  return start;
+}
+
 }  // namespace
 
 FieldNames fields_in_pxd(std::string_view text, std::string_view type, uint64_t start,
@@ -123,15 +138,7 @@ FieldNames fields_in_pxd(std::string_view text, std::string_view type, uint64_t 
       is_inside = words.end() - keyword > 1 && keyword[1] == type;
     }
     if (!is_inside || is_function || line.find_first_of(":@") != std::string::npos) continue;
-    const std::vector<std::string> declared = absl::StrSplit(line, ',');
-    for (const std::string& one : declared) {
-      const std::vector<std::string> own = words_of(one);
-      if (own.empty() || own.back() == "pass") continue;
-      const uint64_t size = one.find('*') != std::string::npos ? kWord : size_of_c_type(words);
-      start = (start + size - 1) / size * size;
-      if (size == kWord) names.emplace(start, own.back());
-      start += size;
-    }
+    start = add_declared(line, words, start, names);
   }
   return (start + kWord - 1) / kWord * kWord == end ? names : FieldNames();
 }

@@ -34,6 +34,10 @@ struct VariableIndex {
   }
 };
 
+bool ends_statement(Op op) {
+  return (op >= Op::StoreFast && op <= Op::DeleteFast) || op >= Op::Exit;
+}
+
 /// The code of a running frame, at the statement that it is in.
 class RunningCode {
  public:
@@ -47,14 +51,17 @@ class RunningCode {
     for (size_t index = 0; index < program_.size(); ++index)
       flow_.for_each_successor(index, [&](size_t next) { predecessors_[next].push_back(index); });
     // What the statement has loaded so far is still in use, and cannot be deleted before it.
-    size_t first = flow_.index_of(offset + 1);
-    for (; first > 0 && program_[first - 1].line >= line_; starts_.push_back(--first)) {
-      const Op op = program_[first - 1].op;
-      if (!starts_.empty() && program_[first - 1].offset < offset &&
-          (op == Op::Exit || op == Op::JumpBack))
-        break;
-    }
+    const size_t end = flow_.index_of(offset + 1);
+    size_t first = end - size_t{end != 0};
+    while (first > 0 && program_[first - 1].line >= line_ &&
+           !ends_statement(program_[first - 1].op))
+      --first;
+    // A loop's test is compiled again after its body.
+    while (first + 1 < end && program_[first].line > line_) ++first;
+    for (; first < end; ++first) starts_.push_back(first);
   }
+
+  uint32_t line() const { return line_; }
 
   bool can_be_solved_for(uint64_t variables) const {
     return !starts_.empty() && variables * program_.size() <= kLargestFlowProblem;
@@ -125,24 +132,47 @@ class IdleFinder {
     for (const Code& code : walker_.codes().all()) {
       if (draft_.scopes[code.scope].origin == Origin::User) note_uses(code);
     }
-    std::map<std::pair<ScopeId, uint32_t>, std::vector<IdleVariable>> known;
     for (const RunningFrame& frame : draft_.running_frames) {
-      const Code* code = walker_.codes().of(draft_.scope(frame.node));
-      if (code == nullptr || draft_.scopes[code->scope].origin == Origin::Standard) continue;
-      const uint32_t offset = current_offset(walker_.heap(), draft_.address[frame.node]);
-      const auto [entry, is_new] = known.try_emplace({code->scope, offset});
-      if (is_new) entry->second = idle_in(*code, offset);
-      for (IdleVariable variable : entry->second) {
-        variable.frame = frame.node;
-        draft_.idle_variables.push_back(variable);
-      }
+      const ScopeId scope = draft_.scope(frame.node);
+      if (scope != ScopeId::None && draft_.scopes[scope].origin != Origin::Standard)
+        add_frame(frame.node, draft_.address[frame.node]);
     }
+    add_generators();
     for (const auto& [name, variable] : attributes_) {
       if (!read_attributes_.contains(name)) draft_.idle_variables.push_back(variable);
     }
   }
 
  private:
+  void add_frame(NodeId node, Address frame) {
+    const Code* code = walker_.codes().of(draft_.scope(node));
+    if (code == nullptr) return;
+    const uint32_t offset = current_offset(walker_.heap(), frame);
+    const auto [entry, is_new] = known_.try_emplace({code->scope, offset});
+    if (is_new) entry->second = idle_in(*code, offset);
+    for (IdleVariable variable : entry->second) {
+      variable.frame = node;
+      draft_.idle_variables.push_back(variable);
+    }
+  }
+
+  void add_generators() {
+    constexpr size_t kMostGenerators = 10'000;
+    const Layout& layout = walker_.layout();
+    size_t count = 0;
+    for (const NodeId node : draft_.nodes()) {
+      const bool goes_on =
+          draft_.has(node, NodeFlag::Suspended) || draft_.has(node, NodeFlag::Root);
+      if (!goes_on || draft_.shape(node) != Shape::Generator ||
+          draft_.scope(node) == ScopeId::None ||
+          draft_.scopes[draft_.scope(node)].origin != Origin::User)
+        continue;
+      if (++count > kMostGenerators) return;
+      const Address field = walker_.values().body(draft_.address[node]) + layout.generator.frame;
+      add_frame(node, layout.has_heap_frames ? walker_.memory().pointer(field) : field);
+    }
+  }
+
   Pointers tuple_in(const Code& code, uint64_t field) const {
     return walker_.values().tuple(walker_.values().field(code.address, field));
   }
@@ -159,14 +189,15 @@ class IdleFinder {
         name.substr(name.rfind('.') + 1) == "__init__" && !code.has_frame;
     const bool is_top = is_top_of_main(scope);
     const Pointers names = tuple_in(code, walker_.layout().code.names);
+    if (!is_top) note_import_of_main(names);
     const Pointers constants = tuple_in(code, walker_.layout().code.constants);
     for (const Instruction& each :
          decode_bytecode(walker_.memory(), walker_.layout(), code.address)) {
       const bool reads = each.op == Op::LoadAttribute || each.op == Op::LoadMethod;
       if (each.op == Op::StoreAttribute || (reads && is_past_constructor)) {
         const StringId attribute = text_of(names[each.argument]);
-        attributes_[attribute] = {NodeId::None, code.scope, attribute, each.line,
-                                  LabelKind::Attribute};
+        attributes_[attribute] = {NodeId::None, code.scope, attribute,
+                                  each.line,    0,          LabelKind::Attribute};
       } else if (reads) {
         read_attributes_.insert(text_of(names[each.argument]));
       } else if (each.op == Op::LoadConstant) {
@@ -201,19 +232,31 @@ class IdleFinder {
                                     : walker_.codes().is_cell(code, index);
       if (is_shared) continue;
       if (const std::optional<uint32_t> last_use = running.last_use_of({kind, index}))
-        found.push_back({NodeId::None, code.scope, name, *last_use, kind});
+        found.push_back({NodeId::None, code.scope, name, *last_use, running.line(), kind});
     }
     return found;
   }
 
-  bool is_imported(StringId global) {
-    return read_attributes_.contains(global) &&
-           read_globals_.contains(walker_.builder().string("__main__"));
+  bool is_imported(StringId global) const {
+    return imported_.contains(global) || (imports_main_ && read_attributes_.contains(global));
+  }
+
+  /// Code that imports `__main__` may read any global that it names.
+  void note_import_of_main(const Pointers& names) {
+    bool imports = false;
+    for (uint64_t index = 0; index < names.size() && !imports; ++index)
+      imports = walker_.values().string(names[index]) == "__main__";
+    imports_main_ |= imports;
+    for (uint64_t index = 0; index < names.size() && imports; ++index)
+      imported_.insert(text_of(names[index]));
   }
 
   Walker& walker_;
   Snapshot& draft_;
   StringId main_file_{};
+  bool imports_main_ = false;
+  absl::flat_hash_set<StringId> imported_;
+  std::map<std::pair<ScopeId, uint32_t>, std::vector<IdleVariable>> known_;  // by offset
   absl::flat_hash_set<StringId> read_globals_;     // by the user's functions
   absl::flat_hash_set<StringId> read_attributes_;  // by code that may yet run
   std::map<StringId, IdleVariable> attributes_;    // each with its last use

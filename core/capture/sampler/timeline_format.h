@@ -57,8 +57,8 @@ struct LogHeader {
   // unpin writes these before the program starts.
   uint64_t magic;
   Stops stops_at_highs;
-  bool stops_at_failure;
-  Device device;  // whose highs are stopped at
+  uint8_t stops_at_failures;  // how many more
+  Device device;              // whose highs are stopped at
 
   uint32_t interpreters;  // that have opened the log; only the first writes to it
   uint32_t pid;

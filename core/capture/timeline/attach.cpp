@@ -180,7 +180,7 @@ void attach_timeline_so_far(Snapshot& snapshot, const TimelineLog* log, const st
   if (timeline.blocks.empty()) timeline = list_buffers_as_blocks(snapshot, device);
   timeline.moments.front().block = timeline.size();
   timeline.moments.front().flags.set(MomentFlag::Failure, failed_bytes.has_value());
-  timeline.blocks.push_back({.bytes = std::min(failed_bytes.value_or(0), kLargestTimedBlock),
+  timeline.blocks.push_back({.bytes = std::min(failed_bytes.value_or(0), kLargestRequest),
                              .allocated_on = deepest_running_stack(snapshot)});
   install(snapshot, std::move(timeline), failed_bytes ? nullptr : log);
 }

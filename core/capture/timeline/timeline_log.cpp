@@ -32,7 +32,7 @@ Result<TimelineLog> TimelineLog::make(Settings settings) {
   auto* log = static_cast<Log*>(start);
   log->header = {.magic = sampler::kLogMagic,
                  .stops_at_highs = settings.stops_at_highs,
-                 .stops_at_failure = settings.stops_at_failure,
+                 .stops_at_failures = settings.stops_at_failures,
                  .device = settings.device};
   return TimelineLog(std::move(file), log);
 }

@@ -16,7 +16,7 @@ class TimelineLog {
  public:
   struct Settings {
     sampler::Stops stops_at_highs = sampler::Stops::Never;
-    bool stops_at_failure = false;
+    uint8_t stops_at_failures = 0;
     sampler::Device device = sampler::Device::Any;
   };
 

@@ -77,7 +77,8 @@ class PeakTrials {
     std::string outcome = fmt::format("The peak falls by {}{}; the program {}.", format_bytes(fall),
                                       accepted_.edits.empty() ? "" : " more", ending_of(after.end));
     if (fall < std::max({fix.lowers_peak_bytes / 5, *high_ / 200, noise_ + 1})) {
-      return fail(fmt::format("The peak falls by only {}{}{}.", format_bytes(fall),
+      return fail(fmt::format("The peak {}{}{}.",
+                              fall == 0 ? "does not fall" : "falls by only " + format_bytes(fall),
                               accepted_.edits.empty() ? "" : " after the earlier fixes",
                               fall > noise_ || noise_ < *high_ / 200
                                   ? ""

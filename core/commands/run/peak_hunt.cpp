@@ -10,6 +10,13 @@
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
+namespace {
+
+constexpr std::string_view kEndedAbruptly =
+    "Python did not shut down as usual. If the script replaces itself with exec, give unpin the "
+    "command that it runs.";
+
+}  // namespace
 
 Result<std::optional<PeakHunt>> PeakHunt::prepare(const Request& request, Agent& agent,
                                                   sampler::Stops stops) {
@@ -26,11 +33,14 @@ Result<std::optional<PeakHunt>> PeakHunt::prepare(const Request& request, Agent&
     return fail(fmt::format("'{}' is no device.", printable(request.device)),
                 "Give --device cpu, or one such as cuda:0.");
   }
+  // A program may try a size that it can do without.
+  constexpr uint8_t kMostFailures = 5;
   Result<TimelineLog> log =
-      TimelineLog::make({request.peak ? stops : sampler::Stops::Never, request.on_oom, *device});
+      TimelineLog::make({request.peak ? stops : sampler::Stops::Never,
+                         request.on_oom ? kMostFailures : uint8_t{0}, *device});
   if (!log) return fail(log.error());
   agent.add_variable(sampler::kLogVariable, log->path());
-  return PeakHunt(std::move(*log), *device);
+  return PeakHunt(std::move(*log), *device, stops == sampler::Stops::ForDebugger);
 }
 
 void PeakHunt::consider(const TimelineLog::Stop& stop, const Look& look) {
@@ -49,6 +59,7 @@ std::optional<sampler::Device> PeakHunt::chosen_device() const {
 }
 
 void PeakHunt::on_exit(const Look& look) {
+  has_seen_exit_ = true;
   const std::optional<sampler::Device> device = chosen_device();
   if (!device || best_.contains(*device) || at_exit_) return;
   if (Result<Snapshot> snapshot = look()) {
@@ -76,12 +87,14 @@ Result<PeakMomentReport> PeakHunt::conclude(const Request& request, bool ran_to_
   const auto best = best_.find(*device);
   if (best == best_.end() && !at_exit_) {
     return fail(error_.value_or(
-        Error{"The program ended before a snapshot could be taken.", "Let it run for longer."}));
+        Error{"The program ended before a snapshot could be taken.", std::string(kEndedAbruptly)}));
   }
   const auto snapshot =
       std::make_shared<Snapshot>(best == best_.end() ? *at_exit_ : best->second.snapshot);
   if (best != best_.end()) attach_timeline(*snapshot, log_, best->second.stop, ran_to_end);
   PeakMomentReport found{snapshot, report_on_peak(*snapshot, request, progress)};
+  if (ran_to_end && !has_seen_exit_ && !is_in_debugger_)
+    found.report.warnings.emplace_back(kEndedAbruptly);
   if (request.save.empty()) return found;
   std::string file = std::filesystem::path(request.save) / "peak.unpin";
   if (request.rank) file = request.rank->put_in(file);

@@ -35,13 +35,16 @@ class PeakHunt {
     Snapshot snapshot;
   };
 
-  PeakHunt(TimelineLog log, sampler::Device device) : log_(std::move(log)), device_(device) {}
+  PeakHunt(TimelineLog log, sampler::Device device, bool is_in_debugger)
+      : log_(std::move(log)), device_(device), is_in_debugger_(is_in_debugger) {}
 
   std::optional<sampler::Device> chosen_device() const;
 
   TimelineLog log_;
   sampler::Device device_;
+  bool is_in_debugger_;
   std::map<sampler::Device, Best> best_;
+  bool has_seen_exit_ = false;
   std::optional<Snapshot> at_exit_;
   std::optional<Error> error_;  // of the last snapshot that could not be taken
 };

@@ -82,7 +82,12 @@ std::string to_text(const Snapshot& snapshot, const GpuReport& report, TextStyle
 std::string to_text(const GpuMoment& moment, Colour colour) {
   constexpr size_t kMostFindings = 3;
   Page page(*moment.snapshot, colour);
-  add_report(page, moment.gpu);
+  if (moment.peak && moment.peak->device == "cpu" && moment.gpu.out_of_memory) {
+    page.heading();
+    page.line(page.paint(kRed, "Taken at " + describe_error(*moment.gpu.out_of_memory)));
+  } else {
+    add_report(page, moment.gpu);
+  }
   if (moment.peak) {
     page.line();
     write_peak(page, *moment.peak);

@@ -142,7 +142,7 @@ std::string peak_repairs_to_text(const Snapshot& snapshot, const Repairs& repair
   Page page(snapshot, style);
   page.line();
   if (repairs.own.edits.empty() && repairs.upstream.edits.empty()) {
-    page.line("There is nothing to patch.");
+    page.line("No edit has passed a trial, so there is no patch.");
   } else {
     page.line(page.paint(
         kDim,

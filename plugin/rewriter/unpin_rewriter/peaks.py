@@ -26,6 +26,9 @@ from .syntax import (
 )
 from .variables import can_read_by_name
 
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+ADDRESSES = ("ctypes", "data_ptr", "addressof", "__array_interface__", "__cuda_array_interface__")
+
 
 def _statements(edge: Edge) -> tuple[Source, list[ast.stmt]] | None:
     """One for each site, if all are in one file."""
@@ -57,25 +60,64 @@ def _start_of_branch(source: Source, statement: ast.stmt, apart_from: ast.stmt) 
     return without_docstring(source.block_of(inside[-1]))[0] if inside else statement
 
 
+def _gives_address(body: list[ast.stmt], name: str) -> bool:
+    """Whether the code takes a raw pointer from it, which a trial may well survive by chance."""
+    return any(
+        last_name(part) in ADDRESSES and names_in([node], name)
+        for node in walk_scope(body)
+        if isinstance(node, (ast.Attribute, ast.Call))
+        for part in [node.func if isinstance(node, ast.Call) else node]
+    )
+
+
+def _continues(source: Source, loop: ast.AST | None) -> list[ast.Continue]:
+    return [
+        node
+        for node in walk_scope(getattr(loop, "body", []))
+        if isinstance(node, ast.Continue) and _loop_around(source, node) is loop
+    ]
+
+
+def _loop_around(source: Source, node: ast.AST) -> ast.AST | None:
+    return next((each for each in source.around(node) if isinstance(each, LOOPS)), None)
+
+
+def _release_before_next_round(
+    change: Change, loop: ast.stmt, body: list[ast.stmt], name: str
+) -> Change:
+    """The loop's own head is what allocates, so each way back to it needs the line."""
+    for jump in _continues(change.source, loop):
+        change.insert_before(jump, f"{name} = None")
+    if not isinstance(body[-1], JUMPS):
+        change.insert_after(body[-1], f"{name} = None")
+    return change
+
+
 def release_variable(edge: Edge) -> Iterator[Change]:
     found = _statements(edge)
     if found is None or len(found[1]) != 2:
         return
     source, (last_use, running) = found
-    scope = source.function_of(running) or source.tree
-    if any(is_read(use) for use in names_in([running], edge.name)) and not is_compound(running):
+    name, body = edge.name, (source.function_of(running) or source.tree).body
+    is_in_use = any(is_read(use) for use in names_in([running], name)) and not is_compound(running)
+    if is_in_use or _gives_address(body, name):
         return
-    name, is_safe = edge.name, not can_read_by_name(source, scope.body)
+    is_safe = not can_read_by_name(source, body)
     change = Change(source, f"Let go of {name} after its last use.", is_safe=is_safe)
     pair = _siblings(source, last_use, running)
-    if last_use is running and not is_compound(running):
+    is_from_last_round = last_use.lineno >= running.lineno
+    if isinstance(running, LOOPS) and running in _chain(source, last_use):
+        yield _release_before_next_round(change, running, running.body, name)
+    elif last_use is running or (
+        is_from_last_round and _continues(source, _loop_around(source, running))
+    ):
         yield change.insert_before(running, f"{name} = None")
     elif pair is None or pair[0] is pair[1] or isinstance(pair[0], JUMPS):
         yield change.insert_before(_start_of_branch(source, running, last_use), f"{name} = None")
     else:
         # `del` fails where the name may have no value, and so would a later one.
         has_value = not is_compound(pair[0]) and names_in([pair[0]], name)
-        is_deleted = any(isinstance(use.ctx, ast.Del) for use in names_in(scope.body, name))
+        is_deleted = any(isinstance(use.ctx, ast.Del) for use in names_in(body, name))
         release = f"del {name}" if has_value and not is_deleted else f"{name} = None"
         yield change.insert_after(pair[0], release)
 

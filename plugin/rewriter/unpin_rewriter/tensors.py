@@ -15,6 +15,7 @@ from .syntax import (
     is_same,
     last_name,
     method_call,
+    names_in,
     suspends,
     targets_of,
     walk_all,
@@ -105,6 +106,32 @@ def without_gradients(edge: Edge) -> Iterator[Change]:
         yield change.replace_span(start, start, decorator)
 
 
+def _later_uses_of_base(source: Source, statement: ast.stmt, view: ast.expr) -> list[ast.Name]:
+    """Those before it is assigned again. A write to the base shows in a view, and not in a copy."""
+    while isinstance(view, (ast.Subscript, ast.Attribute, ast.Call)):
+        view = view.func if isinstance(view, ast.Call) else view.value
+    uses: list[ast.Name] = []
+    for each in source.following(statement) if isinstance(view, ast.Name) else ():
+        uses += [use for use in names_in([each], last_name(view)) if _is_use(source, use)]
+        if any(is_same(target, view) for target in getattr(each, "targets", [])):
+            break
+    return uses
+
+
+def _is_use(source: Source, name: ast.Name) -> bool:
+    return is_read(name) or isinstance(source.parents[name], ast.AugAssign)
+
+
+def _is_write(source: Source, use: ast.Name) -> bool:
+    parent = source.parents[use]
+    if isinstance(parent, (ast.Subscript, ast.Attribute)) and not is_read(parent):
+        return parent.value is use
+    is_in_place = isinstance(parent, ast.Attribute) and (
+        parent.attr in ("fill", "sort") or (parent.attr.endswith("_") and parent.attr[0] != "_")
+    )
+    return is_in_place or not is_read(use) or getattr(parent, "arg", "") == "out"
+
+
 def copy_view(edge: Edge) -> Iterator[Change]:
     caveat = "A later write to the original no longer shows in what is stored."
     for store in stores_of(edge) if edge.copy_expression else ():
@@ -116,8 +143,11 @@ def copy_view(edge: Edge) -> Iterator[Change]:
             if part is operand or isinstance(part, ast.Subscript)
         ]
         for view in views:
+            later = _later_uses_of_base(source, store.statement, view)
+            if any(_is_write(source, use) for use in later):
+                continue
             is_safe = edge.edit == "copy_view" and view is store.value
-            is_safe = is_safe and edge.target.shape == "tensor"
+            is_safe = is_safe and edge.target.shape == "tensor" and not later
             # Any other expression needs a module that the file may not have.
             is_safe = is_safe and edge.copy_expression.startswith("view.")
             change = Change(source, f"Store a copy of {_short(source, view)}.", caveat, is_safe)
