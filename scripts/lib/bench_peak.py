@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert/distilgpt2")
     model = parser.parse_args().model
-    for where, size in (("training", 1), ("validation", 8)):
+    for where, size in (("training", 1), ("validation", 12)):
         print(f"With the peak in {where}:", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder), [model, str(size)])

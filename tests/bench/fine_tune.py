@@ -43,7 +43,7 @@ def main():
     model = AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
     model.train()
-    for tokens in batches(tokenizer, 6, [112, 128, 120, 128]):
+    for tokens in batches(tokenizer, 10, [112, 128, 120]):
         print(f"loss {train_step(model, optimizer, tokens):.3f}")
     model.eval()
     print(f"validation {validate(model, batches(tokenizer, int(sys.argv[2]), [128] * 3)):.3f}")

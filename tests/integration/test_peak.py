@@ -24,10 +24,10 @@ from support import (
 )
 
 
-@pytest.fixture(params=[version for version in MATRIX if not version.endswith("t")])
+@pytest.fixture(params=[python for version, python in MATRIX.items() if not version.endswith("t")])
 def python_with_gil(request):
     """A free-threaded build takes a bytearray from an allocator of its own."""
-    return MATRIX[request.param]
+    return request.param
 
 
 def assert_edit_saves_what_it_says(folder, peak, python=PYTHONS[0]):

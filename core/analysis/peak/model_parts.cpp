@@ -26,7 +26,9 @@ ModelParts::ModelParts(const PeakMoment& peak) : snapshot_(peak.snapshot) {
 
 void ModelParts::add(NodeId tensor, std::string_view role, NodeId parameter) {
   const Buffer* buffer = tensor == NodeId::None ? nullptr : buffer_behind(snapshot_, tensor);
-  if (buffer != nullptr) parts_.try_emplace(buffer->node, Part{role, parameter});
+  if (buffer == nullptr) return;
+  Part& part = parts_.try_emplace(buffer->node, Part{role, parameter}).first->second;
+  part.is_shared |= part.role == role && part.parameter != parameter;
 }
 
 void ModelParts::add_state(NodeId optimizer) {
@@ -49,24 +51,25 @@ std::string_view ModelParts::role_of(NodeId buffer) const {
   return found == parts_.end() ? std::string_view() : found->second.role;
 }
 
-std::string_view ModelParts::module_with(NodeId parameter) const {
+std::string_view ModelParts::module_with(const Part& part) const {
   constexpr int kDeepestModel = 64;
-  std::string_view innermost;
-  auto owner = owners_.find(parameter);
+  std::string_view found;
+  auto owner = owners_.find(part.parameter);
   for (int depth = 0; owner != owners_.end() && depth < kDeepestModel; ++depth) {
     const NodeId module = owner->second;
     const std::string_view name = without_locals(class_name(snapshot_, module));
-    if (package_of(snapshot_, snapshot_.class_of[module]) != "torch") return name;
-    if (innermost.empty()) innermost = name;
+    if (!part.is_shared && package_of(snapshot_, snapshot_.class_of[module]) != "torch")
+      return name;
+    if (found.empty() || part.is_shared) found = name;
     owner = owners_.find(module);
   }
-  return innermost;
+  return found;
 }
 
 std::string_view ModelParts::module_of(const TimedBlock& block) const {
   if (const auto part = parts_.find(block.buffer);
       part != parts_.end() && part->second.parameter != NodeId::None)
-    return module_with(part->second.parameter);
+    return module_with(part->second);
   std::string_view innermost;
   for (StackId id = block.allocated_on; id != StackId::None; id = snapshot_.stacks[id].caller) {
     if (snapshot_.stacks[id].scope == ScopeId::None) continue;

@@ -19,11 +19,12 @@ class ModelParts {
   struct Part {
     std::string_view role;
     NodeId parameter = NodeId::None;
+    bool is_shared = false;  // by several parameters, as a mapped file of weights is
   };
 
   void add(NodeId tensor, std::string_view role, NodeId parameter);
   void add_state(NodeId optimizer);
-  std::string_view module_with(NodeId parameter) const;
+  std::string_view module_with(const Part& part) const;
 
   const Snapshot& snapshot_;
   absl::flat_hash_map<NodeId, Part> parts_;

@@ -201,6 +201,20 @@ uint32_t Rounds::end_of_call(uint32_t block, ScopeId scope) const {
   return next == entry->second.end() ? end_of_round(block) : *next;
 }
 
+uint32_t Rounds::arrival_at(uint32_t block, ScopeId scope, uint32_t line) const {
+  const auto calls_at = [&](uint32_t time) {
+    return std::ranges::count_if(frames_of(stack_at(time)), [&](StackId id) {
+      return snapshot_.stacks[id].scope == scope && snapshot_.stacks[id].line == line;
+    });
+  };
+  constexpr uint32_t kFurthest = 4096;
+  const auto before = calls_at(block);
+  for (uint32_t time = block + 1; time < timeline_.now() && time - block < kFurthest; ++time) {
+    if (calls_at(time) > before) return time;
+  }
+  return timeline_.now();
+}
+
 /// Of the frame that went back to an earlier line; kNone if none did.
 uint32_t Rounds::depth_of_jump(StackId from, StackId to) const {
   if (from == to) return kNone - 1;

@@ -37,7 +37,9 @@ class Rounds {
   uint32_t end_of_statement(uint32_t block, ScopeId scope) const;
   /// The same for the call of `scope`.
   uint32_t end_of_call(uint32_t block, ScopeId scope) const;
-  /// The same for the round of the outermost loop that has gone round since.
+  /// The first time at which one more call of `scope` is at `line` than when `block` was allocated.
+  uint32_t arrival_at(uint32_t block, ScopeId scope, uint32_t line) const;
+  /// When the outermost loop that has gone round since `block` first did so.
   uint32_t end_of_round(uint32_t block) const { return ends_of_rounds_[block]; }
 
  private:

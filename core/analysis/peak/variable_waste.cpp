@@ -76,6 +76,14 @@ Waste in_frame(const PeakMoment& peak, const IdleVariable& variable, const Link&
   return waste;
 }
 
+void time_each_call_apart(const PeakMoment& peak, const IdleVariable& variable, Waste& waste) {
+  waste.time_for = [&rounds = peak.rounds, variable, latest = waste.time_for](uint32_t block,
+                                                                              uint32_t youngest) {
+    return std::min(latest(block, youngest),
+                    rounds.arrival_at(block, variable.scope, variable.line));
+  };
+}
+
 Waste in_attribute(const PeakMoment& peak, const IdleVariable& variable,
                    const std::vector<const Link*>& links) {
   Waste waste{
@@ -151,6 +159,7 @@ void find_idle_variables(const PeakMoment& peak, Wastes& found) {
         edits.try_emplace({variable.scope, variable.name, variable.last_use});
     Waste& waste = entry->second;
     if (is_new) waste = in_frame(peak, variable, link, youngest[peak.region.nodes[link.from]]);
+    if (waste.cut.size() == 1) time_each_call_apart(peak, variable, waste);
     waste.cut.push_back(link.edge);
     if (waste.editing == Editing::Safe && finalizers.are_in(peak.region.nodes[link.to])) {
       waste.editing = Editing::NeedsTrial;

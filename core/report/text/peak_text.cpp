@@ -80,10 +80,12 @@ void write_peak(Page& page, const PeakReport& report) {
   }
   if (!report.no_savings.empty()) {
     page.line();
-    page.line(page.paint(kBold, "Not needed at the peak, but not worth a change"));
+    page.line(page.paint(kBold, "Not needed at the peak, but another moment is about as high"));
   }
   for (const PeakFix& fix : report.no_savings)
     page.line(fmt::format("   {}: {}", labels_of(fix), why_less(report, fix)));
+  if (!report.no_savings.empty())
+    page.line(page.paint(kDim, "   With such a change made, --peak shows what is needless there."));
   const std::vector<std::string> remarks = remarks_on(report);
   if (!remarks.empty()) page.line();
   for (const std::string& remark : remarks) page.line(page.paint(kDim, remark));
