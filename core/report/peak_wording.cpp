@@ -56,6 +56,7 @@ std::string nothing_needless(const PeakReport& report) {
 
 std::vector<std::string> remarks_on(const PeakReport& report) {
   std::vector<std::string> remarks;
+  remarks.reserve(report.other_devices.size());
   for (const auto& [device, bytes] : report.other_devices) {
     remarks.push_back(fmt::format("The peak on {0} is {1}; --peak --device {0} explains it.",
                                   device, format_bytes(bytes)));

@@ -18,7 +18,7 @@ std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> dev
 }
 
 std::string amount_of(const Snapshot& snapshot, const Finding& finding) {
-  const std::string native = format_bytes(finding.native_bytes) + " of native memory";
+  std::string native = format_bytes(finding.native_bytes) + " of native memory";
   if (finding.is_native()) return native;
   if (finding.targets.empty() && finding.growth) return "nothing now";
   if (finding.native_bytes > std::max(finding.bytes / 10, finding.object_bytes))

@@ -172,16 +172,16 @@ bool timeline_is_sound(const Snapshot& s, const Timeline& timeline) {
   if (timeline.moments.size() != 1 || timeline.moment().block >= timeline.blocks.size() ||
       !has_string(s, timeline.moment().device))
     return false;
-  uint32_t index = 0;
+  for (uint32_t time = 0; time < timeline.size(); ++time) {
+    const TimedBlock& block = timeline.blocks[time];
+    const uint64_t most = time + 1 == timeline.size() ? kLargestRequest : kLargestTimedBlock;
+    if (block.freed_before <= time || block.bytes > most || !is_stack(block.allocated_on) ||
+        !is_stack(block.freed_on) ||
+        (block.buffer != NodeId::None && s.buffer(block.buffer) == nullptr))
+      return false;
+  }
   return all_of(timeline.other_devices,
-                [&](const DevicePeak& peak) { return has_string(s, peak.device); }) &&
-         all_of(timeline.blocks, [&](const TimedBlock& block) {
-           return block.freed_before > index++ &&
-                  block.bytes <=
-                      (index == timeline.size() ? kLargestRequest : kLargestTimedBlock) &&
-                  is_stack(block.allocated_on) && is_stack(block.freed_on) &&
-                  (block.buffer == NodeId::None || s.buffer(block.buffer) != nullptr);
-         });
+                [&](const DevicePeak& peak) { return has_string(s, peak.device); });
 }
 
 }  // namespace

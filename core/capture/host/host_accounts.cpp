@@ -1,5 +1,6 @@
 #include "capture/host/host_accounts.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 
 #include "base/text.h"

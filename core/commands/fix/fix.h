@@ -4,6 +4,6 @@
 
 namespace unpin {
 
-Result<ExitStatus> run_fix(const Request& request, Host& host);
+Result<ExitStatus> run_fix(const Request& given, Host& host);
 
 }  // namespace unpin

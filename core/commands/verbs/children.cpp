@@ -137,7 +137,7 @@ Result<ExitStatus> run_memory_of_children(const Request& request, Host& host) {
   HostReport report = report_on_host(family, limit_of(request, kHoldersOfEachLine));
   report.members = std::move(members);
   std::ranges::move(tree->warnings, std::back_inserter(report.warnings));
-  const Result<ExitStatus> status = deliver(*first, report, request, host);
+  Result<ExitStatus> status = deliver(*first, report, request, host);
   if (!status || tree->unreadable.empty()) return status;
   return fail(fmt::format("{} of {} processes could not be read, and are not counted. {}",
                           tree->unreadable.size(), tree->processes.size(),

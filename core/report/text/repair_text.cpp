@@ -1,6 +1,8 @@
 #include "report/text/repair_text.h"
 
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
