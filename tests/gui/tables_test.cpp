@@ -47,7 +47,7 @@ TEST_F(Tensors, AreListedLargestFirstAndSortByAnyColumn) {
   for (int index = 0; index < kTensorColumns; ++index)
     first[index] = column("tensors", index).front();
   EXPECT_THAT(first, ElementsAre("4.0 MiB", "cuda:0", "leak", "Tensor", "float32", "[1048576]",
-                                 HasSubstr("0x"), HasSubstr("captures batch")));
+                                 HasSubstr("0x"), HasSubstr("captures batch"), ""));
   click_header(0);
   EXPECT_EQ(column("tensors").front(), "1.0 KiB");
   click_header(kDevice);
