@@ -45,8 +45,17 @@ def dumped(tmp_path_factory):
     shutil.rmtree(folder)
 
 
+def without_edits(answer):
+    """A core does not say when its process started, so its source may be of a later day."""
+    left_out = dict.fromkeys(("edits", "change", "why_no_edits"))
+    return [
+        {**finding, "fixes": [{**fix, **left_out} for fix in finding["fixes"]]}
+        for finding in answer["findings"]
+    ]
+
+
 def assert_same(answer, live):
-    assert answer["findings"] == live["findings"] != []
+    assert without_edits(answer) == without_edits(live) != []
     assert answer["warnings"] == live["warnings"] == []
     for field in ("pid", "python", "runtimes"):
         assert answer["process"][field] == live["process"][field]

@@ -310,6 +310,23 @@ def test_a_view(tmp_path):
     assert_patched(tmp_path, source, "FIRST.append(rows[0].copy())", PACKAGES)
 
 
+def test_a_hook_that_queues_for_a_backward_pass(tmp_path):
+    source = """
+        import torch
+        LAYER, QUEUE = torch.nn.Linear(8, 1024), []
+
+        def remember(layer, inputs, output):
+            QUEUE.append(output)
+
+        LAYER.register_forward_hook(remember)
+
+        def step():
+            with torch.no_grad():
+                LAYER(torch.ones(512, 8))
+    """
+    assert_patched(tmp_path, source, "if torch.is_grad_enabled():", TORCHES["new"])
+
+
 def test_the_leaks_of_autograd_are_patched_one_after_another(tmp_path):
     source = """
         import torch

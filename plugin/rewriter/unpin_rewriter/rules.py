@@ -78,6 +78,7 @@ BY_REFERENCE: dict[str, list[Rule]] = {
         weak_containers.weak_list,
         containers.remove_after_last_use,
         containers.take_when_returned,
+        tensors.store_only_for_backward,
         containers.bound,
         caches.stop_memoizing,
         weak_references.weak_ingredient,

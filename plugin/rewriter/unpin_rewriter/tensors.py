@@ -106,6 +106,23 @@ def without_gradients(edge: Edge) -> Iterator[Change]:
         yield change.replace_span(start, start, decorator)
 
 
+def store_only_for_backward(edge: Edge) -> Iterator[Change]:
+    """A forward hook that queues values for a backward pass also runs when none will come."""
+    for store in stores_of(edge) if edge.reference == "entry" else ():
+        source, function = store.source, store.source.function_of(store.statement)
+        is_hook = function is not None and any(
+            last_name(argument) == function.name
+            for node in source.nodes()
+            if method_call(node, "register_forward_hook", "register_forward_pre_hook")
+            for argument in getattr(node, "args", ())
+        )
+        if is_hook:
+            summary = "Store it only while gradients are recorded."
+            change = Change(source, summary, "Under no_grad, the hook stores nothing.")
+            head = f"if {change.name_for('torch.is_grad_enabled')}():"
+            yield change.enclose([store.statement], head)
+
+
 def _later_uses_of_base(source: Source, statement: ast.stmt, view: ast.expr) -> list[ast.Name]:
     """Those before it is assigned again. A write to the base shows in a view, and not in a copy."""
     while isinstance(view, (ast.Subscript, ast.Attribute, ast.Call)):
