@@ -310,6 +310,20 @@ def test_a_view(tmp_path):
     assert_patched(tmp_path, source, "FIRST.append(rows[0].copy())", PACKAGES)
 
 
+def test_a_copy_passes_though_malloc_keeps_the_freed_bases(tmp_path):
+    source = """
+        import torch
+        FIRST = []
+
+        def step():
+            rows = torch.randn(4, 2048, 256)
+            FIRST.append(rows[:, 0])
+    """
+    write_program(tmp_path, source)
+    answer = fix(tmp_path, python=TORCHES["new"])
+    assert changed_lines(answer["patch"]["diff"]) == ["FIRST.append(rows[:, 0].clone())"]
+
+
 def test_a_hook_that_queues_for_a_backward_pass(tmp_path):
     source = """
         import torch

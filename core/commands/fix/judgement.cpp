@@ -19,11 +19,27 @@ bool has_edge(const Finding& finding, const FixEdge& cut) {
                              [&](const Fix& fix) { return std::ranges::any_of(fix.edges, is_it); });
 }
 
-double resident_growth(const StepsReport& report) {
+double per_step(const StepsReport& report, uint64_t before, uint64_t after) {
   const std::span judged = std::span(report.steps).last(report.judged_steps + 1);
-  return (static_cast<double>(judged.back().resident_bytes) -
-          static_cast<double>(judged.front().resident_bytes)) /
+  return (static_cast<double>(after) - static_cast<double>(before)) /
          static_cast<double>(std::max<uint64_t>(judged.back().number - judged.front().number, 1));
+}
+
+/// Of what has been freed, and that the allocator keeps.
+double free_growth(const StepsReport& report) {
+  const BreakdownChange& change = report.host_change;
+  const auto line = std::ranges::find(change.lines, "malloc/free", &BreakdownLine::id);
+  if (line == change.lines.end()) return 0;
+  return per_step(report, change.before[line - change.lines.begin()].value_or(0),
+                  line->bytes.value_or(0));
+}
+
+/// Small copies that lie between freed blocks can keep glibc from using those again, which is no
+/// fault of the edit.
+double growth_in_use(const StepsReport& report) {
+  const std::span judged = std::span(report.steps).last(report.judged_steps + 1);
+  return per_step(report, judged.front().resident_bytes, judged.back().resident_bytes) -
+         free_growth(report);
 }
 
 }  // namespace
@@ -125,13 +141,17 @@ Judge::Ruling Judge::rule(const FinishedRun& after, const FixEdge* cut) const {
       std::ranges::find_if(findings, [&](const Finding& each) { return is_new_leak(each); });
   if (other != findings.end())
     return {Partial, fmt::format("{} then starts to leak.", holder_of(*other)), &*other};
-  const double resident = resident_growth(after.report);
+  const double resident = growth_in_use(after.report);
   if (!after.report.doubts.empty() &&
-      resident >= std::max(was, resident_growth(before_.report)) * 0.8)
+      resident >= std::max(was, growth_in_use(before_.report)) * 0.8)
     return {Failed, "The process grows as it did. " + after.report.doubts.front()};
   const bool is_as_before = after.end.failed() == before_.end.failed();
-  return {Passed, fmt::format("{}; the program {}{}.", figures, ending_of(after.end),
-                              is_as_before ? ", as before" : "")};
+  const bool keeps_freed = !after.report.doubts.empty() && free_growth(after.report) > was / 2;
+  return {Passed, fmt::format("{}; the program {}{}.{}", figures, ending_of(after.end),
+                              is_as_before ? ", as before" : "",
+                              keeps_freed ? " malloc keeps what is now freed, so resident memory "
+                                            "still grew; `unpin memory` has the remedy."
+                                          : "")};
 }
 
 }  // namespace unpin
