@@ -80,7 +80,7 @@ class Transcript {
     for (uint32_t index = 0; index < logged_.size(); ++index)
       times.push_back(times.back() + uint32_t{is_kept(index)});
     LoggedStacks stacks(snapshot_, log_);
-    Timeline timeline{{{times[now], string_in(snapshot_, name_of(device_))}}, {}, {}};
+    Timeline timeline{{{times[now], string_in(snapshot_, name_of_device(device_))}}, {}, {}};
     timeline.blocks.reserve(times.back() + 1);
     for (uint32_t index = 0; index < logged_.size(); ++index) {
       if (times[index] == times[index + 1]) continue;
@@ -93,7 +93,8 @@ class Transcript {
     }
     for (const TimelineLog::High& high : log_.highs()) {
       if (high.device != device_)
-        timeline.other_devices.push_back({high.bytes, string_in(snapshot_, name_of(high.device))});
+        timeline.other_devices.push_back(
+            {high.bytes, string_in(snapshot_, name_of_device(high.device))});
     }
     timeline.moments.front().flags.set(MomentFlag::CutShort, log_.is_full());
     return timeline;
@@ -116,7 +117,7 @@ class Transcript {
     for (uint32_t index = 0; index < logged_.size() && index <= now; ++index) {
       if (is_live(index, now)) live[logged_[index].address.value()] = index;
     }
-    const std::string device = name_of(device_);
+    const std::string device = name_of_device(device_);
     std::vector<NodeId> found(logged_.size(), NodeId::None);
     for (const Buffer& buffer : snapshot_.buffers) {
       const auto next = live.upper_bound(raw(buffer.data));

@@ -116,7 +116,7 @@ std::vector<std::string> TimelineLog::warnings() const {
   return found;
 }
 
-std::string name_of(sampler::Device device) {
+std::string name_of_device(sampler::Device device) {
   return torch::device_name(raw(device) >> 8U, static_cast<int8_t>(raw(device)));
 }
 
@@ -125,7 +125,7 @@ std::optional<sampler::Device> device_called(std::string_view name) {
   for (uint32_t number = 0; number < kTypes * kIndexes && !name.empty(); ++number) {
     const sampler::Device device{
         static_cast<uint16_t>(number / kIndexes << 8U | number % kIndexes)};
-    const std::string own = name_of(device);
+    const std::string own = name_of_device(device);
     if (own == name || own == fmt::format("{}:0", name)) return device;
   }
   return std::nullopt;

@@ -65,7 +65,7 @@ class TimelineLog {
 };
 
 /// "cpu", or "cuda:0".
-std::string name_of(sampler::Device device);
+std::string name_of_device(sampler::Device device);
 /// Also takes "cuda" for "cuda:0".
 std::optional<sampler::Device> device_called(std::string_view name);
 

@@ -105,7 +105,7 @@ Result<std::unique_ptr<Program>> start_backstage(const Agent& agent,
 
 void measure_peak(const RunRecord& run, bool explains, bool ran_to_its_end, FinishedRun& outcome) {
   for (const TimelineLog::High& high : run.peak->log().highs())
-    outcome.highs[name_of(high.device)] = high.bytes;
+    outcome.highs[name_of_device(high.device)] = high.bytes;
   outcome.error = run.error ? run.error : run.agent.refusal();
   if (!explains || outcome.error) return;
   if (const Result<std::optional<PeakMomentReport>> peak = peak_of_run(run, ran_to_its_end)) {

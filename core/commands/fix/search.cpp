@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kMostEdgesInPatch = 3;
 constexpr size_t kMostLeadsOfOneEdge = 2;
-constexpr size_t kMostFixesTried = 3;
+constexpr size_t kMostFixesOfLeak = 3;
 // An edge that was found by a trial, or a later fix, gets only its likeliest candidates.
 constexpr size_t kFewCandidates = 5;
 constexpr size_t kMostWorkarounds = 2;
@@ -127,7 +127,8 @@ std::optional<PatchSearch::Solution> PatchSearch::follow(const Lead& lead) {
     return std::nullopt;
   }
   const std::vector<Fix>& fixes = lead.finding->fixes;
-  for (size_t index = 0; index < std::min(fixes.size(), kMostFixesTried) && !is_stopped_; ++index) {
+  for (size_t index = 0; index < std::min(fixes.size(), kMostFixesOfLeak) && !is_stopped_;
+       ++index) {
     if (fixes[index].edges.empty()) continue;
     const size_t most = index == 0 && lead.edges.empty() ? SIZE_MAX : kFewCandidates;
     if (std::optional<Solution> solution = try_fix(lead, fixes[index], most)) {

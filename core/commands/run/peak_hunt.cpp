@@ -63,7 +63,7 @@ void PeakHunt::on_exit(const Look& look) {
   const std::optional<sampler::Device> device = chosen_device();
   if (!device || best_.contains(*device) || at_exit_) return;
   if (Result<Snapshot> snapshot = look()) {
-    attach_timeline_so_far(*snapshot, &log_, name_of(*device), std::nullopt);
+    attach_timeline_so_far(*snapshot, &log_, name_of_device(*device), std::nullopt);
     at_exit_ = std::move(*snapshot);
   } else {
     error_ = snapshot.error();

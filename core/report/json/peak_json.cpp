@@ -5,7 +5,7 @@
 namespace unpin {
 namespace {
 
-Json share_json(const PeakShare& share) {
+Json peak_share_json(const PeakShare& share) {
   return {{"label", share.name},
           {"bytes", share.bytes},
           {"allocated_at", site_json(share.allocated_at)}};
@@ -32,7 +32,7 @@ Json peak_json(const Snapshot& snapshot, const PeakReport& report) {
     return Json{{"function", frame.function}, {"file", frame.file}, {"line", frame.line}};
   };
   const auto holder_json = [&](const PeakHolder& holder) {
-    Json json = share_json(holder);
+    Json json = peak_share_json(holder);
     json["blocks"] = holder.blocks;
     json["trace"] = holder.trace ? writer.trace(*holder.trace) : Json();
     return json;
@@ -48,8 +48,8 @@ Json peak_json(const Snapshot& snapshot, const PeakReport& report) {
           {"requested_bytes", report.requested_bytes},
           {"snapshot_bytes", report.snapshot_bytes},
           {"untimed_bytes", report.untimed_bytes},
-          {"roles", array_of(report.roles, share_json)},
-          {"modules", array_of(report.modules, share_json)},
+          {"roles", array_of(report.roles, peak_share_json)},
+          {"modules", array_of(report.modules, peak_share_json)},
           {"holders", array_of(report.holders, holder_json)},
           {"fixes", array_of(report.fixes, fix_json)},
           {"no_savings", array_of(report.no_savings, fix_json)},
