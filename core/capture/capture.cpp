@@ -153,6 +153,19 @@ void record_history(python::Walker& walker, cpp::Rtti& rtti, const gpu::BlockCon
   }
 }
 
+/// A huge mapping is mostly a reservation of addresses, so its object has only the pages in use.
+void discount_reservations(const native_search::NativeMemory& native, const Residency& residency,
+                           std::vector<NativePayload>& payloads) {
+  constexpr uint64_t kLeastReservation = uint64_t{1} << 30U;
+  for (const auto& [range, node] : native.charges.mappings) {
+    if (range.size() < kLeastReservation) continue;
+    const auto payload = std::ranges::find(payloads, node, &NativePayload::node);
+    const uint64_t unused = range.size() - std::min(range.size(), residency.bytes_in(range));
+    if (payload != payloads.end()) payload->bytes -= std::min(payload->bytes, unused);
+  }
+  std::erase_if(payloads, [](const NativePayload& payload) { return payload.bytes == 0; });
+}
+
 HostState walk(Memory& memory, const python::Interpreter& python,
                native_search::Conditions conditions, const Residency& residency,
                const gpu::BlockContexts& contexts, SnapshotBuilder& builder, Progress& progress) {
@@ -189,6 +202,7 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   const native_search::NativeMemory native = native_search::explain_reference_counts(
       walker, rtti, runtimes.sought_classes(), found.frame_chunks, conditions, name, progress);
   if (memory.failure()) return {};
+  discount_reservations(native, residency, walker.draft().payloads);
   runtimes.finish(walker);
   python::record_packages(walker);
   if (samples) {

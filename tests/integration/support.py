@@ -132,6 +132,12 @@ def labels(finding, fix=0):
     return [edge["label"] for edge in finding["fixes"][fix]["edges"]]
 
 
+def without_edits(findings):
+    """Only a local process says when it started, and so whether its source is what it runs."""
+    left_out = dict.fromkeys(("edits", "change", "why_no_edits"))
+    return [{**each, "fixes": [{**fix, **left_out} for fix in each["fixes"]]} for each in findings]
+
+
 def leaks_in(answer):
     return [finding for finding in answer["findings"] if finding["verdict"] == "leak"]
 

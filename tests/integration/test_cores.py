@@ -22,6 +22,7 @@ from support import (
     lldb,
     report,
     unpin,
+    without_edits,
 )
 
 SYSTEM_PYTHON = Path("/usr/bin/python3").resolve()
@@ -45,17 +46,8 @@ def dumped(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def without_edits(answer):
-    """A core does not say when its process started, so its source may be of a later day."""
-    left_out = dict.fromkeys(("edits", "change", "why_no_edits"))
-    return [
-        {**finding, "fixes": [{**fix, **left_out} for fix in finding["fixes"]]}
-        for finding in answer["findings"]
-    ]
-
-
 def assert_same(answer, live):
-    assert without_edits(answer) == without_edits(live) != []
+    assert without_edits(answer["findings"]) == without_edits(live["findings"]) != []
     assert answer["warnings"] == live["warnings"] == []
     for field in ("pid", "python", "runtimes"):
         assert answer["process"][field] == live["process"][field]
@@ -171,7 +163,7 @@ def test_a_core_of_gcore_that_is_cut_short_has_no_list_of_files(dumped, tmp_path
     answer = report("leaks", "--core", core)
     assert re.search(r"cut short, at .* it lacks [\d.]+ KiB", answer["warnings"][0])
     assert "leaked reference counts are not reported" in answer["warnings"][-1]
-    assert answer["findings"] == dumped["live"]["findings"]
+    assert without_edits(answer["findings"]) == without_edits(dumped["live"]["findings"])
 
 
 @pytest.mark.parametrize("take", [gcore, kernel_core])

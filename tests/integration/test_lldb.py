@@ -18,6 +18,7 @@ from support import (
     labels,
     lldb,
     run,
+    without_edits,
 )
 
 
@@ -86,7 +87,7 @@ def test_it_falls_back_on_the_debugger_when_direct_reads_are_refused(leaking, tm
     )
     findings = json.loads((tmp_path / "x.json").read_text())["findings"]
     assert labels(findings[0]) == ["retry captures retry"]
-    assert findings == leaking.report()["findings"]
+    assert without_edits(findings) == without_edits(leaking.report()["findings"])
 
 
 def test_errors_leave_the_debugger_and_the_target_alive(leaking, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from dumps import gcore, minidump
-from support import LLDB, PYTHONS, faulty_reads, lldb, report, run
+from support import LLDB, PYTHONS, faulty_reads, lldb, report, run, without_edits
 
 OTHER_LLDBS = os.environ.get("UNPIN_OTHER_LLDBS", "").splitlines() or [
     pytest.param(None, marks=pytest.mark.left_out)
@@ -19,12 +19,12 @@ def major_version(program):
 
 
 def findings_in(path):
-    return json.loads(path.read_text())["findings"]
+    return without_edits(json.loads(path.read_text())["findings"])
 
 
 @pytest.mark.parametrize("other", OTHER_LLDBS)
 def test_a_process_and_its_dumps(other, leaking, tmp_path):
-    version, live = major_version(other), leaking.report()["findings"]
+    version, live = major_version(other), without_edits(leaking.report()["findings"])
     assert version != major_version(LLDB)
     core = gcore(leaking, tmp_path)
     output = lldb(
@@ -48,7 +48,7 @@ def test_a_process_and_its_dumps(other, leaking, tmp_path):
         dump = minidump(leaking, tmp_path, lldb=other)
         answer = report("leaks", "--core", dump)
         dump.unlink()
-        assert (answer["findings"], answer["warnings"]) == (live, [])
+        assert (without_edits(answer["findings"]), answer["warnings"]) == (live, [])
 
 
 @pytest.mark.parametrize("other", OTHER_LLDBS)
@@ -89,4 +89,5 @@ def test_a_remote_target_through_lldb_server(leaking, tmp_path):
             os.close(reading)
             serving.kill()
     answer = json.loads((tmp_path / "x.json").read_text())
-    assert (answer["findings"], answer["warnings"]) == (leaking.report()["findings"], [])
+    assert without_edits(answer["findings"]) == without_edits(leaking.report()["findings"])
+    assert answer["warnings"] == []

@@ -1,6 +1,7 @@
 #include "report/text/text_page.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -196,7 +197,9 @@ void Page::traces(const Finding& finding) {
 void Page::node(std::string_view margin, NodeId id, std::string_view remark) {
   const std::string text = fmt::format("{}{}{}", margin, describe_node(snapshot_, id), remark);
   const std::optional<Location> definition = definition_of(snapshot_, id);
-  const std::string note = definition ? location(*definition) : note_on(snapshot_, id);
+  std::string note = definition ? location(*definition) : note_on(snapshot_, id);
+  if (const std::optional<Location> made = allocation_site(snapshot_, id))
+    note = absl::StrReplaceAll(note, {{short_location(*made), location(*made)}});
   line(note.empty() ? text : fmt::format("{}  {}", padded(text, kNodeColumn), paint(kDim, note)));
 }
 

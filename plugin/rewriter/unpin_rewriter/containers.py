@@ -136,10 +136,16 @@ def _removals(
 
 def _only_stores(edge: Edge, source: Source, statements: list[ast.stmt]) -> bool:
     """Whether nothing uses the entry after its store, so that to remove it is never to keep it."""
-    own = [store.statement for store in stores_of(edge) if store.statement in statements]
+    function = source.function_of(statements[0])
+    own = [
+        store.statement.lineno
+        for store in stores_of(edge)
+        if store.source is source and source.function_of(store.statement) is function
+    ]
     return bool(own) and all(
         any(store.method for store in stores_in(source, each))
-        for each in statements[statements.index(own[-1]) + 1 :]
+        for each in statements
+        if each.lineno > max(own)
     )
 
 
