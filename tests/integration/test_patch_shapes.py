@@ -327,10 +327,11 @@ def test_a_copy_passes_though_malloc_keeps_the_freed_bases(tmp_path):
 def test_a_hook_that_queues_for_a_backward_pass(tmp_path):
     source = """
         import torch
-        LAYER, QUEUE = torch.nn.Linear(8, 1024), []
+        LAYER = torch.nn.Linear(8, 1024)
+        LAYER.queue = []
 
         def remember(layer, inputs, output):
-            QUEUE.append(output)
+            layer.queue.append(output.detach())
 
         LAYER.register_forward_hook(remember)
 
