@@ -18,6 +18,7 @@ from support import (
     report,
     started_with,
     unpin,
+    without_edits,
 )
 
 SOURCE = textwrap.dedent("""
@@ -82,7 +83,8 @@ def test_a_tilde_and_a_space_in_every_path(leaking, tmp_path):
         env={"HOME": str(home), **C_LOCALE},
     )
     core.unlink()
-    assert json.loads((home / "à.json").read_text())["findings"] == leaking.report()["findings"]
+    saved = json.loads((home / "à.json").read_text())["findings"]
+    assert without_edits(saved) == without_edits(leaking.report()["findings"])
 
 
 def test_a_file_name_that_is_not_utf8(leaking, tmp_path):

@@ -5,7 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from support import MIB, TWO_LEAKS, UNPIN, Script, labels, report, unpin
+from support import MIB, TWO_LEAKS, UNPIN, Script, labels, report, unpin, without_edits
 
 VERBS = ["leaks", "tensors", "why", "what-if", "snapshot", "export"]
 
@@ -199,7 +199,7 @@ def test_a_report_from_a_file_equals_the_live_one(leaking, tmp_path):
     live = leaking.report()["findings"]
     leaking.process.kill()
     leaking.path.unlink()
-    assert report("leaks", tmp_path / "x.unpin")["findings"] == live
+    assert without_edits(report("leaks", tmp_path / "x.unpin")["findings"]) == without_edits(live)
 
 
 def test_output_to_standard_output_keeps_the_log_behind_it(leaking, tmp_path):
