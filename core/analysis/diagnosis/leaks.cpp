@@ -16,11 +16,10 @@ namespace {
 struct Garbage {
   uint64_t objects = 0;
   uint64_t bytes = 0;
-  uint64_t excused_bytes = 0;  // a part of `bytes`
-
   uint64_t native_bytes = 0;
+  uint64_t excused_bytes = 0;  // a part of the two above
 
-  uint64_t weight() const { return bytes - excused_bytes + native_bytes; }
+  uint64_t weight() const { return bytes + native_bytes - excused_bytes; }
 };
 
 /// Imports leave small dead classes behind, as `inspect.signature` does for each builtin. A class
@@ -30,8 +29,8 @@ void excuse_library_classes(const Snapshot& snapshot, uint64_t min_bytes,
   for (auto& [start, garbage] : weights) {
     const ClassId id = snapshot.defined_class(start);
     if (id != ClassId::None && snapshot.classes[id].origin != Origin::User &&
-        garbage.bytes < min_bytes)
-      garbage.excused_bytes = garbage.bytes;
+        garbage.weight() < min_bytes)
+      garbage.excused_bytes = garbage.weight();
   }
 }
 
