@@ -24,6 +24,16 @@ def command(
     return [unpin, verb, "--at", "step", "--warmup", "2", *options, "--", *program]
 
 
+def report_on(unpin: str, overlay: Overlay, mutant: Mutant, verb: str, timeout_s: int) -> Any:
+    """Plants the mutant, and returns the JSON that the verb writes about its workload."""
+    report = overlay.folder / "report.json"
+    report.unlink(missing_ok=True)
+    overlay.plant(mutant)
+    options = "--json", "--output", str(report)
+    overlay.call(command(unpin, overlay, mutant, *options, verb=verb), timeout_s)
+    return json.loads(report.read_text())
+
+
 def judge(mutant: Mutant, findings: list[dict[str, Any]]) -> tuple[set[str], str]:
     """The marks that a report earns, and what it says."""
     if not findings:
@@ -51,13 +61,8 @@ def judge(mutant: Mutant, findings: list[dict[str, Any]]) -> tuple[set[str], str
 
 def attempt(unpin: str, catalogue: Catalogue, mutant: Mutant) -> tuple[set[str], str]:
     with borrowed(catalogue.libraries[mutant.library]) as overlay:
-        report = overlay.folder / "report.json"
-        report.unlink(missing_ok=True)
         try:
-            overlay.plant(mutant)
-            options = "--json", "--output", str(report)
-            overlay.call(command(unpin, overlay, mutant, *options), TIMEOUT_S)
-            return judge(mutant, json.loads(report.read_text())["findings"])
+            return judge(mutant, report_on(unpin, overlay, mutant, "run", TIMEOUT_S)["findings"])
         except (Broken, OSError, ValueError) as error:
             return set(), f"FAILED: {' '.join(str(error).split())[-200:]}"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .catalogue import WORKLOADS, Catalogue, Mutant
-from .grade import command
+from .grade import report_on
 from .overlay import HERE, Broken, Overlay, borrowed
 
 TIMEOUT_S = 1800
@@ -55,13 +55,8 @@ def judge(overlay: Overlay, mutant: Mutant, report: dict[str, Any]) -> tuple[str
 
 def attempt(unpin: str, catalogue: Catalogue, mutant: Mutant) -> tuple[str, str]:
     with borrowed(catalogue.libraries[mutant.library]) as overlay:
-        report = overlay.folder / "report.json"
-        report.unlink(missing_ok=True)
         try:
-            overlay.plant(mutant)
-            options = "--json", "--output", str(report)
-            overlay.call(command(unpin, overlay, mutant, *options, verb="fix"), TIMEOUT_S)
-            return judge(overlay, mutant, json.loads(report.read_text()))
+            return judge(overlay, mutant, report_on(unpin, overlay, mutant, "fix", TIMEOUT_S))
         except (Broken, OSError, ValueError) as error:
             return "FAILED", " ".join(str(error).split())[-200:]
 
