@@ -5,6 +5,7 @@
 #include "commands/run/peak_hunt.h"
 #include "commands/run/recorder.h"
 #include "commands/run/store_watcher.h"
+#include "commands/run/workers.h"
 #include "commands/traps.h"
 #include "launch/agent.h"
 
@@ -20,6 +21,8 @@ struct Stepping {
   uint32_t peak_block = 0;                        // whose allocation it stopped in
   bool ended_well = false;
   StoreWatcher watcher;
+  StepPlace place;
+  Workers workers;
 };
 
 /// A debugger's control of its selected process.

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "base/progress.h"
@@ -24,6 +26,8 @@ class Host {
   virtual void remark(std::string_view line) = 0;
   /// The same for news that a log must have too.
   virtual void announce(std::string_view line) { remark(line); }
+  /// Lines that stay at the foot of a terminal until the next call. False if there is no terminal.
+  virtual bool display(std::span<const std::string> /*lines*/) { return false; }
   virtual bool shows_colour() const = 0;
   virtual Progress& progress() = 0;
 

@@ -95,6 +95,13 @@ Result<Agent> Agent::unpack(const std::string& where) {
   return write_atomically(folder + "/where", where).map([&] { return std::move(agent); });
 }
 
+Agent Agent::for_process(pid_t pid) const {
+  Agent own(fmt::format("{}/{}", folder_, pid), where_);
+  std::error_code ignored;  // without the folder, no step of that process is watched
+  fs::create_directory(own.folder_, ignored);
+  return own;
+}
+
 void Agent::enter(Environment& environment) const {
   const auto entry = find_variable(environment, "PYTHONPATH");
   std::string path = folder_;
@@ -155,6 +162,17 @@ std::optional<StoreLog> Agent::take_store_log() const {
   return StoreLog::parse(contents);
 }
 
+std::optional<StepPlace> Agent::take_place() const {
+  const std::string path = folder_ + "/place";
+  const std::optional<StepPlace> place = StepPlace::parse(read_or_empty(path));
+  ::unlink(path.c_str());
+  return place;
+}
+
+bool Agent::is_asked_to_watch() const { return ::access((folder_ + "/watch").c_str(), F_OK) == 0; }
+
+NearNames Agent::near_names() const { return {where_, read_or_empty(folder_ + "/names")}; }
+
 bool Agent::has_lost_track() const { return ::access((folder_ + "/lost").c_str(), F_OK) == 0; }
 
 bool Agent::has_started() const { return ::access((folder_ + "/started").c_str(), F_OK) == 0; }
@@ -168,17 +186,20 @@ std::optional<Error> Agent::refusal() const {
 
 Error Agent::explain_no_step() const {
   if (const std::optional<Error> error = refusal()) return *error;
-  if (!has_started() && !where_.empty()) {
+  if (!has_started()) {
     return {"The command started no Python that unpin could follow.",
             "Give `-- python repro.py`, with Python 3.9 or later and without -I, -E or -S."};
   }
-  if (where_.empty()) {
-    return {"The program made no step.",
-            "Give --at WHERE or --every SECONDS, or call unpin.step() in its loop."};
-  }
   const std::string hint = read_or_empty(folder_ + "/unreached");
+  if (where_.empty()) {
+    return {"The program made no step that unpin could find.",
+            hint.empty() ? "Give --at WHERE or --every SECONDS, or call unpin.step() in its loop."
+                         : hint};
+  }
+  const NearNames names = near_names();
+  if (const std::optional<Error> ambiguity = names.ambiguity()) return *ambiguity;
   return {fmt::format("The program never passed '{}'.", where_),
-          hint.empty() ? "Check the name, and that the program gets that far." : hint};
+          hint.empty() ? names.hint() : hint};
 }
 
 bool is_python_command(std::string_view program) {

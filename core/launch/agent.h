@@ -1,11 +1,15 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
+#include "launch/near_names.h"
+#include "launch/step_place.h"
 #include "launch/store_log.h"
 
 namespace unpin {
@@ -23,6 +27,10 @@ void set_variable(Environment& environment, const std::string& name, const std::
 /// `started`; `error`, with a cause and a remedy, when it refuses WHERE; and `unreached`, with a
 /// remedy, at exit. If it finds `watch` after a step, it logs the next step in `stores`.
 ///
+/// With `scout` it finds the step by itself, and without a socket writes its choice to `place`
+/// (launch/step_place.h). With `family` it loads itself into ranks and workers too. `names` lists
+/// what the program has that is like WHERE (launch/near_names.h).
+///
 /// With `testing` it only lays edits over the program and all its children. With `survey` it makes
 /// one for `survey-seconds` after the first step, and writes `surveyed` (patch/survey.h).
 ///
@@ -34,8 +42,10 @@ void set_variable(Environment& environment, const std::string& name, const std::
 ///   CODE on that line, or of any native code if CODE is 0. `count` then has the address to watch.
 class Agent {
  public:
-  /// `where` is empty for a program that calls unpin.step().
+  /// `where` is empty for a program that calls unpin.step(), or whose step is to be found.
   static Result<Agent> unpack(const std::string& where);
+  /// A folder inside this one, for the files of one more process.
+  Agent for_process(pid_t pid) const;
   Agent(Agent&& other) noexcept;
   Agent& operator=(Agent&&) = delete;
   ~Agent();
@@ -64,6 +74,12 @@ class Agent {
   Address trapped_count() const;
   /// The log of the watched step, once; nothing before that step has ended.
   std::optional<StoreLog> take_store_log() const;
+
+  /// The place that the agent has moved to since the last call, if there is no socket.
+  std::optional<StepPlace> take_place() const;
+  /// Whether a step has been asked for by `ask_to_watch`, and is yet to begin.
+  bool is_asked_to_watch() const;
+  NearNames near_names() const;
 
   bool has_started() const;
   /// Whether Python had dropped the agent's trace function by the time that it exited.

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
@@ -28,33 +29,39 @@ Result<Channel> Channel::listen_in(const std::string& folder) {
   return channel;
 }
 
-std::optional<std::string> Channel::receive(std::chrono::milliseconds patience) {
-  while (received_.find('\n') == std::string::npos) {
-    std::array<pollfd, 2> events{
-        {{connection_.descriptor(), POLLIN}, {listener_.descriptor(), POLLIN}}};
-    if (::poll(events.data(), events.size(), static_cast<int>(patience.count())) <= 0)
-      return std::nullopt;
-    if (events[0].revents != 0) {
-      std::array<char, 4096> bytes{};
-      const ssize_t got = ::read(connection_.descriptor(), bytes.data(), bytes.size());
-      if (got > 0) {
-        received_.append(bytes.data(), got);
-        continue;
-      }
-      connection_ = File();
-      peer_ = 0;
-      received_.clear();
-      return std::nullopt;
+std::optional<Channel::Message> Channel::receive(std::chrono::milliseconds patience) {
+  std::erase_if(connections_, [](const auto& connection) { return !connection->is_open(); });
+  for (auto each = connections_.begin(); each != connections_.end(); ++each) {
+    if (std::optional<std::string> line = (*each)->receive({})) {
+      std::rotate(each, each + 1, connections_.end());
+      return Message{connections_.back(), std::move(*line)};
     }
-    // A shell script may run several interpreters. One at a time is followed; the others run free.
+  }
+  std::vector<pollfd> events{{listener_.descriptor(), POLLIN}};
+  for (const auto& connection : connections_) events.push_back({connection->descriptor(), POLLIN});
+  if (::poll(events.data(), events.size(), static_cast<int>(patience.count())) <= 0)
+    return std::nullopt;
+  if (events.front().revents != 0) {
     File next(::accept4(listener_.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
     ucred peer{};
     socklen_t size = sizeof peer;
-    if (!connection_.is_open() &&
-        ::getsockopt(next.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0) {
-      connection_ = std::move(next);
-      peer_ = peer.pid;
+    if (::getsockopt(next.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
+      connections_.push_back(std::make_shared<Connection>(std::move(next), peer.pid));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Connection::receive(std::chrono::milliseconds patience) {
+  while (received_.find('\n') == std::string::npos) {
+    pollfd event{socket_.descriptor(), POLLIN};
+    if (::poll(&event, 1, static_cast<int>(patience.count())) <= 0) return std::nullopt;
+    std::array<char, 4096> bytes{};
+    const ssize_t got = ::read(socket_.descriptor(), bytes.data(), bytes.size());
+    if (got <= 0) {
+      socket_ = File();
+      return std::nullopt;
     }
+    received_.append(bytes.data(), got);
   }
   const size_t end = received_.find('\n');
   std::string line = received_.substr(0, end);
@@ -62,10 +69,10 @@ std::optional<std::string> Channel::receive(std::chrono::milliseconds patience) 
   return line;
 }
 
-void Channel::answer(const std::string& line) const {
+void Connection::answer(const std::string& line) const {
   const std::string whole = line + "\n";
   for (std::string_view rest = whole; !rest.empty();) {
-    const ssize_t sent = ::send(connection_.descriptor(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    const ssize_t sent = ::send(socket_.descriptor(), rest.data(), rest.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return;
     if (sent > 0) rest.remove_prefix(sent);
   }

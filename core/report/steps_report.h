@@ -27,6 +27,27 @@ struct PeakMomentReport {
   PeakReport report;
 };
 
+/// The step that unpin chose by itself.
+struct ChosenStep {
+  std::string description;  // "each step of the optimizer"
+  std::string at;           // as --at would name it
+};
+
+/// Which of a job's processes a report is of.
+struct ProcessRole {
+  enum class Kind : uint8_t { Main, Rank, Worker };
+
+  Kind kind = Kind::Main;
+  ProcessName name;
+  uint64_t pid = 0;
+  std::string folder;  // of its saved steps
+
+  /// "the main process", "rank 1", "worker 77" or "worker 77 of rank 1".
+  std::string describe() const;
+};
+
+struct RelativeReport;
+
 /// What `run`, `diff`, `watch` and `steps` print.
 struct StepsReport : GrowthReport {
   std::optional<ProgramEnd> program;
@@ -39,6 +60,18 @@ struct StepsReport : GrowthReport {
   std::optional<PeakMomentReport> peak;      // with --peak
   std::optional<ProcessName> rank;           // under a launcher
   std::optional<Repairs> repairs;            // of `fix`
+  std::optional<ChosenStep> chosen_step;
+  std::optional<ProcessRole> role;        // of a process that was followed live
+  std::vector<RelativeReport> relatives;  // the job's other processes
+
+  bool has_leak_in_relative() const;
+};
+
+/// A worker or another rank. Its findings are only those that are news beside the first report.
+struct RelativeReport {
+  std::shared_ptr<const Snapshot> snapshot;  // its last; null if no finding needs it
+  StepsReport report;
+  std::vector<std::string> shared;  // the signatures that it has too, and another report shows
 };
 
 /// What `run` prints for --peak, --on-oom or --cupti when there is no step.
@@ -52,6 +85,8 @@ struct SteplessReport {
 std::string to_text(const SteplessReport& report, TextStyle style);
 std::string to_json(const SteplessReport& report);
 
+/// Of one process, without its relatives.
+std::string to_text_alone(const Snapshot& snapshot, const StepsReport& report, TextStyle style);
 std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style);
 std::string to_json(const Snapshot& snapshot, const StepsReport& report);
 

@@ -42,6 +42,9 @@ TrendFit judge_stairs(Points points) {
   uint64_t longest_gap = 0;
   for (size_t index = 1; index < rises.size(); ++index)
     longest_gap = std::max(longest_gap, rises[index].step - rises[index - 1].step);
+  // Snapshots may be far apart. What had risen in each one rose at every step, for all we know.
+  if (rises.size() > 2 && rises.back().step == points[rises.size()].step)
+    longest_gap = std::min(longest_gap, rises[1].step - rises[0].step);
   if (points.back().step - rises.back().step >= std::max<uint64_t>(longest_gap, 1))
     return {.trend = Trend::Levelled, .has_paused = rises.size() > 1};
   // One rise is a first use; two are a habit only if they are alike and apart.

@@ -31,6 +31,7 @@ class RemoteTable {
   }
 
   const Header& header() const { return header_; }
+  Address address() const { return table_; }
   AddressRange library() const { return library_; }
 
   Index rows_used() const { return std::min<uint64_t>(header_.rows_used, kMostRows); }
@@ -163,6 +164,30 @@ std::optional<std::vector<SampledBlock>> read_samples(python::Walker& walker) {
   std::ranges::sort(blocks, {},
                     [](const SampledBlock& block) { return std::pair(block.start, block.kind); });
   return blocks;
+}
+
+Address find_table(Target& target) {
+  Memory memory(target, target.mappings().value_or(std::vector<Mapping>()));
+  const std::optional<RemoteTable> table = RemoteTable::find(memory);
+  const bool works =
+      table && table->header().version == kVersion && table->header().is_bypassed == 0;
+  return works ? table->address() : Address::Null;
+}
+
+uint64_t sampled_bytes(Target& target, Address table) {
+  uint64_t used = 0;
+  (void)target.read(table + offsetof(Header, rows_used),
+                    std::as_writable_bytes(std::span(&used, 1)));
+  std::vector<Row> rows(std::min<uint64_t>(used, kMostRows));
+  (void)target.read(table + offsetof(Table, rows), std::as_writable_bytes(std::span(rows)));
+  const Architecture architecture = target.architecture();
+  uint64_t bytes = 0;
+  for (const Row& row : rows) {
+    // An object's sample is inside a block or an arena that is counted already.
+    if (is_whole(row, architecture) && row.kind != Kind::PythonObject)
+      bytes += weight_of(row.size.value(), row.kind);
+  }
+  return bytes;
 }
 
 std::vector<AddressRange> own_memory(Memory& memory) {

@@ -18,6 +18,11 @@ namespace unpin::sampler {
 ///   deep stack. A native frame's scope has no file if it is generated code.
 std::optional<std::vector<malloc::SampledBlock>> read_samples(python::Walker& walker);
 
+/// Where the table is in a running process; null if it has none that sees malloc.
+Address find_table(Target& target);
+/// About how many bytes that process has allocated and not freed. It is not paused for this.
+uint64_t sampled_bytes(Target& target, Address table);
+
 /// The sampler's library with its data, and the mappings that it has made for itself; ascending.
 std::vector<AddressRange> own_memory(Memory& memory);
 

@@ -46,6 +46,7 @@ class Shell final : public Host {
 
   void remark(std::string_view line) override { status_.remark(line); }
   void announce(std::string_view line) override { status_.announce(line); }
+  bool display(std::span<const std::string> lines) override { return status_.display(lines); }
   bool shows_colour() const override { return takes_colour(STDOUT_FILENO); }
   Progress& progress() override { return status_; }
   bool output_failed() const { return output_failed_; }

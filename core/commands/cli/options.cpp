@@ -64,7 +64,8 @@ std::optional<Only> parse_only(const std::string& text) {
 }
 
 void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
-  if (takes.has(Takes::At)) add_text(app, "--at", "WHERE", request.at, "The end of a step");
+  if (takes.has(Takes::At))
+    add_text(app, "--at", "WHERE", request.at, "The end of a step (found by itself)");
   if (takes.has(Takes::Warmup))
     add_number(app, "--warmup", "N", request.warmup, "Steps whose growth does not count (1)");
   if (takes.has(Takes::Pace)) {
@@ -74,8 +75,10 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
               takes.has(Takes::At) ? "Let this much time pass between snapshots"
                                    : "Let this much time pass between snapshots (5)");
   }
-  if (takes.has(Takes::Save))
+  if (takes.has(Takes::Save)) {
     add_text(app, "--save", "DIR", request.save, "Save each snapshot in this folder");
+    app.add_flag("--no-children", request.no_children, "Do not read workers and ranks");
+  }
   if (takes.has(Takes::Watch)) {
     add_text(app, "--when", "LIMIT", request.when,
              "Look only above resident=8G, cgroup=90% or device=70G, and save");

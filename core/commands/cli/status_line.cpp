@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cstdlib>
+
+#include "base/text.h"
 
 namespace unpin {
 namespace {
@@ -17,6 +20,11 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 bool is_capable_terminal(int descriptor) {
   const char* term = std::getenv("TERM");
   return ::isatty(descriptor) != 0 && (term == nullptr || std::string_view(term) != "dumb");
+}
+
+std::string first_characters(std::string text, size_t most) {
+  while (count_characters(text) > most) text.pop_back();
+  return text;
 }
 
 }  // namespace
@@ -53,7 +61,22 @@ void StatusLine::announce(std::string_view line) {
   write(fmt::format("unpin: {}\n", line));
 }
 
+bool StatusLine::display(std::span<const std::string> lines) {
+  if (!is_terminal_) return false;
+  winsize window{};
+  ::ioctl(descriptor_, TIOCGWINSZ, &window);
+  // A line that wraps or scrolls away could not be erased again.
+  const size_t columns = window.ws_col > 1 ? window.ws_col - 1 : 79;
+  lines = lines.first(std::min<size_t>(lines.size(), window.ws_row > 2 ? window.ws_row - 2 : 22));
+  std::string text;
+  for (const std::string& line : lines) text += first_characters(line, columns) + "\n";
+  clear();
+  if (displayed_ == 0 && write(text)) displayed_ = lines.size();
+  return true;
+}
+
 void StatusLine::clear() {
+  if (displayed_ != 0 && write(fmt::format("\r\x1b[{}A\x1b[J", displayed_))) displayed_ = 0;
   if (is_visible_) is_visible_ = !write(std::string(kEraseLine));
 }
 

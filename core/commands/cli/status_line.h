@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <span>
 #include <string>
 
 #include "base/progress.h"
@@ -19,6 +20,8 @@ class StatusLine : public Progress {
   void remark(std::string_view line);
   /// Leaves a line, terminal or not.
   void announce(std::string_view line);
+  /// Shows lines in place of those of the last call, until `clear`. False without a terminal.
+  bool display(std::span<const std::string> lines);
 
  protected:
   void show(std::string_view stage, double fraction) override;
@@ -29,6 +32,7 @@ class StatusLine : public Progress {
   int descriptor_;
   bool is_terminal_;
   bool is_visible_ = false;
+  size_t displayed_ = 0;  // lines above the status
   std::chrono::steady_clock::time_point next_update_;
 };
 

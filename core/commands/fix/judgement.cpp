@@ -20,9 +20,8 @@ bool has_edge(const Finding& finding, const FixEdge& cut) {
 }
 
 double per_step(const StepsReport& report, uint64_t before, uint64_t after) {
-  const std::span judged = std::span(report.steps).last(report.judged_steps + 1);
   return (static_cast<double>(after) - static_cast<double>(before)) /
-         static_cast<double>(std::max<uint64_t>(judged.back().number - judged.front().number, 1));
+         static_cast<double>(std::max<uint64_t>(report.judged_steps, 1));
 }
 
 /// Of what has been freed, and that the allocator keeps.
@@ -37,9 +36,10 @@ double free_growth(const StepsReport& report) {
 /// Small copies that lie between freed blocks can keep glibc from using those again, which is no
 /// fault of the edit.
 double growth_in_use(const StepsReport& report) {
-  const std::span judged = std::span(report.steps).last(report.judged_steps + 1);
-  return per_step(report, judged.front().resident_bytes, judged.back().resident_bytes) -
-         free_growth(report);
+  const Step& last = report.steps.back();
+  const Step& baseline =
+      *std::ranges::find(report.steps, last.number - report.judged_steps, &Step::number);
+  return per_step(report, baseline.resident_bytes, last.resident_bytes) - free_growth(report);
 }
 
 }  // namespace

@@ -124,13 +124,27 @@ Runs::Runs(const Request& request, Host& host)
   repeated_.prove = repeated_.on_oom = false;
 }
 
+/// A patch is judged in one process: that with the first leak, and in each trial its like.
+void Runs::turn_to_subject(FinishedRun& outcome) {
+  StepsReport& first = outcome.report;
+  std::vector<RelativeReport> relatives = std::exchange(first.relatives, {});
+  const auto leaks = [](const RelativeReport& each) { return each.report.has_leak(); };
+  const auto leaking = std::ranges::find_if(relatives, leaks);
+  if (!is_in_relative_) is_in_relative_ = !first.has_leak() && leaking != relatives.end();
+  if (!*is_in_relative_ || leaking == relatives.end()) return;
+  outcome.snapshot = leaking->snapshot;
+  leaking->report.program = first.program;
+  leaking->report.chosen_step = first.chosen_step;
+  first = std::move(leaking->report);
+}
+
 Result<FinishedRun> Runs::run(const Request& request, Launch launch) {
   FinishedRun outcome;
   const auto start = std::chrono::steady_clock::now();
   launch.conclude = [&](const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
     outcome.time = std::chrono::steady_clock::now() - start;
     outcome.end = end;
-    outcome.passes = run.passes;
+    outcome.passes = run.track().passes;
     outcome.is_timed = request.every && request.at.empty();
     outcome.unused_file = run.agent.unused_overlay();
     if (request.peak) {
@@ -139,11 +153,12 @@ Result<FinishedRun> Runs::run(const Request& request, Launch launch) {
     }
     Result<StepsReport> report = report_on_run(run, end, ran_to_its_end);
     outcome.error = report ? run.error : report.error();
-    if (!outcome.error) outcome.error = run.recorder.save_error();
+    if (!outcome.error) outcome.error = run.track().recorder.save_error();
     if (report) {
       outcome.report = std::move(*report);
       outcome.report.moment.reset();  // it points into the run
-      outcome.snapshot = run.recorder.series().shared_last();
+      outcome.snapshot = run.track().recorder.series().shared_last();
+      turn_to_subject(outcome);
     }
     return Result<ExitStatus>(ExitStatus::Done);
   };
@@ -161,6 +176,8 @@ Result<FinishedRun> Runs::first() {
   if (!outcome) return outcome;
   if (Program::was_told_to_stop()) throw Interrupted();
   if (outcome->error) return fail(*outcome->error);
+  const std::optional<ChosenStep>& chosen = outcome->report.chosen_step;
+  at_ = chosen ? chosen->at : request_.at;
   first_time_ = outcome->time;
   time_limit_ = std::chrono::ceil<std::chrono::seconds>(
       request_.trial_time ? *request_.trial_time : 3 * first_time_ + 30s);
@@ -212,7 +229,7 @@ Result<std::string> Runs::test(const Patch& patch) {
 
 Sightings Runs::survey(const SurveyOrder& order) {
   const Backstage backstage;
-  const Result<Agent> agent = Agent::unpack(request_.at);
+  const Result<Agent> agent = Agent::unpack(at_);
   // With --every alone, nothing in the program marks the end of a step.
   if (!agent || (request_.every && request_.at.empty())) return {};
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(first_time_) + 5s;

@@ -36,10 +36,13 @@ class Runs {
 
  private:
   Result<FinishedRun> run(const Request& request, Launch launch);
+  void turn_to_subject(FinishedRun& outcome);
 
   const Request& request_;
   Request repeated_;  // without what is to happen only once, such as --save
   Host& host_;
+  std::string at_;                      // the step of the first run
+  std::optional<bool> is_in_relative_;  // the leaks are a worker's or another rank's
   std::chrono::seconds time_limit_{};
   std::chrono::steady_clock::duration first_time_{};
 };

@@ -62,7 +62,8 @@ Result<ExitStatus> run_diff(const Request& request, Host& host) {
     if (!added) return fail(added.error());
     rest = rest.subspan(*added);
   }
-  return deliver_steps(series, report_on(series, request, {}, host.progress()), request, host);
+  return deliver_steps(series.last(), report_on(series, request, {}, host.progress()), request,
+                       host);
 }
 
 }  // namespace unpin

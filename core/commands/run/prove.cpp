@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 constexpr size_t kMostProofs = 3;
 
 /// Returns what went wrong in the program, or nothing.
-std::string have_cut(const CutPlan& plan, Channel& channel) {
+std::string have_cut(const CutPlan& plan, Connection& connection) {
   const auto order = [](const CutInstruction& each) {
     return Json{{"how", each.how},
                 {"holder", each.holder},
@@ -22,9 +22,9 @@ std::string have_cut(const CutPlan& plan, Channel& channel) {
                 {"targets", each.targets}};
   };
   const Json message{{"collect", plan.collects}, {"edges", array_of(plan.orders, order)}};
-  channel.answer("cut " + message.dump(-1, ' ', true, Json::error_handler_t::replace));
-  while (channel.peer() != 0) {
-    const std::optional<std::string> reply = channel.receive(100ms);
+  connection.answer("cut " + message.dump(-1, ' ', true, Json::error_handler_t::replace));
+  while (connection.is_open()) {
+    const std::optional<std::string> reply = connection.receive(100ms);
     if (!reply) continue;
     if (!reply->starts_with("cut ")) return "The program was interrupted as it cut.";
     return reply->size() == 4
@@ -40,7 +40,7 @@ bool is_worth_proving(const Finding& finding) {
 
 }  // namespace
 
-std::vector<Proof> prove(const GrowthReport& report, const Snapshot& now, Channel& channel,
+std::vector<Proof> prove(const GrowthReport& report, const Snapshot& now, Connection& connection,
                          const std::function<Result<Snapshot>()>& look) {
   std::vector<Proof> proofs;
   std::optional<Snapshot> latest;
@@ -74,7 +74,7 @@ std::vector<Proof> prove(const GrowthReport& report, const Snapshot& now, Channe
         }
       }
       if (!proof.obstacle.empty()) continue;
-      proof.obstacle = have_cut(plan, channel);
+      proof.obstacle = have_cut(plan, connection);
       proof.collected = plan.collects;
       after = look();
       if (!*after) {

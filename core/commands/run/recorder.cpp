@@ -48,11 +48,55 @@ Result<Recorder> Recorder::open(const Request& request, const std::string& folde
   return recorder;
 }
 
+Recorder Recorder::sibling(std::string folder, std::optional<ProcessName> rank) const {
+  Recorder recorder;
+  recorder.warmup_ = warmup_;
+  recorder.keep_ = keep_;
+  recorder.folder_ = std::move(folder);
+  recorder.rank_ = std::move(rank);
+  return recorder;
+}
+
+std::string Recorder::in_folder(const std::string& file) const {
+  return std::filesystem::path(folder_) / file_name(file);
+}
+
+void Recorder::leave_folder() const {
+  if (owns_folder_) ::rmdir(folder_.c_str());
+}
+
+void Recorder::move_files_to(const std::string& folder) {
+  if (folder == folder_) return;
+  std::error_code error;
+  const bool is_new = !saved_.empty() && std::filesystem::create_directories(folder, error);
+  for (const std::string& file : saved_) {
+    std::filesystem::rename(in_folder(file), std::filesystem::path(folder) / file_name(file),
+                            error);
+    if (error && !save_error_) {
+      save_error_ = {fmt::format("Cannot move {} to {}: {}.", in_folder(file), folder,
+                                 describe_errno(error.value())),
+                     "Give --save a folder that you can write to."};
+    }
+  }
+  leave_folder();
+  folder_ = folder;
+  owns_folder_ = is_new;
+}
+
+void Recorder::remove_files() {
+  for (; !saved_.empty(); saved_.pop_front()) ::unlink(in_folder(saved_.front()).c_str());
+  leave_folder();
+}
+
 void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
+  last_at_ = std::chrono::steady_clock::now();
+  if (is_empty() || step <= warmup_) baseline_at_ = last_at_;
   // The file comes first: near the memory limit, unpin may be the next to be killed.
   std::string file;
   if (!folder_.empty()) {
-    file = std::filesystem::path(folder_) / step_file_name(step);
+    std::error_code ignored;  // saving says what is wrong
+    owns_folder_ |= std::filesystem::create_directories(folder_, ignored);
+    file = in_folder(step_file_name(step));
     if (rank_) file = rank_->put_in(file);
     if (const Result<uint64_t> saved = save_snapshot(snapshot, file, progress)) {
       saved_.push_back(file);
@@ -62,7 +106,7 @@ void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
     }
   }
   for (; keep_ && saved_.size() > *keep_; saved_.pop_front()) {
-    ::unlink(saved_.front().c_str());
+    ::unlink(in_folder(saved_.front()).c_str());
     series_.forget_file(saved_.front());
   }
   host_room_ = spare_memory();
@@ -70,9 +114,20 @@ void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
               {.number = step, .is_warmup = step <= warmup_, .file = file}, progress);
 }
 
+double Recorder::seconds_per_step() const {
+  if (measured() == 0) return 0;
+  const std::span<const Step> steps = series_.judged_steps();
+  return std::chrono::duration<double>(last_at_ - baseline_at_).count() /
+         static_cast<double>(steps.back().number - steps.front().number);
+}
+
 StepsReport Recorder::report(const Request& request, bool program_ended, Progress& progress) const {
-  return report_on(series_, request, {.program_ended = program_ended, .host_room = host_room_},
-                   progress);
+  StepsReport report = report_on(
+      series_, request, {.program_ended = program_ended, .host_room = host_room_}, progress);
+  for (Step& step : report.steps) {
+    if (!step.file.empty()) step.file = in_folder(step.file);
+  }
+  return report;
 }
 
 StepsReport report_on(const Series& series, const Request& request, GrowthOptions options,
@@ -89,9 +144,10 @@ StepsReport report_on(const Series& series, const Request& request, GrowthOption
   return report;
 }
 
-Result<ExitStatus> deliver_steps(const Series& series, const StepsReport& report,
+Result<ExitStatus> deliver_steps(const Snapshot& last, const StepsReport& report,
                                  const Request& request, Host& host) {
-  return deliver(series.last(), report, request, host, status_of(report, request));
+  const bool fails = request.check && (report.has_leak() || report.has_leak_in_relative());
+  return deliver(last, report, request, host, fails ? ExitStatus::LeakFound : ExitStatus::Done);
 }
 
 }  // namespace unpin

@@ -1,6 +1,8 @@
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <sys/wait.h>
 
+#include <set>
 #include <thread>
 
 #include "base/text.h"
@@ -10,10 +12,9 @@
 #include "commands/run/launch.h"
 #include "commands/run/prove.h"
 #include "commands/run/rank_barrier.h"
-#include "commands/run/recorder.h"
+#include "commands/run/reminder.h"
 #include "commands/run/run_report.h"
 #include "commands/run/step_verbs.h"
-#include "commands/run/store_watcher.h"
 #include "launch/program.h"
 
 namespace unpin {
@@ -32,31 +33,37 @@ constexpr auto kPatienceWithFellows = 5min;
 /// interrupted, and the terminal is the program's, so there is no status line.
 class Run {
  public:
-  Run(const Request& request, Host& host, Agent& agent, Channel& channel, Recorder& recorder,
+  Run(const Request& request, Host& host, Agent& agent, Channel& channel, const Recorder& model,
       std::optional<PeakHunt>& peak, Program& program, RankBarrier* barrier, const Launch& launch)
       : request_(request),
         host_(host),
         channel_(channel),
-        recorder_(recorder),
         peak_(peak),
         program_(program),
-        seen_{request, host, agent, recorder, gpu_, peak},
+        family_(request, model, agent, program.pid()),
+        reminder_(agent),
+        seen_{request, host, agent, family_, gpu_, peak},
         barrier_(barrier),
-        launch_(launch) {}
+        launch_(launch) {
+    if (is_timed(request)) family_.first().track().last_snapshot = Clock::now();
+  }
 
   Result<ExitStatus> follow() {
     while (!program_.ending()) {
       if (is_late() && !std::exchange(ran_out_of_time_, true)) program_.kill_with_children();
-      if (const std::optional<std::string> message = channel_.receive(kPoll)) {
+      FollowedProcess& first = family_.first();
+      if (const std::optional<Channel::Message> message = channel_.receive(kPoll)) {
         handle(*message);
-        channel_.answer(answer());
       } else if (finished_at_) {
         hurry();
       } else if (delivered_) {
         linger();
-      } else if (is_timed() && channel_.peer() != 0 && is_due()) {
-        take_step(1);
+      } else if (is_timed(request_)) {
+        if (first.is_connected() && first.is_due() && !is_exiting_) take_step(first, 1);
+      } else {
+        remind();
       }
+      if (held_since_) end_steps_if_all_are_made();
       if (peak_) serve_sampler();
     }
     return conclude(*program_.ending());
@@ -66,35 +73,66 @@ class Run {
   bool is_late() const {
     return launch_.time_limit && Clock::now() > started_at_ + *launch_.time_limit;
   }
-  bool is_timed() const { return request_.every && request_.at.empty(); }
-  bool is_due() const { return Clock::now() >= final_snapshot_ + request_.every.value_or(0ms); }
 
-  std::string answer() const {
-    if (finished_at_) return "finish";
-    if (recorder_.is_empty() || is_due()) return "go";
-    const std::chrono::duration<double> rest = final_snapshot_ + *request_.every - Clock::now();
-    return fmt::format("rest {}", rest.count());
+  void announce(const std::string& line) {
+    // Each rank would say the same.
+    if (!launch_.is_quiet && announced_.insert(line).second) host_.announce(line);
   }
 
-  void handle(const std::string& message) {
-    if (message == "error") {
+  void remind() {
+    if (has_any_step_ || (request_.at.empty() && !finds_step(request_))) return;
+    if (const std::optional<std::string> news = reminder_.news()) announce(*news);
+  }
+
+  void handle(const Channel::Message& message) {
+    const std::pair<std::string, std::string> words =
+        absl::StrSplit(message.line, absl::MaxSplits(' ', 1));
+    const auto& [verb, details] = words;
+    FollowedProcess* process = family_.owner_of(*message.from);
+    if (verb == "hello") {
+      family_.greet(message.from, details);
+    } else if (process == nullptr) {
+      message.from->answer("stop");
+    } else if (verb == "step" && family_.leader_of(*process) != nullptr) {
+      process->forget_tracks();
+      message.from->answer("rest 1");
+    } else {
+      act_on(*process, verb, details);
+      if (!process->is_held() || is_timed(request_)) process->release(finished_at_.has_value());
+    }
+  }
+
+  void act_on(FollowedProcess& process, const std::string& verb, const std::string& details) {
+    const bool is_step = verb == "step" && !is_timed(request_);
+    if (verb == "error") {
       finish();
     } else if (finished_at_) {
       return;
     } else if (delivered_) {
-      has_stepped_since_ |= message.starts_with("step ") && !is_timed();
+      has_stepped_since_ |= is_step;
       linger();
-    } else if (message.starts_with("oom ")) {
-      gpu_.on_error(message.substr(4), peak_ ? &peak_->log() : nullptr);
-    } else if (message == "end") {
-      if (seen_.passes == 0) gpu_.on_end_without_steps();
-      if (request_.peak && launch_.stops != sampler::Stops::Never)
-        peak_->on_exit([&] { return look(); });
-      if (request_.prove && !seen_.proofs && !recorder_.is_empty()) prove_at_exit();
-      is_exiting_ = true;
-    } else if (message.starts_with("step ") && !is_timed()) {
-      take_step(parse_number(message.substr(5)).value_or(1));
+    } else if (is_step) {
+      take_step(process, parse_number(details).value_or(1));
+    } else if (const auto place = verb == "place" ? StepPlace::parse(details) : std::nullopt) {
+      process.move_to(*place);
+    } else if (verb == "oom") {
+      gpu_.on_error(details, peak_ ? &peak_->log() : nullptr);
+    } else if (verb == "end") {
+      if (!is_timed(request_) && process.present_track() != nullptr)
+        process.track().passes += parse_number(details).value_or(0);
+      on_exit(process);
     }
+  }
+
+  void on_exit(FollowedProcess& process) {
+    const auto [subject, track] = family_.subject();
+    if (request_.prove && !seen_.proofs && subject == &process && !track->recorder.is_empty())
+      prove_on_subject(false, true);
+    if (&process != &family_.first()) return;
+    if (track->passes == 0) gpu_.on_end_without_steps();
+    if (request_.peak && launch_.stops != sampler::Stops::Never)
+      peak_->on_exit([&] { return look_at(process); });
+    is_exiting_ = true;
   }
 
   void serve_sampler() {
@@ -102,52 +140,76 @@ class Run {
     const std::optional<TimelineLog::Stop> stop = log.pending_stop();
     if (!stop) return;
     // The log is the program's to write, so its word is not taken for which process to read.
-    if (log.pid() == static_cast<uint64_t>(channel_.peer()) && !is_exiting_ && !delivered_) {
+    if (log.pid() == static_cast<uint64_t>(family_.first().pid()) && !is_exiting_ && !delivered_) {
       if (stop->cause == sampler::StopCause::Failure) {
         gpu_.on_failed_malloc(stop->failed_bytes, log);
       } else {
-        peak_->consider(*stop, [&] { return look(); });
+        peak_->consider(*stop, [&] { return look_at(family_.first()); });
       }
     }
     log.answer();
   }
 
-  Result<Snapshot> look() {
-    return host_.open_process(channel_.peer()).and_then([&](const std::unique_ptr<Target>& target) {
+  Result<Snapshot> look_at(const FollowedProcess& process) {
+    return host_.open_process(process.pid()).and_then([&](const std::unique_ptr<Target>& target) {
       return capture_and_count_children(*target, quiet_);
     });
   }
 
-  void take_step(uint64_t passes) {
-    if (is_timed() && is_exiting_) return;
-    seen_.passes += passes;
-    const bool is_wanted = recorder_.wants(seen_.passes) && (recorder_.is_empty() || is_due());
-    if (is_wanted) {
-      Result<Snapshot> snapshot = host_.open_process(channel_.peer()).and_then([&](auto target) {
-        return watcher_.look(seen_.agent, *target, quiet_);
-      });
-      if (snapshot) {
-        recorder_.record(std::move(*snapshot), seen_.passes, quiet_);
-        if (!is_timed()) watcher_.consider(seen_.agent, recorder_, request_);
-        if (!launch_.is_quiet) host_.remark(describe_last_step(recorder_.series().steps()));
-      } else if (!has_exited(channel_.peer()) && !is_about_to_end()) {
-        seen_.error = snapshot.error();
-        finish();
-      }
+  void take_step(FollowedProcess& process, uint64_t passes) {
+    const Track& track = process.track();
+    has_any_step_ |= track.place.kind != StepPlace::Kind::Method || track.passes > 0;
+    if (!track.place.description.empty() && track.passes == 0)
+      announce(fmt::format("A step is {}{}.", process.tracks().size() > 1 ? "now " : "",
+                           track.place.description));
+    const bool is_wanted = process.count_steps(passes, host_);
+    if (is_wanted) take_snapshot(process);
+    if (finished_at_ || !process.has_all_steps() || !process.is_settled() ||
+        !family_.leads(process))
+      return;
+    // Ranks wait for each other here, so that they all end at one step, and none in a collective.
+    process.hold();
+    if (!held_since_) held_since_ = Clock::now();
+    longest_step_ = std::max(longest_step_, track.longest_step);
+    is_snapshot_fresh_ &= is_wanted;
+  }
+
+  void take_snapshot(FollowedProcess& process) {
+    const pid_t pid = process.pid();
+    const Clock::time_point start = Clock::now();
+    if (const Result<> taken = process.take_snapshot(host_, quiet_)) {
+      family_.read_workers_of(process, host_, quiet_);
+      const std::string who =
+          process.role().kind == ProcessRole::Kind::Main ? "" : process.role().describe() + ": ";
+      if (!launch_.is_quiet)
+        host_.remark(who + describe_last_step(process.track().recorder.series().steps()));
+    } else if (!has_exited(pid) && !is_about_to_end(pid)) {
+      seen_.error = taken.error();
+      finish();
     }
-    if (is_wanted && recorder_.measured() != 0)
-      longest_step_ = std::max(longest_step_, Clock::now() - final_snapshot_);
-    if (is_wanted || is_timed()) final_snapshot_ = Clock::now();
-    if (finished_at_ || !request_.steps || recorder_.measured() < *request_.steps) return;
-    if (request_.prove) prove_on(recorder_.series().last(), false);
+    process.track().last_snapshot = Clock::now();
+    longest_snapshot_ = std::max(longest_snapshot_, Clock::now() - start);
+    if (held_since_) held_since_ = Clock::now();
+  }
+
+  void end_steps_if_all_are_made() {
+    if (!family_.has_all_steps() && Clock::now() < *held_since_ + 3 * kGrace + 2 * longest_step_)
+      return;
+    held_since_.reset();
+    if (request_.prove) prove_on_subject(is_snapshot_fresh_, false);
     if (barrier_ != nullptr) deliver_early();
     if (barrier_ == nullptr || request_.prove) finish();
+    for (FollowedProcess& process : family_.processes()) {
+      // A timed step is not one that the agent has told of.
+      if (process.is_held() && !is_timed(request_)) process.release(finished_at_.has_value());
+    }
   }
 
   /// A launcher ends every rank when one fails, so a rank reports while its program stands still.
   void deliver_early() {
+    family_.settle_files();
     delivered_ = deliver_run(seen_, {.by_unpin = true}, false);
-    delivered_at_ = final_snapshot_ = Clock::now();
+    delivered_at_ = Clock::now();
     barrier_->leave();
   }
 
@@ -155,35 +217,39 @@ class Run {
   /// asked, but a step with a collective in it ends only when they have all reported and gone on.
   void linger() {
     const bool is_time =
-        has_stepped_since_ || Clock::now() > delivered_at_ + kGrace + 2 * longest_step_;
+        has_stepped_since_ ||
+        Clock::now() > delivered_at_ + kGrace + 2 * (longest_step_ + longest_snapshot_);
     if (barrier_->have_all_left() && is_time) finish();
   }
 
   /// A timed snapshot can meet an interpreter that is shutting down.
-  bool is_about_to_end() {
-    for (auto waited = 0ms; is_timed() && waited < 1s && !has_exited(channel_.peer());
-         waited += kPoll)
+  bool is_about_to_end(pid_t pid) const {
+    for (auto waited = 0ms; is_timed(request_) && waited < 1s && !has_exited(pid); waited += kPoll)
       std::this_thread::sleep_for(kPoll);
-    return has_exited(channel_.peer());
+    return has_exited(pid);
   }
 
-  void prove_at_exit() {
-    const Result<Snapshot> now = look();
-    if (now) {
-      prove_on(*now, true);
-    } else {
-      seen_.error = now.error();
+  void prove_on_subject(bool is_snapshot_fresh, bool has_ended) {
+    const auto [process, track] = family_.subject();
+    if (!process->is_connected() || !(has_ended || process->is_held())) return;
+    const auto look = [&, process = process] { return look_at(*process); };
+    const std::optional<Result<Snapshot>> now =
+        is_snapshot_fresh ? std::nullopt : std::optional(look());
+    if (now && !*now) {
+      seen_.error = now->error();
+      return;
     }
-  }
-
-  void prove_on(const Snapshot& now, bool has_ended) {
-    seen_.report = recorder_.report(request_, has_ended, quiet_);
-    seen_.proofs = prove(*seen_.report, now, channel_, [&] { return look(); });
+    seen_.report = track->recorder.report(request_, has_ended, quiet_);
+    seen_.proofs = prove(*seen_.report, now ? **now : track->recorder.series().last(),
+                         process->connection(), look);
   }
 
   void finish() {
-    // With --every alone, no step will come to end the program.
-    if (!finished_at_) finished_at_ = Clock::now() - (is_timed() ? kGrace : 0s);
+    if (finished_at_) return;
+    // No step will come to end a program that is timed, and a server outlives a failed request.
+    const Track* track = family_.subject().track;
+    const bool needs_signal = is_timed(request_) || track->place.kind == StepPlace::Kind::Request;
+    finished_at_ = Clock::now() - (needs_signal ? kGrace : 0s);
   }
 
   void hurry() {
@@ -193,7 +259,12 @@ class Run {
     const int signal = Clock::now() - *finished_at_ > 2 * kGrace ? SIGKILL : SIGTERM;
     if (Clock::now() - *finished_at_ <= kGrace || signal == sent_) return;
     sent_ = signal;
-    if (channel_.peer() != 0 && channel_.peer() != program_.pid()) ::kill(channel_.peer(), signal);
+    for (const FollowedProcess& process : family_.processes()) {
+      // A launcher passes SIGTERM on, and would restart a worker that ended before it.
+      const bool is_told = &process == &family_.first() || signal == SIGKILL;
+      if (is_told && process.is_connected() && process.pid() != program_.pid())
+        ::kill(process.pid(), signal);
+    }
     ::kill(program_.pid(), signal);
   }
 
@@ -204,31 +275,39 @@ class Run {
         seen_.proofs && finished_at_ && std::ranges::any_of(*seen_.proofs, [](const Proof& proof) {
           return proof.freed_bytes.has_value();
         });
+    // So may a parent whose child was ended, or a rank that was a step ahead.
+    const bool is_job = std::ranges::any_of(family_.processes(), [](const FollowedProcess& each) {
+      return each.role().kind != ProcessRole::Kind::Main && each.has_all_steps();
+    });
     ProgramEnd end{.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                    .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0};
-    end.by_unpin = finished_at_ && (sent_ != 0 || was_cut || !end.failed());
+    end.by_unpin = finished_at_ && (sent_ != 0 || was_cut || is_job || !end.failed());
     end.ran_out_of_time = ran_out_of_time_;
+    family_.settle_files();
     return launch_.conclude(seen_, end, !finished_at_ && !end.failed());
   }
 
   const Request& request_;
   Host& host_;
   Channel& channel_;
-  Recorder& recorder_;
   std::optional<PeakHunt>& peak_;
   Program& program_;
   Progress quiet_;
-  FinalSnapshot gpu_{request_, host_, [this] { return look(); }};
+  Family family_;
+  Reminder reminder_;
+  FinalSnapshot gpu_{request_, host_, [this] { return look_at(family_.first()); }};
   RunRecord seen_;
-  StoreWatcher watcher_;
-  Clock::time_point final_snapshot_ = Clock::now();
+  std::set<std::string> announced_;
+  bool has_any_step_ = false;
+  std::optional<Clock::time_point> held_since_;  // a process that has made its --steps
+  bool is_snapshot_fresh_ = true;                // it has not run since its last one
   std::optional<Clock::time_point> finished_at_;
   int sent_ = 0;
   bool is_exiting_ = false;
   RankBarrier* barrier_;                         // null without a launcher
   std::optional<Result<ExitStatus>> delivered_;  // by a rank, before its program ends
   Clock::time_point delivered_at_;
-  Clock::duration longest_step_{};  // with its snapshot
+  Clock::duration longest_step_{}, longest_snapshot_{};
   bool has_stepped_since_ = false;
   const Launch& launch_;
   Clock::time_point started_at_ = Clock::now();
@@ -240,7 +319,7 @@ class Run {
 Result<> check_launch(const Request& request, std::string_view verb) {
   if (request.operands.empty()) {
     return fail(fmt::format("`{}` needs a command.", verb),
-                fmt::format("Give it last: unpin {} --at step -- python repro.py", verb));
+                fmt::format("Give it last: unpin {} -- python repro.py", verb));
   }
   if (request.prove && request.steps && request.every && request.at.empty()) {
     return fail("--prove cuts between two steps, and --every alone knows of none.",
@@ -265,6 +344,11 @@ Result<ExitStatus> launch_and_follow(const Request& request, Host& host, const L
   if (!agent) return fail(agent.error());
   if (const Result<> ready = launch.prepare ? launch.prepare(*agent) : Result<>(); !ready)
     return fail(ready.error());
+  for (const auto& [name, is_wanted] :
+       {std::pair("scout", finds_step(request)), {"family", follows_children(request)}}) {
+    if (const Result<> left = is_wanted ? agent->leave(name, "") : Result<>(); !left)
+      return fail(left.error());
+  }
   if (!request.no_native_stacks) agent->preload_sampler(folder_of_libraries());
   if (const Result<> ready = prepare_for_gpu(request, *agent); !ready) return fail(ready.error());
   Result<std::optional<PeakHunt>> peak = PeakHunt::prepare(request, *agent, launch.stops);

@@ -13,10 +13,10 @@ namespace {
 Error explain_no_snapshot(const RunRecord& run, const ProgramEnd& end) {
   if (const std::optional<Error> error = run.error ? run.error : run.agent.refusal()) return *error;
   Error error = run.agent.explain_no_step();
-  if (run.passes != 0) {
-    error = {
-        fmt::format("The program made {}, fewer than the warm-up.", counted(run.passes, "step")),
-        "Give a smaller --warmup, or let it run longer."};
+  if (run.track().passes != 0) {
+    error = {fmt::format("The program made {}, fewer than the warm-up.",
+                         counted(run.track().passes, "step")),
+             "Give a smaller --warmup, or let it run longer."};
   } else if (run.request.every && run.request.at.empty() && run.agent.has_started()) {
     error = {"The program ended before the first snapshot.", "Give a shorter --every, or --at."};
   }
@@ -52,9 +52,10 @@ void add_warnings(const RunRecord& run, std::vector<std::string>& warnings) {
   const Request& request = run.request;
   if (request.prove && !run.proofs)
     warnings.emplace_back("Nothing was proved: the program ended without warning.");
-  if (request.steps && run.recorder.measured() < *request.steps) {
+  if (request.steps && run.track().recorder.measured() < *request.steps) {
     warnings.push_back(fmt::format("The program made {} of the {} after the warm-up.",
-                                   run.recorder.measured(), counted(*request.steps, "step")));
+                                   run.track().recorder.measured(),
+                                   counted(*request.steps, "step")));
   }
   if (run.agent.has_lost_track()) {
     warnings.emplace_back(
@@ -62,7 +63,7 @@ void add_warnings(const RunRecord& run, std::vector<std::string>& warnings) {
         "removed the trace function that --at needs before Python 3.12. Call unpin.step() "
         "instead.");
   }
-  if (run.passes == 1 && !request.at.empty() && !request.every) {
+  if (run.track().passes == 1 && !request.at.empty() && !request.every) {
     warnings.push_back(
         fmt::format("'{}' was passed once. If it is compiled, as by jax.jit, give --at the line "
                     "that calls it.",
@@ -87,7 +88,7 @@ Result<std::optional<PeakMomentReport>> peak_of_run(const RunRecord& run, bool r
 
 Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
                                   bool ran_to_its_end) {
-  const Recorder& recorder = run.recorder;
+  const Recorder& recorder = run.track().recorder;
   if (recorder.is_empty() || run.agent.refusal()) return fail(explain_no_snapshot(run, end));
 
   Progress quiet;
@@ -109,19 +110,21 @@ Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
                             fmt::format("Cutting it in the running program freed {}.",
                                         format_bytes(*proof.freed_bytes)));
   }
+  run.family.add_to(report, ran_to_its_end, quiet);
   add_warnings(run, report.warnings);
   return report;
 }
 
 Result<ExitStatus> deliver_run(const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
-  const Recorder& recorder = run.recorder;
+  const Recorder& recorder = run.track().recorder;
   const bool needs_no_steps = run.request.peak && run.request.at.empty();
   if (recorder.is_empty() && (run.gpu.stands_alone() || needs_no_steps) && !run.agent.refusal() &&
       !run.error)
     return deliver_without_steps(run, end, ran_to_its_end);
   const Result<StepsReport> report = report_on_run(run, end, ran_to_its_end);
   if (!report) return fail(report.error());
-  Result<ExitStatus> delivered = deliver_steps(recorder.series(), *report, run.request, run.host);
+  Result<ExitStatus> delivered =
+      deliver_steps(recorder.series().last(), *report, run.request, run.host);
   if (const std::optional<Error> error = run.error ? run.error : recorder.save_error())
     return fail(*error);
   if (run.gpu.error()) return fail(*run.gpu.error());

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "commands/run/family.h"
 #include "commands/run/final_snapshot.h"
 #include "commands/run/peak_hunt.h"
-#include "commands/run/recorder.h"
 
 namespace unpin {
 
@@ -11,13 +11,15 @@ struct RunRecord {
   const Request& request;
   Host& host;
   const Agent& agent;
-  const Recorder& recorder;
+  Family& family;
   const FinalSnapshot& gpu;
   const std::optional<PeakHunt>& peak;
-  uint64_t passes = 0;  // of the end of a step, with a snapshot or without
   std::optional<Error> error;
   std::optional<StepsReport> report;  // from before a proof's cuts
   std::optional<std::vector<Proof>> proofs;
+
+  /// The steps that the report is about.
+  const Track& track() const { return *family.subject().track; }
 };
 
 Error failure_of(const ProgramEnd& end, std::string_view remedy);

@@ -8,6 +8,7 @@
 #include "commands/installation.h"
 #include "commands/run/catch_count.h"
 #include "commands/run/final_snapshot.h"
+#include "commands/run/followed_process.h"
 #include "commands/run/step_verbs.h"
 #include "snapshot/file/step_files.h"
 
@@ -35,11 +36,41 @@ Result<> begin(const Request& request, std::span<const std::string> command, Deb
   if (debuggee.live_process() == 0) {
     peak = PeakHunt::prepare(request, *agent, sampler::Stops::ForDebugger);
     if (!peak) return fail(peak.error());
-    if (Result<> launched = debuggee.launch(command, *agent); !launched) return launched;
+    const Result<> ready = finds_step(request) ? agent->leave("scout", "") : Result<>();
+    if (Result<> launched = ready.and_then([&] { return debuggee.launch(command, *agent); });
+        !launched)
+      return launched;
   }
   debuggee.stepping() = std::make_unique<Stepping>(debuggee.live_process(), std::move(*agent),
                                                    std::move(*recorder), std::move(*peak));
   return {};
+}
+
+/// Steps at another place cannot be compared with those so far. Returns whether it has moved.
+bool follow_place(Stepping& stepping, Host& host) {
+  const std::optional<StepPlace> place = stepping.agent.take_place();
+  if (!place) return false;
+  host.announce(fmt::format("A step is {}{}.", stepping.recorder.is_empty() ? "" : "now ",
+                            place->description));
+  stepping.place = *place;
+  stepping.recorder.remove_files();
+  stepping.recorder =
+      stepping.recorder.sibling(stepping.recorder.folder(), stepping.recorder.rank());
+  stepping.workers.remove_files();
+  stepping.workers = {};
+  stepping.watcher = {};
+  return true;
+}
+
+StepsReport report_on_stepping(const Stepping& stepping, const Request& request,
+                               Progress& progress) {
+  StepsReport report = stepping.recorder.report(request, stepping.ended_well, progress);
+  if (stepping.place.is_chosen())
+    report.chosen_step = {stepping.place.description, stepping.place.at};
+  report.role = {.name = request.rank.value_or(ProcessName()),
+                 .pid = stepping.recorder.series().last().process.pid};
+  stepping.workers.add_to(report, request, progress);
+  return report;
 }
 
 /// Takes `count` snapshots. Returns what to tell the user if the program stops short of that.
@@ -56,12 +87,19 @@ Result<std::string> advance(uint64_t count, const Request& request, Host& host) 
       stepping.ended_well = stop->status == 0;
       return fmt::format("The program has exited with status {}.", stop->status);
     }
+    if (stop->at == At::Step && follow_place(stepping, host)) taken = 0;
     if (stop->at == At::Allocation || !stepping.recorder.wants(stop->step)) continue;
     Result<Snapshot> snapshot = host.open_process(std::nullopt).and_then([&](auto target) {
       return stepping.watcher.look(stepping.agent, *target, host.progress());
     });
     if (!snapshot) return fail(snapshot.error());
+    const auto pid = static_cast<pid_t>(snapshot->process.pid);
+    const bool reads_children =
+        !request.no_children && std::exchange(snapshot->process.python_children, 0) != 0;
     stepping.recorder.record(std::move(*snapshot), stop->step, host.progress());
+    stepping.workers.retire_ended(request, host.progress());
+    if (reads_children)
+      stepping.workers.look(pid, stop->step, stepping.recorder, host, host.progress());
     stepping.watcher.consider(stepping.agent, stepping.recorder, request);
     if (stepping.recorder.save_error()) return fail(*stepping.recorder.save_error());
     if (++taken < count) host.remark(describe_last_step(stepping.recorder.series().steps()));
@@ -73,17 +111,19 @@ Result<std::string> advance(uint64_t count, const Request& request, Host& host) 
 
 Result<ExitStatus> advance_and_report(uint64_t count, const Request& request, Host& host) {
   const Stepping& stepping = *host.debuggee()->stepping();
+  const std::string place = stepping.place.at;
   const size_t before = stepping.recorder.series().steps().size();
   const Result<std::string> news = advance(count, request, host);
   if (!news) return fail(news.error());
-  const size_t taken = stepping.recorder.series().steps().size() - before;
+  const size_t taken =
+      stepping.recorder.series().steps().size() - (stepping.place.at == place ? before : 0);
   if (stepping.recorder.is_empty() || (taken == 0 && !request.json && request.output.empty())) {
     if (request.json) return fail(*news, "There is no step to report yet.");
     host.print(*news + "\n");
     return ExitStatus::Done;
   }
   Progress to_the_end;
-  StepsReport report = stepping.recorder.report(request, stepping.ended_well, to_the_end);
+  StepsReport report = report_on_stepping(stepping, request, to_the_end);
   report.only_last_step = taken == 1 && !request.all;
   if (report.only_last_step && !request.json) {
     std::erase_if(report.findings, [](const Finding& finding) {
@@ -92,7 +132,7 @@ Result<ExitStatus> advance_and_report(uint64_t count, const Request& request, Ho
   }
   if (!news->empty()) report.warnings.push_back(*news);
   offer_to_catch(*host.debuggee(), report.findings);
-  return deliver_steps(stepping.recorder.series(), report, request, host);
+  return deliver_steps(stepping.recorder.series().last(), report, request, host);
 }
 
 }  // namespace
@@ -154,9 +194,9 @@ Result<ExitStatus> run_steps(const Request& request, Host& host) {
     return fail("There is no step yet.",
                 "Start with `unpin run --at WHERE -- python repro.py`, then `unpin step`.");
   }
-  StepsReport report = stepping->recorder.report(request, stepping->ended_well, host.progress());
+  StepsReport report = report_on_stepping(*stepping, request, host.progress());
   offer_to_catch(**debuggee, report.findings);
-  return deliver_steps(stepping->recorder.series(), report, request, host);
+  return deliver_steps(stepping->recorder.series().last(), report, request, host);
 }
 
 Result<std::vector<std::string>> series_to_view(const Request& request, Host& host) {

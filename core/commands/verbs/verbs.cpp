@@ -178,8 +178,9 @@ std::span<const Verb> verbs() {
            Flags(Series), run_view},
       Verb{"run", "Run a repro, take a snapshot at each step, and report what grows", "",
            "WHERE is a function (step, Trainer.fit, torch.optim.Adam.step) or FILE:LINE. Without "
-           "it, a step is a call of unpin.step(). --peak needs no steps. In LLDB the program stops "
-           "after the warm-up.",
+           "it, a step is a call of unpin.step(), or else unpin finds one: the optimizer's, a "
+           "framework's, a request or a loop. Workers and ranks are read too. --peak needs no "
+           "steps. In LLDB the program stops after the warm-up.",
            growth().set(At).set(Warmup).set(Pace).set(Save).set(Launch),
            suppressing<by_rank<run_program>>, "[OPTIONS] -- python repro.py [ARGUMENTS]"},
       Verb{"fix", "Patch the leaks of a repro, and try each patch by running it", "",

@@ -43,6 +43,7 @@ struct Request {
   std::optional<std::chrono::milliseconds> every;
   Only only = Only::Everything;
   bool prove = false;
+  bool no_children = false;
   bool no_watch = false;
   bool no_native_stacks = false;
   bool cupti = false;

@@ -1,3 +1,4 @@
+#include "report/family.h"
 #include "report/json/gpu_json.h"
 #include "report/json/json_writer.h"
 #include "report/json/patch_json.h"
@@ -52,6 +53,31 @@ void add_peak(Json& body, const std::optional<GpuMoment>& moment,
   }
 }
 
+Json process_json(const StepsReport& report) {
+  constexpr auto kRoles = std::to_array<std::string_view>({"main", "rank", "worker"});
+  const ProcessRole& role = *report.role;
+  return {{"pid", role.pid},
+          {"role", kRoles[raw(role.kind)]},
+          {"rank", role.name.rank ? Json(*role.name.rank) : Json()},
+          {"judged_steps", report.judged_steps},
+          {"steps", array_of(report.steps, step_json)},
+          {"folder", text_or_null(role.folder)}};
+}
+
+void add_family(Json& body, const StepsReport& report) {
+  body["processes"] = Json::array({process_json(report)});
+  for (const RelativeReport& relative : report.relatives)
+    body["processes"].push_back(process_json(relative.report));
+
+  const Json own = std::exchange(body["findings"], Json::array());
+  for (const FamilyFinding& each : findings_of_family(report)) {
+    Json json = each.relative == nullptr ? own[each.finding - report.findings.data()]
+                                         : Writer(*each.relative->snapshot).finding(*each.finding);
+    json["pids"] = array_of(each.processes, [](const ProcessRole* role) { return role->pid; });
+    body["findings"].push_back(std::move(json));
+  }
+}
+
 }  // namespace
 
 std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
@@ -67,6 +93,11 @@ std::string to_json(const Snapshot& snapshot, const StepsReport& report) {
   if (report.program) body["program"] = program_json(*report.program);
   if (report.proofs) body["proofs"] = array_of(*report.proofs, proof_json);
   if (report.repairs) body.update(repairs_json(snapshot, report));
+  if (report.chosen_step) {
+    body["chosen_step"] = {{"description", report.chosen_step->description},
+                           {"at", report.chosen_step->at}};
+  }
+  if (report.role) add_family(body, report);
   return writer.document(body, report.warnings);
 }
 

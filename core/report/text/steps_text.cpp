@@ -190,7 +190,7 @@ std::string describe_last_step(std::span<const Step> steps) {
                      fmt::join(parts, ", "), changes.empty() ? "" : " · ", changes);
 }
 
-std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextStyle style) {
+std::string to_text_alone(const Snapshot& snapshot, const StepsReport& report, TextStyle style) {
   Page page(snapshot, style);
   if (report.rank) {
     page.line(page.paint(

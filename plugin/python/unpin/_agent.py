@@ -9,7 +9,7 @@ import sys
 from . import _hooks
 from ._at_function import Function
 from ._follower import Follower
-from ._marker import MARKER, Channel
+from ._marker import FIRST, MARKER, WORKER, write_file
 from ._where import Refusal
 
 TYPE_CHECKING = False
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from ._at_line import Line
 
 
-def _parse(where: str) -> Function | Line:
+def _parse(where: str, folder: str) -> Function | Line:
     file, _, line = where.rpartition(":")
     if not (file and line.isdecimal()):
-        return Function(where)
+        return Function(where, folder)
     from ._at_line import Line
 
     return Line(os.path.expanduser(file), int(line))
@@ -35,16 +35,27 @@ def _start_survey(folder: str) -> None:
     survey.start()
 
 
-def start(folder: str, packages: str) -> None:
-    def write(name: str, text: str) -> None:
-        try:
-            with open(os.path.join(folder, name), "wb") as file:
-                file.write(text.encode(errors="surrogateescape"))
-        except OSError:
-            pass  # unpin has gone, and its folder with it
+def _start_scout(started_as: str) -> None:
+    from ._outline import marks_steps
+    from ._scout import Scout
+
+    is_traced = sys.gettrace() is not None and not hasattr(sys, "monitoring")
+    if is_traced or (sys.argv and marks_steps(sys.argv[0])):
+        return
+    scout = Scout()
+    if started_as == WORKER:
+        scout.become_worker()
+    os.register_at_fork(after_in_child=scout.become_worker)
+    MARKER.is_scouting = True
+    _hooks.install(scout)
+
+
+def start(folder: str, packages: str, sampler: str, started_as: str) -> None:
+    def has(name: str) -> bool:
+        return os.path.exists(os.path.join(folder, name))
 
     def refuse(refusal: Refusal) -> None:
-        write("error", "\n".join(refusal.args))
+        write_file(folder, "error", "\n".join(refusal.args))
         MARKER.is_finished = True
         MARKER.tell("error")
 
@@ -54,36 +65,47 @@ def start(folder: str, packages: str) -> None:
         MARKER.end_watch(None)
         obstacle = _hooks.obstacle()
         _hooks.remove()
-        if place is not None and MARKER.count == 0 and not MARKER.is_finished:
-            write("unreached", obstacle or place.hint())
+        if MARKER.count == 0 and not MARKER.is_finished:
+            hint = obstacle or (place.hint() if place else "")
+            # A launcher ends after its ranks, which know more.
+            if hint and not has("unreached"):
+                write_file(folder, "unreached", hint)
         elif obstacle and not MARKER.is_finished:
-            write("lost", "")
-        MARKER.tell("end")
+            write_file(folder, "lost", "")
+        MARKER.tell(f"end {MARKER.take_untold()}")
 
     pid = os.getpid()
-    write("started", "")
+    write_file(folder, "started", "")
     MARKER.folder = folder
-    if os.path.exists(os.path.join(folder, "socket")):
-        MARKER.channel = Channel(folder)
-    if os.path.exists(os.path.join(folder, "on-oom")):
+    MARKER.remove_hooks = _hooks.remove
+    with open(os.path.join(folder, "where"), "rb") as file:
+        where = os.fsdecode(file.read())
+    MARKER.is_explicit = not where
+    if not where:
+        # A program that calls unpin.step() imports the package in the workers that it spawns.
+        sys.path.append(packages)
+    if has("socket"):
+        MARKER.connect(folder, started_as)
+        if not MARKER.is_heard():
+            return
+    if has("family"):
+        from ._children import hand_agent_on
+
+        hand_agent_on(folder, sampler)
+    if has("on-oom") and started_as == FIRST:
         from . import _oom
 
         _oom.install()
-    if os.path.exists(os.path.join(folder, "survey")):
+    if has("survey"):
         MARKER.after_first_step = lambda: _start_survey(folder)
-    with open(os.path.join(folder, "where"), "rb") as file:
-        where = os.fsdecode(file.read())
     place = None
     if where:
         try:
-            place = _parse(where)
+            place = _parse(where, folder)
         except Refusal as refusal:
             refuse(refusal)
             os._exit(2)
-        MARKER.is_explicit = False
         _hooks.install(Follower(place, refuse))
-        os.register_at_fork(after_in_child=_hooks.remove)
-    else:
-        # A program that calls unpin.step() imports the package in the workers that it spawns.
-        sys.path.append(packages)
+    elif has("scout"):
+        _start_scout(started_as)
     atexit.register(end)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from ._where import CALL, MOST_LISTED, Refusal, Span, listed
+from ._marker import MARKER, write_file
+from ._where import CALL, Refusal, Span, is_importing, listed, stack_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,8 +51,15 @@ def _origin(code: CodeType) -> tuple[str, int]:
     return code.co_filename, code.co_firstlineno
 
 
+def _triples(name: str) -> set[str]:
+    return {name.lower()[start : start + 3] for start in range(len(name) - 2)}
+
+
 class Function:
-    def __init__(self, name: str) -> None:
+    """Until the name is matched, the names that are like it go to `names` in the agent's folder, so
+    that unpin can suggest them while the program runs."""
+
+    def __init__(self, name: str, folder: str) -> None:
         self._name = _plain(name.strip().removesuffix("()").replace("::", ".").replace(":", "."))
         self._path = self._name.split(".")
         if not all(part.isidentifier() for part in self._path):
@@ -59,10 +67,14 @@ class Function:
                 f"'{name}' is neither a function's name nor FILE:LINE.",
                 "Give --at a name such as train_step or torch.optim.Adam.step, or repro.py:12.",
             )
+        self._folder = folder
+        self._triples = _triples(self._path[-1])
         self._in_main: dict[tuple[str, int], str] = {}
         self._decided: dict[tuple[str, int], bool] = {}
         self._found_in = ""
-        self._called: set[str] | None = set()  # for the hint, until there is a match
+        self._has_whole_match = False
+        self._method: tuple[tuple[str, int], str] | None = None  # matched by its last name alone
+        self._called: set[str] | None = set()  # until there is a match
 
     def role_of(self, frame: FrameType) -> Span | None:
         code = frame.f_code
@@ -72,37 +84,71 @@ class Function:
             return None
         origin = _origin(code)
         if origin not in self._decided:
-            self._decided[origin] = bool(code.co_flags & IS_FUNCTION) and self._matches(frame)
-            if self._decided[origin]:
-                self._called = None
+            self._decided[origin] = bool(code.co_flags & IS_FUNCTION) and self._decide(frame)
         return CALL if self._decided[origin] else None
 
     def hint(self) -> str:
-        import difflib
-
-        own = {_plain(name) for name in self._in_main.values() if not name.endswith(">")}
-        if self._name in own:
-            return "It is defined but was not called, or only in a child process. Name another."
-        called = self._called or set()
-        known = sorted(own) + sorted(name for name in called if "." in name)
-        near = [name for name in known if name.rpartition(".")[2] == self._path[-1]]
-        near += difflib.get_close_matches(self._name, own, MOST_LISTED, 0.5)
-        for name in difflib.get_close_matches(self._path[-1], called, 3, 0.8):
-            near.append(".".join([*self._path[:-1], name.rpartition(".")[2]]))
-        near = [name for name in dict.fromkeys(near) if name != self._name]
-        if near:
-            return f"Near matches: {listed(near)}. A name must be a whole qualified name."
-        defined = f"The program defines {listed(sorted(own))}. " if own else ""
-        return defined + "Give --at a function that is written in Python, or FILE:LINE."
+        """unpin words it, from `names`."""
+        return ""
 
     def _note(self, frame: FrameType) -> None:
         code = frame.f_code
         if code.co_name != "<module>":
             assert self._called is not None
             self._called.add(code.co_name)
+            if code.co_flags & IS_FUNCTION and self._triples & _triples(code.co_name):
+                self._suggest(frame)
         elif frame.f_globals.get("__name__") == "__main__":
             for name, line in _functions_in(code):
                 self._in_main[code.co_filename, line] = name
+            names = (_plain(name) for name in self._in_main.values() if not name.endswith(">"))
+            write_file(self._folder, "names", "".join(f"defined {n}\n" for n in names), "ab")
+
+    def _suggest(self, frame: FrameType) -> None:
+        name = _plain(self._qualified_name(frame))
+        if _origin(frame.f_code) not in self._in_main:
+            name = f"{frame.f_globals.get('__name__')}.{name}"
+        if all(part.isidentifier() for part in name.split(".")):
+            write_file(self._folder, "names", f"called {name}\n", "ab")
+
+    def _decide(self, frame: FrameType) -> bool:
+        if self._matches(frame):
+            if self._method is not None and not self._has_whole_match:
+                self._decided[self._method[0]] = False
+                MARKER.move_to("named", self._name, f"each call of {self._name}")
+            self._has_whole_match = True
+        elif not self._matches_as_method(frame):
+            if self._called is not None:
+                self._suggest(frame)
+            return False
+        self._called = None
+        return True
+
+    def _matches_as_method(self, frame: FrameType) -> bool:
+        """A last name stands for the one method that has it, unless a function has it too."""
+        own = {origin for origin, name in self._in_main.items() if name.endswith("." + self._name)}
+        origin = _origin(frame.f_code)
+        if len(self._path) > 1 or self._has_whole_match or (own and origin not in own):
+            return False
+        if self._name in self._in_main.values() or self._looked_up() or is_importing(frame):
+            return False
+        if any(self._defined_elsewhere()):
+            return False
+        name = _plain(self._qualified_name(frame))
+        if origin not in own:
+            name = f"{frame.f_globals.get('__name__')}.{name}"
+        if "?" in name:
+            name = f"{origin[0]}:{origin[1]}"
+        if self._method is None:
+            self._method = origin, name
+            MARKER.move_to("method", name, f"each call of {name}")
+            return True
+        # An override calls its base's method, and a wrapper calls what it wraps.
+        if all(_origin(caller.f_code) != self._method[0] for caller in stack_of(frame)):
+            # The program goes on, as a function of just that name may yet be imported.
+            self._decided[self._method[0]] = False
+            write_file(self._folder, "names", f"rival {self._method[1]}\nrival {name}\n", "ab")
+        return False
 
     def _qualified_name(self, frame: FrameType) -> str:
         code = frame.f_code
@@ -121,8 +167,6 @@ class Function:
         qualified = self._qualified_name(frame)
         name = _plain(qualified)
         is_main = _origin(frame.f_code) in self._in_main
-        if self._called is not None and not is_main:
-            self._called.add(f"{module}.{name}")
         if self._name in map(_plain, self._in_main.values()):
             return is_main and name == self._name
         if code := self._looked_up():

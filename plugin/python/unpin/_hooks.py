@@ -1,4 +1,4 @@
-"""Feeds a Follower from sys.monitoring or, before Python 3.12, from sys.settrace."""
+"""Feeds a Follower or a Scout from sys.monitoring or, before Python 3.12, from sys.settrace."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import sys
 from _thread import get_ident
 
 from ._at_function import IS_FUNCTION
-from ._follower import CAN_SUSPEND, is_wrapper
+from ._follower import CAN_SUSPEND, Follower, is_wrapper
 from ._where import CALL
 
 TYPE_CHECKING = False
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-    from ._follower import Follower
+    from ._scout import Scout
 
 
 def take_tool_id() -> int:
@@ -27,30 +27,19 @@ def take_tool_id() -> int:
 
 
 class _Monitor:
-    """Any other code reports its first call and nothing more, so it runs at full speed."""
+    """Code that does not matter reports only its first call, and then runs at full speed."""
 
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, callbacks: dict[str, Callable[..., object]], everywhere: list[str]) -> None:
         self._api: Any = vars(sys)["monitoring"]
-        events = self._api.events
-        self._exits = events.PY_RETURN | events.PY_YIELD
-        self._every_line = self._exits | events.LINE | events.JUMP
         self._tool = take_tool_id()
-        self._callbacks = {
-            events.PY_START: self._start,
-            events.LINE: self._line,
-            events.JUMP: self._jump,
-            events.PY_RETURN: self._return,
-            events.PY_YIELD: self._yield,
-            events.PY_UNWIND: self._unwind,
-        }
-        for event, callback in self._callbacks.items():
-            self._api.register_callback(self._tool, event, callback)
-        self._api.set_events(self._tool, events.PY_START | events.PY_UNWIND)
+        self._events = [getattr(self._api.events, name) for name in callbacks]
+        for name, callback in callbacks.items():
+            self._api.register_callback(self._tool, getattr(self._api.events, name), callback)
+        self._api.set_events(self._tool, sum(getattr(self._api.events, e) for e in everywhere))
 
     def remove(self) -> None:
         self._api.set_events(self._tool, 0)
-        for event in self._callbacks:
+        for event in self._events:
             self._api.register_callback(self._tool, event, None)
 
     def is_displaced(self) -> bool:
@@ -60,6 +49,45 @@ class _Monitor:
         known = self._api.get_local_events(self._tool, code)
         if known | events != known:
             self._api.set_local_events(self._tool, code, known | events)
+
+
+class _ScoutingMonitor(_Monitor):
+    def __init__(self, scout: Scout) -> None:
+        self._scout = scout
+        callbacks: dict[str, Callable[..., object]]
+        callbacks = {"PY_START": self._start, "LINE": self._line, "JUMP": self._jump}
+        super().__init__(callbacks, ["PY_START"])
+
+    def _start(self, code: CodeType, _offset: int) -> object:
+        frame = sys._getframe(1)
+        matters = self._scout.start(frame)
+        if self._scout.has_loops(frame):
+            self._listen(code, self._api.events.LINE | self._api.events.JUMP)
+        return None if matters else self._api.DISABLE
+
+    def _line(self, _code: CodeType, _line: int) -> object:
+        return None if self._scout.line(sys._getframe(1)) else self._api.DISABLE
+
+    def _jump(self, _code: CodeType, start: int, end: int) -> object:
+        matters = end < start and self._scout.line(sys._getframe(1), jumps_to=end)
+        return None if matters else self._api.DISABLE
+
+
+class _FollowingMonitor(_Monitor):
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
+        events = vars(sys)["monitoring"].events
+        self._exits = events.PY_RETURN | events.PY_YIELD
+        self._every_line = self._exits | events.LINE | events.JUMP
+        callbacks: dict[str, Callable[..., object]] = {
+            "PY_START": self._start,
+            "LINE": self._line,
+            "JUMP": self._jump,
+            "PY_RETURN": self._return,
+            "PY_YIELD": self._yield,
+            "PY_UNWIND": self._unwind,
+        }
+        super().__init__(callbacks, ["PY_START", "PY_UNWIND"])
 
     def _start(self, code: CodeType, _offset: int) -> object:
         frame = sys._getframe(1)
@@ -105,11 +133,12 @@ def _has_timer_handler() -> bool:
 
 
 class _Tracer:
-    def __init__(self, follower: Follower | None) -> None:
+    def __init__(self, follower: Follower | Scout | None) -> None:
         import opcode
         import threading
 
         self._follower = follower
+        self._dull_files: set[str] = getattr(follower, "dull_files", set())
         self._yield = opcode.opmap["YIELD_VALUE"]
         self._yield_from = bytes([opcode.opmap.get("YIELD_FROM", self._yield)])
         self._return = opcode.opmap["RETURN_VALUE"]
@@ -174,7 +203,9 @@ class _Tracer:
             self._leave(frame, self._error)
 
     def _call(self, frame: FrameType, _event: str, _argument: object) -> Any:
-        role = None if self._follower is None else self._follower.role_of(frame)
+        if self._note is None and frame.f_code.co_filename in self._dull_files:
+            return None
+        role = self._follower.role_of(frame) if self._follower and self._is_on else None
         if role is None or self._follower is None or not self._is_on:
             if self._note is None or not self._may_watch(frame):
                 return None
@@ -189,7 +220,7 @@ class _Tracer:
     def _event(self, frame: FrameType, event: str, argument: object) -> None:
         if event == "opcode" or self._note is not None or self._follower is None:
             self._instruction(frame, event, argument)
-        if self._follower is None:
+        if self._follower is None or not self._is_on:
             return
         if event == "line":
             self._follower.line(frame)
@@ -207,8 +238,13 @@ class _Tracer:
 _installed: list[_Monitor | _Tracer] = []
 
 
-def install(follower: Follower) -> None:
-    _installed.append(_Monitor(follower) if hasattr(sys, "monitoring") else _Tracer(follower))
+def install(listener: Follower | Scout) -> None:
+    if not hasattr(sys, "monitoring"):
+        _installed.append(_Tracer(listener))
+    elif isinstance(listener, Follower):
+        _installed.append(_FollowingMonitor(listener))
+    else:
+        _installed.append(_ScoutingMonitor(listener))
 
 
 def trace_instructions(

@@ -44,8 +44,10 @@ def _start() -> None:
         _overlay.install(os.path.join(folder, "overlay"))
     # Every Python under a test command is to run the edits, and none is to be followed.
     if not os.path.exists(os.path.join(folder, "testing")):
+        sampler = os.environ.get("UNPIN_PRELOAD", "")
+        started_as = os.environ.pop("UNPIN_STARTED_AS", "first")
         _restore_environment()
-        _agent.start(folder, packages)
+        _agent.start(folder, packages, sampler, started_as)
 
 
 def _run_the_hidden_one() -> None:

@@ -1,10 +1,11 @@
-"""What the two kinds of `--at`, a function and a line, have in common."""
+"""What the ways of finding a step have in common."""
 
 from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
+    from types import FrameType
 
 MOST_LISTED = 8
 
@@ -28,3 +29,14 @@ CALL = Span(0, 0)
 def listed(names: Iterable[str]) -> str:
     names = list(names)
     return ", ".join(names[:MOST_LISTED]) + (", ..." if len(names) > MOST_LISTED else "")
+
+
+def stack_of(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def is_importing(frame: FrameType) -> bool:
+    importer = "<frozen importlib._bootstrap>"
+    return any(each.f_code.co_filename == importer for each in stack_of(frame))
