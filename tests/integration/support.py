@@ -45,7 +45,7 @@ TORCHES = {"new": setting("UNPIN_TORCH_NEW"), "old": setting("UNPIN_TORCH_OLD")}
 ON_OLD_TORCH_TOO = [] if os.environ.get("UNPIN_BOTH_TORCHES") else [pytest.mark.left_out]
 EACH_TORCH = ["new", pytest.param("old", marks=ON_OLD_TORCH_TOO)]
 TENSORFLOW, JAX = setting("UNPIN_TENSORFLOW"), setting("UNPIN_JAX")
-PACKAGES = setting("UNPIN_PACKAGES")
+PACKAGES, JOBS = setting("UNPIN_PACKAGES"), setting("UNPIN_JOBS")
 LLDB = setting("UNPIN_LLDB")
 MALLOCS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 
@@ -94,14 +94,20 @@ def unshare(*namespaces):
 
 def report(*arguments):
     done = unpin(*arguments, "--json")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, without_news(done.stderr)) == (0, "")
     return json.loads(done.stdout)
+
+
+def without_news(errors):
+    """`run` says which step it has chosen, and after some seconds that it has seen none."""
+    news = ("unpin: A step is ", "unpin: No step yet")
+    return "".join(line for line in errors.splitlines(True) if not line.startswith(news))
 
 
 def assert_error(done, *words):
     """Status 2, nothing on standard output, and one message: a cause and a remedy."""
     assert (done.returncode, done.stdout) == (2, ""), done.stderr
-    assert len(done.stderr.splitlines()) == 2, done.stderr
+    assert len(without_news(done.stderr).splitlines()) == 2, done.stderr
     for word in words:
         assert word in done.stderr
 
@@ -284,7 +290,7 @@ def run_repro(folder, source, *options, python=PYTHONS[0]):
     path.write_text("big = lambda mib=1: bytearray(int(mib * (1 << 20)))\n" + path.read_text())
     output = folder / "report.json"
     done = unpin("run", *options, "--json", "-o", output, "--", python, path.name, cwd=folder)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, without_news(done.stderr)) == (0, "")
     return {**json.loads(output.read_text()), "printed": done.stdout}
 
 

@@ -153,7 +153,7 @@ def test_each_python_is_stepped_and_proved(tmp_path, every_python):
         assert answer["proofs"][0]["freed_bytes"] == 6 * MIB
 
 
-def test_workers_are_not_followed(tmp_path, python):
+def test_the_markers_of_workers_are_not_the_programs_steps(tmp_path, python):
     source = """
         import multiprocessing, unpin
         def work(_): unpin.step()
@@ -187,7 +187,6 @@ def test_check_fails_on_growth_and_the_text_says_how_fast(tmp_path):
         (["run", "--at", "step", "--", "repro.py"], "Give the interpreter first"),
         (["run", "--at", "step", "--", "true"], "no Python"),
         (["run", "--at", "step", "--", PYTHONS[0], "-uI", "repro.py"], "With -I"),
-        (["run", "--", PYTHONS[0], "repro.py"], "--at WHERE"),
         (["run", "--at", "step", "--warmup", "9", PYTHONS[0], "repro.py"], "made 4 steps"),
         (["run", "--at", "step", PYTHONS[0], "-c", "exit(3)"], "failed with status 3"),
         (["run", "--at", "step", "-o", "no/such", PYTHONS[0], "-c", "print(1)"], "Cannot write"),

@@ -1,7 +1,20 @@
 """What `unpin run --at` matches, and the moment at which it looks."""
 
+import json
+import subprocess
+
 import pytest
-from support import MIB, PYTHONS, TORCHES, assert_error, labels, run_repro, unpin, write_repro
+from support import (
+    MIB,
+    PYTHONS,
+    TORCHES,
+    UNPIN,
+    assert_error,
+    labels,
+    run_repro,
+    unpin,
+    write_repro,
+)
 
 
 @pytest.fixture(params=[PYTHONS[0], PYTHONS[-1]], ids=["settrace", "monitoring"])
@@ -132,7 +145,7 @@ def steps_at(folder, where, python):
 )
 def test_a_name_is_a_whole_name_and_the_programs_own_first(tmp_path, python, where, passes):
     done = steps_at(tmp_path, where, python)
-    assert (done.returncode, done.stdout.count('"warmup"')) == (0, passes)
+    assert (done.returncode, len(json.loads(done.stdout)["steps"])) == (0, passes)
 
 
 @pytest.mark.parametrize(
@@ -184,3 +197,50 @@ def test_the_marker_keeps_nothing_alive(tmp_path, python):
     for where in ("step", "repro.py:6", "repro.py:12"):
         answer = run_repro(tmp_path, source, "--at", where, python=python)
         assert (answer["printed"], answer["findings"]) == ("None\n" * 3, [])
+
+
+METHODS = """
+    class Base:
+        def training_step(self): pass
+    class Trainer(Base):
+        def training_step(self): super().training_step()
+        def fit(self): pass
+    class Other:
+        def fit(self): pass
+    for _ in range(3):
+        Trainer().training_step(), Trainer().fit(), Other().fit()
+"""
+
+
+def test_a_unique_last_name_is_enough_and_each_suggestion_is_accepted(tmp_path, python):
+    write_repro(tmp_path, METHODS, "library.py")
+    own = write_repro(tmp_path, METHODS)
+    imported = write_repro(
+        tmp_path, "import runpy\nrunpy.run_path('library.py', run_name='lib')", "m.py"
+    )
+    for path in (own, imported):
+
+        def run_at(where, path=path):
+            return unpin("run", "--at", where, "--json", python, path, cwd=tmp_path)
+
+        assert_error(run_at("fit"), "ambiguous", "Other.fit", "Trainer.fit")
+        near = run_at("train_step").stderr.rpartition("Near matches: ")[2].strip(".\n").split(", ")
+        for where in ("training_step", *near):
+            assert len(json.loads(run_at(where).stdout)["steps"]) == 3, where
+
+
+def test_a_function_that_is_imported_late_still_wins_over_methods(tmp_path, python):
+    write_repro(tmp_path, "def fit(): pass", "engine.py")
+    source = METHODS + "    import engine\n    for _ in range(5): engine.fit()\n"
+    assert len(run_repro(tmp_path, source, "--at", "fit", python=python)["steps"]) == 5
+
+
+def test_a_name_that_is_not_reached_is_reported_while_the_program_runs(tmp_path):
+    path = write_repro(tmp_path, METHODS + "    input()\n")
+    command = [UNPIN, "run", "--at", "train_step", PYTHONS[0], path]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as running:
+        news = running.stderr.readline()
+        assert running.poll() is None
+        running.communicate("\n")
+    assert "'train_step' has not been reached. Near matches: Base.training_step" in news

@@ -16,12 +16,26 @@ std::vector<Share> shares_among(std::span<const size_t> peers, const Spread& spr
   return shares;
 }
 
-void compare(std::vector<Share> shares, size_t finding, uint64_t min_bytes,
-             std::vector<Difference>& differences) {
+uint64_t buffer_bytes_of(const Member& member) {
+  uint64_t bytes = 0;
+  for (const Step::Device& device : member.devices) bytes += device.bytes;
+  return bytes;
+}
+
+uint64_t lower_median(std::vector<uint64_t> values) {
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
+void compare(std::vector<Share> shares, std::span<const Member> members, size_t finding,
+             uint64_t min_bytes, std::vector<Difference>& differences) {
   std::vector<uint64_t> weights(shares.size());
   std::ranges::transform(shares, weights.begin(), &Share::weight);
-  std::ranges::sort(weights);
-  const uint64_t usual = weights[(weights.size() - 1) / 2];
+  const uint64_t usual = lower_median(weights);
+  const auto total_of = [&](const Share& share) { return buffer_bytes_of(members[share.member]); };
+  std::vector<uint64_t> totals(shares.size());
+  std::ranges::transform(shares, totals.begin(), total_of);
+  const uint64_t usual_total = lower_median(totals);
   const auto note = [&](How how, auto stands_out) {
     Difference difference{how, finding, {}, UINT64_MAX, usual};
     for (const Share& share : shares) {
@@ -37,7 +51,10 @@ void compare(std::vector<Share> shares, size_t finding, uint64_t min_bytes,
     return;
   }
   note(How::Larger, [&](const Share& share) {
-    return !share.is_minor && share.weight() > 2 * usual && share.weight() - usual >= min_bytes;
+    // A leak on another rank may share the same buffers, which are then in its finding.
+    const bool is_regrouped = 2 * share.bytes > share.weight() && total_of(share) <= usual_total;
+    return !share.is_minor && !is_regrouped && share.weight() > 2 * usual &&
+           share.weight() - usual >= min_bytes;
   });
   if (leaking != 0) note(How::DoesNotLeak, [](const Share& share) { return !share.is_leak(); });
 }
@@ -53,7 +70,8 @@ std::vector<Difference> find_differences(const JobReport& report, uint64_t min_b
   std::vector<Difference> differences;
   for (size_t index = 0; index < report.findings.size() && peers.size() > 1; ++index) {
     if (report.findings[index].suppressed_by.empty())
-      compare(shares_among(peers, report.spreads[index]), index, min_bytes, differences);
+      compare(shares_among(peers, report.spreads[index]), report.members, index, min_bytes,
+              differences);
   }
   return differences;
 }

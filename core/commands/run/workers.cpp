@@ -28,7 +28,7 @@ size_t count_libraries(Target& target) {
 bool is_news_of(const ProcessRole& role, const Finding& finding) {
   if (finding.verdict == Verdict::Held || finding.is_minor) return false;
   return role.kind != ProcessRole::Kind::Worker || finding.is_growing_suspect() ||
-         is_leak(finding.growth->trend);
+         is_leak(finding.growth->trend) || finding.growth->trend == Trend::Unsure;
 }
 
 void keep_news(RelativeReport& relative) {

@@ -60,7 +60,7 @@ Json process_json(const StepsReport& report) {
           {"role", kRoles[raw(role.kind)]},
           {"rank", role.name.rank ? Json(*role.name.rank) : Json()},
           {"judged_steps", report.judged_steps},
-          {"steps", array_of(report.steps, step_json)},
+          {"devices", step_json(report.steps.back())["devices"]},
           {"folder", text_or_null(role.folder)}};
 }
 

@@ -39,8 +39,11 @@ std::vector<FamilySection> sections_of_family(const StepsReport& report) {
 void write_other_processes(Page& page, const StepsReport& report, Roles shown) {
   Roles clean, brief;
   const auto sort_out = [&](const StepsReport& own) {
+    const bool is_unsure = std::ranges::any_of(own.findings, [](const Finding& finding) {
+      return !finding.is_minor && finding.growth->trend == Trend::Unsure;
+    });
     if (std::ranges::count(shown, &*own.role) == 0)
-      (own.judged_steps < 2 ? brief : clean).push_back(&*own.role);
+      (own.judged_steps < 2 || is_unsure ? brief : clean).push_back(&*own.role);
   };
   sort_out(report);
   for (const RelativeReport& relative : report.relatives) sort_out(relative.report);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from _thread import get_ident
 from time import monotonic
 
@@ -12,8 +13,9 @@ from ._where import stack_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from types import FrameType
+    from typing import Any
 
 # An inner loop or a callback is a step only after this many rounds, in this many seconds or more.
 _HOT_ROUNDS, _HOT_SECONDS = 8, 1.0
@@ -23,6 +25,28 @@ _OUTER_ROUNDS = 3
 _SILENT_SECONDS = 2.0
 # A loop of this many rounds, each shorter than this, is too fine to be worth its slowing.
 _MANY_ROUNDS, _FINEST_SECONDS = 100_000, 10e-6
+
+
+def callers_of(frame: FrameType) -> Iterator[FrameType]:
+    """The stack from this frame outwards, and then those of the asyncio tasks that await it."""
+    yield from stack_of(frame)
+    asyncio: Any = sys.modules.get("asyncio")
+    try:
+        task, others = asyncio.current_task(), asyncio.all_tasks()
+        while task := next((other for other in others if _awaits(other, task)), None):
+            others.remove(task)
+            frames, coroutine = [], task.get_coro()
+            while getattr(coroutine, "cr_frame", None) is not None:
+                frames.append(coroutine.cr_frame)
+                coroutine = coroutine.cr_await
+            yield from reversed(frames)
+    except (AttributeError, RuntimeError):
+        return  # no event loop is running
+
+
+def _awaits(waiter: Any, task: object) -> bool:
+    future = waiter._fut_waiter
+    return future is not None and (future is task or task in getattr(future, "_children", ()))
 
 
 class Lines:
@@ -137,7 +161,7 @@ class Chooser:
         if place.kind == chosen.kind and place.lines is None:
             return False
         driver = self._driver
-        if chosen.kind == REQUEST or (driver and any(map(driver.has, stack_of(frame)))):
+        if chosen.kind == REQUEST or (driver and any(map(driver.has, callers_of(frame)))):
             place.is_ignored = place.lines is not None
             return False
         if chosen.kind == LOOP and get_ident() == self._main_thread != self._thread:

@@ -12,8 +12,8 @@ from ._follower import CAN_SUSPEND
 from ._known_steps import DATA_LOADER, KNOWN_STEPS, LOOP, KnownStep
 from ._marker import MARKER
 from ._outline import MODULE, Loop, loops_in, marks_steps
-from ._places import Chooser, Context, Lines, Place
-from ._where import Span, is_importing, stack_of
+from ._places import Chooser, Context, Lines, Place, callers_of
+from ._where import Span, is_importing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -199,7 +199,7 @@ class Scout:
     def _context_of(self, innermost: FrameType) -> Context:
         context = Context()
         context.is_in_import = is_importing(innermost)
-        for frame in stack_of(innermost):
+        for frame in callers_of(innermost):
             code, line = frame.f_code, frame.f_lineno or 0
             context.is_in_constructor |= code.co_name == "__init__"
             file = self._files.get(code.co_filename)
