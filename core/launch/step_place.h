@@ -18,7 +18,7 @@ struct StepPlace {
   bool is_chosen() const { return kind > Kind::Method; }
 
   Kind kind = Kind::Named;
-  bool is_inner = false;    // a loop inside another
+  bool is_inner = false;    // a loop inside another, or a callback: chosen only after a while
   std::string description;  // "each step of the optimizer"
   std::string at;           // as --at would name it
 };

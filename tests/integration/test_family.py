@@ -192,3 +192,16 @@ def test_watch_reads_workers_and_speaks_in_minutes(tmp_path):
     assert done.stdout.startswith("In worker")
     assert "MiB a minute" in done.stdout and " a step" not in done.stdout
     assert shown.count("A MINUTE") > 2 and "\x1b[3A" in shown
+
+
+def test_fix_patches_a_leak_in_a_worker(tmp_path):
+    source = WORKERS.replace("CACHE[key] = bytearray(2 << 20)", "Node()").replace(
+        "    CACHE = {}",
+        """    class Node:
+        def __init__(self):
+            self.data = bytearray(2 << 20)
+            self.me = self""",
+    )
+    command = ["--at", "step", "--", PYTHONS[-1], write_repro(tmp_path, source), "spawn"]
+    done = unpin("fix", "--json", *command)
+    assert json.loads(done.stdout)["findings"][0]["confidence"] == "proven", done.stderr

@@ -79,7 +79,7 @@ def test_fastapi_server(tmp_path, leaks):
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as running:
         wait_until(lambda: get(tmp_path, 0) or running.poll() is not None)
         assert all(get(tmp_path, key) for key in range(1, 12))
-        running.send_signal(signal.SIGTERM)
+        running.send_signal(signal.SIGINT)
         errors = running.communicate(timeout=TIMEOUT)[1]
     done = subprocess.CompletedProcess(command, running.returncode, "", errors)
     job.check(done, "each request that FastAPI or Starlette serves", "__main__.RECENT")

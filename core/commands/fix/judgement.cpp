@@ -60,8 +60,7 @@ std::string bad_ending(const FinishedRun& before, const FinishedRun& after) {
                        after.last_words.empty() ? "." : ": " + after.last_words);
   if (after.error) return after.error->cause;
   // Steps that are taken by the clock vary in number.
-  const bool is_short = before.is_timed ? after.report.judged_steps * 2 < before.report.judged_steps
-                                        : after.passes < before.passes;
+  const bool is_short = after.passes * (before.is_timed ? 2 : 1) < before.passes;
   if (is_short) {
     return fmt::format("The program made {}, and {} before.", counted(after.passes, "step"),
                        format_count(before.passes));

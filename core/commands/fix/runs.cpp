@@ -131,7 +131,13 @@ void Runs::turn_to_subject(FinishedRun& outcome) {
   const auto leaks = [](const RelativeReport& each) { return each.report.has_leak(); };
   const auto leaking = std::ranges::find_if(relatives, leaks);
   if (!is_in_relative_) is_in_relative_ = !first.has_leak() && leaking != relatives.end();
-  if (!*is_in_relative_ || leaking == relatives.end()) return;
+  if (leaking == relatives.end()) return;
+  if (!*is_in_relative_) {
+    first.warnings.push_back(
+        fmt::format("There is another leak in {}. Run `unpin fix` again once these are patched.",
+                    leaking->report.role->describe()));
+    return;
+  }
   outcome.snapshot = leaking->snapshot;
   leaking->report.program = first.program;
   leaking->report.chosen_step = first.chosen_step;
@@ -144,8 +150,13 @@ Result<FinishedRun> Runs::run(const Request& request, Launch launch) {
   launch.conclude = [&](const RunRecord& run, const ProgramEnd& end, bool ran_to_its_end) {
     outcome.time = std::chrono::steady_clock::now() - start;
     outcome.end = end;
-    outcome.passes = run.track().passes;
-    outcome.is_timed = request.every && request.at.empty();
+    const Track& track = run.track();
+    // A loop may run on for a while after its last snapshot.
+    outcome.passes = request.steps == track.recorder.measured()
+                         ? track.recorder.series().steps().back().number
+                         : track.passes;
+    outcome.is_timed =
+        is_timed(request) || track.place.is_inner || track.place.kind == StepPlace::Kind::Request;
     outcome.unused_file = run.agent.unused_overlay();
     if (request.peak) {
       measure_peak(run, launch.stops != sampler::Stops::Never, ran_to_its_end, outcome);

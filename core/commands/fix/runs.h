@@ -12,7 +12,7 @@ struct FinishedRun {
   StepsReport report;
   ProgramEnd end;
   uint64_t passes = 0;    // of the end of a step
-  bool is_timed = false;  // its steps were taken by the clock
+  bool is_timed = false;  // the clock has a say in the number of its steps
   std::chrono::steady_clock::duration time{};
   std::string last_words;   // the last line that it printed, unless that went to the user
   std::string unused_file;  // an edited one that it never compiled

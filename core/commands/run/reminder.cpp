@@ -6,7 +6,7 @@
 
 namespace unpin {
 
-std::optional<std::string> Reminder::news() {
+std::optional<std::string> Reminder::news(bool has_matched_method) {
   using namespace std::chrono_literals;
   const Clock::time_point now = Clock::now();
   if (now < next_look_) return std::nullopt;
@@ -22,6 +22,8 @@ std::optional<std::string> Reminder::news() {
     if (const std::optional<Error> ambiguity = names.ambiguity()) {
       text = fmt::format("No step yet: {} {}", ambiguity->cause, ambiguity->remedy);
       patience = 2s;
+    } else if (has_matched_method) {
+      return std::nullopt;
     } else if (!is_line && !names.is_defined()) {
       text += " " + names.hint();
       patience = names.matches().empty() ? 10s : 3s;

@@ -14,7 +14,8 @@ class Reminder {
   explicit Reminder(const Agent& agent) : agent_(agent) {}
 
   /// Call it often while there is no step. It says nothing twice.
-  std::optional<std::string> news();
+  /// A name that has matched a method can still turn out to be ambiguous.
+  std::optional<std::string> news(bool has_matched_method);
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -81,7 +81,8 @@ class Run {
 
   void remind() {
     if (has_any_step_ || (request_.at.empty() && !finds_step(request_))) return;
-    if (const std::optional<std::string> news = reminder_.news()) announce(*news);
+    if (const std::optional<std::string> news = reminder_.news(has_matched_method_))
+      announce(*news);
   }
 
   void handle(const Channel::Message& message) {
@@ -158,7 +159,7 @@ class Run {
 
   void take_step(FollowedProcess& process, uint64_t passes) {
     const Track& track = process.track();
-    has_any_step_ |= track.place.kind != StepPlace::Kind::Method || track.passes > 0;
+    (track.place.kind == StepPlace::Kind::Method ? has_matched_method_ : has_any_step_) = true;
     if (!track.place.description.empty() && track.passes == 0)
       announce(fmt::format("A step is {}{}.", process.tracks().size() > 1 ? "now " : "",
                            track.place.description));
@@ -298,7 +299,7 @@ class Run {
   FinalSnapshot gpu_{request_, host_, [this] { return look_at(family_.first()); }};
   RunRecord seen_;
   std::set<std::string> announced_;
-  bool has_any_step_ = false;
+  bool has_any_step_ = false, has_matched_method_ = false;
   std::optional<Clock::time_point> held_since_;  // a process that has made its --steps
   bool is_snapshot_fresh_ = true;                // it has not run since its last one
   std::optional<Clock::time_point> finished_at_;

@@ -48,7 +48,7 @@ def _parse(source: bytes) -> Any:
         filters.remove(silence)
 
 
-def _walk(tree: Any) -> Iterator[tuple[Any, int]]:
+def _walk(tree: Any, skipped: tuple[type, ...] = ()) -> Iterator[tuple[Any, int]]:
     """Each node from the outside in, with the first line of the function or class around it."""
     pending = [] if tree is None else [(tree, MODULE)]
     for node, scope in pending:
@@ -58,14 +58,14 @@ def _walk(tree: Any) -> Iterator[tuple[Any, int]]:
         for name in node._fields:
             value = getattr(node, name, None)
             for child in value if isinstance(value, list) else [value]:
-                if isinstance(child, _ast.AST):
+                if isinstance(child, _ast.AST) and not isinstance(child, skipped):
                     pending.append((child, scope))
 
 
 def loops_in(path: str) -> dict[int, list[Loop]]:
     """By the first line of their function, the outer ones first."""
     found: dict[int, list[Loop]] = {}
-    for node, scope in _walk(_parse(_read(path))):
+    for node, scope in _walk(_parse(_read(path)), skipped=(_ast.expr,)):
         if isinstance(node, (_ast.For, _ast.AsyncFor, _ast.While)):
             found.setdefault(scope, []).append(Loop(node))
     return found

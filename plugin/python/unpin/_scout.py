@@ -9,7 +9,7 @@ from . import _hooks
 from ._at_function import IS_FUNCTION
 from ._dynamo import hide_from_dynamo
 from ._follower import CAN_SUSPEND
-from ._known_steps import DATA_LOADER, KNOWN_STEPS, LOOP, KnownStep
+from ._known_steps import DATA_LOADER, INNER_LOOP, KNOWN_STEPS, LOOP, KnownStep
 from ._marker import MARKER
 from ._outline import MODULE, Loop, loops_in, marks_steps
 from ._places import Chooser, Context, Lines, Place, callers_of
@@ -36,6 +36,9 @@ def _opcodes() -> dict[str, int]:
 
 _OPCODES = _opcodes()
 _NEXT_ITEM = _OPCODES["FOR_ITER"], _OPCODES["GET_ANEXT"]
+# Before Python 3.11, any jump may go back.
+_JUMP = "BACKWARD" if "JUMP_BACKWARD" in _OPCODES else "JUMP"
+_JUMPS_BACK = {number for name, number in _OPCODES.items() if _JUMP in name}
 
 
 def _is_resumed(frame: FrameType) -> bool:
@@ -67,14 +70,15 @@ class _Function:
             self.loops[loop.first] = loop, Place(LOOP, f"{path}:{loop.first}", description, lines)
         name = getattr(code, "co_qualname", code.co_name).replace("<locals>.", "")
         at = f"{path}:{code.co_firstlineno}"
-        self.calls = Place(LOOP, at, f"each call of {name}", Lines(frame, 0, sys.maxsize))
+        self.calls = Place(INNER_LOOP, at, f"each call of {name}", Lines(frame, 0, sys.maxsize))
         self.calls.is_callback = True
         self.calls.is_ignored = not (code.co_flags & IS_FUNCTION and code.co_name.isidentifier())
 
 
 class _Source:
     def __init__(self, path: str) -> None:
-        self._loops = loops_in(path)
+        self._path = path
+        self._loops: dict[int, list[Loop]] | None = None  # most files need never be parsed
         self._functions: dict[tuple[int, str], _Function] = {}
 
     def function_of(self, frame: FrameType) -> _Function:
@@ -83,7 +87,10 @@ class _Source:
         if key not in self._functions:
             scope = MODULE if code.co_name == "<module>" else code.co_firstlineno
             is_expression = scope != MODULE and not code.co_name.isidentifier()
-            loops = [] if is_expression else self._loops.get(scope, [])
+            loops: list[Loop] = []
+            if not is_expression and _JUMPS_BACK.intersection(code.co_code[::2]):
+                self._loops = loops_in(self._path) if self._loops is None else self._loops
+                loops = self._loops.get(scope, [])
             self._functions[key] = _Function(frame, loops)
         return self._functions[key]
 
@@ -201,11 +208,11 @@ class Scout:
         context.is_in_import = is_importing(innermost)
         for frame in callers_of(innermost):
             code, line = frame.f_code, frame.f_lineno or 0
-            context.is_in_constructor |= code.co_name == "__init__"
             file = self._files.get(code.co_filename)
             if not isinstance(file, _Source):
                 continue
             function = file.function_of(frame)
+            context.is_in_constructor |= code.co_name == "__init__"
             context.call = context.call or Lines(frame, line, line)
             context.is_in_callback |= frame is not innermost and function.calls.passes > 1
             for loop, place in function.loops.values():
