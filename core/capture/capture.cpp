@@ -10,6 +10,7 @@
 #include "capture/host/host_accounts.h"
 #include "capture/malloc/copy_planner.h"
 #include "capture/native_search/native_search.h"
+#include "capture/python/cell_names.h"
 #include "capture/python/collector.h"
 #include "capture/python/idle_variables.h"
 #include "capture/python/naming.h"
@@ -205,6 +206,7 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   discount_reservations(native, residency, walker.draft().payloads);
   runtimes.finish(walker);
   python::record_packages(walker);
+  python::name_cells(walker);
   if (samples) {
     sampler::record_births(*samples, walker.draft());
     sampler::record_allocations(*samples, walker.draft());

@@ -5,12 +5,14 @@
 #include <tuple>
 
 #include "analysis/retention/describe.h"
+#include "snapshot/cells.h"
 
 namespace unpin {
 namespace {
 
 // A way's cost says how little it would tell the user. The large ones put a whole kind last.
 constexpr uint64_t kFrameCost = 1;
+constexpr uint64_t kShellNameCost = 2;
 constexpr uint64_t kLibraryRootCost = 6;
 constexpr uint64_t kUnexplainedRootCost = uint64_t{1} << 36U;
 constexpr uint64_t kSelfSustainedCost = uint64_t{1} << 40U;
@@ -31,6 +33,7 @@ class TreeBuilder {
         snapshot_(snapshot),
         region_(region),
         liveness_(liveness),
+        has_ipython_(snapshot.process.packages.contains("IPython")),
         settled_(region.size()),
         cheapest_(region.size(), UINT64_MAX) {}
 
@@ -80,6 +83,13 @@ class TreeBuilder {
     return !is_reachable(node) && liveness_.life[node] != Life::Freed;
   }
 
+  /// A list that a cell has shown should go by the user's name for it, and not by `_`.
+  bool is_shells_name(const Label& label) const {
+    if (!has_ipython_ || label.kind != LabelKind::Global) return false;
+    const std::string_view name = snapshot_.strings[label.name];
+    return is_name_for_output(name) || name == "_oh" || name == "Out";
+  }
+
   uint64_t start_cost(uint32_t index) const {
     if (region_.rooting[index] == Rooting::Lost) return kLostRootCost;
     if (region_.rooting[index] == Rooting::Unexplained) {
@@ -109,7 +119,8 @@ class TreeBuilder {
         !is_reachable(link.from))
       return;
     if (cost > cheapest_[link.to]) return;
-    cost += cost_of(snapshot_.label(link.edge));
+    const Label& label = snapshot_.label(link.edge);
+    cost += cost_of(label) + (is_shells_name(label) ? kShellNameCost : 0);
     if (cost > cheapest_[link.to]) return;
     cheapest_[link.to] = cost;
     offers_.emplace(cost, index, parent, link.to);
@@ -162,6 +173,7 @@ class TreeBuilder {
   const Snapshot& snapshot_;
   const Region& region_;
   const Liveness& liveness_;
+  bool has_ipython_;
   std::vector<bool> settled_;
   std::vector<uint64_t> cheapest_;  // of the offers for each node
   std::priority_queue<Offer, std::vector<Offer>, std::greater<>> offers_;

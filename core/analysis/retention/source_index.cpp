@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "snapshot/cells.h"
+
 namespace unpin {
 namespace {
 
@@ -290,8 +292,11 @@ SourceFacts SourceIndex::source_facts(const Column<EdgeClassId, EdgeClass>& clas
   };
   if (!std::ranges::all_of(found, makes_no_edge)) std::erase_if(found, makes_no_edge);
   std::ranges::stable_sort(found, {}, [&](const Site* site) {
+    // Of a notebook's cells, the latest to run is the likeliest.
+    const uint32_t cell =
+        cell_number(snapshot_.strings[snapshot_.scopes[site->scope].file]).value_or(0);
     return std::tuple(!is_users(*site), !handles(*site, own.type), is_construction(*site),
-                      !has_flag(site, SiteFlag::FromArgument), site->line);
+                      !has_flag(site, SiteFlag::FromArgument), ~cell, site->line);
   });
   facts.in_user_code = found.empty() ? own.origin == Origin::User : is_users(*found.front());
   const auto add_site = [&](ScopeId scope, uint32_t line) {
