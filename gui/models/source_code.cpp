@@ -12,6 +12,7 @@
 
 #include "base/source_text.h"
 #include "base/text.h"
+#include "snapshot/cells.h"
 
 namespace unpin::gui {
 namespace {
@@ -74,6 +75,8 @@ Result<SourceText> read_source_text(const QString& path, uint32_t line, uint64_t
   const std::string name = path.toStdString();
   const std::string locate = "If you have a copy, choose Locate to show it here.";
   const QFileInfo about(path);
+  if (!about.exists() && cell_number(name))
+    return fail(fmt::format("This is line {} of the notebook's cell {}.", line, name), "");
   if (!about.exists() && path.startsWith('<'))
     return fail(fmt::format("The code of {} did not come from a file.", name), locate);
   if (!about.exists()) return fail(fmt::format("{} is not on this machine.", name), locate);

@@ -17,6 +17,7 @@
 #include "report/text/markdown_text.h"
 #include "report/text/text_report.h"
 #include "report/wording.h"
+#include "snapshot/cells.h"
 
 namespace unpin {
 namespace {
@@ -161,9 +162,10 @@ class Results {
             {"artifactChanges", changes}};
   }
 
-  /// Code that was compiled from a string has a name such as "<stdin>".
+  /// Code that was compiled from a string has a name such as "<stdin>" or "In[4]".
   static bool is_file(const Location& place) {
-    return !place.file.empty() && !(place.file.starts_with('<') && place.file.ends_with('>'));
+    return !place.file.empty() && !cell_number(place.file) &&
+           !(place.file.starts_with('<') && place.file.ends_with('>'));
   }
 
   /// The target may have reached the root through a symbolic link.

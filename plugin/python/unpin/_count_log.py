@@ -8,6 +8,7 @@ import time
 from types import FunctionType, MethodType
 
 from ._callees import Callee, Callees
+from ._cell_names import file_of
 from ._marker import BEACON, signal_debugger
 from ._objects import COUNT_AT, Objects
 from ._operands import DISGUISE
@@ -306,7 +307,7 @@ class CountLog:
         log.add(_COUNT_RECORD, [*place, callee.is_dispatcher, callee.is_standard, sign, *details])
 
     def _is_trapped(self, frame: FrameType, callee: Callee) -> bool:
-        place = frame.f_code.co_filename, frame.f_lineno
+        place = file_of(frame.f_code), frame.f_lineno
         return self._trap in ((*place, callee.code), (*place, 0))
 
     def _spring_trap(self, call: _Call, line: int) -> None:

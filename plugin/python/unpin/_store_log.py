@@ -11,6 +11,7 @@ import sys
 from collections import OrderedDict, deque
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 
+from ._cell_names import file_of
 from ._operands import CALL, DISGUISE, IN_PLACE, RESULT, Frames, Store, stores_in
 
 TYPE_CHECKING = False
@@ -185,7 +186,7 @@ class StoreLog:
         number = self._frame_numbers.get(key)
         if number is None:
             name = code.co_qualname if sys.version_info >= (3, 11) else code.co_name
-            file, first_line = self.text(code.co_filename), code.co_firstlineno
+            file, first_line = self.text(file_of(code)), code.co_firstlineno
             self.add(_FRAME, [caller, file, self.text(name), first_line, frame.f_lineno or 0])
             number = self._frame_numbers[key] = len(self._frame_numbers) + 1
         return number
