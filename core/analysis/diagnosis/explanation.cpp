@@ -29,6 +29,18 @@ bool shows_a_cut(const Trace& trace) {
          std::ranges::any_of(trace.path, &Hop::is_cut);
 }
 
+void add_suspicions_of_libraries(RetentionGraph& retention, Finding& finding) {
+  if (finding.kind != Kind::Retained || finding.fixes.empty()) return;
+  for (FixEdge& edge : finding.fixes.front().edges) {
+    std::optional<Evidence> evidence =
+        libraries::ask(&Library::suspect_edge, retention, finding, edge);
+    if (!evidence) continue;
+    finding.looks_like_a_leak = true;
+    if (evidence->reason != nullptr) edge.reason = evidence->reason;
+    edge.evidence = {std::move(*evidence)};
+  }
+}
+
 }  // namespace
 
 Explainer::Explainer(RetentionGraph& retention, const HolderGroup& group,
@@ -157,6 +169,7 @@ Finding explain(RetentionGraph& retention, const HolderGroup& group, const Regio
   finding.traces = explainer.traces(group.culprits.size());
   for (const Culprit& culprit : group.culprits)
     finding.holders.push_back(retention.classes()[culprit.edges]);
+  add_suspicions_of_libraries(retention, finding);
   finding.verdict = verdict_on(snapshot, finding);
   add_former_names(retention, group, simulation, finding);
   return finding;

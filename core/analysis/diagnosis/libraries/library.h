@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "analysis/diagnosis/edge_in_fix.h"
 
@@ -19,14 +20,21 @@ struct Remedy {
 /// Advice that stands for several edges of a fix at once.
 struct JointRemedy {
   std::string sentence;
-  bool (*covers)(const Snapshot&, const EdgeClass&);
+  /// For each edge of the fix, what users call it, such as "Out[3]"; empty if it is not covered.
+  std::vector<std::string> nouns;
 };
 
 /// Each function may be null, and returns an empty or false value for what is not its library's.
 struct Library {
   /// The library's own form of the edit that the general rules chose.
   std::optional<Remedy> (*remedy)(const Edit&, const EdgeInFix&) = nullptr;
-  std::optional<JointRemedy> (*joint_remedy)(const Snapshot&, const Fix&) = nullptr;
+  std::optional<JointRemedy> (*joint_remedy)(const Snapshot&, const Finding&, const Fix&) = nullptr;
+  /// Why an edge of a reachable finding's first fix is a mistake, which makes the finding a
+  /// suspect. It is asked once the finding has its signature.
+  std::optional<Evidence> (*suspect_edge)(RetentionGraph&, const Finding&,
+                                          const FixEdge&) = nullptr;
+  /// Whether the edges, of which one starts at `holder`, are a shell's record of earlier commands.
+  bool (*is_history)(const Snapshot&, const EdgeClass&, NodeId holder) = nullptr;
   /// What one edge of a trace says of why the leak happens.
   std::string (*cause)(const Snapshot&, const Hop&, const FixEdge& cut) = nullptr;
   /// The function whose C code stores these edges, when the user calls it.
@@ -59,7 +67,7 @@ inline constexpr std::array kAll{
 
 /// The answer of the first library that has one.
 template <typename Answer, typename... Parameters, typename... Arguments>
-Answer ask(Answer (*Library::*question)(Parameters...), const Arguments&... arguments) {
+Answer ask(Answer (*Library::*question)(Parameters...), Arguments&&... arguments) {
   for (const Library* library : kAll) {
     if (library->*question == nullptr) continue;
     Answer answer = (library->*question)(arguments...);
@@ -70,6 +78,19 @@ Answer ask(Answer (*Library::*question)(Parameters...), const Arguments&... argu
     }
   }
   return {};
+}
+
+/// `dict[key]` for a string key; None if it is absent, or if its value is a number or a string.
+inline NodeId value_under(const Snapshot& snapshot, NodeId dict, std::string_view key) {
+  if (dict == NodeId::None) return NodeId::None;
+  for (const EdgeId edge : snapshot.edges(dict)) {
+    if (snapshot.label(edge).kind != LabelKind::Value) continue;
+    const NodeId own = snapshot.key_of(edge);
+    if (snapshot.strings[snapshot.label(edge).name] == key ||
+        (own != NodeId::None && snapshot.text(own) == key))
+      return snapshot.target[edge];
+  }
+  return NodeId::None;
 }
 
 /// Says that the user cannot change the edge, before `remedy`, which is what they can do.

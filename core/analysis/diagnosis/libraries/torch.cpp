@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/libraries/library.h"
+#include "analysis/diagnosis/libraries/stale_optimizer.h"
 #include "analysis/diagnosis/sites.h"
 
 // PyTorch: autograd graphs, hooks, autocast and torch.compile.
@@ -132,6 +133,7 @@ std::optional<Remedy> torch_remedy(const Edit& edit, const EdgeInFix& at) {
                   "when the outermost autocast block ends: enter one for each step, or pass "
                   "cache_enabled=False."};
   }
+  if (std::optional<Remedy> remedy = remedy_for_stale_optimizer(edit, at)) return remedy;
   return remedy_for_hook(edit, at);
 }
 
@@ -154,6 +156,7 @@ bool is_weak_id_dict(const Snapshot& snapshot, NodeId node) {
 }  // namespace
 
 const Library kTorch{.remedy = torch_remedy,
+                     .suspect_edge = suspect_stale_optimizer,
                      .storing_call = backward_call,
                      .weak_dict = weak_tensor_dict,
                      .is_registry = are_hooks,
