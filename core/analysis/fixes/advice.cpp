@@ -20,7 +20,8 @@ Remedy remedy_for(const Edit& edit, const EdgeInFix& at) {
 }
 
 void add_edits(const Snapshot& snapshot, const Finding& finding, Fix& fix, Sentences& sentences) {
-  const std::optional<JointRemedy> joint = libraries::ask(&Library::joint_remedy, snapshot, fix);
+  const std::optional<JointRemedy> joint =
+      libraries::ask(&Library::joint_remedy, snapshot, finding, fix);
   if (joint) {
     sentences.push_back(joint->sentence);
   } else if (fix.edges.size() > 1) {
@@ -31,8 +32,10 @@ void add_edits(const Snapshot& snapshot, const Finding& finding, Fix& fix, Sente
   for (FixEdge& edge : fix.edges) {
     const EdgeInFix at = edge_in_fix(snapshot, finding, fix, edge);
     edge.edit = edit_for(at);
-    if (joint && joint->covers(snapshot, edge.edges)) {
+    if (const auto index = &edge - fix.edges.data(); joint && !joint->nouns[index].empty()) {
       edge.edit.kind = EditKind::CallLibrary;
+      edge.edit.reference = joint->nouns[index];
+      edge.source.sites.clear();  // they are the library's, and no line to change
       continue;
     }
     Remedy remedy = remedy_for(edge.edit, at);

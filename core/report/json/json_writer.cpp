@@ -16,6 +16,13 @@ Json location_json(const Location& location) {
   return {{"file", location.file}, {"line", location.line}};
 }
 
+Json fix_edge_json(const FixEdge& edge) {
+  Json json = {{"label", edge.edges.label}};
+  if (edge.edit.kind == EditKind::CallLibrary && edge.edit.reference != edge.edges.noun)
+    json["kept_as"] = edge.edit.reference;
+  return json;
+}
+
 Json growth_json(const Growth& growth) {
   // A leak at every tenth step leaves a tenth of an object at each.
   const auto rate = [](double value) {
@@ -199,14 +206,12 @@ Json Writer::trace(const Trace& trace) const {
 }
 
 Json Writer::fix(const Fix& fix) {
-  Json json = {
-      {"edges",
-       array_of(fix.edges, [](const FixEdge& edge) { return Json{{"label", edge.edges.label}}; })},
-      {"frees_bytes", fix.frees_bytes},
-      {"frees_native_bytes", fix.frees_native_bytes},
-      {"needs_collection", fix.needs_collection},
-      {"advice", fix.advice},
-      {"sites", array_of(fix.sites(), location_json)}};
+  Json json = {{"edges", array_of(fix.edges, fix_edge_json)},
+               {"frees_bytes", fix.frees_bytes},
+               {"frees_native_bytes", fix.frees_native_bytes},
+               {"needs_collection", fix.needs_collection},
+               {"advice", fix.advice},
+               {"sites", array_of(fix.sites(), location_json)}};
   json.update(patch_json(fix));
   return json;
 }
