@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import inspect
 import json
 import logging
 import os
+import sys
 import tempfile
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
-from . import _suppressions
+from . import _fixtures, _suppressions
 from ._engine import run, save_snapshot
 
 Test = TypeVar("Test", bound=Callable[..., Any])
@@ -33,20 +35,31 @@ class _Run:
     repeats: int
     suppressions: str | None
 
-    def __call__(self, call: Callable[[], object]) -> None:
+    def turns(self, test: _Repeated) -> Iterator[None]:
+        """Yields each time that the test is to run, so that it may be awaited."""
         __tracebackhide__ = True
         accepted = _suppressions.options(self.suppressions)
         for _ in range(self.warmup):
-            call()
+            test.prepare()
+            yield
         was_enabled = gc.isenabled()
         with tempfile.TemporaryDirectory(prefix="unpin-") as folder:
             files = [os.path.join(folder, f"step-{n}.unpin") for n in range(self.repeats + 1)]
             try:
+                # What the warm-up patched in may be a cycle, as a Mock is.
+                if self.only == "cycles":
+                    test.prepare()
                 gc.collect()
                 if self.only == "cycles":
                     gc.disable()
                 for file in files:
-                    self._repeat(call if file != files[0] else None, file)
+                    with _forgetting_records():
+                        if file != files[0]:
+                            test.prepare()
+                            yield
+                    if self.only != "cycles":
+                        gc.collect()
+                    save_snapshot(file)
             finally:
                 if was_enabled:
                     gc.enable()
@@ -57,21 +70,73 @@ class _Run:
         if leaks:
             raise LeakError(f"{self.complaint}\n\n{text}")
 
-    def _repeat(self, call: Callable[[], object] | None, file: str) -> None:
+
+@contextlib.contextmanager
+def _forgetting_records() -> Iterator[None]:
+    """pytest keeps each warning and log record until the test ends, with their arguments."""
+    record = getattr(vars(warnings).get("_showwarnmsg_impl"), "__self__", None)
+    earlier = len(record) if isinstance(record, list) else 0
+    yield
+    if isinstance(record, list):
+        del record[earlier:]
+    for handler in logging.root.handlers:
+        if type(handler).__module__ == "_pytest.logging":
+            vars(handler).get("records", []).clear()
+
+
+class _Repeated:
+    """One call of a checked test, which runs the test several times."""
+
+    def __init__(self, checks: list[_Run], arguments: Iterable[object]) -> None:
+        self._checks = checks
+        self._fixtures = _fixtures.Fixtures(arguments)
+        self._runs = 0
+        self._is_fresh = True
+
+    def prepare(self) -> None:
+        if not self._is_fresh:
+            self._fixtures.reset()
+        self._is_fresh = True
+
+    def turns(self) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        # pytest keeps each warning and log record until the test ends, with their arguments.
-        record = getattr(vars(warnings).get("_showwarnmsg_impl"), "__self__", None)
-        earlier = len(record) if isinstance(record, list) else 0
-        if call is not None:
-            call()
-        if isinstance(record, list):
-            del record[earlier:]
-        for handler in logging.root.handlers:
-            if type(handler).__module__ == "_pytest.logging":
-                vars(handler).get("records", []).clear()
-        if self.only != "cycles":
-            gc.collect()
-        save_snapshot(file)
+        with self._fixtures.watched():
+            for check in self._checks:
+                yield from check.turns(self)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        __tracebackhide__ = True
+        self._runs += 1
+        self._is_fresh = False
+        if _fixtures.current is not None:
+            _fixtures.current.runs = self._runs
+        try:
+            yield
+        except BaseException as error:
+            if self._runs > 1 and not isinstance(error, KeyboardInterrupt):
+                _add_note(
+                    error,
+                    f"unpin's leak check repeats this test with the same fixtures. The test passed "
+                    f"at first, and failed on run {self._runs}. Make it repeatable: have it undo "
+                    "what it changes, or make that state inside the test.",
+                )
+            raise
+
+
+def _add_note(error: BaseException, note: str) -> None:
+    if sys.version_info >= (3, 11):
+        error.add_note(note)
+    else:
+        print(note, file=sys.stderr)
+
+
+async def _let_the_loop_tidy() -> None:
+    """asyncio keeps cancelled timers and finished tasks until its loop has had a few turns."""
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is not None and asyncio._get_running_loop() is not None:
+        for _ in range(3):
+            await asyncio.sleep(0)
 
 
 # Stacked checks run one after another, not each inside the repeats of the next.
@@ -80,22 +145,34 @@ _stacks = weakref.WeakKeyDictionary()
 
 
 def _wrap(test: Callable[..., Any], check: _Run) -> Callable[..., Any]:
-    if inspect.iscoroutinefunction(test) or inspect.isgeneratorfunction(test):
+    if inspect.isgeneratorfunction(test) or inspect.isasyncgenfunction(test):
         raise TypeError(
-            f"unpin cannot repeat {test.__name__}, which is not a plain function. "
-            "Check a function that runs it, as with asyncio.run."
+            f"unpin cannot repeat {test.__name__}, which is a generator. "
+            "Check a function that runs it."
         )
     inner, earlier = _stacks.get(test, (test, [])) if inspect.isfunction(test) else (test, [])
     checks = [*earlier, check]
 
-    @functools.wraps(test)
     def checked(*arguments: object, **keywords: object) -> None:
         __tracebackhide__ = True
-        for each in checks:
-            each(functools.partial(inner, *arguments, **keywords))
+        repeated = _Repeated(checks, [*arguments, *keywords.values()])
+        with contextlib.closing(repeated.turns()) as turns:
+            for _ in turns:
+                with repeated.running():
+                    inner(*arguments, **keywords)
 
-    _stacks[checked] = inner, checks
-    return checked
+    async def awaited(*arguments: object, **keywords: object) -> None:
+        __tracebackhide__ = True
+        repeated = _Repeated(checks, [*arguments, *keywords.values()])
+        with contextlib.closing(repeated.turns()) as turns:
+            for _ in turns:
+                with repeated.running():
+                    await inner(*arguments, **keywords)
+                await _let_the_loop_tidy()
+
+    wrapper = functools.wraps(test)(awaited if inspect.iscoroutinefunction(test) else checked)
+    _stacks[wrapper] = inner, checks
+    return wrapper
 
 
 class Check:

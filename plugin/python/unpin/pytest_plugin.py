@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import os
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-from . import _checks, _suppressions
+from . import _checks, _fixtures, _suppressions
 
 _MARKERS = {
     "no_new_objects": "fail if every repeat of the test leaves objects or references behind",
@@ -69,22 +71,56 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{name}(warmup, repeats): {meaning}")
 
 
+def _check(item: pytest.Function, markers: list[Any], stack: contextlib.ExitStack) -> None:
+    test = checked = item.obj
+    for marker in markers:
+        checked = getattr(_checks, marker.name)(*marker.args, **marker.kwargs)(checked)
+    item.obj = checked
+    stack.callback(setattr, item, "obj", test)
+    # unittest looks an async test up on its case, whatever pytest's item says.
+    case = getattr(test, "__self__", None)
+    if hasattr(case, "asyncSetUp") and inspect.iscoroutinefunction(test):
+        setattr(case, item.name, checked)
+        stack.callback(delattr, case, item.name)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, None]:
-    markers = [marker for name in _MARKERS if (marker := item.get_closest_marker(name))]
-    if not markers or not isinstance(item, pytest.Function):
+    if not isinstance(item, pytest.Function):
         yield
         return
-    test = item.obj
-    for marker in markers:
-        item.obj = getattr(_checks, marker.name)(*marker.args, **marker.kwargs)(item.obj)
-    yield
-    item.obj = test
+    with contextlib.ExitStack() as stack:
+        running = _fixtures.RunningTest(_fixtures.of_pytest(item.funcargs.values()))
+        vars(item)["unpin_test"] = running
+        stack.callback(running.fixtures.clear)
+        stack.callback(setattr, _fixtures, "current", _fixtures.current)
+        _fixtures.current = running
+        if markers := [marker for name in _MARKERS if (marker := item.get_closest_marker(name))]:
+            _check(item, markers, stack)
+        yield
+
+
+def _say_how_it_ran(item: pytest.Item, report: Any) -> None:
+    runs = getattr(vars(item).get("unpin_test"), "runs", 0)
+    if report.when == "call" and report.passed and not runs:
+        if any(item.get_closest_marker(name) for name in _MARKERS):
+            report.outcome = "failed"
+            report.longrepr = (
+                "unpin could not repeat this test, so nothing was checked. "
+                "Use the check as a decorator, directly on the function."
+            )
+    elif report.when == "teardown" and runs > 1 and hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection(
+            "unpin",
+            f"unpin's leak check repeated this test: it ran {runs} times with these fixtures.",
+        )
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport() -> Generator[None, Any, None]:
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
+    if isinstance(item, pytest.Function):
+        _say_how_it_ran(item, report)
     if _suppressions.session is not None and _suppressions.session.outcomes:
         report.unpin_suppressions = _suppressions.session.outcomes
         _suppressions.session.outcomes = []
