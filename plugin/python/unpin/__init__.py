@@ -9,18 +9,23 @@ from ._marker import step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ._checks import LeakError, no_garbage_cycles, no_new_objects, no_new_tensors
     from ._engine import UnpinError, allow_attach
     from ._memory import MemoryReport, memory
+    from ._page import Summary
+    from ._release import release
     from ._report import Report, leaks
+    from ._why import why
 else:
     # `unpin run` imports this package before the program starts, when a standard module that it
     # loaded would hide one of the program's own.
     def __getattr__(name):
         if name in __all__:
-            from . import _checks, _engine, _memory, _report
+            from . import _checks, _engine, _memory, _page, _release, _report, _why
 
-            for module in (_checks, _engine, _memory, _report):
+            for module in (_checks, _engine, _memory, _page, _release, _report, _why):
                 if hasattr(module, name):
                     return getattr(module, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -29,10 +34,24 @@ else:
         return __all__
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext unpin`."""
+    from ._magics import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from ._magics import unload
+
+    unload(shell)
+
+
 __all__ = [
     "LeakError",
     "MemoryReport",
     "Report",
+    "Summary",
     "UnpinError",
     "allow_attach",
     "leaks",
@@ -40,5 +59,7 @@ __all__ = [
     "no_garbage_cycles",
     "no_new_objects",
     "no_new_tensors",
+    "release",
     "step",
+    "why",
 ]

@@ -10,6 +10,8 @@ import signal
 import tempfile
 from pathlib import Path
 
+from ._cell_names import running_shell
+
 _PR_SET_PTRACER = 0x59616D61
 _ANY_PROCESS = -1
 
@@ -85,6 +87,10 @@ def suppression_options(file: str | os.PathLike[str] | None) -> list[str]:
 
 
 def save_snapshot(file: str) -> None:
+    if running_shell() is not None:
+        from ._cells import keep_code
+
+        keep_code()
     # Under Yama a child may not read its parent, unless the parent admits its own descendants.
     _admit(os.getpid())
     try:

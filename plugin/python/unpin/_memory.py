@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import tempfile
 from dataclasses import dataclass
 from typing import Any
 
 from ._engine import run, save_snapshot
+from ._report import print_in_script
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +42,5 @@ def memory(*, quiet: bool = False) -> MemoryReport:
         file = os.path.join(folder, "now.unpin")
         save_snapshot(file)
         report = MemoryReport(run("memory", file)[1], json.loads(run("memory", file, "--json")[1]))
-    if not (quiet or "ipykernel" in sys.modules or hasattr(sys, "ps1")):
-        print(report.text)
+    print_in_script(report.text, quiet)
     return report

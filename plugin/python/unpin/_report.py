@@ -41,6 +41,12 @@ class Report:
         return f'<pre>{html.escape(self.text)}</pre><div style="overflow: auto">{picture}</div>'
 
 
+def print_in_script(text: str, quiet: bool) -> None:
+    """A prompt or a notebook shows what is returned."""
+    if not (quiet or "ipykernel" in sys.modules or hasattr(sys, "ps1")):
+        print(text)
+
+
 def leaks(
     *,
     min_bytes: int | str = "1M",
@@ -66,6 +72,5 @@ def leaks(
                 svg = run("export", *options, "--format", "svg")[1]
             except UnpinError as error:
                 text += f"\n\nNo graph: {error}"
-    if not (quiet or in_notebook or hasattr(sys, "ps1")):
-        print(text)
+    print_in_script(text, quiet)
     return Report(text, data, svg)
