@@ -111,8 +111,9 @@ class _Cell:
 
     def run(self) -> object:
         __tracebackhide__ = True
-        values = [eval(code, *self.namespaces) for code in self.codes]
-        return values[-1] if self.is_shown else None
+        for code in self.codes:
+            value = eval(code, *self.namespaces)
+        return value if self.is_shown else None
 
     async def run_awaiting(self) -> object:
         __tracebackhide__ = True

@@ -65,7 +65,7 @@ def _problem(holder: Holder) -> Problem:
         )
         for site in fix["sites"][:_MOST_SITES]
     ]
-    advice = [fix["advice"]]
+    advice = [fix["advice"].replace("__main__.", "")]
     if workaround := (finding["known_leak"] or finding["library"] or {}).get("workaround"):
         advice.append(f"To work around it: {workaround}")
     if finding["kind"] == "cycle":
@@ -134,10 +134,10 @@ def _notes(now: Moment, earlier: Moment | None, holders: list[Holder]) -> list[s
     return notes
 
 
-def _verdict(problems: list[Problem]) -> str:
+def _verdict(problems: list[Problem], if_none: str) -> str:
     verdicts = [problem.verdict for problem in problems]
     counts = [counted(verdicts.count(each), each) for each in dict.fromkeys(verdicts)]
-    return f"{listed(counts)}." if counts else "No leak."
+    return f"{listed(counts)}." if counts else if_none
 
 
 def _changes(holders: list[Holder]) -> dict[str, int]:
@@ -148,7 +148,8 @@ def held_now(now: Moment, earlier: Moment | None, since: str, everything: bool) 
     """`since` is the name of the earlier moment."""
     holders = now.holders(earlier)
     problems = _problems(holders)
-    headline = f"{_verdict(problems)} Tensors and arrays take {_on_devices(now.devices) or '0 B'}."
+    headline = _verdict(problems, "Nothing looks like a leak.")
+    headline += f" Tensors and arrays take {_on_devices(now.devices) or '0 B'}."
     if earlier is not None:
         added, freed = _moved(now, earlier)
         moves = [added and f"rose by {added}", freed and f"fell by {freed}"]
@@ -174,7 +175,7 @@ def left_by_repeats(report: Json, runs: int) -> Summary:
     holders = [each for each in Moment(report, 0).holders() if each.rate > 0]
     problems = _problems(holders)
     doubts = report.get("doubts", [])
-    verdict = "Undecided." if doubts and not problems else _verdict(problems)
+    verdict = _verdict(problems, "Undecided." if doubts else "No leak.")
     rates = {each.name: each.rate for each in holders}
     notes = [*report["warnings"], *doubts]
     return Summary(f"{verdict} The cell ran {runs} times.", report, problems, [], notes, rates)

@@ -16,6 +16,8 @@ from ._page import Row, Summary, format_bytes
 from ._report import print_in_script
 from ._summaries import counted
 
+_NOT_HELD = "Nothing holds it."
+
 
 def _is_instance(value: object, module: str, name: str) -> bool:
     return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
@@ -50,11 +52,17 @@ def _subjects(box: list[object]) -> list[str]:
 
 def _expression(trace: Json) -> str:
     text: str = trace["start"]["description"].removeprefix("module ")
-    for hop in trace["path"]:
+    for hop in trace["path"] or trace["cycle"]:
         text += hop["edge"] if hop["edge"][0] in ".[" else f" → {hop['edge']}"
         text += f" × {hop['repeats']}" if hop["repeats"] > 1 else ""
         text += " … " if hop["skipped"] else ""
     return text.removeprefix("__main__.")
+
+
+def _is_argument(trace: Json) -> bool:
+    """Before Python 3.11, the caller of `why` holds the argument until the call returns."""
+    first = [hop["edge"] for hop in trace["path"][:1]]
+    return sys.version_info < (3, 11) and first == [".<value stack>"]
 
 
 def _ways(finding: Json) -> list[Row]:
@@ -63,6 +71,8 @@ def _ways(finding: Json) -> list[Row]:
     is_paired = len(traces) == len(edges) + (finding["other_holders"] != "none")
     rows = []
     for index, trace in enumerate(traces):
+        if _is_argument(trace):
+            continue
         kept_as = edges[index].get("kept_as") if is_paired and index < len(edges) else None
         remark = {"cycle": "in a dead cycle", "native": "held by native code"}.get(
             trace["from"], ""
@@ -95,7 +105,9 @@ def _summarise(report: Json) -> Summary:
         notes.append("unpin.release() drops IPython's references, and keeps your variables.")
     if unlisted := report["folded"]["objects"]:
         notes.append(f"Not listed: the holders of {counted(unlisted, 'more object')}.")
-    if not rows:
+    if not rows and not report["roots"]:
+        headline = _NOT_HELD
+    elif not rows:
         headline = f"{subject}: the interpreter itself keeps it."
     else:
         headline = f"{subject}: {counted(len(rows), 'holder')}."
@@ -116,7 +128,7 @@ def _ask(file: str, subjects: list[str]) -> Summary:
             # A temporary's memory is gone, and an array may be over memory that is no buffer.
             if not str(error).startswith("No object or buffer is at"):
                 raise
-    return Summary("Nothing holds it.", {})
+    return Summary(_NOT_HELD, {})
 
 
 def why(what: object, /, *, quiet: bool = False) -> Summary:

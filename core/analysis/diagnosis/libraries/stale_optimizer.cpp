@@ -48,9 +48,10 @@ std::vector<NodeId> trained_buffers(const Snapshot& snapshot, NodeId optimizer) 
   return buffers;
 }
 
-/// How many of the buffers nothing could compute with: only optimizers, finished graphs and a
-/// shell's history hold them.
-uint64_t count_orphans(RetentionGraph& retention, const std::vector<NodeId>& buffers) {
+/// The buffers that nothing could compute with: only optimizers, finished graphs and a shell's
+/// history hold them.
+std::vector<NodeId> orphans_among(RetentionGraph& retention, std::vector<NodeId> buffers) {
+  if (buffers.empty()) return buffers;
   const Snapshot& snapshot = retention.snapshot();
   const Region region = retention.region_of(buffers);
   std::vector<Hold> holds = holds_as_captured(snapshot, region);
@@ -65,8 +66,9 @@ uint64_t count_orphans(RetentionGraph& retention, const std::vector<NodeId>& buf
       holds[index] = Hold::Cut;
   }
   const Liveness liveness = replay(snapshot, region, std::move(holds));
-  return std::ranges::count_if(
-      buffers, [&](NodeId buffer) { return !is_rooted(liveness.life[region.index_of(buffer)]); });
+  std::erase_if(buffers,
+                [&](NodeId node) { return is_rooted(liveness.life[region.index_of(node)]); });
+  return buffers;
 }
 
 }  // namespace
@@ -78,14 +80,20 @@ std::optional<Evidence> suspect_stale_optimizer(RetentionGraph& retention, const
   const NodeId optimizer = optimizer_behind(snapshot, finding, edge);
   if (optimizer == NodeId::None) return std::nullopt;
   const std::vector<NodeId> buffers = trained_buffers(snapshot, optimizer);
-  const uint64_t orphans = buffers.empty() ? 0 : count_orphans(retention, buffers);
-  // What holds an optimizer among other things, as a trainer does, mostly holds a model in use.
-  const bool is_direct = snapshot.shown(snapshot.target[edge.sample]) == optimizer;
-  if (orphans == 0 || (orphans < buffers.size() && !is_direct)) return std::nullopt;
+  const std::vector<NodeId> orphans = orphans_among(retention, buffers);
+  if (orphans.empty()) return std::nullopt;
+  const bool is_whole = orphans.size() == buffers.size();
+  // If only a layer was replaced, the model that is in use is no suspect, and nor is its trainer.
+  const auto is_in_finding = [&](NodeId node) {
+    return std::ranges::binary_search(finding.targets, node);
+  };
+  if (!is_whole && (snapshot.shown(snapshot.target[edge.sample]) != optimizer ||
+                    std::ranges::none_of(orphans, is_in_finding)))
+    return std::nullopt;
   return Evidence{
       &kStaleOptimizer, fix_weight::kKnownShape,
       fmt::format("No model has {} of the {} that the {} optimizer trains.",
-                  orphans == buffers.size() ? "any" : format_count(orphans),
+                  is_whole ? "any" : format_count(orphans.size()),
                   counted(buffers.size(), "parameter"), class_name(snapshot, optimizer))};
 }
 
