@@ -12,6 +12,7 @@ from support import (
     MALLOCS,
     MIB,
     PYTHONS,
+    ROOT,
     TORCHES,
     TWO_LEAKS,
     UNPIN,
@@ -160,7 +161,7 @@ def test_forked_dataloader_workers(tmp_path):
 
 
 NOTEBOOK = """
-    cell("import gc, torch, weakref\\ndef check(batch): raise ValueError")
+    cell("import torch, weakref\\ndef check(batch): raise ValueError")
     cell("torch.ones(2 << 20)")
     cell("_")
     cell("WATCHED = weakref.ref(_)")
@@ -169,12 +170,14 @@ NOTEBOOK = """
 
 
 def test_an_ipython_kernel_and_the_advice_for_it(tmp_path):
-    with Script(tmp_path, KERNEL + NOTEBOOK, TORCHES["old"]) as script:
+    # With no program to measure with, it still releases.
+    package = {"PYTHONPATH": str(ROOT / "plugin/python"), "UNPIN_PROGRAM": "nothing"}
+    with Script(tmp_path, KERNEL + NOTEBOOK, TORCHES["old"], env=package) as script:
         kernel = script.ask("manager.provisioner.pid")
         try:
             (finding,) = report("leaks", "--pid", kernel)["findings"]
-            assert script.ask("[cell('%xdel _3'), cell('1/0')]") == ["ok", "error"]
-            assert script.ask("cell('gc.collect(); assert WATCHED() is None')") == "ok"
+            assert script.ask("cell('import unpin; unpin.release()')") == "ok"
+            assert script.ask("cell('assert WATCHED() is None')") == "ok"
         finally:
             os.kill(kernel, signal.SIGKILL)
     fix = finding["fixes"][0]
@@ -182,4 +185,4 @@ def test_an_ipython_kernel_and_the_advice_for_it(tmp_path):
     assert {"__main__._oh[*]", "__main__._", "__main__.__", "sys.last_traceback"} < set(
         labels(finding)
     )
-    assert "%xdel" in fix["advice"] and "1/0" in fix["advice"]
+    assert all(each in fix["advice"] for each in ("In[6] failed", "Out[3], Out[4]", "release()"))
