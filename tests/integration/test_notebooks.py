@@ -144,7 +144,8 @@ def test_what_a_cell_left_behind_and_what_changed(notebook):
 def test_release_frees_what_only_ipython_holds_and_keeps_every_variable(notebook):
     notebook.run("""
         class Model:
-            def __init__(self, size): self.weight = big(size)
+            def __init__(self, size): self.resize(size)
+            def resize(self, size): self.weight = big(size)
         def fail(batch): raise ValueError
         model = Model(16)
     """)

@@ -99,7 +99,7 @@ class KeptByShell {
 
   /// Python's own prompt and pytest keep `sys.last_traceback` too, and are no notebook.
   bool has_any() const {
-    return std::ranges::any_of(fix_.edges, [&](const FixEdge& edge) {
+    return !failed_cell().empty() || std::ranges::any_of(fix_.edges, [&](const FixEdge& edge) {
       return covers(edge) && !starts_in_module(snapshot_, edge.edges, "sys");
     });
   }
@@ -188,9 +188,21 @@ std::optional<JointRemedy> forget_history(const Snapshot& snapshot, const Findin
   return remedy;
 }
 
+bool is_output_variable_on(const Path& path, size_t step) {
+  const Snapshot& snapshot = path.retention.snapshot();
+  const EdgeClass& edges = path.edges(step);
+  if (edges.kind != LabelKind::Global || !is_name_for_output(snapshot.strings[edges.name]))
+    return false;
+  return std::ranges::any_of(path.retention.as_captured().region.nodes, [&](NodeId node) {
+    return snapshot.shape(node) == Shape::Module && is_output_variable(snapshot, edges, node);
+  });
+}
+
 /// The history is the edge to cut, since the shell above it cannot be dropped.
 std::optional<Nomination> history_on_path(const Path& path) {
   for (size_t step = 0; step < path.steps.size(); ++step) {
+    if (is_output_variable_on(path, step))
+      return Nomination{step, {&reasons::kOwner, path_weight::kCertain, std::string(kKeepsShown)}};
     if (!is_output_history(path.retention.snapshot(), path.edges(step))) continue;
     return Nomination{step,
                       {path.steps[step].reason, path_weight::kCertain, std::string(kKeepsShown)}};
