@@ -8,7 +8,7 @@ namespace {
 
 using testing::Contains;
 using testing::ElementsAre;
-using testing::SizeIs;
+using ::testing::SizeIs;
 
 constexpr uint64_t kPacedMiB = 1U << 20U;
 
@@ -48,12 +48,12 @@ TEST(Pacer, ARiseThatLastsIsLookedAt) {
 
 TEST(Pacer, GrowthThatStopsIsSeenToStop) {
   const auto cache = [](uint64_t step) { return std::min<uint64_t>(step, 41); };
-  EXPECT_THAT(paced_steps(60, cache, no_mebibytes), Contains(testing::Gt(41)));
+  EXPECT_THAT(paced_steps(60, cache, no_mebibytes), Contains(::testing::Gt(41)));
 }
 
 TEST(Pacer, NoiseCostsLittleHoweverLongTheRun) {
   const auto noise = [](uint64_t step) { return step * step * 7919 % 61; };
-  EXPECT_THAT(paced_steps(1'000'000, no_mebibytes, noise), SizeIs(testing::Lt(45)));
+  EXPECT_THAT(paced_steps(1'000'000, no_mebibytes, noise), SizeIs(::testing::Lt(45)));
 }
 
 TEST(NearNames, TheLikeliestComeFirstAndALibraryMustBeClose) {
