@@ -144,14 +144,17 @@ def test_what_a_cell_left_behind_and_what_changed(notebook):
 def test_release_frees_what_only_ipython_holds_and_keeps_every_variable(notebook):
     notebook.run("""
         class Model:
-            def __init__(self, size): self.resize(size)
-            def resize(self, size): self.weight = big(size)
+            def __init__(self, size): self.weight = big(size)
+        class Result:
+            def fill(self):
+                self.rows = big(8)
+                return self
         def fail(batch): raise ValueError
         model = Model(16)
     """)
     notebook.run("model")
     named = notebook.number
-    notebook.run("Model(8)")
+    notebook.run("Result().fill()")
     unnamed = notebook.number
     notebook.run("fail(Model(4))", "error")
     failed = notebook.number

@@ -194,7 +194,8 @@ bool is_output_variable_on(const Path& path, size_t step) {
   if (edges.kind != LabelKind::Global || !is_name_for_output(snapshot.strings[edges.name]))
     return false;
   return std::ranges::any_of(path.retention.as_captured().region.nodes, [&](NodeId node) {
-    return snapshot.shape(node) == Shape::Module && is_output_variable(snapshot, edges, node);
+    const NodeId owner = snapshot.unfolded(node);
+    return snapshot.shape(owner) == Shape::Module && is_output_variable(snapshot, edges, owner);
   });
 }
 
