@@ -170,6 +170,7 @@ def test_release_frees_what_only_ipython_holds_and_keeps_every_variable(notebook
     assert advice[4].startswith(f"In[{failed}] failed")
     assert all("unpin.release()" in advice[size] for size in (16, 8, 4))
     assert "%xdel" not in str(advice) and "IPython" not in advice[2] + advice[1]
+    assert "__main__._" not in advice[16]
     assert found[4]["fixes"][0]["sites"] == []
     assert found[16]["fixes"][0]["edges"][0] == {"label": "__main__.model"}
 

@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::string_view kKeepsShown = "It is where IPython keeps what a cell has shown.";
 
+constexpr Reason kShownValue{"shown value", Role::Owner, EditKind::CallLibrary, Suspicion::Never};
+
 using Names = std::initializer_list<std::string_view>;
 
 bool starts_at_name(const Snapshot& snapshot, const EdgeClass& edges, Names names) {
@@ -117,6 +119,7 @@ class KeptByShell {
         cells.insert(*number);
     }
     std::vector<std::string> names;
+    names.reserve(cells.size());
     for (const uint64_t cell : cells) names.push_back(fmt::format("Out[{}]", cell));
     return names;
   }
@@ -203,7 +206,7 @@ bool is_output_variable_on(const Path& path, size_t step) {
 std::optional<Nomination> history_on_path(const Path& path) {
   for (size_t step = 0; step < path.steps.size(); ++step) {
     if (is_output_variable_on(path, step))
-      return Nomination{step, {&reasons::kOwner, path_weight::kCertain, std::string(kKeepsShown)}};
+      return Nomination{step, {&kShownValue, path_weight::kCertain, std::string(kKeepsShown)}};
     if (!is_output_history(path.retention.snapshot(), path.edges(step))) continue;
     return Nomination{step,
                       {path.steps[step].reason, path_weight::kCertain, std::string(kKeepsShown)}};
