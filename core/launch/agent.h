@@ -28,8 +28,9 @@ void set_variable(Environment& environment, const std::string& name, const std::
 /// remedy, at exit. If it finds `watch` after a step, it logs the next step in `stores`.
 ///
 /// With `scout` it finds the step by itself, and without a socket writes its choice to `place`
-/// (launch/step_place.h). With `family` it loads itself into ranks and workers too. `names` lists
-/// what the program has that is like WHERE (launch/near_names.h).
+/// (launch/step_place.h). It writes `marked` instead if the source calls unpin.step(), for which it
+/// looks further with `ends-early`. With `family` it loads itself into ranks and workers too.
+/// `names` lists what the program has that is like WHERE (launch/near_names.h).
 ///
 /// With `testing` it only lays edits over the program and all its children. With `survey` it makes
 /// one for `survey-seconds` after the first step, and writes `surveyed` (patch/survey.h).

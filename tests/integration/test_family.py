@@ -205,3 +205,26 @@ def test_fix_patches_a_leak_in_a_worker(tmp_path):
     command = ["--at", "step", "--", PYTHONS[-1], write_repro(tmp_path, source), "spawn"]
     done = unpin("fix", "--json", *command)
     assert json.loads(done.stdout)["findings"][0]["confidence"] == "proven", done.stderr
+
+
+def test_the_tasks_of_a_pool_are_its_workers_steps(tmp_path):
+    source = """
+        import multiprocessing
+        SEEN = []
+        def work(_): SEEN.append(big(1))
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            results = pool.map(work, range(20))
+        for _ in results: pass
+    """
+    answer = run_repro(tmp_path, source, python=PYTHONS[-1])
+    assert [labels(leak) for leak in leaks_in(answer)] == [["__main__.SEEN[*]"]]
+
+
+def test_a_python_that_cannot_load_the_agent_gets_none_of_its_variables(tmp_path):
+    write_repro(tmp_path, "import os; print(sorted(os.environ))", "child.py")
+    source = """
+        import subprocess, sys
+        for option in ("-sI", "-s"): subprocess.run([sys.executable, option, "child.py"])
+    """
+    first, second = run_repro(tmp_path, source)["printed"].splitlines()
+    assert first == second and "UNPIN_STARTED_AS" not in first

@@ -221,3 +221,62 @@ def test_fix_needs_no_name_either(tmp_path):
     """
     done = unpin("fix", "--json", "--", PYTHONS[-1], write_repro(tmp_path, source))
     assert json.loads(done.stdout)["findings"][0]["confidence"] == "proven", done.stderr
+
+
+def test_no_thread_loses_a_store_to_a_closure(tmp_path, every_python):
+    source = """
+        import sys, threading
+        sys.setswitchinterval(1e-5)
+        def main():
+            count, lock = 0, threading.Lock()
+            def add():
+                nonlocal count
+                for _ in range(5000):
+                    with lock: count += 1
+            threads = [threading.Thread(target=add) for _ in "abc"]
+            [thread.start() for thread in threads], [thread.join() for thread in threads]
+            print(count)
+        main()
+    """
+    path = write_repro(tmp_path, source)
+    assert unpin("run", "-o", tmp_path / "report", every_python, path).stdout == "15000\n"
+
+
+def test_steps_waits_for_a_marker_that_is_imported_late_and_spares_a_helper(tmp_path):
+    write_repro(tmp_path, "import unpin\nfor _ in range(9): unpin.step()", "package/late.py")
+    write_repro(tmp_path, "for _ in range(9): pass\nopen('prepared', 'w')", "prepare.py")
+    source = """
+    import subprocess, sys
+    subprocess.run([sys.executable, "prepare.py"])
+    for _ in range(12): time.sleep(0.1)
+    from package import late
+    """
+    answer = found(tmp_path, source, "--steps", 3)
+    assert ("chosen_step" in answer, len(answer["processes"])) == (False, 1)
+    assert (tmp_path / "prepared").exists()
+
+
+def test_a_ring_of_small_objects_is_seen_to_be_full(tmp_path):
+    source = """
+    for step in range(1000):  # here
+        KEPT.append(bytearray(10_000))
+        del KEPT[:-500]
+    """
+    assert leaks_in(found(tmp_path, source)) == []
+
+
+def test_growth_where_no_step_was_found_is_not_cleared(tmp_path):
+    source = """
+    for _ in range(4): pass
+    time.sleep(3), keep(40)
+    """
+    assert "after the last step" in found(tmp_path, source)["doubts"][0]
+
+
+def test_steps_that_an_exception_cut_off_are_not_cleared(tmp_path):
+    source = """
+    import sys
+    for step in range(9):
+        if step == 5: sys.settrace(None)
+    """
+    assert "steps may be missing" in found(tmp_path, source, python=PYTHONS[0])["doubts"][0]

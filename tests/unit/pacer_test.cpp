@@ -23,7 +23,7 @@ std::vector<uint64_t> paced_steps(uint64_t steps, Kept kept, Noise noise) {
     if (!pacer.is_due(step, in_use)) continue;
     const uint64_t before =
         std::min<uint64_t>(kept(taken.empty() ? step : taken.back()), kept(step));
-    pacer.note_snapshot(step, in_use, (kept(step) - before) * kPacedMiB, false);
+    pacer.note_snapshot({step, in_use, (kept(step) - before) * kPacedMiB});
     taken.push_back(step);
   }
   return taken;

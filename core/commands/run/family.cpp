@@ -18,6 +18,13 @@ std::vector<NamedProcess> whole_tree(pid_t root) {
   return name_tree(root, [](pid_t) { return true; });
 }
 
+/// A rank may be slow to start. A fork's environment is its parent's, and says nothing.
+bool is_about_to_greet(pid_t pid) {
+  return !is_forked_copy(pid) &&
+         read_or_empty(proc_path(pid, "environ")).find("UNPIN_STARTED_AS=child") !=
+             std::string::npos;
+}
+
 /// Nothing for a process that has made no step.
 std::optional<PlaceKind> kind_of_steps(const FollowedProcess& process) {
   const Track* track = process.present_track();
@@ -88,7 +95,7 @@ void Family::read_workers_of(FollowedProcess& leader, Host& host, Progress& prog
   if (request_.no_children) return;
   const auto makes_own_steps = [&](pid_t pid) {
     const auto child = std::ranges::find(processes_, pid, &FollowedProcess::pid);
-    if (child == processes_.end()) return false;
+    if (child == processes_.end()) return is_about_to_greet(pid);
     const std::optional<PlaceKind> kind = kind_of_steps(*child);
     if (is_ranked(*child) || (kind && kind < kind_of_steps(leader))) return true;
     child->forget_tracks();
@@ -102,7 +109,9 @@ void Family::read_workers_of(FollowedProcess& leader, Host& host, Progress& prog
 bool Family::leads(FollowedProcess& process) {
   const std::optional<PlaceKind> kind = kind_of_steps(process);
   return kind && std::ranges::none_of(processes_, [&](const FollowedProcess& other) {
-           return other.is_connected() && kind_of_steps(other) && kind_of_steps(other) < kind;
+           const bool outranks = is_ranked(other) && !is_ranked(process) && kind == PlaceKind::Loop;
+           return other.is_connected() && kind_of_steps(other) &&
+                  (kind_of_steps(other) < kind || outranks);
          });
 }
 
@@ -133,7 +142,10 @@ Family::Subject Family::subject() {
   std::optional<Subject> best;
   const auto order = [](const Subject& each) {
     const ProcessRole& role = each.process->role();
-    return std::tuple(each.track->recorder.is_empty(), each.track->place.kind, role.kind,
+    // Beside ranks, a loop is their launcher's.
+    const PlaceKind kind = each.track->place.kind;
+    return std::tuple(each.track->recorder.is_empty(), kind,
+                      kind == PlaceKind::Loop && !is_ranked(*each.process), role.kind,
                       role.name.rank, !each.track->is_long_enough());
   };
   for (FollowedProcess& process : processes_) {
@@ -163,9 +175,11 @@ void Family::add_to(StepsReport& report, bool ran_to_its_end, Progress& progress
   for (FollowedProcess& process : processes_) {
     const Track* track = reported_track(process);
     if (&process == chosen || track == nullptr || track->recorder.is_empty()) continue;
-    // Beside real steps, a parent's loop is its set-up or its wait.
-    if (track->place.kind == PlaceKind::Loop && place.kind != PlaceKind::Loop &&
-        !is_ranked(process))
+    // Beside real steps, a loop is a parent's wait or a child's part in the set-up.
+    const bool is_set_up = track->last_step < chosen_track->first_step && !track->place.is_inner &&
+                           supersedes(*chosen_track, *track);
+    if (track->place.kind == PlaceKind::Loop && !is_ranked(process) &&
+        (place.kind != PlaceKind::Loop || is_set_up))
       continue;
     RelativeReport relative{track->recorder.series().shared_last(),
                             track->recorder.report(request_, ran_to_its_end, progress)};

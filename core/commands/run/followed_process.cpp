@@ -10,11 +10,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-uint64_t bytes_gained_in(const Step& step) {
+uint64_t bytes_of_objects(const Snapshot& snapshot) {
   uint64_t bytes = 0;
-  for (const Change& change : step.changes)
-    bytes += std::max<int64_t>(change.bytes + change.native_bytes, 0);
+  for (const NodeId node : snapshot.nodes()) bytes += snapshot.size[node];
   return bytes;
+}
+
+/// What holders and plain objects have gained between the last two snapshots.
+uint64_t bytes_gained_in(const Series& series, uint64_t objects_before) {
+  uint64_t bytes = 0;
+  for (const Change& change : series.steps().back().changes)
+    bytes += std::max<int64_t>(change.bytes + change.native_bytes, 0);
+  return std::max(bytes,
+                  std::max(bytes_of_objects(series.last()), objects_before) - objects_before);
 }
 
 }  // namespace
@@ -118,16 +126,19 @@ uint64_t FollowedProcess::measure(Host& host) {
 
 bool FollowedProcess::count_steps(uint64_t passes, Host& host) {
   Track& now = track();
-  stepped_at_ = Clock::now();
+  now.last_step = Clock::now();
   if (now.passes != 0) {
-    now.time += stepped_at_ - released_at_;
-    now.longest_step = std::max(now.longest_step, stepped_at_ - released_at_);
+    now.time += now.last_step - released_at_;
+    now.longest_step = std::max(now.longest_step, now.last_step - released_at_);
   }
   if (now.place.kind != StepPlace::Kind::Named || is_multiprocessing_)
     now.bytes_in_use = measure(host);
-  if (now.passes == 0) now.bytes_at_start = now.bytes_in_use;
+  if (now.passes == 0) {
+    now.bytes_at_start = now.bytes_in_use;
+    now.first_step = now.last_step;
+  }
   now.passes += passes;
-  if (is_timed(request_) && !now.recorder.wants(now.passes)) now.last_snapshot = stepped_at_;
+  if (is_timed(request_) && !now.recorder.wants(now.passes)) now.last_snapshot = now.last_step;
   if (!now.recorder.wants(now.passes) || has_all_steps()) return false;
   return is_paced() ? now.pacer.is_due(now.passes, now.bytes_in_use)
                     : now.recorder.is_empty() || is_due();
@@ -140,12 +151,28 @@ Result<> FollowedProcess::take_snapshot(Host& host, Progress& progress) {
   now.last_snapshot = Clock::now();
   if (!snapshot) return fail(snapshot.error());
   if (!request_.no_children) snapshot->process.python_children = 0;
+  const uint64_t objects_before =
+      bytes_of_objects(now.recorder.is_empty() ? *snapshot : now.recorder.series().last());
   now.recorder.record(std::move(*snapshot), now.passes, progress);
   if (!is_timed(request_)) now.watcher.consider(agent(), now.recorder, request_);
-  now.pacer.note_snapshot(now.passes, now.bytes_in_use,
-                          bytes_gained_in(now.recorder.series().steps().back()),
-                          agent().is_asked_to_watch());
+  now.time_in_snapshots += Clock::now() - now.last_step;
+  now.pacer.note_snapshot({.step = now.passes,
+                           .bytes_in_use = now.bytes_in_use,
+                           .gained = bytes_gained_in(now.recorder.series(), objects_before),
+                           .needs_next_step = agent().is_asked_to_watch(),
+                           .is_cheap = now.time_in_snapshots < 2s + now.time / 20});
   return {};
+}
+
+void FollowedProcess::note_exit(uint64_t passes, Host& host) {
+  if (present_ == nullptr) return;
+  Track& last = *present_;
+  last.passes += passes;
+  // A program may do its work where no step was found, after a loop that only set it up.
+  constexpr int kMuchLonger = 10;
+  if (last.place.kind == StepPlace::Kind::Loop && passes == 0 &&
+      Clock::now() - released_at_ > kMuchLonger * last.time)
+    last.bytes_gained_after = std::max(measure(host), last.bytes_in_use) - last.bytes_in_use;
 }
 
 void FollowedProcess::release(bool finishes) {
@@ -177,13 +204,16 @@ bool FollowedProcess::is_settled() const {
   const StepPlace::Kind kind = present_->place.kind;
   if (kind != StepPlace::Kind::Loop && kind != StepPlace::Kind::Method && !is_multiprocessing_)
     return true;
-  return present_->time >= 1s || present_->bytes_in_use > present_->bytes_at_start + kMostGrowth;
+  // A script that the program runs in passing must not be cut short.
+  const bool is_child_script = role_.kind == ProcessRole::Kind::Worker && !is_multiprocessing_;
+  return present_->time >= (is_child_script ? 10s : 1s) ||
+         present_->bytes_in_use > present_->bytes_at_start + kMostGrowth;
 }
 
 bool FollowedProcess::is_stepping() const {
   return is_connected() && present_ != nullptr && present_->passes != 0 &&
-         (is_held_ ||
-          Clock::now() < std::max(stepped_at_, released_at_) + 2s + 2 * present_->longest_step);
+         (is_held_ || Clock::now() < std::max(present_->last_step, released_at_) + 2s +
+                                         2 * present_->longest_step);
 }
 
 }  // namespace unpin

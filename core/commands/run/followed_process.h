@@ -42,6 +42,8 @@ class FollowedProcess {
   /// Counts steps, and says whether the last is to have a snapshot.
   bool count_steps(uint64_t passes, Host& host);
   Result<> take_snapshot(Host& host, Progress& progress);
+  /// `passes` are the steps that it had not told of.
+  void note_exit(uint64_t passes, Host& host);
   /// Lets it go on from a step, or ends it there.
   void release(bool finishes);
   bool is_held() const { return is_held_; }
@@ -67,7 +69,7 @@ class FollowedProcess {
   std::shared_ptr<Connection> connection_;
   std::list<Track> tracks_;
   Track* present_ = nullptr;
-  Clock::time_point released_at_ = Clock::now(), stepped_at_;
+  Clock::time_point released_at_ = Clock::now();
   bool is_held_ = false;
   std::unique_ptr<Target> target_;  // for `measure`
   Address sampler_table_{};

@@ -11,6 +11,8 @@ constexpr uint64_t kOpeningSnapshots = 4;
 // one.
 constexpr size_t kLastingMeasures = 3;
 constexpr uint64_t kRisesPerDoubling = 3, kMostStops = 4;
+// Growth matters if it reaches the least rise within this many steps.
+constexpr uint64_t kStepsAhead = 100;
 
 }  // namespace
 
@@ -38,17 +40,21 @@ bool Pacer::has_stopped(uint64_t step, uint64_t bytes_in_use) {
   return !goes_on && stops_++ < kMostStops;
 }
 
-void Pacer::note_snapshot(uint64_t step, uint64_t bytes_in_use, uint64_t gained,
-                          bool needs_next_step) {
+void Pacer::note_snapshot(const Look& look) {
+  const auto& [step, bytes_in_use, gained, needs_next_step, is_cheap] = look;
   const bool is_one_step = snapshots_ != 0 && step == last_step_ + 1;
-  if (is_one_step) rate_ = gained;
+  // One step alone may have done something once, and many may have stopped since.
+  if (is_one_step) rate_ = std::min(gained, last_rate_);
+  if (snapshots_ != 0) last_rate_ = gained / std::max<uint64_t>(step - last_step_, 1);
   if (step >= doubled_) doubled_ = 2 * step;
   // What has grown over many steps may have stopped since. One more step tells.
-  const bool is_unclear = gained != 0 && !is_one_step;
+  const bool is_unclear = gained >= least_rise_ / kStepsAhead && !is_one_step;
   if (gained == 0) rate_ = 0;
   if (++snapshots_ == kOpeningSnapshots) doubled_ = step + kOpeningSnapshots;
   scheduled_ =
       snapshots_ < kOpeningSnapshots || is_unclear || needs_next_step ? step + 1 : doubled_;
+  if (is_cheap && rate_ * (step + kStepsAhead) >= least_rise_)
+    scheduled_ = std::min(scheduled_, step + std::max(step / 5, kOpeningSnapshots));
   growing_step_ = last_step_ = step;
   growing_level_ = level_ = bytes_in_use;
   recent_.clear();

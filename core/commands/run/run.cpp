@@ -119,8 +119,7 @@ class Run {
     } else if (verb == "oom") {
       gpu_.on_error(details, peak_ ? &peak_->log() : nullptr);
     } else if (verb == "end") {
-      if (!is_timed(request_) && process.present_track() != nullptr)
-        process.track().passes += parse_number(details).value_or(0);
+      if (!is_timed(request_)) process.note_exit(parse_number(details).value_or(0), host_);
       on_exit(process);
     }
   }
@@ -247,9 +246,11 @@ class Run {
 
   void finish() {
     if (finished_at_) return;
-    // No step will come to end a program that is timed, and a server outlives a failed request.
-    const Track* track = family_.subject().track;
-    const bool needs_signal = is_timed(request_) || track->place.kind == StepPlace::Kind::Request;
+    // No step will come to end a program that is timed. A server outlives a failed request, and a
+    // parent its worker.
+    const auto [process, track] = family_.subject();
+    const bool needs_signal = is_timed(request_) || track->place.kind == StepPlace::Kind::Request ||
+                              process->role().kind == ProcessRole::Kind::Worker;
     finished_at_ = Clock::now() - (needs_signal ? kGrace : 0s);
   }
 
@@ -345,8 +346,9 @@ Result<ExitStatus> launch_and_follow(const Request& request, Host& host, const L
   if (!agent) return fail(agent.error());
   if (const Result<> ready = launch.prepare ? launch.prepare(*agent) : Result<>(); !ready)
     return fail(ready.error());
-  for (const auto& [name, is_wanted] :
-       {std::pair("scout", finds_step(request)), {"family", follows_children(request)}}) {
+  for (const auto& [name, is_wanted] : {std::pair("scout", finds_step(request)),
+                                        {"family", follows_children(request)},
+                                        {"ends-early", request.steps.has_value()}}) {
     if (const Result<> left = is_wanted ? agent->leave(name, "") : Result<>(); !left)
       return fail(left.error());
   }

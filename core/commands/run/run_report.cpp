@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "commands/delivery.h"
+#include "launch/program.h"
 
 namespace unpin {
 namespace {
@@ -48,7 +49,8 @@ Result<ExitStatus> deliver_without_steps(const RunRecord& run, const ProgramEnd&
   return delivered;
 }
 
-void add_warnings(const RunRecord& run, std::vector<std::string>& warnings) {
+void add_warnings(const RunRecord& run, StepsReport& report) {
+  std::vector<std::string>& warnings = report.warnings;
   const Request& request = run.request;
   if (request.prove && !run.proofs)
     warnings.emplace_back("Nothing was proved: the program ended without warning.");
@@ -57,11 +59,12 @@ void add_warnings(const RunRecord& run, std::vector<std::string>& warnings) {
                                    run.track().recorder.measured(),
                                    counted(*request.steps, "step")));
   }
-  if (run.agent.has_lost_track()) {
-    warnings.emplace_back(
-        "Later steps may be missing: a debugger, a signal handler's exception or a RecursionError "
-        "removed the trace function that --at needs before Python 3.12. Call unpin.step() "
-        "instead.");
+  if (run.agent.has_lost_track() && !Program::was_told_to_stop()) {
+    (request.at.empty() ? report.doubts : warnings)
+        .emplace_back(
+            "Later steps may be missing: a debugger, a signal handler's exception or a "
+            "RecursionError removed the trace function that unpin needs before Python 3.12. Call "
+            "unpin.step() instead.");
   }
   if (run.track().passes == 1 && !request.at.empty() && !request.every) {
     warnings.push_back(
@@ -111,7 +114,7 @@ Result<StepsReport> report_on_run(const RunRecord& run, const ProgramEnd& end,
                                         format_bytes(*proof.freed_bytes)));
   }
   run.family.add_to(report, ran_to_its_end, quiet);
-  add_warnings(run, report.warnings);
+  add_warnings(run, report);
   return report;
 }
 

@@ -5,12 +5,9 @@
 #include "base/text.h"
 
 namespace unpin {
-namespace {
 
 using namespace std::chrono_literals;
 
-/// A program sets itself up before its work, so the later of two tracks has the benefit of the
-/// doubt.
 bool supersedes(const Track& later, const Track& earlier) {
   constexpr int kMuchLonger = 3;
   if (later.passes == 0 || !earlier.place.is_chosen() || !later.place.is_chosen())
@@ -21,12 +18,12 @@ bool supersedes(const Track& later, const Track& earlier) {
                ? later.place.kind <= earlier.place.kind || later.time > earlier.time
                : is_better && earlier.time < 1s;
   }
-  if (later.place.kind == earlier.place.kind) return earlier.time <= kMuchLonger * later.time;
+  // The times of very short loops are noise.
+  if (later.place.kind == earlier.place.kind)
+    return earlier.time < 100ms || 2 * earlier.time <= 3 * later.time;
   return later.place.kind < earlier.place.kind ||
          later.time > std::max<Track::Duration>(kMuchLonger * earlier.time, 1s);
 }
-
-}  // namespace
 
 Track* main_track(std::list<Track>& tracks) {
   Track* best = nullptr;
@@ -38,8 +35,14 @@ Track* main_track(std::list<Track>& tracks) {
 
 std::vector<std::string> doubts_about_tracks(const std::list<Track>& tracks, const Track& chosen,
                                              const Request& request) {
+  constexpr uint64_t kLeastWorkAfter = 32U << 20U;
   std::vector<std::string> doubts;
   if (!chosen.place.is_chosen()) return doubts;
+  if (chosen.bytes_gained_after >= kLeastWorkAfter) {
+    doubts.push_back(fmt::format(
+        "Memory grew by {} after the last step, where unpin found none. Give --at or --every.",
+        format_bytes(chosen.bytes_gained_after)));
+  }
   Request plain = request;
   plain.wants_patches = false;
   Progress quiet;

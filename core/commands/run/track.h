@@ -23,10 +23,14 @@ struct Track {
   Workers workers;
   uint64_t passes = 0;  // of the end of a step, with a snapshot or without
   uint64_t bytes_at_start = 0, bytes_in_use = 0;
-  Duration time{};  // that the program has spent in its steps
-  Duration longest_step{};
-  std::chrono::steady_clock::time_point last_snapshot;
+  uint64_t bytes_gained_after = 0;  // from its last step to the program's exit, if that was long
+  Duration time{};                  // that the program has spent in its steps
+  Duration longest_step{}, time_in_snapshots{};
+  std::chrono::steady_clock::time_point first_step, last_step, last_snapshot;
 };
+
+/// A program sets itself up before its work, so the later of two has the benefit of the doubt.
+bool supersedes(const Track& later, const Track& earlier);
 
 /// The track to report on, of a process's in the order in which they began. Null if there is none.
 Track* main_track(std::list<Track>& tracks);

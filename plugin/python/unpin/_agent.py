@@ -35,12 +35,16 @@ def _start_survey(folder: str) -> None:
     survey.start()
 
 
-def _start_scout(started_as: str) -> None:
-    from ._outline import marks_steps
+def _start_scout(folder: str, started_as: str) -> None:
+    from ._outline import marks_steps, may_come_to_mark_steps
     from ._scout import Scout
 
-    is_traced = sys.gettrace() is not None and not hasattr(sys, "monitoring")
-    if is_traced or (sys.argv and marks_steps(sys.argv[0])):
+    if sys.gettrace() is not None and not hasattr(sys, "monitoring"):
+        return
+    # With --steps the program is ended early, so a marker must be known of before it is called.
+    ends_early = os.path.exists(os.path.join(folder, "ends-early"))
+    if sys.argv and (may_come_to_mark_steps if ends_early else marks_steps)(sys.argv[0]):
+        write_file(folder, "marked", "")
         return
     scout = Scout()
     if started_as == WORKER:
@@ -106,6 +110,6 @@ def start(folder: str, packages: str, sampler: str, started_as: str) -> None:
             refuse(refusal)
             os._exit(2)
         _hooks.install(Follower(place, refuse))
-    elif has("scout"):
-        _start_scout(started_as)
+    elif has("scout") and (started_as == FIRST or not has("marked")):
+        _start_scout(folder, started_as)
     atexit.register(end)

@@ -20,6 +20,16 @@ _RANK = b"LOCAL_RANK"
 _STARTS_OF_WORKERS = b"from multiprocessing.spawn import", b"from multiprocessing.forkserver import"
 
 
+def _ignores_agent(arguments: list[bytes]) -> bool:
+    """Such a Python would also leave the agent's variables in its environment."""
+    for word in arguments:
+        if not word.startswith(b"-") or word[1:2] in (b"c", b"m"):
+            break
+        if word[1:2] not in b"-WX" and set(word) & set(b"IES"):
+            return True
+    return False
+
+
 class _Handover:
     def __init__(self, folder: str, sampler: str) -> None:
         self._folder, self._sampler = os.fsencode(folder), os.fsencode(sampler)
@@ -51,11 +61,12 @@ class _Handover:
     def _kind_of(
         self, program: bytes, arguments: list[bytes], environment: Mapping[bytes, bytes]
     ) -> str:
-        if not MARKER.is_heard():
+        is_python = os.path.samefile(program, sys.executable)
+        if not MARKER.is_heard() or (is_python and _ignores_agent(arguments)):
             return ""
         if environment.get(_RANK, self._own_rank) != self._own_rank:
             return CHILD
-        if MARKER.leads_children() or not os.path.samefile(program, sys.executable):
+        if MARKER.leads_children() or not is_python:
             return ""
         for option, source in zip(arguments, arguments[1:]):  # noqa: B905
             if option == b"-c":

@@ -132,6 +132,22 @@ def _has_timer_handler() -> bool:
     return any(callable(signal["getsignal"](number)) for number in timers)
 
 
+def _keeping_cells(trace: Callable[[FrameType, str, Any], Any]) -> Callable[..., Any]:
+    """Before 3.11, Python copies a frame's variables out before it calls a trace function, and back
+    after it. That would undo what another thread has stored in a closure's cell meanwhile."""
+    if sys.version_info >= (3, 11):
+        return trace
+
+    def keeping_cells(frame: FrameType, event: str, argument: object) -> Any:
+        result = trace(frame, event, argument)
+        if frame.f_code.co_cellvars or frame.f_code.co_freevars:
+            # This copies them out again. No thread gets a turn after `in`, as it may after a call.
+            _ = None in map(getattr, [frame], ["f_locals"])
+        return result
+
+    return keeping_cells
+
+
 class _Tracer:
     def __init__(self, follower: Follower | Scout | None) -> None:
         import opcode
@@ -143,8 +159,8 @@ class _Tracer:
         self._yield_from = bytes([opcode.opmap.get("YIELD_FROM", self._yield)])
         self._return = opcode.opmap["RETURN_VALUE"]
         # A bound method made for each frame would be one more object that a traceback keeps.
-        self._on_event = self._event
-        self._on_call = self._call
+        self._on_event = _keeping_cells(self._event)
+        self._on_call = _keeping_cells(self._call)
         self._on_instruction = self._instruction
         self._note: Callable[[FrameType, int], bool] | None = None
         self._leave: Callable[[FrameType, int], None] | None = None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _ast
 import _warnings
+import os
 import sys
 
 from ._overlay import copy_of
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SCOPES = _ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef
+_MOST_FILES = 300
 MODULE = 0  # as a scope: a module's code starts on line 1, and so may its first function
 
 
@@ -86,3 +88,32 @@ def marks_steps(path: str) -> bool:
         elif isinstance(node, _ast.Attribute) and node.attr == "step":
             used.add(getattr(node.value, "id", ""))
     return bool(imported & used)
+
+
+def _imported_files(path: str, roots: list[str]) -> Iterator[str]:
+    for node, _ in _walk(_parse(_read(path)), skipped=(_ast.expr,)):
+        names, folders = [], roots
+        if isinstance(node, _ast.Import):
+            names = [each.name for each in node.names]
+        elif isinstance(node, _ast.ImportFrom):
+            names = [f"{node.module or ''}.{each.name}".lstrip(".") for each in node.names]
+            if node.level:
+                folders = [os.path.normpath(os.path.join(path, *[os.pardir] * node.level))]
+        for parts in (name.split(".") for name in names):
+            for size in range(1, len(parts) + 1):
+                for stem in (os.path.join(folder, *parts[:size]) for folder in folders):
+                    yield from filter(os.path.isfile, [stem + ".py", f"{stem}/__init__.py"])
+
+
+def may_come_to_mark_steps(path: str) -> bool:
+    """Whether a file of the program that this one imports, however late, refers to unpin.step."""
+    roots = [os.path.dirname(path), os.getcwd()]
+    files = [path]
+    for file in files:
+        if marks_steps(file):
+            return True
+        if len(files) < _MOST_FILES:
+            files += [
+                new for new in dict.fromkeys(_imported_files(file, roots)) if new not in files
+            ]
+    return False

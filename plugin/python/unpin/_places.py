@@ -75,6 +75,7 @@ class Place:
         self.must_be_hot: bool | None = None  # not known before its first round
         self.first_round_at = 0.0
         self.waits_until = 0.0
+        self.last_rival: Place | None = None
         self.rival_steps = -1  # those of the chosen place, at this one's last round
 
 
@@ -103,7 +104,8 @@ class Chooser:
 
     def become_worker(self) -> None:
         """A worker's short loops are more likely to be parts of its parent's steps."""
-        self._is_worker, self._main_thread, self.chosen = True, get_ident(), None
+        self._is_worker, self._main_thread = True, get_ident()
+        self.chosen = self._driver = self._outermost_loop = None
 
     def round(self, place: Place, frame: FrameType) -> None:
         place.rounds += 1
@@ -124,7 +126,13 @@ class Chooser:
 
     def _takes_over(self, place: Place, frame: FrameType) -> bool:
         now = monotonic()
-        if now < place.waits_until or not self._is_ready(place, frame, now):
+        if now < place.waits_until:
+            return False
+        if not self._is_ready(place, frame, now):
+            # It need not wait until it is hot to be found to be a part of the step.
+            if place.last_rival is not self.chosen and place is not self._outermost_loop:
+                place.last_rival = self.chosen
+                place.is_ignored = place.is_ignored or self._is_inside_step(frame)
             return False
         if self.chosen is not None and not self._gives_way(self.chosen, place, frame, now):
             return False
@@ -150,8 +158,13 @@ class Chooser:
                 place.kind = INNER_LOOP
             is_part = is_inner or context.is_in_import or context.is_in_callback
             place.is_ignored = context.is_in_constructor or (place.is_callback and is_part)
-        is_hot = place.rounds >= _HOT_ROUNDS and now >= place.first_round_at + _HOT_SECONDS
+        # A function that a worker calls again and again is its task.
+        seconds = 0 if place.is_callback and self._is_worker else _HOT_SECONDS
+        is_hot = place.rounds >= _HOT_ROUNDS and now >= place.first_round_at + seconds
         return not place.is_ignored and (is_hot or not place.must_be_hot)
+
+    def _is_inside_step(self, frame: FrameType) -> bool:
+        return self._driver is not None and any(map(self._driver.has, callers_of(frame)))
 
     def _gives_way(self, chosen: Place, place: Place, frame: FrameType, now: float) -> bool:
         if RANKS[place.kind] < RANKS[chosen.kind]:
@@ -160,12 +173,12 @@ class Chooser:
             return place.rounds >= _OUTER_ROUNDS
         if place.kind == chosen.kind and place.lines is None:
             return False
-        driver = self._driver
-        if chosen.kind == REQUEST or (driver and any(map(driver.has, callers_of(frame)))):
+        if chosen.kind == REQUEST or self._is_inside_step(frame):
             place.is_ignored = place.lines is not None
             return False
         if chosen.kind == LOOP and get_ident() == self._main_thread != self._thread:
             return True
+        driver = self._driver
         runs_aside = driver is None or driver.can_suspend or get_ident() != self._thread
         if runs_aside and now < self._last_step_at + _SILENT_SECONDS + 3 * self._longest_step:
             place.waits_until = now + _SILENT_SECONDS
