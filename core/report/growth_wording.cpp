@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -24,6 +25,8 @@ std::string rate_of(double count, std::string_view noun) {
   return fmt::format("{} {}{}", rate_of(count), noun, count == 1 ? "" : "s");
 }
 
+std::string_view entries_for(double count) { return std::abs(count) == 1 ? "entry" : "entries"; }
+
 /// Two digits are all that a forecast has.
 uint64_t roughly(uint64_t count) {
   uint64_t scale = 1;
@@ -38,9 +41,9 @@ std::string evidence_for(const Growth& growth) {
     case Trend::Levelled:
       return growth.has_paused ? "it grew step after step, then paused, and gave nothing back"
                                : "it grew at first, then levelled off";
-    case Trend::Unsure: return "it grew, but chance would explain that: run more steps";
+    case Trend::Unsure: return "it grew, but too few times to tell: run more steps";
     case Trend::Sawtooth:
-      return fmt::format("a sawtooth: it rises and falls, and peaked at {} in step {}",
+      return fmt::format("it rises and falls again, and peaked at {} in step {}",
                          format_bytes(growth.peak_bytes), growth.peak_step);
     case Trend::Filling:
       if (growth.size_limit) return "the container is still filling";
@@ -49,13 +52,16 @@ std::string evidence_for(const Growth& growth) {
       return "it grows during one call, as a KV cache does, and goes when that returns";
     case Trend::LowWater:
       return growth.steps_without_release > 2
-                 ? fmt::format("its low-water mark keeps rising · no release seen in {}", steps)
-                 : "its low-water mark keeps rising";
+                 ? fmt::format("it grew again and again · no release seen in {}", steps)
+                 : "it rises and falls, but keeps more each time";
     case Trend::EveryStep: break;
   }
   if (growth.bytes > 0 && !growth.adds_buffers)
-    return fmt::format("each step replaced it by a larger one · no release seen in {}", steps);
-  return fmt::format("it grew at every step · no release seen in {}", steps);
+    return fmt::format("it keeps being replaced by a larger one · no release seen in {}", steps);
+  // Snapshots may be many steps apart, and then say nothing of each step.
+  const bool saw_each_step = growth.history.size() == growth.steps_without_release + 1;
+  return fmt::format("it {} · no release seen in {}",
+                     saw_each_step ? "grew at every step" : "kept growing", steps);
 }
 
 }  // namespace
@@ -71,13 +77,23 @@ std::string signed_bytes(int64_t bytes) {
   return bytes == 0 ? "0" : (bytes < 0 ? "-" : "+") + format_bytes(std::abs(bytes));
 }
 
-std::string describe_change(const Change& change) {
-  if (change.bytes != 0) return fmt::format("{} {}", change.label, signed_bytes(change.bytes));
-  if (change.native_bytes != 0)
-    return fmt::format("{} {}", change.label, signed_bytes(change.native_bytes));
-  if (change.objects == 0) return fmt::format("{} {}", change.label, signed_count(change.entries));
-  return fmt::format("{} {} object{}", change.label, signed_count(change.objects),
+std::string name_of(const Change& change) {
+  return change.brief_label.empty() ? fold_subscripts(change.label) : change.brief_label;
+}
+
+std::string amount_of(const Change& change) {
+  if (change.bytes != 0) return signed_bytes(change.bytes);
+  if (change.native_bytes != 0) return signed_bytes(change.native_bytes);
+  if (change.objects == 0) {
+    return fmt::format("{} {}", signed_count(change.entries),
+                       entries_for(static_cast<double>(change.entries)));
+  }
+  return fmt::format("{} object{}", signed_count(change.objects),
                      std::abs(change.objects) == 1 ? "" : "s");
+}
+
+std::string describe_change(const Change& change) {
+  return fmt::format("{} {}", name_of(change), amount_of(change));
 }
 
 std::string describe_rate(const Finding& finding) {
@@ -89,20 +105,31 @@ std::string describe_rate(const Finding& finding) {
   if (growth.entries > 0 && finding.kind == Kind::Retained && finding.first_edge() != nullptr) {
     const EdgeClass& edges = finding.first_edge()->edges;
     if (edges.is_entries() && !edges.native) {
-      parts.push_back(fmt::format("{} {} a step", edges.container.label, rate_of(growth.entries)));
+      parts.push_back(fmt::format("{} {} {} a step", fold_subscripts(edges.container.label),
+                                  rate_of(growth.entries), entries_for(growth.entries)));
     }
   }
   if (growth.references > 0) parts.push_back(rate_of(growth.references, "reference") + " a step");
-  const std::string size = signed_bytes(std::llround(growth.object_bytes));
-  if (growth.objects > 0) {
-    parts.push_back(rate_of(growth.objects, "object") +
-                    (growth.bytes > 0 || growth.object_bytes < 1
-                         ? " a step"
-                         : fmt::format(" ({}) a step", size.substr(1))));
-  } else if (growth.object_bytes > 0 && parts.empty()) {
-    parts.push_back(size + " a step");
+  // Beside buffers, the few objects that wrap them are noise.
+  const bool objects_count = growth.bytes <= 0 || growth.object_bytes > growth.bytes / 10;
+  const auto object_bytes = static_cast<uint64_t>(std::llround(std::max(growth.object_bytes, 0.0)));
+  if (growth.objects > 0 && objects_count) {
+    parts.push_back(
+        fmt::format("{}{} a step", rate_of(growth.objects, "object"),
+                    object_bytes == 0 ? "" : fmt::format(" ({})", format_bytes(object_bytes))));
+  } else if (object_bytes != 0 && parts.empty()) {
+    parts.push_back(fmt::format("+{} a step", format_bytes(object_bytes)));
   }
   return fmt::format("{}", fmt::join(parts, " · "));
+}
+
+std::string summarise_growth(const Finding& finding) {
+  const Growth& growth = *finding.growth;
+  if (growth.trend == Trend::Sawtooth)
+    return "rises and falls, up to " + format_bytes(growth.peak_bytes);
+  if (growth.all_bytes() < 1) return describe_rate(finding);
+  return fmt::format("{} a step{}", signed_bytes(std::llround(growth.all_bytes())),
+                     growth.trend == Trend::EndsWithCall ? " until its call returns" : "");
 }
 
 std::vector<std::string> describe_growth(const Finding& finding) {

@@ -13,11 +13,20 @@ std::string_view to_string(Trend trend);
 /// "+4.0 MiB", "-12 B" or "0".
 std::string signed_bytes(int64_t bytes);
 
-/// "Scheduler.requests +40", "Meter.total +8.0 MiB".
+/// The holder that changed, in a few words.
+std::string name_of(const Change& change);
+
+/// "+40 entries", "+8.0 MiB".
+std::string amount_of(const Change& change);
+
+/// "Scheduler.requests +40 entries", "Meter.total +8.0 MiB".
 std::string describe_change(const Change& change);
 
-/// "Scheduler.requests +40 a step · +4.7 KiB of objects a step"; empty for what does not grow.
+/// "+2.0 MiB a step · Scheduler.requests +40 entries a step"; empty for what does not grow.
 std::string describe_rate(const Finding& finding);
+
+/// The few words about its growth that fit in a finding's one line; often empty.
+std::string summarise_growth(const Finding& finding);
 
 /// The rate, and on a second line the evidence. No line for a finding that stood still.
 std::vector<std::string> describe_growth(const Finding& finding);

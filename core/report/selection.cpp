@@ -3,13 +3,48 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/text.h"
-#include "report/text/text_page.h"
 #include "report/wording.h"
 
 namespace unpin {
 
-std::string headline_of(const LeakReport& report) {
+namespace {
+
+/// Empty unless the steps say more than their last snapshot does.
+std::string headline_of_steps(const GrowthReport& report) {
+  double rate = 0;
+  for (const Finding& finding : report.findings) {
+    if (finding.fails_check() && is_leak(finding.growth->trend))
+      rate += finding.growth->all_bytes();
+  }
+  if (rate >= 1) return fmt::format("A leak of {} a step", format_bytes(std::llround(rate)));
+  const bool is_clear = !report.has_leak() && report.doubts.empty() &&
+                        !has_suppressed_leak(report.findings) &&
+                        std::ranges::none_of(report.findings, &Finding::is_growing_suspect);
+  return is_clear ? "No leak in " + counted(report.judged_steps, "step") : "";
+}
+
+}  // namespace
+
+uint64_t bytes_judged(const Selection& selection, const DeviceSummary& device, Verdict verdict) {
+  // The summary has what is unreachable, including that of findings too small to be listed.
+  uint64_t bytes = verdict == Verdict::Leak ? device.leaked_bytes : 0;
+  for (const Finding& finding : selection.report.findings) {
+    if (finding.verdict != verdict || finding.kind != Kind::Retained) continue;
+    for (const DeviceBytes& part : finding.devices) {
+      if (part.device == device.total.device) bytes += part.bytes;
+    }
+  }
+  return bytes;
+}
+
+std::string headline_of(const Selection& selection) {
+  if (selection.steps != nullptr) {
+    if (std::string text = headline_of_steps(*selection.steps); !text.empty()) return text;
+  }
+  const LeakReport& report = selection.report;
   if (!report.has_leak() && !report.doubts.empty()) return "Undecided";
   if (!report.has_leak() && has_suppressed_leak(report.findings))
     return "No leak but what is suppressed";
@@ -36,10 +71,12 @@ std::string verdict_of(const Finding& finding) {
 std::vector<std::string> closing_remarks(const Selection& selection) {
   const LeakReport& report = selection.report;
   std::vector<std::string> remarks = report.doubts;
-  if (!report.has_leak() && !report.findings.empty())
-    remarks.emplace_back("One snapshot cannot show whether what is reachable grows.");
+  if (!report.has_leak() && !report.findings.empty() && selection.steps == nullptr)
+    remarks.emplace_back("One snapshot cannot show growth; `unpin watch` can.");
+  if (std::string working = working_memory_line(report); !working.empty())
+    remarks.push_back(std::move(working));
   if (selection.numbers.size() < report.findings.size()) {
-    remarks.push_back(fmt::format("This has {} of {}; unpin leaks lists them all.",
+    remarks.push_back(fmt::format("This has {} of {}; --all lists them all.",
                                   format_count(selection.numbers.size()),
                                   counted(report.findings.size(), "finding")));
   }

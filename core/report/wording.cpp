@@ -3,10 +3,63 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "base/text.h"
 #include "patch/patch.h"
 
 namespace unpin {
+namespace {
+
+/// Whether the edge is one of several entries of a Python container.
+bool has_fellow_entries(const Snapshot& snapshot, EdgeId edge) {
+  const LabelKind kind = snapshot.label(edge).kind;
+  if (!is_entry(kind) || kind == LabelKind::Native) return false;
+  for (const EdgeId other : snapshot.edges(snapshot.holder(edge))) {
+    if (other != edge && snapshot.label(other).kind == kind) return true;
+  }
+  return false;
+}
+
+std::string nature_of_reachable(const Finding& finding) {
+  std::string text = "held by " + brief_holder_of(finding);
+  if (finding.instances > 1 && !finding.is_past())
+    text = fmt::format("{} {}", counted(finding.instances, "item"), text);
+  const bool has_edges = finding.first_edge() != nullptr;
+  switch (finding.rest) {
+    case HolderGroup::Rest::Native: return has_edges ? text + " · native code holds it too" : text;
+    case HolderGroup::Rest::Fixed:
+      return has_edges ? text + " · Python's own internals hold it too" : text;
+    case HolderGroup::Rest::Untested: return text + " · it has more holders than unpin follows";
+    case HolderGroup::Rest::Nothing: break;
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Trace> shown_traces(const Finding& finding) {
+  std::vector<Trace> traces = finding.traces;
+  if (!is_owner(finding)) return traces;
+  for (Trace& trace : traces) {
+    for (Hop& hop : trace.path) hop.is_cut = false;
+    for (Hop& hop : trace.cycle) hop.is_cut = false;
+  }
+  return traces;
+}
+
+std::string worth_of_owner(const Finding& finding) {
+  const Fix& fix = finding.fixes.front();
+  const uint64_t bytes = fix.frees_bytes + fix.frees_native_bytes;
+  if (bytes == 0 || finding.is_past()) return "";
+  return fmt::format("If {} let go, {} would be freed.", fix.edges.size() > 1 ? "they all" : "it",
+                     format_bytes(bytes));
+}
+
+std::string edges_of(const Finding& finding, const Fix& fix) {
+  constexpr size_t kMostNamed = 3;
+  return fix.edges.empty() ? std::string(fix_without_edges(finding))
+                           : list_of_holders(fix.labels(), kMostNamed);
+}
 
 std::string amount_of(const Snapshot& snapshot, std::span<const DeviceBytes> devices) {
   std::vector<std::string> parts;
@@ -51,20 +104,10 @@ std::string nature_of(const Snapshot& snapshot, const Finding& finding) {
   if (finding.kind == Kind::Cycle) {
     return fmt::format("dead cycle{} · {}", times,
                        snapshot.process.collector_enabled
-                           ? "freed only when the collector next runs"
-                           : "the collector is off, so only gc.collect() frees it");
+                           ? "freed only when the garbage collector next runs"
+                           : "garbage collection is off, so only gc.collect() frees it");
   }
-  const size_t holders = finding.fixes.empty() ? 0 : finding.fixes.front().edges.size();
-  std::string text = fmt::format("reachable{}", times);
-  if (holders > 1) text += fmt::format(" · {} holders at once", holders);
-  switch (finding.rest) {
-    case HolderGroup::Rest::Native:
-      return text + (holders == 0 ? " · held by native code" : " · native code holds it too");
-    case HolderGroup::Rest::Fixed: return text + " · held by edges that cannot be changed";
-    case HolderGroup::Rest::Untested: return text + " · too many holders to follow";
-    case HolderGroup::Rest::Nothing: break;
-  }
-  return text;
+  return nature_of_reachable(finding);
 }
 
 std::string_view role_of_native_start(const Snapshot& snapshot, NodeId start) {
@@ -84,9 +127,9 @@ std::string explained_share(const Accounting& sum) {
     const auto hundredths = static_cast<uint64_t>(10'000.0L * part / std::max<uint64_t>(whole, 1));
     return part == whole ? "100%" : fmt::format("{}.{:02}%", hundredths / 100, hundredths % 100);
   };
-  return fmt::format("Explained: {} of references and {} of buffer bytes.",
-                     share(sum.explained_references, sum.references),
-                     share(sum.explained_bytes, sum.bytes));
+  return fmt::format(
+      "Explained: unpin found the holder of {} of references and {} of buffer bytes.",
+      share(sum.explained_references, sum.references), share(sum.explained_bytes, sum.bytes));
 }
 
 std::string short_location(const Location& location) {
@@ -117,10 +160,12 @@ std::string describe_hop(const Snapshot& snapshot, const Hop& hop) {
   const Label& label = snapshot.label(hop.edge);
   std::string text = label.strength == Strength::WhileKeyLives ? "weak-keyed value"
                                                                : describe_edge(snapshot, hop.edge);
+  if (hop.is_cut && hop.repeats == 1 && has_fellow_entries(snapshot, hop.edge))
+    text = label.kind == LabelKind::Key ? "every key" : "every entry, such as " + text;
   if (hop.repeats > 1) text += fmt::format(" × {}", format_count(hop.repeats));
   if (label.is_guess() && label.strength != Strength::Weak) text += " (inferred)";
   if (label.strength == Strength::Weak) text += " (weak)";
-  if (hop.skipped != 0) text += fmt::format(", then {}", counted(hop.skipped, "more edge"));
+  if (hop.skipped != 0) text += fmt::format(", then {}", counted(hop.skipped, "more reference"));
   return text;
 }
 

@@ -23,6 +23,7 @@ A folder that --save wrote, or several files named step-N.unpin, open as a serie
 
 Options:
   --steps              Open the files as a series, whatever their names; the oldest first
+  --suppressions FILE  Mark the leaks that this TOML file accepts; else UNPIN_SUPPRESSIONS does
   --screenshot F.png   Render the window to a file and exit; this needs no display
   --finding N          Select this finding first
   --tab NAME           Show this tab first: graph, tensors, search, gpu, memory or peak
@@ -43,7 +44,8 @@ struct Arguments {
   QSize size;
   bool detach = false;
   std::vector<std::string> steps;  // with --steps, in place of the sources
-  std::string_view reply;          // to --help or --version
+  std::vector<std::string> suppressions;
+  std::string_view reply;  // to --help or --version
 };
 
 tl::unexpected<Error> misuse(const QString& cause) {
@@ -52,7 +54,7 @@ tl::unexpected<Error> misuse(const QString& cause) {
 
 Result<Arguments> parse(const QStringList& words) {
   QCommandLineParser parser;
-  for (const char* name : {"screenshot", "finding", "tab", "theme", "size"})
+  for (const char* name : {"screenshot", "finding", "tab", "theme", "size", "suppressions"})
     parser.addOption({name, "", "value"});
   parser.addOptions({QCommandLineOption("detach"), QCommandLineOption("steps"),
                      QCommandLineOption("version"), QCommandLineOption(QStringList{"h", "help"})});
@@ -71,6 +73,11 @@ Result<Arguments> parse(const QStringList& words) {
     parser.isSet("steps") ? arguments.steps.push_back(file.toStdString())
                           : arguments.sources.push_back({file.toStdString()});
   }
+  for (const QString& file :
+       parser.isSet("suppressions")
+           ? parser.values("suppressions")
+           : qEnvironmentVariable("UNPIN_SUPPRESSIONS").split(':', Qt::SkipEmptyParts))
+    arguments.suppressions.push_back(expand_home(file.toStdString()));
   if (parser.isSet("steps") && arguments.steps.empty())
     return misuse("--steps needs .unpin files, or the folder that --save wrote.");
   const QSize bounded = arguments.size.expandedTo({640, 480}).boundedTo({8000, 8000});
@@ -130,6 +137,8 @@ int run(const Arguments& arguments) {
   const std::optional<ThemeChoice> saved =
       is_live ? theme_called(QSettings().value("theme").toString()) : std::nullopt;
   Session session;
+  if (const Result<> read = session.use_suppressions(arguments.suppressions); !read)
+    return complain(read.error());
   MainWindow window(session,
                     {.remembers = is_live,
                      .theme = arguments.theme.value_or(saved.value_or(ThemeChoice::System))});

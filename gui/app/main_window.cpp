@@ -105,6 +105,8 @@ MainWindow::MainWindow(Session& session, WindowOptions options)
     columns_->restoreState(QSettings().value("columns").toByteArray());
   }
   connect(&session, &Session::opened, this, &MainWindow::show_snapshot);
+  connect(&session, &Session::reviewed, this,
+          [this] { warnings_->show_text(summary_of(session_.findings()->report.warnings)); });
   connect(&session, &Session::selected, this, [this] {
     if (session_.is_changing_step()) return;
     tabs_->setCurrentWidget(std::exchange(opens_at_peak_, false) ? peak_ : graph_);

@@ -67,6 +67,8 @@ class MainWindow : public QMainWindow {
   void remember(const Source& source) const;
   void choose_files();
   void choose_process();
+  void choose_suppressions();
+  void copy_suppression();
   void choose_editor();
   void choose_export();
   void choose_save();

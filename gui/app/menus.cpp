@@ -91,6 +91,7 @@ void MainWindow::make_file_menu() {
     if (session_.source().file != Source::kStandardInput) return open_one(session_.source());
     Q_EMIT session_.reported("For a newer snapshot, run `unpin view` again, or use File ▸ Attach.");
   });
+  add_action(menu, "Use S&uppressions…", {}, [this] { choose_suppressions(); });
   menu->addSeparator();
   add_action(menu, "&Save Snapshot As…", {{"Ctrl+S"}}, [this] { choose_save(); });
   add_action(menu, "&Export Graph…", {{"Ctrl+E"}}, [this] {
@@ -115,6 +116,7 @@ void MainWindow::make_edit_menu() {
   add_action(menu, "&Copy Finding as Markdown", {{"Ctrl+Shift+C"}}, [this] {
     copy_finding();
   })->setIconText("Copy as Markdown");
+  add_action(menu, "Copy &Suppression", {}, [this] { copy_suppression(); });
   add_action(menu, "&Find…", {QKeySequence::Find}, [this] {
     search_box_->setFocus();
     search_box_->selectAll();
@@ -290,6 +292,29 @@ void MainWindow::choose_save() {
   };
   ask_where_to_save(ask_for_files(this, "Save the Snapshot", {kSnapshots}, write),
                     QString("process-%1").arg(session_.snapshot().process.pid));
+}
+
+void MainWindow::choose_suppressions() {
+  QFileDialog* dialog =
+      ask_for_files(this, "Use Suppressions", {"Suppressions (*.toml)", "All files (*)"},
+                    [this](const QStringList& files) {
+                      std::vector<std::string> paths;
+                      for (const QString& file : files) paths.push_back(file.toStdString());
+                      errors_->hide();
+                      if (const Result<> read = session_.use_suppressions(paths); !read)
+                        show_failure(read.error());
+                    });
+  dialog->setFileMode(QFileDialog::ExistingFiles);
+  dialog->open();
+}
+
+void MainWindow::copy_suppression() {
+  const Finding* finding = session_.finding();
+  if (finding == nullptr || session_.listing() != session_.findings())
+    return Q_EMIT session_.reported("Select a finding first.");
+  QApplication::clipboard()->setText(
+      QString("[[suppress]]\nsignature = \"%1\"\nreason = \"\"\n").arg(to_qt(finding->signature)));
+  Q_EMIT session_.reported("Copied an entry for a suppressions file. Fill in its reason.");
 }
 
 void MainWindow::copy_finding() {

@@ -60,6 +60,17 @@ Look look_of(const Snapshot& snapshot, NodeId node) {
   return has_class_name(snapshot, node, is_collection) ? Look::Container : Look::Object;
 }
 
+/// A long dotted name loses its outer parts whole: "function …<locals>.inner".
+std::string fit_title(const std::string& title) {
+  if (count_characters(title) <= kLongestLine) return title;
+  const size_t name = title.rfind(' ', title.find('.')) + 1;
+  for (size_t dot = title.find('.'); dot != std::string::npos; dot = title.find('.', dot + 1)) {
+    std::string shorter = title.substr(0, name) + "…" + title.substr(dot + 1);
+    if (count_characters(shorter) <= kLongestLine) return shorter;
+  }
+  return shorten(title, kLongestLine);
+}
+
 std::string tooltip_for(const Snapshot& snapshot, NodeId node) {
   const Class& type = snapshot.type(node);
   const std::string_view module = snapshot.strings[type.module];
@@ -81,7 +92,7 @@ Box box_for(const Snapshot& snapshot, NodeId node, uint64_t count) {
   Box box{.node = node,
           .buffer_node = buffer == nullptr ? NodeId::None : buffer->node,
           .look = look_of(snapshot, node),
-          .title = shorten(describe_node(snapshot, node), kLongestLine),
+          .title = fit_title(describe_node(snapshot, node)),
           .note = shorten(note_on(snapshot, node), kLongestLine),
           .role = snapshot.has(node, NodeFlag::Root) ? "root" : "",
           .tooltip = tooltip_for(snapshot, node),

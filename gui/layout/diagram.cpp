@@ -23,10 +23,12 @@ class DiagramMaker {
       : retention_(retention),
         snapshot_(retention.snapshot()),
         finding_(finding),
+        traces_(shown_traces(finding)),
+        fixes_(is_owner(finding) ? std::span<const Fix>() : finding.fixes),
         unfolding_(unfolding) {}
 
   Diagram run() && {
-    for (const Trace& trace : finding_.traces) add_trace(trace);
+    for (const Trace& trace : traces_) add_trace(trace);
     for (const auto& [entry, rest] : entries_) add_other_entries(entry, rest);
     add_missing_fix_edges();
     add_weak_keys();
@@ -63,7 +65,7 @@ class DiagramMaker {
   }
 
   /// Makes a box stand for `count` objects.
-  void stack(uint32_t index, uint64_t count, Fold fold) {
+  void stack(uint32_t index, uint64_t count, std::optional<Fold> fold) {
     Box& box = diagram_.boxes[index];
     Box stacked = box_for(snapshot_, box.node, count);
     stacked.role = box.role;
@@ -74,8 +76,8 @@ class DiagramMaker {
 
   /// An edge to something immortal is in no RetentionGraph, though its container may be what grows.
   void name_cut_by_sample(Arrow& arrow) const {
-    for (size_t fix = 0; fix < finding_.fixes.size(); ++fix) {
-      for (const FixEdge& edge : finding_.fixes[fix].edges) {
+    for (size_t fix = 0; fix < fixes_.size(); ++fix) {
+      for (const FixEdge& edge : fixes_[fix].edges) {
         if (edge.sample != arrow.edge) continue;
         arrow.cuts.emplace(snapshot_, edge.edges);
         arrow.fixes |= 1U << fix;
@@ -88,8 +90,8 @@ class DiagramMaker {
     const EdgeClassId id = class_of_edge(retention_, arrow.edge, &Link::finer_class);
     if (id == EdgeClassId::None) return false;
     const EdgeName finer(snapshot_, retention_.classes()[id]);
-    for (size_t fix = 0; fix < finding_.fixes.size(); ++fix) {
-      for (const FixEdge& edge : finding_.fixes[fix].edges) {
+    for (size_t fix = 0; fix < fixes_.size(); ++fix) {
+      for (const FixEdge& edge : fixes_[fix].edges) {
         if (EdgeName(snapshot_, edge.edges) == finer) arrow.fixes |= 1U << fix;
       }
     }
@@ -105,8 +107,8 @@ class DiagramMaker {
     arrow.cuts.emplace(snapshot_, own);
     if (own.sibling != EdgeClassId::None)
       arrow.twin.emplace(snapshot_, retention_.classes()[own.sibling]);
-    for (size_t fix = 0; fix < finding_.fixes.size(); ++fix) {
-      for (const FixEdge& edge : finding_.fixes[fix].edges) {
+    for (size_t fix = 0; fix < fixes_.size(); ++fix) {
+      for (const FixEdge& edge : fixes_[fix].edges) {
         const EdgeName name(snapshot_, edge.edges);
         if (arrow.twin == name && arrow.fixes == 0) std::swap(arrow.cuts, arrow.twin);
         if (arrow.cuts == name || arrow.twin == name) arrow.fixes |= 1U << fix;
@@ -223,16 +225,39 @@ class DiagramMaker {
     add_way(trace.path, false);
   }
 
-  void stack_entries(const Hop& first, uint64_t count, Fold fold) {
+  /// How many entries the container has, and how many of them are of the same class as `entry`.
+  std::pair<uint64_t, uint64_t> count_entries(const Hop& entry) const {
+    uint64_t all = 0, alike = 0;
+    for (const EdgeId edge : snapshot_.edges(snapshot_.holder(entry.edge))) {
+      if (snapshot_.label(edge).kind != snapshot_.label(entry.edge).kind) continue;
+      ++all;
+      alike += uint64_t{snapshot_.class_of[snapshot_.shown(snapshot_.target[edge])] ==
+                        snapshot_.class_of[entry.to]};
+    }
+    return {all, alike};
+  }
+
+  void stack_entries(const Hop& first, uint64_t count, std::optional<Fold> fold) {
     if (!diagram_.boxes[box_of(first.to)].fold) stack(box_of(first.to), count, fold);
     std::string& label = arrow_of(first.edge)->label;
-    if (label.starts_with('[')) label += fmt::format(" and {} more", format_count(count - 1));
+    if (first.is_cut && count == count_entries(first).first) {
+      const bool are_keys = snapshot_.label(first.edge).kind == LabelKind::Key;
+      label = fmt::format("all {} {}", format_count(count), are_keys ? "keys" : "entries");
+    } else if (label.starts_with('[')) {
+      label += fmt::format(" and {} more", format_count(count - 1));
+    }
   }
 
   /// The entries beside the one on the way are counted on its box until they are unfolded.
   void add_other_entries(const Hop& entry, std::span<const Hop> rest) {
-    if (finding_.targets.size() < 2) return;
+    if (finding_.targets.size() < 2 && !entry.is_cut) return;
     const std::vector<EdgeId> others = entries_like(retention_, entry);
+    // The graph has only samples of plain objects, but a cut takes every entry.
+    const LabelKind kind = snapshot_.label(entry.edge).kind;
+    if (entry.is_cut && finding_.bytes == 0 && is_entry(kind) && kind != LabelKind::Native) {
+      if (const uint64_t alike = count_entries(entry).second; alike > others.size() + 1)
+        return stack_entries(entry, alike, std::nullopt);
+    }
     if (others.empty() || (others.size() < kFew && !entry.is_cut)) return;
     // The ways to one tensor unfold together, level by level.
     const auto is_below = [&](const Hop& hop) { return is_entry(snapshot_.label(hop.edge).kind); };
@@ -257,8 +282,8 @@ class DiagramMaker {
 
   /// Says why one tensor's bytes are fewer than the headline's.
   void count_samples() {
-    if (finding_.traces.empty() || finding_.targets.size() < 2) return;
-    Box& sample = diagram_.boxes[box_of(finding_.traces.front().end())];
+    if (traces_.empty() || finding_.targets.size() < 2) return;
+    Box& sample = diagram_.boxes[box_of(traces_.front().end())];
     if (sample.count == 1 && std::ranges::binary_search(finding_.targets, sample.buffer_node))
       sample.note += " · 1 of " + counted(finding_.targets.size(), "buffer");
   }
@@ -267,14 +292,14 @@ class DiagramMaker {
   void add_leaked_reference(uint32_t held) {
     Arrow arrow{
         .from = add_omitted("native code", std::nullopt), .to = held, .label = "never released"};
-    for (size_t fix = 0; fix < finding_.fixes.size(); ++fix)
-      arrow.fixes |= uint32_t{finding_.fixes[fix].edges.empty()} << fix;
+    for (size_t fix = 0; fix < fixes_.size(); ++fix)
+      arrow.fixes |= uint32_t{fixes_[fix].edges.empty()} << fix;
     diagram_.arrows.push_back(std::move(arrow));
   }
 
   /// A fix may cut a cycle at an edge that the shortest loop does not take.
   void add_missing_fix_edges() {
-    for (const Fix& fix : finding_.fixes) {
+    for (const Fix& fix : fixes_) {
       for (const FixEdge& edge : fix.edges) {
         const EdgeName name(snapshot_, edge.edges);
         const auto shows = [&](const Arrow& arrow) {
@@ -350,6 +375,8 @@ class DiagramMaker {
   const RetentionGraph& retention_;
   const Snapshot& snapshot_;
   const Finding& finding_;
+  std::vector<Trace> traces_;
+  std::span<const Fix> fixes_;  // that are marked
   const Unfolding& unfolding_;
   Diagram diagram_;
   std::map<NodeId, uint32_t> box_of_;

@@ -5,17 +5,6 @@
 #include "report/growth_wording.h"
 
 namespace unpin::gui {
-namespace {
-
-QString amount_changed(Change change) {
-  change.label.clear();
-  QString amount = to_qt(describe_change(change)).trimmed();
-  if (!change.is_of_payload() && change.objects == 0)
-    amount += std::abs(change.entries) == 1 ? " entry" : " entries";
-  return amount;
-}
-
-}  // namespace
 
 ChangesModel::ChangesModel(Session& session, QObject* parent)
     : QAbstractTableModel(parent), session_(session) {
@@ -50,7 +39,7 @@ QVariant ChangesModel::data(const QModelIndex& index, int role) const {
   const Change& change = changes_[index.row()];
   switch (role) {
     case Qt::DisplayRole:
-      return index.column() == Amount ? amount_changed(change) : to_qt(change.label);
+      return to_qt(index.column() == Amount ? amount_of(change) : name_of(change));
     case Qt::ToolTipRole:
       return plain_tooltip(to_qt(describe_change(change)) + "\nDouble-click to see what holds it.");
     case Qt::TextAlignmentRole: return headerData(index.column(), Qt::Horizontal, role);

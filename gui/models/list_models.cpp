@@ -1,9 +1,11 @@
 #include "models/list_models.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "analysis/retention/describe.h"
 #include "base/text.h"
 #include "models/strings.h"
@@ -18,12 +20,18 @@ constexpr auto kSearch = "search";
 
 /// The edges of the first fix; without any, where the way starts.
 std::string culprit_of(const Snapshot& snapshot, const Finding& finding) {
-  if (finding.is_native()) return holder_of(finding);
-  if (finding.fixes.empty() || finding.fixes.front().edges.empty())
+  if (finding.is_native()) return brief_holder_of(finding);
+  if (finding.first_edge() == nullptr)
     return finding.traces.empty() ? "" : describe_node(snapshot, finding.traces.front().start);
-  const std::vector<FixEdge>& edges = finding.fixes.front().edges;
-  return fmt::format("✂ {}{}", edges.front().edges.label,
-                     edges.size() == 1 ? "" : fmt::format(" and {} more", edges.size() - 1));
+  return (is_owner(finding) ? "" : "✂ ") + brief_holder_of(finding);
+}
+
+/// What people have written down about it, in a few words.
+std::string review_of(const Finding& finding) {
+  std::vector<std::string> parts;
+  if (!finding.suppressed_by.empty()) parts.emplace_back("suppressed");
+  if (finding.known_leak) parts.push_back("known leak " + finding.known_leak->id);
+  return fmt::to_string(fmt::join(parts, " · "));
 }
 
 }  // namespace
@@ -59,11 +67,14 @@ QVariant FindingsModel::data(const QModelIndex& index, int role) const {
     case NatureRole: return to_qt(nature_of(snapshot, finding));
     case CulpritRole: return to_qt(culprit_of(snapshot, finding));
     case GrowthRole: return growth_lines(finding);
+    case ReviewRole: return to_qt(review_of(finding));
+    case IsSuppressedRole: return !finding.suppressed_by.empty();
     case Qt::DisplayRole: {
-      const QStringList card{to_qt(
-          fmt::format("#{} {} {}\n{}\n{}", index.row() + 1,
-                      verdict_word(finding.verdict).toStdString(), amount_of(snapshot, finding),
-                      nature_of(snapshot, finding), culprit_of(snapshot, finding)))};
+      QStringList card{to_qt(fmt::format("#{} {} {}\n{}\n{}", index.row() + 1,
+                                         verdict_word(finding.verdict).toStdString(),
+                                         amount_of(snapshot, finding), nature_of(snapshot, finding),
+                                         culprit_of(snapshot, finding)))};
+      if (const std::string review = review_of(finding); !review.empty()) card << to_qt(review);
       return (card + growth_lines(finding)).join('\n');
     }
     case Qt::ToolTipRole: return plain_tooltip(data(index, Qt::DisplayRole).toString());

@@ -17,7 +17,15 @@ QStringList growth_lines(const Finding& finding);
 /// The session's listing.
 class FindingsModel : public QAbstractListModel {
  public:
-  enum Role { VerdictRole = Qt::UserRole, AmountRole, NatureRole, CulpritRole, GrowthRole };
+  enum Role {
+    VerdictRole = Qt::UserRole,
+    AmountRole,
+    NatureRole,
+    CulpritRole,
+    GrowthRole,
+    ReviewRole,
+    IsSuppressedRole
+  };
 
   explicit FindingsModel(Session& session, QObject* parent = nullptr);
 

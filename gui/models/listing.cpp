@@ -7,9 +7,11 @@
 
 #include "analysis/diagnose.h"
 #include "analysis/queries/neighbours.h"
+#include "analysis/review/suppressions.h"
 #include "base/child_process.h"
 #include "models/step_series.h"
 #include "patch/safe_patches.h"
+#include "report/summary.h"
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin::gui {
@@ -62,6 +64,19 @@ Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& opt
   LeakReport report = diagnose(analysis->retention, options);
   add_safe_patches(*analysis->snapshot, report.findings, analysis->retention.progress());
   return {std::move(analysis), std::move(report)};
+}
+
+Listing as_listed(Listing findings, std::vector<Suppression> suppressions, bool all) {
+  LeakReport& report = findings.report;
+  std::ranges::move(suppress(report.findings, suppressions), std::back_inserter(report.warnings));
+  // An early step may lack the leak that an entry is for.
+  if (findings.series == nullptr || findings.step + 1 == findings.series->steps().size())
+    std::ranges::move(describe_unmatched(suppressions), std::back_inserter(report.warnings));
+  if (!all) {
+    findings.working_memory = working_memory_line(report);
+    std::erase_if(report.findings, std::mem_fn(&Finding::is_working_memory));
+  }
+  return findings;
 }
 
 Listing list_again(const Listing& findings, const LeakOptions& options) {

@@ -42,12 +42,17 @@ struct Listing {
   uint64_t unlisted_objects = 0;             // of the subject, whose holders are not listed
   std::shared_ptr<const StepSeries> series;  // of ranked findings, if they are of a step
   size_t step = 0;                           // its index there
+  std::string working_memory;                // stands for those findings, where they are left out
 };
 
 /// A process is captured by the `unpin` command, so the viewer never touches its memory.
 Result<Snapshot> read_source(const Source& source, Progress& progress);
 
 Listing list_findings(std::shared_ptr<Analysis> analysis, const LeakOptions& options);
+
+/// Ranked findings as the window lists them: held against the suppressions, and unless `all`,
+/// without working memory.
+Listing as_listed(Listing findings, std::vector<Suppression> suppressions, bool all);
 
 /// The ranked findings of the same snapshot or step, with other options.
 Listing list_again(const Listing& findings, const LeakOptions& options);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/retention/describe.h"
+#include "analysis/review/suppressions.h"
 #include "base/text.h"
 #include "models/strings.h"
 #include "snapshot/file/snapshot_file.h"
@@ -57,11 +58,17 @@ void Session::open(const Source& source) {
   load(work, [this, source](const Listed& findings) { start_on(source, findings); });
 }
 
-void Session::load(std::function<Result<Listing>()> work, std::function<void(const Listed&)> done) {
+void Session::load(std::function<Result<Listing>()> work, std::function<void(const Listed&)> done,
+                   bool all) {
   // Not on the RetentionGraph's lane: the new RetentionGraph is no one else's yet, and need not
   // wait for the old.
   jobs_.start(
-      kOpen, Lane::Free, [work = std::move(work)] { return work().map(share); },
+      kOpen, Lane::Free,
+      [work = std::move(work), suppressions = suppressions_, all] {
+        return work().map([&](Listing&& findings) {
+          return share(as_listed(std::move(findings), suppressions, all));
+        });
+      },
       [this, done = std::move(done)](const Result<Listed>& findings) {
         if (!findings) return Q_EMIT failed(findings.error());
         jobs_.drop_all();
@@ -99,13 +106,29 @@ void Session::list_minor_findings(bool all) {
   const LeakOptions options{.all = all};
   jobs_.start(
       kList, Lane::RetentionGraph,
-      [options, findings = findings_] { return share(list_again(*findings, options)); },
+      [options, findings = findings_, suppressions = suppressions_] {
+        return share(as_listed(list_again(*findings, options), suppressions, options.all));
+      },
       [this, options](Listed findings) {
         const size_t selection = listing_ == findings_ ? selection_ : selection_in_findings_;
         options_ = options;
         findings_ = std::move(findings);
         show(findings_, selection);
+        if (std::exchange(has_new_suppressions_, false)) Q_EMIT reviewed();
       });
+}
+
+Result<> Session::use_suppressions(const std::vector<std::string>& paths) {
+  std::vector<Suppression> all;
+  for (const std::string& path : paths) {
+    Result<std::vector<Suppression>> entries = read_suppressions(path);
+    if (!entries) return fail(entries.error());
+    std::ranges::move(*entries, std::back_inserter(all));
+  }
+  suppressions_ = std::move(all);
+  has_new_suppressions_ = is_open();
+  if (is_open()) list_minor_findings(options_.all);
+  return {};
 }
 
 void Session::ask_why(std::string subject, FindNodes find) {

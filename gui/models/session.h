@@ -52,6 +52,9 @@ class Session : public QObject {
   const Listed& listing() const { return listing_; }
   bool lists_minor_findings() const { return options_.all; }
   void list_minor_findings(bool all);
+  /// These take the place of any earlier files, for every snapshot from now on. Nothing changes if
+  /// one cannot be read.
+  Result<> use_suppressions(const std::vector<std::string>& paths);
   /// `find` runs off the UI thread.
   void ask_why(std::string subject, FindNodes find);
   void ask_why(NodeId node);
@@ -79,6 +82,7 @@ class Session : public QObject {
 
  Q_SIGNALS:
   void opened();
+  void reviewed();
   void step_chosen();
   void listed();
   void selected();
@@ -91,7 +95,8 @@ class Session : public QObject {
  private:
   class CutCommand;
 
-  void load(std::function<Result<Listing>()> work, std::function<void(const Listed&)> done);
+  void load(std::function<Result<Listing>()> work, std::function<void(const Listed&)> done,
+            bool all = false);
   void start_on(const Source& source, const Listed& findings);
   void show(Listed listing, size_t selection);
   void set_cuts(std::vector<EdgeName> cuts);
@@ -104,6 +109,8 @@ class Session : public QObject {
 
   Source source_;
   LeakOptions options_;
+  std::vector<Suppression> suppressions_;
+  bool has_new_suppressions_ = false;  // which the listed findings do not show yet
   Listed findings_;
   Listed listing_;
   size_t selection_ = 0;

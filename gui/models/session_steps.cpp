@@ -3,6 +3,7 @@
 #include "models/session.h"
 #include "models/step_series.h"
 #include "models/strings.h"
+#include "report/growth_wording.h"
 
 namespace unpin::gui {
 namespace {
@@ -67,7 +68,8 @@ void Session::go_to_step(size_t index) {
        [this, options = options_](const Listed& findings) {
          options_ = options;
          show_step(findings);
-       });
+       },
+       options_.all);
   Q_EMIT step_chosen();
 }
 
@@ -122,12 +124,14 @@ void Session::show_holder(const Change& change) {
   const LeakOptions options{.all = true};
   jobs_.start(
       kFindHolder, Jobs::Lane::RetentionGraph,
-      [findings = findings_, options] { return list_again(*findings, options); },
+      [findings = findings_, options, suppressions = suppressions_] {
+        return as_listed(list_again(*findings, options), suppressions, true);
+      },
       [this, change, options](Listing all) {
         const std::optional<size_t> index = finding_behind(all, change);
         const char* news = change.bytes > 0 ? " is counted in the finding of what grows around it."
                                             : " holds nothing at this step.";
-        if (!index) return Q_EMIT reported(to_qt(change.label + news));
+        if (!index) return Q_EMIT reported(to_qt(name_of(change) + news));
         options_ = options;
         findings_ = std::make_shared<const Listing>(std::move(all));
         show(findings_, *index);

@@ -133,7 +133,9 @@ Listing StepSeries::list_earlier(size_t index, const std::shared_ptr<const Snaps
   // The order of the last step, so that the list stands still while the slider moves.
   std::ranges::stable_sort(report.findings, {}, [&](const Finding& finding) {
     const Finding* last = at_the_end(finding);
-    return std::pair(Rank{.is_minor = finding.is_minor, .verdict = finding.verdict},
+    return std::pair(Rank{.is_minor = finding.is_minor,
+                          .is_working_memory = finding.is_working_memory,
+                          .verdict = finding.verdict},
                      last == nullptr ? PTRDIFF_MAX : last - judged_.findings.data());
   });
 
@@ -167,6 +169,7 @@ void StepSeries::judge_by_the_end(const Snapshot& snapshot, Finding& finding) co
   if (const Finding* last = at_the_end(finding)) {
     finding.verdict = last->verdict;
     finding.is_minor = last->is_minor;
+    finding.is_working_memory = last->is_working_memory;
     finding.growth = last->growth;
     finding.growth->steps_until_full.reset();  // counted from the last step
     return;

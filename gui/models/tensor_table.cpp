@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "analysis/diagnosis/verdict.h"
 #include "analysis/retention/describe.h"
 #include "base/text.h"
@@ -16,11 +17,10 @@ namespace {
 
 constexpr uint32_t kBetweenReports = 4096;
 
-std::string owner_name(const std::vector<std::string_view>& labels, HolderGroup::Rest rest,
-                       Kind kind) {
-  if (!labels.empty()) return fmt::format("{}", fmt::join(labels, " and "));
-  if (kind != Kind::Retained) return kind == Kind::Refcount ? "a leaked count" : "a dead cycle";
-  return rest == HolderGroup::Rest::Native ? "native code" : "edges that cannot be changed";
+std::string owner_name(std::span<const std::string> labels, HolderGroup::Rest rest, Kind kind) {
+  constexpr size_t kMostNamed = 3;
+  return labels.empty() ? std::string(holder_without_edges(kind, rest))
+                        : list_of_holders(labels, kMostNamed);
 }
 
 class Filter {
@@ -121,7 +121,7 @@ TensorTable::TensorTable(const Listing& findings)
     owners.push_back(std::move(owner));
   };
   for (const Finding& finding : findings.report.findings) {
-    std::vector<std::string_view> labels;
+    std::vector<std::string> labels;
     if (!finding.fixes.empty()) {
       for (const FixEdge& edge : finding.fixes.front().edges) labels.emplace_back(edge.edges.label);
     }
@@ -132,7 +132,7 @@ TensorTable::TensorTable(const Listing& findings)
     if (owner_of_buffer[index] == kNone) unlisted.push_back(snapshot->buffers[index].node);
   }
   for (const HolderGroup& group : group_by_holders(retention, unlisted)) {
-    std::vector<std::string_view> labels;
+    std::vector<std::string> labels;
     labels.reserve(group.culprits.size());
     for (const Culprit& culprit : group.culprits)
       labels.emplace_back(retention.classes()[culprit.edges].label);

@@ -6,13 +6,15 @@
 #include "base/text.h"
 #include "models/list_models.h"
 #include "models/strings.h"
+#include "report/summary.h"
 #include "report/wording.h"
 
 namespace unpin::gui {
 namespace {
 
 /// Three lines: the verdict and the bytes, the edge to cut, and the kind and the instances. In a
-/// series, the rate and the evidence take the place of the third.
+/// series, the rate and the evidence take the place of the third. An owner that stands still has no
+/// third.
 class FindingCard final : public QStyledItemDelegate {
  public:
   using QStyledItemDelegate::QStyledItemDelegate;
@@ -35,24 +37,25 @@ class FindingCard final : public QStyledItemDelegate {
 
     QRect line(card.left() + 12, card.top() + kPadding, card.width() - 20, line_height(option));
     const auto write = [&](const QRect& rect, const QString& text, const QFont& font,
-                           const QColor& colour, Qt::TextElideMode elide = Qt::ElideRight) {
+                           const QColor& colour) {
       painter->setFont(font);
       painter->setPen(colour);
       painter->drawText(rect, Qt::AlignVCenter,
-                        painter->fontMetrics().elidedText(text, elide, rect.width()));
+                        painter->fontMetrics().elidedText(text, Qt::ElideRight, rect.width()));
     };
     const auto text = [&](int role) { return index.data(role).toString(); };
     const auto verdict = static_cast<Verdict>(index.data(FindingsModel::VerdictRole).toInt());
-    const int badge =
-        qRound(paint_badge(*painter, QPointF(line.left(), line.center().y()), verdict_word(verdict),
-                           theme().of(verdict), ui_font(0.85, true)));
+    const bool is_suppressed = index.data(FindingsModel::IsSuppressedRole).toBool();
+    const int badge = qRound(
+        paint_badge(*painter, QPointF(line.left(), line.center().y()), verdict_word(verdict),
+                    theme().of(is_suppressed ? Verdict::Held : verdict), ui_font(0.85, true)));
     const QString number = QString("#%1").arg(index.row() + 1);
     const int number_width = option.fontMetrics.horizontalAdvance(number) + 2;
     write(line.adjusted(badge + 7, 0, -number_width, 0), text(FindingsModel::AmountRole),
           ui_font(1.05, true), theme().text);
     write(line.adjusted(line.width() - number_width, 0, 0, 0), number, ui_font(0.95), theme().dim);
     line.translate(0, line.height() + 1);
-    write(line, text(FindingsModel::CulpritRole), ui_font(), theme().text, Qt::ElideMiddle);
+    write(line, text(FindingsModel::CulpritRole), ui_font(), theme().text);
     line.translate(0, line.height() - 2);
     for (const QString& remark : remarks_of(index)) {
       // The headline has the rest.
@@ -67,9 +70,11 @@ class FindingCard final : public QStyledItemDelegate {
   static constexpr int kPadding = 7;
 
   static QStringList remarks_of(const QModelIndex& index) {
-    const QStringList growth = index.data(FindingsModel::GrowthRole).toStringList();
-    return growth.isEmpty() ? QStringList{index.data(FindingsModel::NatureRole).toString()}
-                            : growth;
+    QStringList remarks = index.data(FindingsModel::GrowthRole).toStringList();
+    if (remarks.isEmpty() && index.data(FindingsModel::VerdictRole).toInt() != raw(Verdict::Held))
+      remarks << index.data(FindingsModel::NatureRole).toString();
+    const QString review = index.data(FindingsModel::ReviewRole).toString();
+    return review.isEmpty() ? remarks : review.split(" · ") + remarks;
   }
 
   static int line_height(const QStyleOptionViewItem& option) {
@@ -79,6 +84,8 @@ class FindingCard final : public QStyledItemDelegate {
 
 QString conclusion(const LeakReport& report) {
   if (!report.doubts.empty()) return to_qt(undecided(report));
+  if (!report.has_leak() && has_suppressed_leak(report.findings))
+    return "No leak but what is suppressed.";
   const auto is_harmless = [](const Finding& finding) {
     const bool grows = finding.growth && is_leak(finding.growth->trend);
     return finding.verdict == Verdict::Held || (finding.is_minor && !grows);
@@ -89,18 +96,13 @@ QString conclusion(const LeakReport& report) {
 }
 
 QString what_is_folded(const Listing& listing) {
-  const LeakReport::Folded& folded = listing.report.folded;
   QStringList parts;
-  if (folded.findings != 0) {
-    parts << to_qt(counted(folded.findings, "smaller finding") + " (" + format_bytes(folded.bytes) +
-                   ")");
-  }
-  if (folded.empty_cycles != 0)
-    parts << to_qt(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
-  if (folded.lost_counts != 0) parts << to_qt(counted(folded.lost_counts, "small leaked count"));
+  if (const std::string smaller = describe_folded(listing.report.folded); !smaller.empty())
+    parts << to_qt(smaller);
   if (listing.unlisted_objects != 0)
     parts << to_qt("the holders of " + counted(listing.unlisted_objects, "more object"));
-  return parts.isEmpty() ? "" : "Not shown: " + parts.join(", ") + ".";
+  const QString rest = parts.isEmpty() ? "" : "Not shown: " + parts.join(", ") + ".";
+  return (to_qt(listing.working_memory) + "\n" + rest).trimmed();
 }
 
 }  // namespace
@@ -152,7 +154,6 @@ void FindingsPanel::show_listing() {
   // An early step may lack the leak that later ones have.
   const QString verdict = session_.is_before_last_step() ? "" : conclusion(listing.report);
   subject_->show_text(is_answer ? to_qt(shorten(listing.subject, 160)) : verdict);
-  list_->setUniformItemSizes(listing.series == nullptr);
   back_->setVisible(is_answer);
   folded_->show_text(what_is_folded(listing));
   list_minor_->setText(session_.lists_minor_findings() ? "Hide the Smaller" : "Show");

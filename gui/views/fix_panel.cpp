@@ -7,11 +7,13 @@
 #include <QRadioButton>
 #include <QStyle>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "base/text.h"
 #include "models/strings.h"
 #include "report/native_wording.h"
 #include "report/wording.h"
 #include "views/patch_card.h"
+#include "views/review_cards.h"
 #include "views/widgets.h"
 
 namespace unpin::gui {
@@ -33,8 +35,9 @@ class FixCard final : public QWidget {
     title_->setFont(ui_font(1.05, true));
     group.addButton(title_);
     QStringList labels;
-    for (const FixEdge& edge : fix_.edges) labels << "✂\u00a0" + to_qt(edge.edges.label);
-    advice_->setText(to_qt(fix_.advice));
+    for (const FixEdge& edge : fix_.edges)
+      labels << "✂\u00a0" + to_qt(fold_subscripts(edge.edges.label));
+    advice_->setText(to_qt(fold_subscripts(fix_.advice)));
     try_->setToolTip("See in the graph what this would free. The program is not changed.");
 
     auto* top = new QHBoxLayout;
@@ -89,6 +92,22 @@ class FixCard final : public QWidget {
   PatchCard* patch_ = nullptr;
 };
 
+/// An owner is no mistake, so it gets its holders' names and no advice.
+void add_owners(Session& session, QVBoxLayout& column) {
+  const Finding& finding = *session.finding();
+  QStringList labels;
+  for (const std::string& label : finding.fixes.front().labels())
+    labels << to_qt(fold_subscripts(label));
+  auto* owners = new Text("owners", ui_font(1, true));
+  owners->setText(labels.join('\n'));
+  auto* worth = new Text("worth", ui_font(1.05));
+  worth->setText(to_qt("This looks like ordinary ownership. " + worth_of_owner(finding)));
+  column.addWidget(worth);
+  column.addWidget(owners);
+  column.addWidget(button("what if", "Show What It Keeps", [&session] { session.toggle_fix(0); }),
+                   0, Qt::AlignLeft);
+}
+
 /// What speaks for the first fix, and whose code it is in.
 void add_evidence(const Finding& finding, QVBoxLayout& column) {
   if (finding.verdict == Verdict::Held || finding.evidence.empty()) return;
@@ -102,7 +121,7 @@ void add_evidence(const Finding& finding, QVBoxLayout& column) {
                                       fmt::join(describe_frames(*finding.origin), "\n"))));
     column.addWidget(origin);
   }
-  if (!finding.library) return;
+  if (!finding.library || finding.known_leak) return;
   auto* library = new Text("library");
   library->setText(
       to_qt(blame_of(*finding.library) + " Workaround: " + finding.library->workaround));
@@ -112,10 +131,10 @@ void add_evidence(const Finding& finding, QVBoxLayout& column) {
 QString why_no_fix(const Finding* finding) {
   if (finding == nullptr) return "There is nothing to fix.";
   if (finding->rest == HolderGroup::Rest::Native) {
-    return "Native code holds this by a reference that unpin cannot follow, so there is no edge "
-           "to cut from Python.";
+    return "Native code holds this by a reference that unpin cannot follow, so Python code "
+           "cannot let go of it.";
   }
-  return "No edge that keeps this alive can be changed from Python.";
+  return "Only Python's own internals hold this, and your code cannot remove those references.";
 }
 
 }  // namespace
@@ -148,9 +167,11 @@ void FixPanel::show_finding() {
   QVBoxLayout* column = column_in(content, 10);
   const Finding* finding = session_.finding();
   const bool is_held = finding != nullptr && finding->verdict == Verdict::Held;
-  column->addWidget(heading(is_held ? "If it should go" : "What to change"));
+  if (finding != nullptr) add_review(*finding, *column);
+  column->addWidget(heading(is_held ? "Who holds it" : "What to change"));
   const size_t fixes = finding == nullptr ? 0 : finding->fixes.size();
-  for (size_t index = 0; index < fixes; ++index) {
+  if (is_held && fixes != 0) add_owners(session_, *column);
+  for (size_t index = 0; index < (is_held ? 0 : fixes); ++index) {
     if (index == 1) column->addWidget(heading("Or else"));
     column->addWidget(new FixCard(session_, index, *group));
     if (index == 0) add_evidence(*finding, *column);

@@ -193,10 +193,11 @@ void GraphPage::show_selection() {
 void GraphPage::show_no_findings() {
   session_.jobs().drop(kDraw);
   const LeakReport& report = session_.findings()->report;
-  const bool has_minor =
-      report.folded.findings + report.folded.empty_cycles + report.folded.lost_counts != 0;
-  const QString buffers = report.devices.empty()
-                              ? "This snapshot has no tensor or other buffer."
+  const QString working = to_qt(session_.findings()->working_memory);
+  const bool has_minor = !describe_folded(report.folded).empty() || !working.isEmpty();
+  const QString buffers = report.devices.empty() ? "This snapshot has no tensor or other buffer."
+                          : !working.isEmpty()
+                              ? working
                               : "Nothing keeps " + to_qt(format_bytes(LeakOptions().min_bytes)) +
                                     " or more alive. The Tensors tab lists every buffer.";
   if (session_.is_before_last_step()) {
@@ -375,7 +376,7 @@ Result<> GraphPage::export_to(const QString& path) const {
   if (const Finding* finding = session_.finding()) {
     title = verdict_word(finding->verdict) + "  " + amount_->text();
     if (!growth_->text().isEmpty()) advice += '\n' + growth_->text();
-    if (!finding->fixes.empty())
+    if (!finding->fixes.empty() && !is_owner(*finding))
       advice += "\nFix: " + to_qt(finding->fixes[session_.chosen_fix()].advice);
   }
   return export_view(*view_, title, advice, path);

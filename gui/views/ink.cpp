@@ -191,7 +191,7 @@ std::vector<LegendEntry> legend_of(const Diagram& diagram) {
                          paint_line(painter, arrow, route, state);
                        }});
   };
-  line(kScissors + "edge to weaken", &Arrow::fixes, {}, {.is_advised = true});
+  line(kScissors + "reference to remove", &Arrow::fixes, {}, {.is_advised = true});
   line("cycle", &Arrow::in_cycle, {.in_cycle = true}, {});
   line("holds", [](const Arrow&) { return true; }, {}, {});
   line("weak", &Arrow::is_weak, {.strength = Strength::Weak}, {});

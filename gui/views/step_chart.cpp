@@ -33,7 +33,8 @@ StepChart::StepChart(Session& session) : session_(session), slider_(new QSlider(
   setMinimumHeight(6 * fontMetrics().height() + slider_->sizeHint().height() + kChartGap);
   slider_->setObjectName("step");
   slider_->setAccessibleName("Step");
-  connect(slider_, &QSlider::valueChanged, this, [this](int index) { session_.go_to_step(index); });
+  connect(slider_, &QSlider::valueChanged, this, &StepChart::follow_slider);
+  connect(slider_, &QSlider::sliderReleased, this, &StepChart::show_step);
   connect(&session, &Session::step_chosen, this, &StepChart::show_step);
   for (const auto signal : {&Session::opened, &Session::selected})
     connect(&session, signal, this, &StepChart::lay_out);
@@ -53,7 +54,8 @@ void StepChart::lay_out() {
   const int line = fontMetrics().height();
   const int slider = slider_->sizeHint().height();
   plot_ = QRectF(rect()).adjusted(0, 1.5 * line + kChartGap, 0, -(line + slider + kChartGap));
-  chart_ = make_chart(steps(), measure_, session_.finding(),
+  const Finding* finding = session_.finding();
+  chart_ = make_chart(steps(), measure_, std::span(&finding, size_t{finding != nullptr}),
                       std::clamp(1 + static_cast<int>(plot_.height() / (1.3 * line)), 2, 7));
   // Wide enough for most labels, or the slider would shift under the pointer as they change.
   int labels = fontMetrics().horizontalAdvance("+000 MiB");
@@ -69,41 +71,63 @@ void StepChart::lay_out() {
 void StepChart::show_step() {
   const QSignalBlocker quiet(slider_);
   const int count = static_cast<int>(steps().size());
-  slider_->setRange(0, count - 1);
-  slider_->setPageStep(std::max(1, count / 10));
-  slider_->setValue(static_cast<int>(session_.step()));
+  slider_->setRange(0, steps().empty() ? 0 : position_of(steps().size() - 1));
+  slider_->setPageStep(std::max(1, slider_->maximum() / 10));
+  if (!steps().empty()) slider_->setValue(position_of(session_.step()));
   slider_->setEnabled(count > 1);
   update();
 }
 
+/// The slider counts the program's steps, as the chart does, though only some have a snapshot.
+int StepChart::position_of(size_t step) const {
+  const uint64_t span =
+      std::min<uint64_t>(steps().back().number - steps().front().number, 1U << 30U);
+  return qRound(place_of(steps(), step) * static_cast<qreal>(span));
+}
+
+void StepChart::follow_slider(int position) {
+  const size_t shown = session_.step();
+  size_t step = step_at(plot_.left() + plot_.width() * position / std::max(slider_->maximum(), 1));
+  // A key moves the handle by less than the gap between two snapshots.
+  if (step == shown && !slider_->isSliderDown() && position != position_of(shown))
+    step = position > position_of(shown) ? shown + 1 : shown - 1;
+  session_.go_to_step(step);
+}
+
 qreal StepChart::x_of(size_t step) const {
-  return plot_.left() + plot_.width() * step / std::max<size_t>(steps().size() - 1, 1);
+  return plot_.left() + plot_.width() * place_of(steps(), step);
 }
 
 size_t StepChart::step_at(qreal x) const {
-  return qRound(std::clamp((x - plot_.left()) / plot_.width(), 0.0, 1.0) * (steps().size() - 1));
+  size_t nearest = 0;
+  for (size_t step = 1; step < steps().size(); ++step) {
+    if (std::abs(x_of(step) - x) < std::abs(x_of(nearest) - x)) nearest = step;
+  }
+  return nearest;
 }
 
 qreal StepChart::y_of(int64_t value) const {
-  const int64_t least = chart_.ticks.front().value;
-  return plot_.bottom() - plot_.height() * (value - least) / (chart_.ticks.back().value - least);
+  return plot_.bottom() - plot_.height() * chart_.height_of(value);
 }
 
 QPen StepChart::pen_of(size_t curve) const {
-  if (chart_.curves[curve].is_finding)
-    return {theme().of(session_.finding()->verdict), 2, Qt::DashLine, Qt::FlatCap};
-  return {theme().*kCurveColours[curve % kCurveColours.size()], 2,
+  if (chart_.lines[curve].is_finding)
+    return {theme().of(session_.finding()->verdict), 2, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin};
+  // A line that another runs along is a pale band under it.
+  const uint32_t width = chart_.lines[curve].width;
+  const QColor colour = theme().*kCurveColours[curve % kCurveColours.size()];
+  return {width > 2 ? theme().tint(colour, 0.55F) : colour, static_cast<qreal>(width),
           curve < kCurveColours.size() ? Qt::SolidLine : Qt::DotLine, Qt::RoundCap, Qt::RoundJoin};
 }
 
 void StepChart::paint_key(QPainter& painter) const {
   QRectF room(kChartGap, kChartGap / 2.0, width() - 2 * kChartGap, fontMetrics().height());
-  for (size_t index = 0; index < chart_.curves.size() && room.width() > 2 * kKeyStroke; ++index) {
+  for (size_t index = 0; index < chart_.lines.size() && room.width() > 2 * kKeyStroke; ++index) {
     painter.setPen(pen_of(index));
     painter.drawLine(
         QLineF(room.left(), room.center().y(), room.left() + kKeyStroke, room.center().y()));
     room.adjust(kKeyStroke + 5, 0, 0, 0);
-    const QString name = fontMetrics().elidedText(to_qt(chart_.curves[index].name), Qt::ElideMiddle,
+    const QString name = fontMetrics().elidedText(to_qt(chart_.lines[index].name), Qt::ElideRight,
                                                   static_cast<int>(room.width()));
     painter.setPen(theme().text);
     painter.drawText(room, Qt::AlignVCenter, name);
@@ -125,11 +149,11 @@ void StepChart::paint_axes(QPainter& painter) const {
   const qreal room = fontMetrics().horizontalAdvance(number(steps().size() - 1)) + 2 * kChartGap;
   const qreal middle = plot_.bottom() + 4 + line / 2;
   const qreal chosen = x_of(session_.step());
-  const auto every =
-      static_cast<uint64_t>(round_interval(1.5 * room * steps().size() / plot_.width()));
+  qreal free_from = 0;
   for (size_t step = 0; step < steps().size(); ++step) {
-    if ((steps().front().number + step) % every != 0 || std::abs(x_of(step) - chosen) < room)
-      continue;
+    if (x_of(step) < free_from) continue;
+    free_from = x_of(step) + 1.5 * room;
+    if (std::abs(x_of(step) - chosen) < room) continue;
     painter.drawText(QRectF(x_of(step) - room / 2, middle - line / 2, room, line), Qt::AlignCenter,
                      number(step));
   }
@@ -146,18 +170,20 @@ void StepChart::paint_axes(QPainter& painter) const {
 
 void StepChart::paint_curve(QPainter& painter, size_t index) const {
   QPolygonF points;
-  for (const int64_t value : chart_.curves[index].values)
+  for (const int64_t value : chart_.lines[index].values)
     points << QPointF(x_of(points.size()), y_of(value));
   const QPen pen = pen_of(index);
   painter.setPen(pen);
   painter.drawPolyline(points);
   painter.setPen(Qt::NoPen);
   painter.setBrush(pen.color());
-  if (x_of(1) - x_of(0) >= kRoomForDots) {
-    for (const QPointF& point : points) painter.drawEllipse(point, 2.5, 2.5);
+  if (plot_.width() >= kRoomForDots * static_cast<qreal>(points.size() - 1)) {
+    for (const QPointF& point : points)
+      painter.drawEllipse(point, pen.widthF() / 2 + 1.5, pen.widthF() / 2 + 1.5);
   }
   painter.setPen(QPen(theme().canvas, 1.5));
-  painter.drawEllipse(points[static_cast<qsizetype>(session_.step())], 5, 5);
+  painter.drawEllipse(points[static_cast<qsizetype>(session_.step())], pen.widthF() / 2 + 4,
+                      pen.widthF() / 2 + 4);
 }
 
 void StepChart::paintEvent(QPaintEvent* /*event*/) {
@@ -169,7 +195,7 @@ void StepChart::paintEvent(QPaintEvent* /*event*/) {
   painter.setRenderHint(QPainter::Antialiasing);
   paint_key(painter);
   paint_axes(painter);
-  for (size_t index = 0; index < chart_.curves.size(); ++index) paint_curve(painter, index);
+  for (size_t index = 0; index < chart_.lines.size(); ++index) paint_curve(painter, index);
 }
 
 bool StepChart::event(QEvent* event) {

@@ -2,8 +2,8 @@
 
 #include <QSlider>
 
-#include "layout/chart.h"
 #include "models/session.h"
+#include "report/growth_chart.h"
 
 namespace unpin::gui {
 
@@ -27,6 +27,8 @@ class StepChart : public QWidget {
   void lay_out();
   void show_step();
   std::span<const Step> steps() const;
+  int position_of(size_t step) const;
+  void follow_slider(int position);
   size_t step_at(qreal x) const;
   qreal y_of(int64_t value) const;
   QPen pen_of(size_t curve) const;

@@ -20,9 +20,7 @@ StepsPanel::StepsPanel(Session& session)
   setFocusProxy(chart_);
   measure_->setObjectName("measure");
   measure_->setAccessibleName("What the chart shows");
-  // In the order of Measure.
-  measure_->addItems({"Bytes", "Bytes since the baseline", "Objects since the baseline",
-                      "Resident memory since the baseline"});
+  for (const std::string_view name : kMeasures) measure_->addItem(to_qt(name));
   title_->setWordWrap(false);
   title_->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Preferred);
   totals_->setObjectName("step totals");
@@ -34,6 +32,7 @@ StepsPanel::StepsPanel(Session& session)
   changes_->setFrameShape(QFrame::StyledPanel);
   changes_->setMinimumHeight(chart_->minimumHeight());
   changes_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  changes_->setTextElideMode(Qt::ElideRight);
   size_columns(*changes_, {13});
   column_in(changes_->viewport(), 10)->addWidget(no_changes_, 0, Qt::AlignTop);
 

@@ -160,7 +160,7 @@ TEST_F(Files, AttachesToAProcessAndSavesItsSnapshot) {
   QTest::keyClick(find("attach dialog"), Qt::Key_Return);
   settle();
   ASSERT_TRUE(session.is_open()) << text("welcome");
-  EXPECT_THAT(text("fix 1"), HasSubstr("__main__.KEPT"));
+  EXPECT_THAT(text("owners"), HasSubstr("__main__.KEPT"));
   EXPECT_THAT(text("about snapshot"), HasSubstr("process " + pid.toStdString()));
   press(Qt::Key_S, Qt::ControlModifier);
   answer_dialog("saved");

@@ -23,9 +23,10 @@ Heap chain(int count) {
 
 TEST_F(Viewer, OpensOnTheFirstFindingWithItsCycleAndItsFix) {
   open(two_leaks());
-  EXPECT_THAT(column("findings"),
-              ElementsAre(HasSubstr("#1 LEAK 8.0 MiB on cuda:0\ndead cycle × 2"),
-                          HasSubstr("#2 SUSPECT 10.0 MiB on cpu\nreachable × 10")));
+  EXPECT_THAT(
+      column("findings"),
+      ElementsAre(HasSubstr("#1 LEAK 8.0 MiB on cuda:0\ndead cycle × 2"),
+                  HasSubstr("#2 SUSPECT 10.0 MiB on cpu\n10 items held by __main__.OPEN[*] and")));
   EXPECT_EQ(find<QAbstractItemView>("findings")->currentIndex().row(), 0);
   EXPECT_EQ(text("amount"), "8.0 MiB on cuda:0");
   EXPECT_THAT(boxes(), ElementsAre(kRetry, kBatch));
@@ -44,6 +45,12 @@ TEST_F(Viewer, OrdinaryOwnersAreNotCalledLeaks) {
   heap.global("WEIGHTS", heap.tensor(2 * kMiB));
   open(heap);
   EXPECT_THAT(text("subject"), HasSubstr("No leak found"));
+  EXPECT_THAT(column("findings").at(0) + text("fixes"), Not(HasSubstr("✂")));
+  EXPECT_THAT(text("fixes"), Not(HasSubstr("Fix")));
+  EXPECT_EQ(text("owners"), "__main__.WEIGHTS");
+  EXPECT_EQ(piece(".WEIGHTS").arrow()->fixes, 0);
+  click("what if");
+  EXPECT_EQ(text("outcome"), "Frees 2.0 MiB on cpu");
   open(two_leaks());
   EXPECT_EQ(text("subject"), "");
 }
@@ -117,7 +124,7 @@ TEST_F(Viewer, AClickCutsAnEdgeAndUndoRestoresIt) {
 TEST_F(Viewer, CutsAddUpAcrossHoldersAndFindings) {
   open(two_leaks());
   click_row("findings", 1);
-  click_on("[0] and 9 more");
+  click_on("all 10 entries");
   EXPECT_EQ(text("outcome"), "Frees no buffer");
   EXPECT_THAT(text("remarks"), HasSubstr("10.0 MiB behind the cut has another holder"));
   click_on(".BY_NAME");
@@ -262,7 +269,7 @@ TEST_F(Viewer, NamesFromTheTargetAreNeverMarkup) {
   heap.set(heap.global(name, heap.object(name)), "data", heap.tensor(2 * kMiB));
   open(heap);
   EXPECT_THAT(boxes(), Contains(name));
-  EXPECT_THAT(text("fix 1"), HasSubstr("__main__." + name));
+  EXPECT_THAT(text("owners"), HasSubstr("__main__." + name));
   for (const QLabel* label : window.findChildren<QLabel*>())
     EXPECT_EQ(label->textFormat(), Qt::PlainText) << label->text().toStdString();
   const QModelIndex finding = find<QAbstractItemView>("findings")->currentIndex();

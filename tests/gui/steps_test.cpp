@@ -87,12 +87,13 @@ TEST_F(Steps, OpensOnTheLastStepWithTheVerdictsOfDiff) {
   EXPECT_THAT(column("changes"), ElementsAre("-6.0 MiB", "+2.0 MiB", "+40 entries", "+30 entries"));
   EXPECT_EQ(row_with("changes", "LOSSES[*]", 1), 1);
 
-  const std::vector<Curve>& curves = chart().chart().curves;
+  const std::vector<ChartLine>& curves = chart().chart().lines;
   ASSERT_EQ(curves.size(), 3);
   EXPECT_EQ(curves[1].name, "cuda:0");
   EXPECT_EQ(curves[1].values.back(), 12 * kMiB);
   EXPECT_TRUE(curves[2].is_finding);
   EXPECT_EQ(curves[2].values, curves[1].values);
+  EXPECT_GT(curves[1].width, curves[2].width);
 
   open(two_leaks());
   EXPECT_FALSE(find("steps")->isVisible());
@@ -148,9 +149,9 @@ TEST_F(Steps, PlainObjectsAreDrawnAndFollowedThroughTheSteps) {
   session.list_minor_findings(true);
   settle();
   activate_change("SLOTS");
-  EXPECT_THAT(text("growth"), HasSubstr("SLOTS +30 a step"));
-  EXPECT_TRUE(piece("[179]").arrow()->is_in_fix(0));
-  click_on("[179]");
+  EXPECT_THAT(text("growth"), HasSubstr("SLOTS +30 entries a step"));
+  EXPECT_TRUE(piece("all 180 entries").arrow()->is_in_fix(0));
+  click_on("all 180 entries");
   EXPECT_EQ(text("outcome"), "Frees no buffer");
 
   activate_change("REQUESTS");
@@ -175,7 +176,7 @@ TEST_F(Steps, ASawtoothThatIsEmptyLeadsToItsPeak) {
   click("peak");
   EXPECT_EQ(text("step title"), "Step 2 of 6");
   EXPECT_EQ(text("amount"), "6.0 MiB on cpu");
-  EXPECT_THAT(text("growth"), HasSubstr("a sawtooth"));
+  EXPECT_THAT(text("growth"), HasSubstr("rises and falls"));
 
   click_step(3);
   activate_change("BATCH");
@@ -193,6 +194,18 @@ TEST_F(Steps, AChangeWithoutAListedFindingStillShowsItsHolder) {
   EXPECT_TRUE(session.lists_minor_findings());
   click_step(kLast);
   EXPECT_EQ(text("amount"), "1.0 KiB on cpu");
+}
+
+TEST_F(Steps, UnevenSnapshotsAreDrawnToScaleAndKeysGoFromOneToTheNext) {
+  for (const int step : {1, 2, 4, 21}) save_step(step);
+  open(folder.filePath("run"));
+  EXPECT_NEAR(chart().x_of(3) - chart().x_of(0), 20 * (chart().x_of(1) - chart().x_of(0)), 0.01);
+  click_step(4);
+  press(Qt::Key_Left);
+  EXPECT_EQ(text("step title"), "Step 4 of 21");
+  press(Qt::Key_Right);
+  EXPECT_EQ(text("step title"), "Step 21 of 21");
+  EXPECT_THAT(text("growth"), HasSubstr("it kept growing"));
 }
 
 TEST_F(Steps, NamesDecideWhatIsASeries) {
@@ -237,7 +250,7 @@ std::vector<Step> steps_of(std::initializer_list<uint64_t> bytes) {
 
 Strings axis_of(std::span<const Step> steps) {
   Strings labels;
-  for (const Tick& tick : make_chart(steps, telling_measure(steps), nullptr, 5).ticks)
+  for (const Tick& tick : make_chart(steps, telling_measure(steps), {}, 5).ticks)
     labels.push_back(tick.label);
   return labels;
 }

@@ -16,14 +16,14 @@ def checked_run(folder, source, count=5):
 
 def assert_undecided(done, reason):
     assert (done.returncode, "No leak" in done.stdout) == (0, False), done.stdout
-    assert done.stdout.splitlines()[-1].startswith("Undecided.")
-    assert reason in done.stdout.splitlines()[-1]
+    assert done.stdout.splitlines()[0].startswith("Undecided.")
+    assert reason in done.stdout.splitlines()[0]
 
 
 def test_a_steady_program_is_cleared_and_its_resident_memory_is_shown(tmp_path):
     done = checked_run(tmp_path, "        def step(number): return bytearray(2 << 20)")
     assert done.returncode == 0
-    assert "RESIDENT" in done.stdout
+    assert "MiB of RAM" in done.stdout
     assert "No leak in 4 steps" in done.stdout
 
 

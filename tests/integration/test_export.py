@@ -275,6 +275,38 @@ def test_the_page_has_the_diagnosis_its_source_and_the_buffers(plain, open_page)
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+def test_an_owner_has_no_scissors_and_no_fix_in_any_picture(plain, open_page):
+    card = open_page(plain.file).locator(".finding.held").text_content()
+    for text in (card, *(export(plain.file, each, "--finding", 3) for each in ("md", "dot"))):
+        assert "WEIGHTS" in text
+        assert not re.search("✂|Fix", text)
+
+
+def test_the_page_of_a_series_has_its_chart_and_its_rates(open_page):
+    page = open_page(ROOT / "tests/golden/growing_list")
+    assert texts(page, "h1") == ["A leak of 2.0 MiB a step"]
+    assert texts(page, "#growth .key span") == ["cpu", "__main__.KEPT[*]"]
+    assert texts(page, ".rate")[0].startswith("+2.0 MiB a step")
+    assert "✂ every entry, such as [0]" in texts(page, "#finding-1 .edge")
+    total, leak = page.evaluate(
+        """[...document.querySelectorAll("#growth polyline")].map((line) => ({
+            width: parseFloat(getComputedStyle(line).strokeWidth),
+            heights: [...line.points].map((point) => -point.y)}))"""
+    )
+    assert total["heights"] == leak["heights"] == sorted(set(leak["heights"]))
+    assert (len(leak["heights"]), total["width"] > leak["width"] + 2) == (6, True)
+
+
+def test_a_step_verb_writes_the_page_and_every_format_takes_a_series(tmp_path):
+    done = unpin("diff", ROOT / "tests/golden/growing_list", "--check", "-o", tmp_path / "x.html")
+    assert (done.returncode, 'id="growth"' in (tmp_path / "x.html").read_text()) == (1, True)
+    # The finding of this series holds nothing in the last step, and so has no trace.
+    for ending in ("html", "md", "sarif", "dot", "heapsnapshot"):
+        output = tmp_path / f"past.{ending}"
+        report("export", ROOT / "tests/golden/collected_cycles", "-o", output)
+        assert "Node.parent" in output.read_text()
+
+
 def test_the_page_draws_its_traces_without_graphviz(open_page, tmp_path):
     page = open_page(TENSORS, env={"PATH": str(tmp_path)})
     assert page.locator("img").count() == 0

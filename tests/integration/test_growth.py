@@ -113,7 +113,7 @@ def test_plain_objects_counts_and_containers_over_a_pool(tmp_path):
     assert (found[""]["kind"], found[""]["references_per_step"]) == ("refcount", 1)
     assert len(leaks_in(answer)) == 5
     text = unpin("run", "--at", "step", sys.executable, tmp_path / "repro.py").stdout
-    assert "Scheduler.requests +40 a step" in text
+    assert "Scheduler.requests +40 entries a step" in text
 
 
 def test_names_that_are_made_at_each_step_are_one_leak(tmp_path):

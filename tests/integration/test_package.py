@@ -81,7 +81,7 @@ def test_each_check_fails_a_leaking_test_and_passes_its_twin(tmp_path):
     failures = {case.get("name"): case[0].text for case in cases if len(case)}
     expected = {
         "test_tensors[leaking]": ["│ .KEPT", "Fix 1 frees 4.0 MiB: test_suite.KEPT[*]", "py:12"],
-        "test_objects[leaking]": ["test_suite.CACHE +1 a step", "Remove entries"],
+        "test_objects[leaking]": ["test_suite.CACHE +1 entry a step", "Remove entries"],
         "test_decref[leaking]": ["leaked reference count", "Row", "Py_DECREF"],
         "test_cycles_leaking": ["dead cycle", "✂ .owner", "Row.owner"],
     }
@@ -119,7 +119,7 @@ def test_a_notebook_shows_the_text_and_the_graph(tmp_path):
             shown = script.ask("shown")
         finally:
             script.ask("manager.shutdown_kernel(now=True)")
-    assert "Fix 1 frees 2.0 MiB: __main__.KEPT" in shown["text/plain"]
+    assert "HELD  2.0 MiB on cpu · __main__.KEPT" in shown["text/plain"]
     assert "<svg" in shown["text/html"]
     assert "KEPT" in shown["text/html"].partition("<svg")[2]
 

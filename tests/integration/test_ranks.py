@@ -146,7 +146,9 @@ def test_merge_points_at_the_rank_that_leaks(saved_job):
     assert done.returncode == 0
     assert done.stdout.startswith(f"4 ranks on {HOST} · 3 steps after the warm-up\n")
     assert re.search(r"rank 2 +\S+ +11.0 MiB on cpu +#1 \+2.0 MiB a step\n", done.stdout)
-    assert "#1 LEAK  8.0 MiB on cpu · reachable × 4\n   on rank 2\n" in done.stdout
+    assert (
+        "#1 LEAK  8.0 MiB on cpu · 4 items held by __main__.KEPT[*]\n   on rank 2\n" in done.stdout
+    )
     assert "#2 HELD  3.0 MiB on cpu · __main__.MODEL · on all 4 ranks\n" in done.stdout
     assert "Warning" not in done.stdout
 

@@ -209,4 +209,4 @@ def test_output_to_standard_output_keeps_the_log_behind_it(leaking, tmp_path):
         subprocess.run(
             [UNPIN, "leaks", "-p", str(leaking.pid), "-o", "/dev/stdout"], stdout=stream, check=True
         )
-    assert log.read_text().startswith("earlier\nPython 3.")
+    assert log.read_text().startswith("earlier\nFound 1 leak")

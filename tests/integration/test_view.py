@@ -95,6 +95,19 @@ def test_view_returns_while_the_window_stays_open(desktop):
         assert os.getsid(pid) == pid, "Ctrl-C at the prompt would reach it"
 
 
+def test_the_viewer_is_given_the_suppressions(desktop, tmp_path):
+    file = tmp_path / "unpin.toml"
+    file.write_text("[[suppress]]\nedge = '*'\n")
+    picture = ("--screenshot", tmp_path / "x.png")
+    done = run(VIEWER, SAMPLE, *picture, env={"UNPIN_SUPPRESSIONS": str(file)})
+    assert (done.returncode, "has no reason" in done.stderr) == (2, True)
+    file.write_text(file.read_text() + "reason = 'Accepted.'\n")
+    done = unpin("view", SAMPLE, "--suppressions", file, "--json", env=desktop)
+    pid = json.loads(done.stdout)["viewer_pid"]
+    with window_of(pid, SAMPLE.name, desktop):
+        assert f"--suppressions={file}" in Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+
+
 def test_view_of_a_process_leaves_no_file_unless_asked(leaking, desktop, tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()

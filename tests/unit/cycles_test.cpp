@@ -35,10 +35,14 @@ TEST(Cycles, RendersTheCycleTheBridgeAndTheFixes) {
              .flags = SiteFlag::IdentityOnly},
             "batch");
   const Diagnosis found(heap);
-  EXPECT_EQ(to_text(found.snapshot, found.report, Colour::Off), R"(Python 3.12.0 · 17 objects
+  EXPECT_EQ(to_text(found.snapshot, found.report, Colour::Off), R"(Found 1 leak: 8.0 MiB leaked.
 cuda:0  8.0 MiB in 2 buffers, all of it leaked
 
-#1 LEAK  8.0 MiB on cuda:0 · dead cycle × 2 · freed only when the collector next runs
+#1 LEAK  8.0 MiB on cuda:0 · dead cycle × 2 · freed only when the garbage collector next runs
+   Fix 1 frees 8.0 MiB: <lambda> captures batch
+     Stop capturing batch: <lambda> only compares its identity, so capture id(batch) instead.
+     at train.py:12
+   How it is held:
    ╭▶ function walk.<locals>.visit                  library/core.py:10
    ╰──┤ captures visit
       │ captures accept
@@ -47,9 +51,6 @@ cuda:0  8.0 MiB in 2 buffers, all of it leaked
       list[1]
       │ [0]
       Tensor float32[1048576]                       4.0 MiB on cuda:0
-   Fix 1 frees 8.0 MiB: <lambda> captures batch
-     Stop capturing batch: <lambda> only compares its identity, so capture id(batch) instead.
-     at train.py:12
    Why (observed):
      The closure only compares the identity of what it captures.
    Fix 2 frees 8.0 MiB: visit captures visit
@@ -61,7 +62,8 @@ cuda:0  8.0 MiB in 2 buffers, all of it leaked
      it.
      at /env/site-packages/library/core.py:10
 
-Explained: 100% of references and 100% of buffer bytes.
+Python 3.12.0 · 17 objects
+Explained: unpin found the holder of 100% of references and 100% of buffer bytes.
 )");
 }
 

@@ -72,6 +72,17 @@ TEST(Growth, SaysWhenADeviceOfKnownSizeIsFull) {
   EXPECT_EQ(unknown.first().growth->steps_until_full, std::nullopt);
 }
 
+TEST(Growth, CopyingTheViewsIsNotSaidToStopTheirContainerGrowing) {
+  const Steps steps(4, [](Heap& heap, uint64_t step) {
+    const NodeId samples = heap.registry("SAMPLES", heap.list());
+    for (uint64_t index = 0; index < step; ++index)
+      heap.append(samples, heap.view(heap.tensor(4 * kMiB), 4096));
+  });
+  EXPECT_THAT(
+      steps.first().fixes.at(0).advice,
+      HasSubstr("clone(). That makes each entry smaller, but __main__.SAMPLES still grows"));
+}
+
 TEST(Growth, GrowthThatNoHolderExplainsIsAWarning) {
   const Steps steps(4, [](Heap& heap, uint64_t step) {
     for (uint64_t index = 0; index < step; ++index)

@@ -33,8 +33,9 @@ std::vector<std::string> sentences_for(const FixEdge& edge) {
   }
   const auto weightless = std::ranges::find(edge.evidence, 0, &Evidence::weight);
   if (sentences.empty()) {
-    sentences.push_back(weightless == edge.evidence.end() ? "Cutting it frees the finding."
-                                                          : weightless->sentence);
+    sentences.push_back(weightless == edge.evidence.end()
+                            ? "Removing this reference frees the memory."
+                            : weightless->sentence);
   }
   return sentences;
 }
@@ -65,7 +66,7 @@ std::string for_want_of_an_edge(const Finding& finding) {
     return "Its reference count is higher than the references that a search of all memory finds.";
   return finding.rest == HolderGroup::Rest::Native
              ? "Its reference count shows an owner that unpin cannot see."
-             : "No edge that holds it can be changed.";
+             : "Python code cannot remove any reference that holds it.";
 }
 
 Confidence confidence_in(const Snapshot& snapshot, const Finding& finding) {

@@ -7,6 +7,7 @@
 #include "analysis/diagnosis/signature.h"
 #include "analysis/diagnosis/suspicion.h"
 #include "analysis/diagnosis/verdict.h"
+#include "analysis/diagnosis/working_memory.h"
 
 namespace unpin {
 namespace {
@@ -172,6 +173,8 @@ Finding explain(RetentionGraph& retention, const HolderGroup& group, const Regio
   add_suspicions_of_libraries(retention, finding);
   finding.verdict = verdict_on(snapshot, finding);
   add_former_names(retention, group, simulation, finding);
+  finding.is_working_memory =
+      finding.verdict == Verdict::Held && looks_like_working_memory(snapshot, finding);
   return finding;
 }
 

@@ -121,6 +121,8 @@ struct Finding {
   std::string cpp_namespace;  // of the C++ objects that lead to those blocks
   std::optional<NativeOrigin> origin;
 
+  bool is_working_memory = false;  // of a call in flight, which reports fold into one line
+
   std::string warning;  // about this finding; the report's warnings have it too
 
   /// Of the first fix; null if there is none.

@@ -11,6 +11,7 @@ void rank_by_size(const Snapshot& snapshot, std::span<Finding> findings, uint64_
     const uint64_t payload =
         finding.bytes + (finding.native_bytes >= min_bytes ? finding.native_bytes : 0);
     return Rank{.is_minor = finding.is_minor,
+                .is_working_memory = finding.is_working_memory,
                 .pins_no_large_buffer = payload == 0 || (!finding.is_minor && payload < min_bytes),
                 .verdict = finding.verdict,
                 .device_bytes = ~on_devices,
@@ -29,7 +30,9 @@ void rank_by_growth(const Snapshot& snapshot, std::span<Finding> findings) {
     // However small it is, a leak that grows comes before any owner.
     const bool is_small_leak = finding.is_minor && finding.verdict == Verdict::Leak &&
                                is_leak(growth.trend) && !finding.is_noise();
-    return Rank{.is_minor = finding.is_minor && !is_small_leak,
+    // Working memory comes last, so that leaving it out changes no other finding's number.
+    return Rank{.is_minor = (finding.is_minor && !is_small_leak) || finding.is_working_memory,
+                .is_working_memory = finding.is_working_memory,
                 .is_owner = finding.verdict == Verdict::Held,
                 .is_small_leak = is_small_leak,
                 .verdict = finding.verdict,

@@ -12,6 +12,7 @@ namespace unpin {
 /// of report leaves alone the fields that it has no use for.
 struct Rank {
   bool is_minor = false;
+  bool is_working_memory = false;
   bool is_owner = false;
   bool is_small_leak = false;
   bool pins_no_large_buffer = false;

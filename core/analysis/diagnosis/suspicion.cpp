@@ -72,6 +72,20 @@ bool rests_on_a_guess(RetentionGraph& retention, const HolderGroup& group,
   return false;
 }
 
+/// How many of `frames` no other of them has called. Nested calls of one function, as a model's
+/// `forward` makes, are one thread.
+size_t count_threads(const Snapshot& snapshot, const std::set<NodeId>& frames) {
+  std::set<StackId> stacks;
+  for (const NodeId frame : frames) stacks.insert(snapshot.stack_of(frame));
+  return std::ranges::count_if(frames, [&](NodeId frame) {
+    for (StackId stack = snapshot.stack_of(frame); stack != StackId::None;) {
+      stack = snapshot.stacks[stack].caller;
+      if (stack != StackId::None && stacks.contains(stack)) return false;
+    }
+    return true;
+  });
+}
+
 /// Each instance has a running frame of its own, as when threads are started and never stopped.
 bool is_held_by_many_threads(const Snapshot& snapshot, const HolderGroup& group,
                              const Simulation& simulation) {
@@ -83,7 +97,7 @@ bool is_held_by_many_threads(const Snapshot& snapshot, const HolderGroup& group,
     frames.insert(simulation.region.nodes[root]);
     functions.insert(snapshot.scope(simulation.region.nodes[root]));
   }
-  return frames.size() >= kSuspectEntries && functions.size() == 1;
+  return functions.size() == 1 && count_threads(snapshot, frames) >= kSuspectEntries;
 }
 
 }  // namespace

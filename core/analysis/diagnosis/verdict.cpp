@@ -19,6 +19,7 @@ Verdict verdict_on(const Snapshot& snapshot, const Finding& finding, StepsSeen s
   const bool is_reachable = finding.kind == Kind::Retained;
   if (finding.is_past()) return is_reachable ? Verdict::Held : Verdict::Suspect;
   if (!is_reachable) return Verdict::Leak;
+  if (finding.is_working_memory) return Verdict::Held;
   const Verdict by_its_shape = finding.looks_like_a_leak ? Verdict::Suspect : Verdict::Held;
   if (!finding.growth) return by_its_shape;
 

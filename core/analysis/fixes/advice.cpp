@@ -12,10 +12,16 @@ namespace {
 
 using Sentences = std::vector<std::string>;
 
+/// Whether the edit keeps what is stored, and only makes it hold less.
+bool shrinks_entries(EditKind kind) {
+  return kind == EditKind::CopyView || kind == EditKind::Detach || kind == EditKind::DropTraceback;
+}
+
 Remedy remedy_for(const Edit& edit, const EdgeInFix& at) {
   std::optional<Remedy> remedy = libraries::ask(&Library::remedy, edit, at);
   if (!remedy) remedy = {edit.kind, advice::sentence_for(edit, at)};
   if (removes_entries(edit.kind)) remedy->sentence += advice::caveats_on_entries(at);
+  if (shrinks_entries(remedy->kind)) remedy->sentence += advice::growth_that_remains(edit, at);
   return std::move(*remedy);
 }
 
@@ -49,7 +55,7 @@ void add_effects(const Snapshot& snapshot, const Finding& finding, const Fix& fi
                  Sentences& sentences) {
   if (finding.bytes != 0 && fix.frees_bytes > finding.bytes + finding.bytes / 20) {
     sentences.emplace_back(
-        "That frees more than this finding, since the same edges hold other buffers.");
+        "That frees more than this finding, since the same references hold other buffers.");
   }
   if (finding.rest != HolderGroup::Rest::Nothing) {
     const bool is_lost =

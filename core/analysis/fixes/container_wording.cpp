@@ -64,7 +64,8 @@ std::string weak_alternative(const EdgeInFix& at) {
   const Shape shape = at.snapshot.shape(at.target);
   if (at.passes([](std::string_view name) { return name == "grad_fn"; }))
     return " Each also keeps an autograd graph, which x.detach() would let go.";
-  if (shape == Shape::Tensor) return " Or keep less than the tensor, such as .item().";
+  if (shape == Shape::Tensor)
+    return " Or store only what is needed of each tensor, such as x.item().";
   if (shape == Shape::Method)
     return " Or store weakref.WeakMethod(method), and resolve it where it is called.";
   const bool is_instance = shape == Shape::Object && is_self_named(at.snapshot, at.target) &&
@@ -159,6 +160,21 @@ std::string remove_native_entries(const Edit& edit, const EdgeInFix& at) {
       "{} is C or C++ data, and keeps them: have that code remove the entries, or empty it "
       "through the library's own API.",
       edit.container);
+}
+
+std::string growth_that_remains(const Edit& edit, const EdgeInFix& at) {
+  const EdgeClass& edges = at.edge.edges;
+  if (!edges.is_entries() || edges.bounded || at.is_dead()) return "";
+  const std::optional<Growth>& growth = at.finding.growth;
+  if (growth && is_leak(growth->trend) && growth->entries > 0) {
+    return fmt::format(
+        " That makes each entry smaller, but {} still grows: remove its entries once they are "
+        "done with.",
+        edit.container);
+  }
+  if (growth || !at.edge.source.grows || at.finding.instances < 2) return "";
+  return fmt::format(" That makes each entry smaller, but does not stop {} from growing.",
+                     edit.container);
 }
 
 std::string caveats_on_entries(const EdgeInFix& at) {

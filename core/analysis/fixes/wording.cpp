@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "analysis/diagnosis/libraries/library.h"
 #include "analysis/diagnosis/sites.h"
 #include "analysis/fixes/weak_safety.h"
@@ -125,12 +126,13 @@ std::string break_chain(const Edit& edit, const EdgeInFix& at) {
 
 /// One sentence names all the owners that a fix drops.
 std::string drop_owners(const Fix& fix) {
-  std::vector<std::string_view> owners;
+  constexpr size_t kMostNamed = 4;
+  std::vector<std::string> owners;
   for (const FixEdge& edge : fix.edges) {
     if (edge.reason->edit == EditKind::DropOwner && !edge.edges.native)
       owners.emplace_back(edge.edges.noun);
   }
-  return fmt::format("If it is no longer needed, drop {}.", fmt::join(owners, " and "));
+  return fmt::format("If it is no longer needed, drop {}.", list_of_holders(owners, kMostNamed));
 }
 
 }  // namespace

@@ -27,6 +27,9 @@ std::string free_blocks(const Snapshot& snapshot, const Finding& finding);
 /// What else to know before removing a container's entries; usually empty.
 std::string caveats_on_entries(const EdgeInFix& at);
 
+/// For an edit that makes each entry smaller: that the container goes on growing, if it does.
+std::string growth_that_remains(const Edit& edit, const EdgeInFix& at);
+
 std::string weaken_keys(const Edit& edit, const EdgeInFix& at);
 std::string weaken_path_to_key(const Edit& edit, const EdgeInFix& at);
 std::string cache_plain_values(const EdgeInFix& at);

@@ -34,6 +34,16 @@ uint64_t buffer_total(const Step& step) {
   return bytes;
 }
 
+/// The most that the host's buffers fell from one snapshot to the next.
+uint64_t largest_fall(std::span<const Step> steps) {
+  uint64_t largest = 0;
+  for (size_t index = 1; index < steps.size(); ++index) {
+    const uint64_t before = steps[index - 1].bytes_on("cpu");
+    largest = std::max(largest, before - std::min(before, steps[index].bytes_on("cpu")));
+  }
+  return largest;
+}
+
 }  // namespace
 
 std::vector<std::string> doubts_about(const Series& series, const GrowthReport& report,
@@ -66,11 +76,15 @@ std::vector<std::string> doubts_about(const Series& series, const GrowthReport& 
   const double on_host = (static_cast<double>(steps.back().bytes_on("cpu")) -
                           static_cast<double>(steps.front().bytes_on("cpu"))) /
                          static_cast<double>(report.judged_steps);
-  if (is_unexplained(resident, std::max(on_host, 0.0) + in_objects))
+  // An allocator keeps some of what comes and goes, so a rise well within that swing is no sign.
+  const bool is_within_swing = 2 * resident * static_cast<double>(report.judged_steps) <
+                               static_cast<double>(largest_fall(steps));
+  if (!is_within_swing && is_unexplained(resident, std::max(on_host, 0.0) + in_objects))
     doubts.push_back(doubt("Resident memory grows", resident));
 
   const bool is_unsure = std::ranges::any_of(report.findings, [](const Finding& finding) {
-    return !finding.is_minor && finding.growth->trend == Trend::Unsure;
+    return !finding.is_minor && !finding.is_working_memory &&
+           finding.growth->trend == Trend::Unsure;
   });
   if (is_unsure)
     doubts.emplace_back("The run was too short to tell whether a suspect goes on growing.");

@@ -107,11 +107,16 @@ Growth growth_of(const Series& series, const Finding& finding) {
       growth.adds_buffers = true;
     }
   }
-  if (course.trend == Trend::Sawtooth && !ever_frees(bytes, series.judged_steps()))
+  const std::vector<Point> by_age = series.bytes_by_age(finding.targets);
+  if (course.trend == Trend::Sawtooth &&
+      (!ever_frees(bytes, series.judged_steps()) || keeps_everything(bytes, by_age)))
+    course.trend = Trend::Flat;
+  // A model's weights move between findings as the calls that use them come and go.
+  if (course.trend == Trend::Unsure && by_age.front().value >= bytes.back().value)
     course.trend = Trend::Flat;
   const FixEdge* edge = finding.first_edge();
   growth.has_paused = course.has_paused && edge != nullptr && !edge->edges.bounded &&
-                      keeps_everything(bytes, series.bytes_by_age(finding.targets));
+                      keeps_everything(bytes, by_age);
   growth.bytes = course.per_step;
   growth.peak_bytes = course.peak.value;
   growth.peak_step = course.peak.step;
@@ -139,6 +144,7 @@ void judge_by_growth(const Snapshot& snapshot, const GrowthOptions& options, uin
                      Finding& finding) {
   Growth& growth = *finding.growth;
   const bool is_reachable = finding.kind == Kind::Retained;
+  if (is_leak(growth.trend)) finding.is_working_memory = false;
   // A test that asks for no new objects means just that.
   if (is_reachable && is_leak(growth.trend) && options.only == Only::Everything) {
     const uint64_t room = options.host_room.value_or(snapshot.process.spare_bytes);

@@ -4,11 +4,13 @@
 
 #include "analysis/diagnose.h"
 #include "analysis/diagnosis/finding_order.h"
+#include "analysis/diagnosis/holder_names.h"
 #include "analysis/diagnosis/verdict.h"
 #include "analysis/growth/doubts.h"
 #include "analysis/growth/finding_growth.h"
 #include "analysis/growth/growing_objects.h"
 #include "analysis/growth/native_growth.h"
+#include "analysis/growth/turnover.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -82,6 +84,7 @@ class GrowthJudge {
       if (std::ranges::any_of(findings,
                               [&](const Finding& leak) { return is_tail_of(leak, finding); }))
         finding.growth->trend = Trend::Flat;
+      finding.is_working_memory = turns_over_in_calls(series_, finding);
       judge_by_growth(snapshot_, options_, report_.judged_steps, finding);
     }
     for (Finding& finding : findings) {
@@ -189,7 +192,9 @@ class GrowthJudge {
     for (Step& step : report_.steps) {
       for (Change& change : step.changes) {
         const auto own = std::ranges::find(report_.findings, change.signature, &Finding::signature);
-        if (own != report_.findings.end()) change.label = holder_of(*own);
+        if (own == report_.findings.end()) continue;
+        change.label = holder_of(*own);
+        change.brief_label = brief_holder_of(*own);
       }
     }
   }
@@ -205,6 +210,7 @@ class GrowthJudge {
         return rises_repeatedly(known.growth->trend) && share_a_cut(known, finding);
       });
       if (finding.growth->trend != Trend::Sawtooth || is_listed) continue;
+      finding.is_working_memory = turns_over_in_calls(series_, finding);
       finding.verdict = verdict_on(snapshot_, finding);
       finding.is_minor = finding.growth->peak_bytes < options_.leaks.min_bytes;
       report_.findings.push_back(std::move(finding));

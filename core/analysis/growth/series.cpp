@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "analysis/diagnose.h"
+#include "analysis/diagnosis/holder_names.h"
 #include "analysis/retention/generated_names.h"
 
 namespace unpin {
@@ -141,6 +142,7 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
         change_of(holder_of(peak), tally_of(tallies, key), tally_of(by_signature_.latest(), key));
     if (steps_.empty() || (!change.is_of_payload() && change.objects == 0)) continue;
     change.signature = peak.signature;
+    change.brief_label = brief_holder_of(peak);
     if (!peak.fixes.empty()) {
       for (const FixEdge& edge : peak.fixes.front().edges)
         std::ranges::copy(edge.containers, std::back_inserter(change.containers));

@@ -21,6 +21,7 @@ struct Change {
   int64_t objects = 0;
   std::vector<std::string> containers;  // that the holder is inside
   int64_t native_bytes = 0;
+  std::string brief_label;  // for a reader, where `label` may list many holders
 
   bool is_of_payload() const { return bytes != 0 || native_bytes != 0; }
 };

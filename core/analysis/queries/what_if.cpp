@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "base/text.h"
 
 namespace unpin {
@@ -40,7 +41,11 @@ LabelMatches best_matches(const RetentionGraph& retention, std::string_view name
   LabelMatches best;
   for (const EdgeClassId id : retention.classes().all().ids()) {
     const EdgeClass& edges = retention.classes()[id];
-    const Match quality = edges.cuttable ? match(edges.label, name) : Match::None;
+    if (!edges.cuttable) continue;
+    // Reports print a deeply nested label with its subscripts folded.
+    const Match quality = edges.depth > 2 && fold_subscripts(edges.label) == name
+                              ? Match::Whole
+                              : match(edges.label, name);
     // A finer class shares most of its label with another, which a short name has always meant.
     if (edges.finer != Finer::No && quality != Match::Whole) continue;
     if (quality == Match::None || quality > best.quality) continue;

@@ -41,7 +41,7 @@ Result<size_t> add_next(std::span<const StepFile> files, Series& series, const R
 
 }  // namespace
 
-Result<ExitStatus> run_diff(const Request& request, Host& host) {
+Result<Series> read_series(const Request& request, Host& host) {
   Result<std::vector<StepFile>> files = series_of(request.operands);
   if (!files) return fail(files.error());
   for (const StepFile& file : *files) {
@@ -53,7 +53,7 @@ Result<ExitStatus> run_diff(const Request& request, Host& host) {
   const uint64_t warmup = std::max<uint64_t>(request.warmup.value_or(1), 1);
   if (files->size() <= warmup) {
     return fail(
-        fmt::format("`diff` needs a snapshot after the warm-up, so {} or more.", warmup + 1),
+        fmt::format("A series needs a snapshot after the warm-up, so {} or more.", warmup + 1),
         "Give .unpin files, the oldest first, or the folder that --save wrote.");
   }
   Series series;
@@ -62,8 +62,14 @@ Result<ExitStatus> run_diff(const Request& request, Host& host) {
     if (!added) return fail(added.error());
     rest = rest.subspan(*added);
   }
-  return deliver_steps(series.last(), report_on(series, request, {}, host.progress()), request,
-                       host);
+  return series;
+}
+
+Result<ExitStatus> run_diff(const Request& request, Host& host) {
+  return read_series(request, host).and_then([&](const Series& series) {
+    return deliver_steps(series.last(), report_on(series, request, {}, host.progress()), request,
+                         host);
+  });
 }
 
 }  // namespace unpin

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/growth/series.h"
 #include "commands/verbs/verbs.h"
 
 // The verbs that look at more than one snapshot.
@@ -8,6 +9,9 @@ namespace unpin {
 Result<ExitStatus> run_program(const Request& request, Host& host);
 Result<ExitStatus> run_diff(const Request& request, Host& host);
 Result<ExitStatus> run_watch(const Request& request, Host& host);
+
+/// The series of the files and folders among the operands.
+Result<Series> read_series(const Request& request, Host& host);
 
 /// In a debugger.
 Result<ExitStatus> run_in_debugger(const Request& request, Host& host);

@@ -9,9 +9,12 @@
 #include "base/text.h"
 #include "commands/delivery.h"
 #include "commands/run/peak_hunt.h"
+#include "commands/run/recorder.h"
+#include "commands/run/step_verbs.h"
 #include "report/chrome/heap_snapshot.h"
 #include "report/diagram/dot.h"
 #include "report/diagram/graphviz.h"
+#include "report/family.h"
 #include "report/html/html_report.h"
 #include "report/sarif/sarif.h"
 #include "report/text/markdown_report.h"
@@ -29,7 +32,7 @@ struct Job {
 };
 
 Result<std::string> picture(const Job& job) {
-  const auto& [snapshot, report, numbers] = job.selection;
+  const auto& [snapshot, report, numbers, steps] = job.selection;
   const size_t first = numbers.empty() ? 1 : numbers.front();
   std::string graph =
       to_dot(snapshot, std::span(report.findings).subspan(first - 1, numbers.size()), first,
@@ -131,6 +134,7 @@ Result<std::vector<size_t>> numbers_to_show(const LeakReport& report, const Requ
   for (size_t index = 0; index < total && numbers.size() < limit; ++index) {
     // GitHub ignores SARIF's mark of a suppressed result, and would raise its alert.
     const Finding& finding = report.findings[index];
+    if (finding.is_working_memory && !request.all) continue;
     if (!format.raises_alerts || request.all ||
         (finding.verdict != Verdict::Held && finding.suppressed_by.empty()))
       numbers.push_back(index + 1);
@@ -148,7 +152,59 @@ Result<ExitStatus> export_heap(const Selection& selection, const Request& reques
   });
 }
 
+Result<ExitStatus> export_report(Selection selection, const Format& format, const Request& request,
+                                 Host& host) {
+  Result<std::vector<size_t>> numbers = numbers_to_show(selection.report, request, format);
+  if (!numbers) return fail(numbers.error());
+  selection.numbers = std::move(*numbers);
+  if (format.render == nullptr) return export_heap(selection, request, host);
+
+  const Result<std::string> contents =
+      format.render({selection, request, format.name, host.progress()});
+  if (!contents) return fail(contents.error());
+  if (request.output.empty()) {
+    host.print(*contents);
+    return ExitStatus::Done;
+  }
+  return write_atomically(request.output, *contents).map([&] {
+    return confirm(selection.snapshot, request, host, contents->size(),
+                   fmt::format("{} of {}", selection.numbers.size(),
+                               counted(selection.report.findings.size(), "finding")));
+  });
+}
+
+Result<ExitStatus> export_series(const Format& format, Request request, Host& host) {
+  request.operands.insert(request.operands.begin(), request.file);
+  return read_series(request, host).and_then([&](const Series& series) {
+    const StepsReport report = report_on(series, request, {}, host.progress());
+    return export_report({series.last(), report, {}, &report}, format, request, host);
+  });
+}
+
 }  // namespace
+
+bool asks_for_page(const Request& request) {
+  const std::string name = format_asked_for(request);
+  return !request.json && (name == kFormats[0].name || name == kFormats[0].other_name);
+}
+
+Result<std::string> page_of_steps(const Snapshot& last, const StepsReport& report,
+                                  const Request& request) {
+  const std::vector<FamilyFinding> findings =
+      report.relatives.empty() ? std::vector<FamilyFinding>() : findings_of_family(report);
+  const RelativeReport* relative = findings.empty() ? nullptr : findings.front().relative;
+  const StepsReport& own = relative == nullptr ? report : relative->report;
+  GrowthReport shown = own;
+  if (!report.relatives.empty()) {
+    shown.warnings.push_back(fmt::format(
+        "This page is of {} alone. The text and JSON cover every process.", own.role->describe()));
+  }
+  Progress quiet;
+  return numbers_to_show(shown, request, kFormats[0]).and_then([&](std::vector<size_t> numbers) {
+    const Snapshot& snapshot = relative == nullptr ? last : *relative->snapshot;
+    return page({{snapshot, shown, std::move(numbers), &shown}, request, {}, quiet});
+  });
+}
 
 std::string export_formats() {
   std::string text;
@@ -162,26 +218,13 @@ std::string export_formats() {
 Result<ExitStatus> run_export(const Request& request, Host& host) {
   const Result<Format> format = format_of(request);
   if (!format) return fail(format.error());
+  std::error_code ignored;
+  if (!request.operands.empty() || std::filesystem::is_directory(request.file, ignored))
+    return export_series(*format, request, host);
   const Result<Snapshot> snapshot = open_source(request, host);
   if (!snapshot) return fail(snapshot.error());
   const LeakReport report = reviewed_leaks(*snapshot, request, host);
-  const Result<std::vector<size_t>> numbers = numbers_to_show(report, request, *format);
-  if (!numbers) return fail(numbers.error());
-  const Selection selection{*snapshot, report, *numbers};
-  if (format->render == nullptr) return export_heap(selection, request, host);
-
-  const Result<std::string> contents =
-      format->render({selection, request, format->name, host.progress()});
-  if (!contents) return fail(contents.error());
-  if (request.output.empty()) {
-    host.print(*contents);
-    return ExitStatus::Done;
-  }
-  return write_atomically(request.output, *contents).map([&] {
-    return confirm(
-        *snapshot, request, host, contents->size(),
-        fmt::format("{} of {}", numbers->size(), counted(report.findings.size(), "finding")));
-  });
+  return export_report({*snapshot, report, {}}, *format, request, host);
 }
 
 }  // namespace unpin

@@ -69,7 +69,8 @@ std::vector<Heading> headings_of(const Selection& selection) {
     std::string name = fmt::format("#{} {} {}", number, verdict_of(finding),
                                    amount_of(selection.snapshot, finding));
     if (!finding.fixes.empty()) {
-      for (const FixEdge& edge : finding.fixes.front().edges) name += " ✂ " + edge.edges.label;
+      for (const FixEdge& edge : finding.fixes.front().edges)
+        name += (is_owner(finding) ? " · " : " ✂ ") + edge.edges.label;
     }
     const auto first = finding.targets.begin();
     add(findings,

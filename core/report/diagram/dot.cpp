@@ -35,7 +35,7 @@ std::string caption(const Snapshot& snapshot, const Finding& finding, size_t num
   std::vector<std::string> lines{
       fmt::format("#{} {}  {}", number, verdict_of(finding), amount_of(snapshot, finding)),
       nature_of(snapshot, finding)};
-  if (!finding.fixes.empty()) {
+  if (!finding.fixes.empty() && !is_owner(finding)) {
     const Fix& fix = finding.fixes.front();
     lines.emplace_back(" ");
     for (std::string& line :

@@ -77,7 +77,7 @@ size_t Picture::index_of(NodeId node) const {
 
 Picture picture_of(const Snapshot& snapshot, const Finding& finding) {
   Painter painter(snapshot);
-  for (const Trace& trace : finding.traces) painter.add(trace);
+  for (const Trace& trace : shown_traces(finding)) painter.add(trace);
   return painter.finish();
 }
 

@@ -4,8 +4,10 @@
 
 #include <array>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "patch/diff.h"
 #include "report/diagram/picture.h"
+#include "report/growth_wording.h"
 #include "report/native_wording.h"
 #include "report/selection.h"
 #include "report/source_excerpt.h"
@@ -60,7 +62,20 @@ Html fix_of(const Snapshot& snapshot, const Finding& finding, size_t number) {
   for (const Location& site : fix.sites()) sites += site_of(snapshot, site);
   return html(R"(<details class="fix"{}><summary><b>{}</b> {}</summary><p>{}</p>{}</details>)",
               number == 1 ? " open" : "", heading_of(number, fix), labels_of(finding, fix),
-              fix.advice, sites);
+              fold_subscripts(fix.advice), sites);
+}
+
+Html owners_of(const Snapshot& snapshot, const Finding& finding) {
+  constexpr size_t kMostSites = 3;
+  const Fix& holders = finding.fixes.front();
+  Html owners;
+  for (const FixEdge& edge : holders.edges) owners += html("<li><code>{}</code>", edge.edges.label);
+  Html sites;
+  const std::vector<Location> all = holders.sites();
+  for (const Location& site : std::span(all).first(std::min(kMostSites, all.size())))
+    sites += site_of(snapshot, site);
+  return html("<p>This looks like ordinary ownership, by:</p><ul>{}</ul><p>{}</p>{}", owners,
+              worth_of_owner(finding), sites);
 }
 
 /// From the program's outermost frame down to the memory, as a trace goes.
@@ -125,33 +140,34 @@ Html verdict_badge(const Finding& finding) {
 
 Html labels_of(const Finding& finding, const Fix& fix) {
   if (fix.edges.empty()) return html("{}", fix_without_edges(finding));
-  Html labels;
-  for (const FixEdge& edge : fix.edges)
-    labels += html("{}<code>{}</code>", labels.markup.empty() ? "" : " and ", edge.edges.label);
-  return labels;
+  return html("<code>{}</code>", edges_of(finding, fix));
 }
 
 Html finding_card(const Snapshot& snapshot, const Finding& finding, size_t number,
                   const std::string& svg) {
   const Traces painter(snapshot, finding);
   Html traces = stack_of(finding);
-  for (const Trace& trace : finding.traces) traces += painter.of(trace);
-  Html fixes;
-  for (size_t index = 0; index < finding.fixes.size(); ++index)
+  for (const Trace& trace : shown_traces(finding)) traces += painter.of(trace);
+  Html growth;
+  for (const std::string& line :
+       finding.growth ? describe_growth(finding) : std::vector<std::string>())
+    growth += html(R"(<p class="rate">{}</p>)", line);
+  Html fixes = is_owner(finding) ? owners_of(snapshot, finding) : Html();
+  for (size_t index = 0; index < (is_owner(finding) ? 0 : finding.fixes.size()); ++index)
     fixes += fix_of(snapshot, finding, index + 1);
-  if (finding.fixes.empty()) fixes = html("<p>unpin has no fix to offer for this one.</p>");
+  if (finding.fixes.empty() && finding.verdict != Verdict::Held)
+    fixes = html("<p>unpin has no fix to offer for this one.</p>");
   for (const std::string& note : notes_on(finding)) fixes += html("<p>{}</p>", note);
   // An ordinary owner needs no proof, so it starts closed.
   return html(R"(<details class="finding {0}"{2}>
 <summary><span class="number">#{1}</span> {3} <h3>{4}</h3> <span class="nature">{5}</span></summary>
 <div class="body" id="finding-{1}"><div class="traces">{6}</div>
-<div class="fixes">{7}</div></div>
+<div class="fixes">{10}{7}</div></div>
 {8}<p class="signature">Signature <code>{9}</code></p></details>
 )",
-              to_string(finding.verdict), number,
-              finding.verdict == Verdict::Held && number > 1 ? "" : " open", verdict_badge(finding),
-              amount_of(snapshot, finding), nature_of(snapshot, finding), traces, fixes,
-              graph_of(svg), finding.signature);
+              to_string(finding.verdict), number, finding.verdict == Verdict::Held ? "" : " open",
+              verdict_badge(finding), amount_of(snapshot, finding), nature_of(snapshot, finding),
+              traces, fixes, graph_of(svg), finding.signature, growth);
 }
 
 }  // namespace unpin

@@ -8,6 +8,7 @@
 #include "report/diagram/dot.h"
 #include "report/diagram/graphviz.h"
 #include "report/html/html_finding.h"
+#include "report/html/html_growth.h"
 #include "report/html/html_host.h"
 #include "report/html/html_peak.h"
 #include "report/peak_wording.h"
@@ -30,7 +31,7 @@ Html facts_of(const Snapshot& snapshot) {
   const auto seconds = static_cast<std::time_t>(process.captured_at);
   if (std::tm time{}; seconds > 0 && ::gmtime_r(&seconds, &time) != nullptr)
     text += fmt::format(" · {:%Y-%m-%d %H:%M:%S} UTC", time);
-  return html("{}{}", text, process.collector_enabled ? "" : " · the collector is off");
+  return html("{}{}", text, process.collector_enabled ? "" : " · garbage collection is off");
 }
 
 Html warnings_of(const LeakReport& report) {
@@ -41,13 +42,8 @@ Html warnings_of(const LeakReport& report) {
 }
 
 Html device_row(const Selection& selection, const DeviceSummary& device) {
-  uint64_t suspect = 0;
-  for (const Finding& finding : selection.report.findings) {
-    for (const DeviceBytes& part : finding.devices) {
-      if (finding.verdict == Verdict::Suspect && part.device == device.total.device)
-        suspect += part.bytes;
-    }
-  }
+  const uint64_t leaked = bytes_judged(selection, device, Verdict::Leak);
+  const uint64_t suspect = bytes_judged(selection, device, Verdict::Suspect);
   struct Share {
     std::string_view verdict;
     std::string_view word;
@@ -56,9 +52,8 @@ Html device_row(const Selection& selection, const DeviceSummary& device) {
   const uint64_t total = device.total.bytes;
   Html bar;
   Html key;
-  for (const Share& share :
-       {Share{"leak", "leaked", device.leaked_bytes}, Share{"suspect", "suspect", suspect},
-        Share{"held", "held", total - std::min(total, device.leaked_bytes + suspect)}}) {
+  for (const Share& share : {Share{"leak", "leaked", leaked}, Share{"suspect", "suspect", suspect},
+                             Share{"held", "held", total - std::min(total, leaked + suspect)}}) {
     if (share.bytes == 0) continue;
     bar += html(R"(<i class="{}" style="flex-grow: {}"></i>)", share.verdict,
                 static_cast<size_t>(1 + 1000.0L * share.bytes / std::max(total, share.bytes)));
@@ -80,7 +75,11 @@ Html devices_of(const Selection& selection) {
 }
 
 Html index_of(const Selection& selection) {
-  if (selection.numbers.size() < 3) return {};
+  // An owner's card is one line already.
+  const auto is_open = [&](size_t number) {
+    return selection.finding(number).verdict != Verdict::Held;
+  };
+  if (std::ranges::count_if(selection.numbers, is_open) < 2) return {};
   Html rows;
   for (const size_t number : selection.numbers) {
     const Finding& finding = selection.finding(number);
@@ -91,7 +90,7 @@ Html index_of(const Selection& selection) {
                                        : labels_of(finding, finding.fixes.front()));
   }
   return html(R"(<nav class="table"><table><tr><th>Finding<th>Verdict<th class="size">Keeps)"
-              "<th>First fix\n{}</table></nav>",
+              "<th>Held by\n{}</table></nav>",
               rows);
 }
 
@@ -114,12 +113,14 @@ Html findings_of(const Selection& selection, std::vector<std::string>& remarks,
     }
     cards += finding_card(selection.snapshot, finding, number, svg.value_or(""));
   }
-  return html(R"(<h2>Findings</h2>{}
-<p class="legend">Each trace shows one instance: <span class="node start">a root</span> or
-<span class="node cycle">a cycle</span>, the <span class="scissors">✂ edge to cut</span>, and
-<span class="node buffer">the memory</span> that it keeps.</p>
-{})",
-              index_of(selection), cards);
+  const bool has_cuts = std::ranges::any_of(
+      selection.numbers, [&](size_t number) { return !is_owner(selection.finding(number)); });
+  const Html legend = html(R"(<p class="legend">Each trace shows one example:
+<span class="node start">what stays alive</span> or <span class="node cycle">a cycle</span>, the
+<span class="scissors">✂ reference to remove</span>, and <span class="node buffer">the memory</span>
+that it keeps.</p>)");
+  return html("<h2>Findings</h2>{}\n{}\n{}", index_of(selection), has_cuts ? legend : Html(),
+              cards);
 }
 
 Html buffers_of(const Snapshot& snapshot, const BufferList& list) {
@@ -172,7 +173,7 @@ std::string to_html(const Selection& selection, const BufferList& buffers,
 <header><p class="product">unpin</p><h1>{0}</h1><p>{2}</p></header>
 <main>
 {3}
-{4}{9}
+{4}{9}{10}
 {5}
 <div class="remarks">{6}</div>
 {7}{8}
@@ -180,11 +181,12 @@ std::string to_html(const Selection& selection, const BufferList& buffers,
 </html>
 )",
               peak ? (peak->is_failure ? "" : "A peak of ") + headline_of(*peak)
-                   : headline_of(selection.report),
+                   : headline_of(selection),
               Html{std::string(kStyle)}, facts_of(selection.snapshot),
               warnings_of(selection.report), devices_of(selection), findings, closing,
               host ? host_section(*host) : Html(), buffers_of(selection.snapshot, buffers),
-              peak ? peak_section(selection.snapshot, *peak) : Html())
+              peak ? peak_section(selection.snapshot, *peak) : Html(),
+              selection.steps == nullptr ? Html() : growth_section(*selection.steps))
       .markup;
 }
 

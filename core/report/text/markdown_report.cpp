@@ -28,9 +28,20 @@ std::string opening(const Snapshot& snapshot, const Finding& finding, std::strin
                      escaped(amount_of(snapshot, finding)), escaped(nature));
 }
 
+std::string labels_as_code(const Fix& fix) {
+  std::vector<std::string> labels;
+  labels.reserve(fix.edges.size());
+  for (const FixEdge& edge : fix.edges) labels.push_back(code(edge.edges.label));
+  return fmt::to_string(fmt::join(labels, labels.size() == 2 ? " and " : ", "));
+}
+
 std::string fixes(const Finding& finding) {
   std::string text;
-  for (size_t index = 0; index < finding.fixes.size(); ++index) {
+  if (is_owner(finding)) {
+    text = fmt::format("\nOwned by {}. {}\n", labels_as_code(finding.fixes.front()),
+                       worth_of_owner(finding));
+  }
+  for (size_t index = 0; index < (is_owner(finding) ? 0 : finding.fixes.size()); ++index) {
     const Fix& fix = finding.fixes[index];
     text += fmt::format("\n{}\n\n{}\n", markdown_heading_of(index + 1, fix), escaped(fix.advice));
     const std::vector<Location> sites = fix.sites();
@@ -55,7 +66,9 @@ std::string warnings(std::span<const std::string> warnings) {
 std::string devices(const Selection& selection) {
   if (selection.report.devices.empty()) return "\nNo tensor or other buffer was found.\n";
   std::string text = "\n| Device | Buffers | Size | Leaked |\n|---|--:|--:|--:|\n";
-  for (const auto& [total, leaked] : selection.report.devices) {
+  for (const DeviceSummary& device : selection.report.devices) {
+    const DeviceBytes& total = device.total;
+    const uint64_t leaked = bytes_judged(selection, device, Verdict::Leak);
     text +=
         fmt::format("| {} | {} | {} | {} |\n", escaped(selection.snapshot.strings[total.device]),
                     format_count(total.buffers), format_bytes(total.bytes), format_bytes(leaked));
@@ -85,11 +98,8 @@ std::string versions_of(const ProcessInfo& process) {
 }
 
 std::string markdown_heading_of(size_t number, const Fix& fix) {
-  std::vector<std::string> labels;
-  labels.reserve(fix.edges.size());
-  for (const FixEdge& edge : fix.edges) labels.push_back(code(edge.edges.label));
-  return fmt::format("**{}**{}{}", heading_of(number, fix), labels.empty() ? "" : ": ",
-                     fmt::join(labels, " and "));
+  return fmt::format("**{}**{}{}", heading_of(number, fix), fix.edges.empty() ? "" : ": ",
+                     labels_as_code(fix));
 }
 
 std::string to_markdown(const Snapshot& snapshot, const Finding& finding) {
@@ -102,7 +112,7 @@ std::string to_markdown(const Snapshot& snapshot, const Finding& finding) {
 std::string to_markdown(const Selection& selection) {
   const Snapshot& snapshot = selection.snapshot;
   std::string text =
-      fmt::format("## {}\n\nFound by unpin in {}, among {}.\n", headline_of(selection.report),
+      fmt::format("## {}\n\nFound by unpin in {}, among {}.\n", headline_of(selection),
                   escaped(versions_of(snapshot.process)), counted(snapshot.node_count(), "object"));
   text += warnings(selection.report.warnings) + devices(selection);
   for (const size_t number : selection.numbers)

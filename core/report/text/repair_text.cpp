@@ -51,7 +51,7 @@ void write_repair(Page& page, const Snapshot& snapshot, const Finding& finding,
     page.line();
     page.line(fmt::format("{}  {} · {}", page.verdict(number, finding),
                           page.paint(kBold, rate.empty() ? amount_of(snapshot, finding) : rate),
-                          holder_of(finding)));
+                          edges_of(finding, finding.fixes.front())));
     page.paragraph(patch->summary);
     page.patch(*patch);
     page.list_as_problem(number, finding, amount_of(snapshot, finding));

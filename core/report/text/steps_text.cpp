@@ -2,8 +2,10 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "report/growth_chart.h"
 #include "report/growth_wording.h"
 #include "report/steps_report.h"
+#include "report/text/first_screen.h"
 #include "report/text/host_text.h"
 #include "report/text/peak_text.h"
 #include "report/text/repair_text.h"
@@ -14,20 +16,21 @@ namespace {
 
 using StepRow = std::vector<std::string>;
 
-constexpr size_t kRowsAtEachEnd = 8, kChangesInRow = 2, kLongestChange = 60;
-constexpr size_t kMostMinorInFull = 2, kMostOneLiners = 10;
+constexpr size_t kRowsAtEachEnd = 4, kChangesInRow = 2;
 
 int64_t added(uint64_t now, uint64_t before) { return static_cast<int64_t>(now - before); }
 
 std::string largest_changes(const Step& step, size_t most) {
-  std::vector<std::string> parts;
-  for (Change change : std::span(step.changes).first(std::min(most, step.changes.size()))) {
+  constexpr size_t kRoomForChanges = 70;
+  std::string text;
+  for (const Change& change : std::span(step.changes).first(std::min(most, step.changes.size()))) {
     // Beside buffers, a few small objects are noise.
     if (!change.is_of_payload() && step.changes.front().is_of_payload()) break;
-    change.label = shorten(change.label, kLongestChange);
-    parts.push_back(describe_change(change));
+    const std::string more = (text.empty() ? "" : ", ") + describe_change(change);
+    if (!text.empty() && count_characters(text + more) > kRoomForChanges) break;
+    text += more;
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return text;
 }
 
 std::vector<std::string> devices_in(std::span<const Step> steps) {
@@ -40,7 +43,7 @@ std::vector<std::string> devices_in(std::span<const Step> steps) {
   return names;
 }
 
-std::vector<StepRow> rows_of(std::span<const Step> steps) {
+std::vector<StepRow> rows_of(std::span<const Step> steps, size_t at_each_end) {
   const std::vector<std::string> devices = devices_in(steps);
   std::vector<StepRow> rows{{"STEP"}};
   for (const std::string& device : devices) rows[0].insert(rows[0].end(), {device, ""});
@@ -49,9 +52,9 @@ std::vector<StepRow> rows_of(std::span<const Step> steps) {
   rows[0].insert(rows[0].end(), {"OBJECTS", "CHANGES"});
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step& step = steps[index];
-    if (index > kRowsAtEachEnd && index + kRowsAtEachEnd < steps.size()) continue;
+    if (index > at_each_end && index + at_each_end < steps.size()) continue;
     StepRow& row = rows.emplace_back(StepRow{format_count(step.number)});
-    if (index == kRowsAtEachEnd && index + kRowsAtEachEnd + 1 < steps.size()) {
+    if (index == at_each_end && index + at_each_end + 1 < steps.size()) {
       row = {"…"};
       row.resize(rows[0].size());
       continue;
@@ -95,63 +98,42 @@ void write_last_step(Page& page, std::span<const Step> steps) {
   for (const Change& change : steps.back().changes) page.line("   " + describe_change(change));
 }
 
-std::string in_one_line(const Page& page, const Snapshot& snapshot, const Finding& finding) {
-  const std::string rate = describe_rate(finding);
-  const std::string holder = holder_of(finding);
-  const bool rate_names_it =
-      rate.find(holder.substr(0, holder.rfind('[')) + " +") != std::string::npos;
-  std::string text = amount_of(snapshot, finding);
-  if (!rate_names_it) text += " · " + holder;
-  if (!rate.empty()) text += " · " + rate;
-  const std::vector<Location> sites =
-      rate.empty() || finding.fixes.empty() ? std::vector<Location>() : finding.fixes[0].sites();
-  return sites.empty() ? text : fmt::format("{} · {}", text, page.location(sites.front()));
-}
-
-/// Returns how many were left out as noise.
-size_t write_findings(Page& page, const Snapshot& snapshot, const StepsReport& report) {
-  size_t minor_in_full = report.has_leak() ? kMostMinorInFull : 0;
-  size_t lines = 0;
-  size_t slow = 0;
-  bool follows_a_line = false;
-  for (size_t index = 0; index < report.findings.size(); ++index) {
-    const Finding& finding = report.findings[index];
-    const std::string number = fmt::format("#{} ", index + 1);
-    const bool is_notable =
-        finding.verdict != Verdict::Held || rises_repeatedly(finding.growth->trend);
-    if (!finding.suppressed_by.empty() && !report.shows_all) {
-      page.folded(number, finding, in_one_line(page, snapshot, finding));
-      follows_a_line = false;
-    } else if (finding.is_noise() && !report.shows_all) {
-      ++slow;
-    } else if (report.shows_all || (is_notable && !finding.is_minor) ||
-               (finding.verdict == Verdict::Leak && minor_in_full++ < kMostMinorInFull)) {
-      page.finding(number, finding);
-      follows_a_line = false;
-    } else if (lines++ < kMostOneLiners) {
-      if (!std::exchange(follows_a_line, true)) page.line();
-      page.line(fmt::format("{}  {}", page.verdict(number, finding),
-                            in_one_line(page, snapshot, finding)));
-    }
+/// "cpu  31.1 MiB in 40 buffers, +9.6 MiB since the warm-up · the process has 754.8 MiB of RAM".
+void write_totals(Page& page, const StepsReport& report) {
+  const Step& last = report.steps.back();
+  const Step& baseline = from_baseline(report.steps).front();
+  std::vector<std::string> parts;
+  for (const Step::Device& device : last.devices) {
+    const int64_t change = added(device.bytes, baseline.bytes_on(device.name));
+    parts.push_back(fmt::format(
+        "{}  {} in {}{}", page.paint(kBold, device.name), format_bytes(device.bytes),
+        counted(device.buffers, "buffer"),
+        change == 0 ? "" : fmt::format(", {} since the warm-up", signed_bytes(change))));
   }
-  if (lines > kMostOneLiners)
-    page.line(fmt::format("and {} more. --all lists them.", format_count(lines - kMostOneLiners)));
-  return slow;
+  if (last.resident_bytes != 0)
+    parts.push_back(fmt::format("the process has {} of RAM", format_bytes(last.resident_bytes)));
+  if (!parts.empty()) page.line(fmt::format("{}", fmt::join(parts, " · ")));
 }
 
-std::string all_clear(const StepsReport& report) {
-  const auto any_is = [&](auto fits) {
-    return std::ranges::any_of(report.findings, [&](const Finding& finding) {
-      return finding.suppressed_by.empty() && fits(finding);
-    });
-  };
-  const std::string scope =
-      fmt::format("in {} after the warm-up{}", counted(report.judged_steps, "step"),
-                  has_suppressed_leak(report.findings) ? ", but what is suppressed" : "");
-  if (any_is([](const Finding& each) { return each.is_growing_suspect(); }))
-    return fmt::format("No certain leak {}. A suspect grew, so read it.", scope);
-  const bool has_small = any_is([](const Finding& each) { return each.verdict == Verdict::Leak; });
-  return fmt::format("No leak{} {}.", has_small ? " as large as --min-bytes" : "", scope);
+bool has_moved(const GpuChange& change) {
+  return !std::ranges::equal(change.lines, change.before, {}, &BreakdownLine::bytes);
+}
+
+/// The table of steps, and where memory moved, as far as the findings leave a question open.
+void write_course(Page& page, const StepsReport& report, bool has_table) {
+  if (has_table) {
+    page.line();
+    write_table(page,
+                rows_of(report.steps, report.shows_all ? report.steps.size() : kRowsAtEachEnd));
+  }
+  if (report.judged_steps == 0) return;
+  const bool is_outside_buffers = std::ranges::any_of(report.findings, [](const Finding& finding) {
+    return finding.verdict != Verdict::Held && !finding.is_minor && finding.growth->bytes <= 0;
+  });
+  if (report.shows_all || !report.doubts.empty() || is_outside_buffers)
+    write_host_change(page, report.host_change);
+  if (has_table || std::ranges::any_of(report.gpu_changes, has_moved))
+    write_gpu_changes(page, report.gpu_changes);
 }
 
 void write_proofs(Page& page, const std::vector<Proof>& proofs) {
@@ -201,23 +183,20 @@ std::string to_text_alone(const Snapshot& snapshot, const StepsReport& report, T
   if (report.only_last_step) {
     write_last_step(page, report.steps);
     if (report.judged_steps == 0) return page.take();
-  } else {
-    page.heading();
-    write_table(page, rows_of(report.steps));
-    if (report.judged_steps != 0) write_host_change(page, report.host_change);
-    if (report.judged_steps != 0) write_gpu_changes(page, report.gpu_changes);
+    page.line();
   }
-  const size_t slow = write_findings(page, snapshot, report);
+  FirstScreen screen(page, snapshot, report, report.shows_all);
+  screen.verdict(verdict_sentence(report));
+  if (!report.only_last_step) write_totals(page, report);
+  screen.leaks();
   if (report.proofs) write_proofs(page, *report.proofs);
-  const std::string folded = report.only_last_step ? "" : folded_line(report.folded, slow);
-  const bool is_clean = !report.has_leak() && report.judged_steps != 0 && report.doubts.empty();
-  const bool fails_check = report.review.is_check && report.has_leak();
-  if (is_clean || fails_check || !folded.empty()) page.line();
-  if (fails_check) page.signatures(report.findings);
-  if (is_clean) page.line(all_clear(report));
-  if (!folded.empty()) page.line(page.paint(kDim, folded));
+  // The versions end this report, and a job's report adds a line for each of these.
+  screen.owners(1 + size_t{!report.relatives.empty()} + size_t{report.chosen_step.has_value()});
+  const bool has_table = report.shows_all || !screen.is_clean();
+  if (!report.only_last_step) write_course(page, report, has_table);
+  screen.folded(has_table || report.only_last_step ? "" : "the figures of each step");
+  if (!report.only_last_step) page.heading();
   page.warnings(report.warnings);
-  page.doubts(report);
   if (report.moment) return page.take() + "\n" + to_text(*report.moment, style.colour);
   return page.take() +
          (report.peak ? "\n" + to_text(*report.peak->snapshot, report.peak->report, style) : "");

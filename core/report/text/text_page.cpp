@@ -7,10 +7,12 @@
 
 #include <array>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "base/text.h"
 #include "patch/diff.h"
 #include "report/growth_wording.h"
 #include "report/native_wording.h"
+#include "report/source_excerpt.h"
 #include "report/wording.h"
 
 namespace unpin {
@@ -18,38 +20,12 @@ namespace {
 
 constexpr size_t kAdviceWidth = 90;
 constexpr size_t kNodeColumn = 50;
-
-std::string joined_labels(const Finding& finding, const Fix& fix) {
-  return fix.edges.empty() ? std::string(fix_without_edges(finding))
-                           : fmt::to_string(fmt::join(fix.labels(), "  and  "));
-}
+constexpr size_t kBriefSites = 3;
 
 }  // namespace
 
 std::string padded(std::string text, size_t width) {
   return text.append(width - std::min(width, count_characters(text)), ' ');
-}
-
-std::string folded_line(const LeakReport::Folded& folded, uint64_t slow_growers) {
-  std::vector<std::string> parts;
-  if (slow_growers != 0)
-    parts.push_back(counted(slow_growers, "holder") + " with growth under 1 KiB a step");
-  if (folded.findings != 0)
-    parts.push_back(fmt::format("{} ({})", counted(folded.findings, "smaller finding"),
-                                format_bytes(folded.bytes)));
-  if (folded.empty_cycles != 0)
-    parts.push_back(counted(folded.empty_cycles, "dead cycle") + " without a buffer");
-  if (folded.lost_counts != 0)
-    parts.push_back(counted(folded.lost_counts, "small leaked count") +
-                    ", as imports leave behind");
-  return parts.empty() ? ""
-                       : fmt::format("Not shown: {}. --all lists them.", fmt::join(parts, "; "));
-}
-
-bool has_suppressed_leak(std::span<const Finding> findings) {
-  return std::ranges::any_of(findings, [](const Finding& finding) {
-    return finding.verdict == Verdict::Leak && !finding.is_minor && !finding.suppressed_by.empty();
-  });
 }
 
 std::string Page::take() {
@@ -105,7 +81,7 @@ void Page::finding(const std::string& number, const Finding& finding) {
   line(fmt::format("{}  {} · {}", verdict(number, finding),
                    paint(kBold, amount_of(snapshot_, finding)), nature_of(snapshot_, finding)));
   reasons(finding);
-  // An ordinary owner needs no proof; the fix names all its holders.
+  // An ordinary owner needs no proof; its holders are all named.
   details(finding, finding.verdict == Verdict::Held && !number.empty() ? 1 : kMostTraces);
   list_as_problem(number, finding, amount_of(snapshot_, finding));
 }
@@ -114,17 +90,20 @@ void Page::details(const Finding& finding, size_t most_traces) {
   if (finding.growth) {
     for (const std::string& part : describe_growth(finding)) line("   " + paint(kBold, part));
   }
-  for (const Trace& way :
-       std::span(finding.traces).first(std::min(most_traces, finding.traces.size()))) {
-    if (&way != &finding.traces.front()) line(paint(kDim, "   and"));
-    trace(way);
+  if (is_owner(finding)) {
+    ways(finding, most_traces);
+    owner(finding);
+    if (finding.known_leak) known_leak(*finding.known_leak);
+    return;
   }
+  if (!finding.fixes.empty()) fix(finding, 0);
+  if (!finding.fixes.empty() && !finding.traces.empty())
+    line("   " + paint(kBold, "How it is held:"));
+  ways(finding, most_traces);
   origin(finding);
-  if (finding.fixes.empty()) evidence(finding);
-  for (size_t index = 0; index < std::min(most_traces, finding.fixes.size()); ++index) {
+  evidence(finding);
+  for (size_t index = 1; index < std::min(most_traces, finding.fixes.size()); ++index)
     fix(finding, index);
-    if (index == 0) evidence(finding);
-  }
   if (finding.library && !finding.known_leak) {
     line("   " + paint(kYellow, blame_of(*finding.library)));
     paragraph("Workaround: " + finding.library->workaround);
@@ -135,7 +114,11 @@ void Page::details(const Finding& finding, size_t most_traces) {
 void Page::evidence(const Finding& finding) {
   if (finding.verdict == Verdict::Held || finding.evidence.empty()) return;
   line(fmt::format("   {}", paint(kBold, heading_of_evidence(finding) + ":")));
-  paragraph(fmt::format("{}", fmt::join(finding.evidence, " ")));
+  constexpr size_t kBriefSentences = 6;
+  const std::span<const std::string> all = finding.evidence;
+  const size_t shown = is_brief_ ? std::min(kBriefSentences, all.size()) : all.size();
+  paragraph(fold_subscripts(fmt::format("{}{}", fmt::join(all.first(shown), " "),
+                                        shown == all.size() ? "" : " --all has more.")));
 }
 
 void Page::folded(const std::string& number, const Finding& finding, std::string_view summary) {
@@ -183,13 +166,16 @@ void Page::list_as_problem(const std::string& number, const Finding& finding,
     problems_ += fmt::format("{}:{}: {}: {}{} of {}: {}. {}\n", site.file, site.line,
                              finding.fails_check() ? "error" : "warning", number,
                              finding.verdict == Verdict::Leak ? "leak" : "suspected leak", amount,
-                             joined_labels(finding, first), first.advice);
+                             edges_of(finding, first), first.advice);
   }
 }
 
-void Page::traces(const Finding& finding) {
-  for (const Trace& way : finding.traces) {
-    if (&way != &finding.traces.front()) line("   and");
+void Page::traces(const Finding& finding) { ways(finding, finding.traces.size()); }
+
+void Page::ways(const Finding& finding, size_t most) {
+  const std::vector<Trace> all = shown_traces(finding);
+  for (const Trace& way : std::span(all).first(std::min(most, all.size()))) {
+    if (&way != &all.front()) line(paint(kDim, "   and"));
     trace(way);
   }
 }
@@ -250,14 +236,53 @@ void Page::origin(const Finding& finding) {
   for (const std::string& frame : describe_frames(*finding.origin)) line("     " + frame);
 }
 
+void Page::owner(const Finding& finding) {
+  const Fix& holders = finding.fixes.front();
+  if (!holders.edges.empty()) {
+    line(fmt::format("   {} {}", paint(kBold, holders.edges.size() == 1 ? "Owner:" : "Owners:"),
+                     edges_of(finding, holders)));
+  }
+  exact_labels(finding, holders);
+  if (const std::string worth = worth_of_owner(finding); !worth.empty()) paragraph(worth);
+  // No name of the holder tells how to make a library let go.
+  if (!holders.edges.empty() && holders.edges.front().edit.kind == EditKind::CallLibrary)
+    paragraph(fold_subscripts(holders.advice));
+  sites(holders, is_brief_ ? kBriefSites : SIZE_MAX, false);
+}
+
 void Page::fix(const Finding& finding, size_t index) {
   const Fix& fix = finding.fixes[index];
   line(fmt::format("   {} {}", paint(kGreen, heading_of(index + 1, fix) + ":"),
-                   joined_labels(finding, fix)));
-  paragraph(fix.advice);
-  for (const Location& site : fix.sites())
-    line(paint(kDim, fmt::format("     at {}:{}", site.file, site.line)));
+                   edges_of(finding, fix)));
+  exact_labels(finding, fix);
+  paragraph(fold_subscripts(fix.advice));
+  // Each edge of the first fix needs its line.
+  const size_t brief = index == 0 ? std::max(kBriefSites, fix.edges.size()) : 1;
+  sites(fix, is_brief_ ? brief : SIZE_MAX, index == 0 && !fix.patch);
   if (fix.patch) patch(*fix.patch);
+}
+
+void Page::exact_labels(const Finding& finding, const Fix& fix) {
+  const std::string named = edges_of(finding, fix);
+  const auto is_named = [&](const FixEdge& edge) {
+    return named.find(edge.edges.label) != std::string::npos;
+  };
+  if (is_brief_ || std::ranges::all_of(fix.edges, is_named)) return;
+  for (const FixEdge& edge : fix.edges) line("       " + edge.edges.label);
+}
+
+void Page::sites(const Fix& fix, size_t most, bool quotes_first) {
+  const std::vector<Location> all = fix.sites();
+  for (const Location& site : std::span(all).first(std::min(most, all.size()))) {
+    const std::string place = fmt::format("     at {}:{}", site.file, site.line);
+    const bool is_quoted = quotes_first && &site == &all.front();
+    line(is_quoted ? place : paint(kDim, place));
+    if (!is_quoted) continue;
+    const Result<std::vector<SourceLine>> near = source_around(site, snapshot_.process.captured_at);
+    for (const auto& [number, text] : near.value_or(std::vector<SourceLine>())) {
+      if (number == site.line) line("         " + std::string(absl::StripAsciiWhitespace(text)));
+    }
+  }
 }
 
 void Page::patch(const Patch& patch) {

@@ -4,6 +4,7 @@
 
 #include "analysis/diagnosis/leaks.h"
 #include "report/editor_aids.h"
+#include "report/summary.h"
 
 namespace unpin {
 
@@ -23,15 +24,15 @@ inline constexpr std::string_view kBold = "1", kDim = "2", kRed = "1;31", kGreen
 inline constexpr size_t kMostTraces = 4;
 
 std::string padded(std::string text, size_t width);
-std::string folded_line(const LeakReport::Folded& folded, uint64_t slow_growers = 0);
-/// Whether --check would fail but for the suppressions.
-bool has_suppressed_leak(std::span<const Finding> findings);
 
 /// The parts that text reports are made of.
 class Page {
  public:
   Page(const Snapshot& snapshot, TextStyle style) : snapshot_(snapshot), style_(style) {}
 
+  /// From now on, findings are cut down to what it takes to act on them.
+  void be_brief() { is_brief_ = true; }
+  size_t lines() const { return static_cast<size_t>(std::ranges::count(text_, '\n')); }
   std::string take();
   std::string paint(std::string_view attributes, std::string_view text) const;
   std::string location(const Location& location) const;
@@ -65,12 +66,17 @@ class Page {
   void hop(std::string_view margin, std::string_view stroke, const Hop& hop);
   void trace(const Trace& way);
   void origin(const Finding& finding);
+  void ways(const Finding& finding, size_t most);
+  void owner(const Finding& finding);
   void fix(const Finding& finding, size_t index);
+  void exact_labels(const Finding& finding, const Fix& fix);
+  void sites(const Fix& fix, size_t most, bool quotes_first);
   void evidence(const Finding& finding);
   void known_leak(const KnownLeak& leak);
 
   const Snapshot& snapshot_;
   TextStyle style_;
+  bool is_brief_ = false;
   std::string text_;
   std::string problems_;
 };

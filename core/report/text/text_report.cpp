@@ -4,15 +4,15 @@
 
 #include <array>
 
-#include "analysis/growth/series.h"
 #include "base/text.h"
+#include "report/text/first_screen.h"
 #include "report/wording.h"
 
 namespace unpin {
 namespace {
 
 std::string leaked_share(const DeviceSummary& device) {
-  if (device.leaked_bytes == 0) return ", all of it reachable";
+  if (device.leaked_bytes == 0) return "";
   if (device.leaked_bytes == device.total.bytes) return ", all of it leaked";
   return fmt::format(", {} of it leaked", format_bytes(device.leaked_bytes));
 }
@@ -21,34 +21,17 @@ std::string leaked_share(const DeviceSummary& device) {
 
 std::string to_text(const Snapshot& snapshot, const LeakReport& report, TextStyle style) {
   Page page(snapshot, style);
-  page.heading();
+  FirstScreen screen(page, snapshot, report, report.review.unfolds);
+  screen.verdict(verdict_sentence(report));
   for (const DeviceSummary& device : report.devices)
     page.device(device.total, leaked_share(device));
   if (report.devices.empty()) page.line("No tensor or other buffer was found.");
-  for (size_t index = 0; index < report.findings.size(); ++index) {
-    const Finding& finding = report.findings[index];
-    const std::string number = fmt::format("#{} ", index + 1);
-    if (finding.suppressed_by.empty() || report.review.unfolds) {
-      page.finding(number, finding);
-    } else {
-      page.folded(number, finding, amount_of(snapshot, finding) + " · " + holder_of(finding));
-    }
-  }
-  const std::string folded = folded_line(report.folded);
-  page.line();
-  if (report.has_leak()) {
-    if (report.review.is_check) page.signatures(report.findings);
-  } else if (report.doubts.empty() && has_suppressed_leak(report.findings)) {
-    page.line("No leak but what is suppressed.");
-  } else if (report.doubts.empty()) {
-    page.line(report.findings.empty()
-                  ? "No leak found."
-                  : "No certain leak: one snapshot cannot show whether what is reachable grows.");
-  }
-  if (!folded.empty()) page.line(page.paint(kDim, folded));
+  screen.leaks();
+  screen.owners(2);
+  screen.folded();
+  page.heading();
   page.line(page.paint(kDim, explained_share(report.accounting)));
   page.warnings(report.warnings);
-  page.doubts(report);
   return page.take();
 }
 
@@ -114,7 +97,8 @@ std::string to_text(const Snapshot& snapshot, const WhyReport& report, TextStyle
     page.line("   native code, by " +
               counted(report.unexplained_references, "unexplained reference"));
   if (report.roots != 0)
-    page.line("   the interpreter, which keeps " + counted(report.roots, "root") + " for good");
+    page.line("   the interpreter itself, which keeps " + counted(report.roots, "object") +
+              " for good");
   for (const Finding& finding : report.findings) page.finding("", finding);
   if (report.unlisted_nodes != 0) {
     page.line(fmt::format("\nNot shown: the holders of {} more. --all lists them.",

@@ -9,14 +9,14 @@ std::optional<Nomination> first_from_root(const Path& path) {
   const bool is_inside = path.edges(0).kind == LabelKind::Attribute;
   return Nomination{0,
                     {is_inside ? &reasons::kOwnData : &reasons::kOwner, path_weight::kLastResort,
-                     "It is the first edge from a root that can be changed."}};
+                     "It is the outermost reference that your code can remove."}};
 }
 
 std::optional<Nomination> first_from_cycle(const Path& path) {
   if (path.steps.empty()) return std::nullopt;
   return Nomination{0,
                     {path.steps.front().reason, path_weight::kLastResort,
-                     "It is the first edge out of the cycle that can be changed."}};
+                     "It is the first reference out of the cycle that your code can remove."}};
 }
 
 }  // namespace
