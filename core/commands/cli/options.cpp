@@ -144,7 +144,7 @@ void add_options(const Verb& verb, CLI::App& app, Request& request) {
   }
   if (verb.takes.has(Takes::Check))
     app.add_flag("--check", request.check, "Exit with status 1 if there is a leak");
-  if (verb.takes.has(Takes::Check) || verb.takes.has(Takes::Picture)) {
+  if (verb.takes.has(Takes::Check) || verb.takes.has(Takes::Series)) {
     const auto store = [&request](const std::string& path) {
       request.suppression_files.push_back(expand_home(path));
     };

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "capture/target/proc_files.h"
 #include "commands/delivery.h"
+#include "commands/verbs/export.h"
 #include "snapshot/file/snapshot_file.h"
 #include "snapshot/file/step_files.h"
 
@@ -147,7 +148,13 @@ StepsReport report_on(const Series& series, const Request& request, GrowthOption
 Result<ExitStatus> deliver_steps(const Snapshot& last, const StepsReport& report,
                                  const Request& request, Host& host) {
   const bool fails = request.check && (report.has_leak() || report.has_leak_in_relative());
-  return deliver(last, report, request, host, fails ? ExitStatus::LeakFound : ExitStatus::Done);
+  const ExitStatus status = fails ? ExitStatus::LeakFound : ExitStatus::Done;
+  // The page is of the last step, and has no place for a report on another moment.
+  if (!asks_for_page(request) || report.peak || report.moment)
+    return deliver(last, report, request, host, status);
+  return page_of_steps(last, report, request).and_then([&](const std::string& page) {
+    return deliver(page, request, host, status);
+  });
 }
 
 }  // namespace unpin

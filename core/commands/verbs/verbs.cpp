@@ -115,8 +115,13 @@ Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
 
 /// A process's snapshot goes to the viewer in memory, unless it is to be saved as well.
 Result<uint64_t> show_in(const std::string& viewer, const Request& request, Host& host) {
+  const auto launch = [&](std::vector<std::string> arguments, std::string_view contents) {
+    for (const std::string& path : request.suppression_files)
+      arguments.insert(arguments.begin(), "--suppressions=" + path);
+    return start_viewer(viewer, std::move(arguments), contents, host.progress());
+  };
   const auto start = [&](const std::string& file, std::string_view contents = {}) {
-    return start_viewer(viewer, {"--", file}, contents, host.progress());
+    return launch({"--", file}, contents);
   };
   Result<std::vector<std::string>> series = series_to_view(request, host);
   if (!series) return fail(series.error());
@@ -125,7 +130,7 @@ Result<uint64_t> show_in(const std::string& viewer, const Request& request, Host
   }
   if (!series->empty()) {
     series->insert(series->begin(), {"--steps", "--"});
-    return start_viewer(viewer, *series, {}, host.progress());
+    return launch(*series, {});
   }
   if (!request.file.empty() && request.output.empty())
     return check_snapshot_file(request.file).and_then([&] { return start(request.file); });
@@ -170,12 +175,14 @@ std::span<const Verb> verbs() {
            run_what_if},
       Verb{"snapshot", "Save a file that can be analysed later, anywhere", "", "", Flags(Children),
            run_snapshot},
-      Verb{"export", "Write the findings as a picture, a page, or a file for other tools", "", "",
-           Flags(Threshold).set(Limit).set(Picture), suppressing<run_export>},
+      Verb{"export", "Write the findings as a picture, a page, or a file for other tools", "",
+           "Several files, or a folder of steps, are exported as a series; the page then has its "
+           "chart.",
+           Flags(Threshold).set(Limit).set(Picture).set(Series), suppressing<run_export>},
       Verb{"view", "Open the viewer, and return to the prompt", "",
            "With --output FILE.unpin the snapshot is saved as well. Several files, a folder of "
            "steps, or the steps taken in LLDB open as a series.",
-           Flags(Series), run_view},
+           Flags(Series), suppressing<run_view>},
       Verb{"run", "Run a repro, take a snapshot at each step, and report what grows", "",
            "WHERE is a function (step, Trainer.fit, torch.optim.Adam.step) or FILE:LINE. Without "
            "it, a step is a call of unpin.step(), or else unpin finds one: the optimizer's, a "

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "analysis/diagnosis/holder_names.h"
 #include "base/text.h"
 #include "report/growth_wording.h"
 #include "report/ranks/job_formats.h"
@@ -222,8 +223,9 @@ class JobPage {
       const Finding& finding = report_.findings[index];
       const Spread& spread = report_.spreads[index];
       const std::string number = fmt::format("#{} ", index + 1);
-      const std::string summary = fmt::format("{} · {} · {}", spread.rendering.amount,
-                                              holder_of(finding), whereabouts(finding, spread));
+      const std::string summary =
+          fmt::format("{} · {} · {}", spread.rendering.amount, brief_holder_of(finding),
+                      whereabouts(finding, spread));
       const bool is_notable = finding.verdict != Verdict::Held && !finding.is_minor;
       const bool differs =
           std::ranges::count(report_.differences, index, &Difference::finding) != 0;
@@ -250,11 +252,11 @@ class JobPage {
       return fmt::format("No leak{} but what is suppressed.", scope);
     if (!report_.findings.empty() &&
         std::ranges::count(report_.members, 0, &Member::judged_steps) != 0) {
-      return fmt::format(
-          "No certain leak{}: one snapshot cannot show whether what is reachable grows.", scope);
+      return fmt::format("No certain leak{}. One snapshot cannot show growth; `unpin watch` can.",
+                         scope);
     }
     if (std::ranges::any_of(report_.findings, &Finding::is_growing_suspect))
-      return fmt::format("No certain leak{}. A suspect grew, so read it.", scope);
+      return fmt::format("No certain leak{}. A suspect grew, and may be one.", scope);
     const bool has_small =
         std::ranges::count(report_.findings, Verdict::Leak, &Finding::verdict) != 0;
     return fmt::format("No leak{} found{}.", has_small ? " as large as --min-bytes" : "", scope);

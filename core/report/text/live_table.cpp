@@ -22,7 +22,7 @@ std::string fastest_holder(std::span<const Step> steps) {
   std::map<std::string, int64_t> gains;
   for (const Step& step : steps.subspan(1)) {
     for (const Change& change : step.changes)
-      gains[change.label] += change.bytes + change.native_bytes;
+      gains[name_of(change)] += change.bytes + change.native_bytes;
   }
   const auto most =
       std::ranges::max_element(gains, {}, [](const auto& gain) { return gain.second; });
