@@ -72,7 +72,7 @@ def test_a_report_too_long_for_links_has_its_sites_in_the_output(project, adapte
         project.variables["input:unpinPid"] = script.pid
         with project.debug(ATTACH, adapter) as session:
             assert session.start()["success"]
-            answer = session.type("unpin leaks")
+            answer = session.type("unpin leaks --all")
             assert len(answer) > LONGEST_LINKED
             session.output_until("#20 fix at")
             session.request("disconnect")
