@@ -25,7 +25,15 @@ double resident_rate(std::vector<Step> steps) {
     for (Step& later : std::span(steps).subspan(index))
       later.resident_bytes -= std::min(excess, later.resident_bytes);
   }
-  return lasting_rate(steps, [](const Step& step) { return step.resident_bytes; });
+  const double rate = lasting_rate(steps, [](const Step& step) { return step.resident_bytes; });
+  // A heap takes a few steps to reach its size, so the rise must go on in the run's later half.
+  const Step* middle = &steps.front();
+  for (const Step& step : steps) {
+    if (2 * step.number <= steps.front().number + steps.back().number) middle = &step;
+  }
+  const double later = static_cast<double>(steps.back().resident_bytes) -
+                       static_cast<double>(middle->resident_bytes);
+  return 4 * later < rate * static_cast<double>(steps.back().number - middle->number) ? 0 : rate;
 }
 
 uint64_t buffer_total(const Step& step) {
