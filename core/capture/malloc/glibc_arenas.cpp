@@ -8,7 +8,7 @@
 namespace unpin::malloc::glibc {
 namespace {
 
-constexpr uint64_t kFastBins = 16, kFastBinCount = 10, kArenaTop = 96;
+constexpr uint64_t kFastBinCount = 10;
 
 /// The main arena has no exported symbol, but it is the one place in libc that points at the top.
 Address main_arena(Memory& memory, const HeapMap& heap, Address top) {
@@ -17,7 +17,10 @@ Address main_arena(Memory& memory, const HeapMap& heap, Address top) {
     if (!image || image->find_symbol("gnu_get_libc_version") == Address::Null) continue;
     for (const AddressRange& data : library.data) {
       for (Address word = data.start; word < data.end; word = word + platform::kWord) {
-        if (memory.pointer(word) == top) return word - kArenaTop;
+        if (memory.pointer(word) != top) continue;
+        for (const ArenaLayout& layout : kArenaLayouts) {
+          if (fits_arena(memory, word - layout.top, layout)) return word - layout.top;
+        }
       }
     }
   }
@@ -50,8 +53,10 @@ std::vector<uint32_t> chunks_in_fast_bins(Memory& memory, const HeapMap& heap) {
                                                 : main_arena(memory, heap, extent.top));
   std::vector<bool> is_fast(heap.chunks().size());
   for (const Address arena : arenas) {
+    const ArenaLayout* layout = layout_of_arena(memory, arena);
+    if (layout == nullptr || layout->fast_bins == 0) continue;
     for (uint64_t bin = 0; bin < kFastBinCount; ++bin) {
-      add_fast_bin(memory, heap, memory.pointer(arena + kFastBins + bin * platform::kWord),
+      add_fast_bin(memory, heap, memory.pointer(arena + layout->fast_bins + bin * platform::kWord),
                    kSmallestChunk + bin * kChunkHeader, is_fast);
     }
   }

@@ -38,6 +38,7 @@ class HeapMap {
   const std::vector<LoadedLibrary>& libraries() const { return libraries_; }
   /// Stacks, thread-local storage, and the heaps of allocators that were not read.
   const std::vector<AddressRange>& other() const { return other_; }
+  bool has_unknown_glibc() const { return glibc_.has_unknown_layout(); }
   /// The allocators in use whose blocks are not known, such as "jemalloc in libfoo.so".
   const std::vector<std::string>& unread_allocators() const { return unread_allocators_; }
   /// False if some memory was too large to go through.

@@ -219,6 +219,11 @@ NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
     return native;
   }
   native.is_conclusive = true;
+  if (heap.has_unknown_glibc()) {
+    walker.warn(
+        "glibc's malloc has a layout that unpin does not know, or its thread caches are turned "
+        "off. Freed blocks may be taken for live ones, so native holders and leaks may be wrong.");
+  }
   for (const std::string& allocator : heap.unread_allocators()) {
     walker.warn("The blocks of " + printable(allocator) +
                 " could not be read, so native holders in them have no names, and leaked "

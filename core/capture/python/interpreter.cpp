@@ -59,6 +59,25 @@ Layout fit_to_target(Layout layout, Memory& memory, Address runtime) {
   return layout;
 }
 
+/// Debian's builds align the heads of the collector's lists to four bytes, which moves them up.
+void fit_collector(Layout& layout, Memory& memory, Address state) {
+  constexpr uint64_t kPadding = 4;
+  const Address gc = state + layout.interpreter.gc;
+  const auto has_a_list_at = [&](uint64_t generations) {
+    return std::ranges::any_of(std::array{0, 1, 2}, [&](uint64_t index) {
+      const Address head = gc + generations + index * abi::kGenerationSize;
+      const Address first{memory.word(head) & ~abi::kGcLinkFlags};
+      return (memory.word(first + platform::kWord) & ~abi::kGcLinkFlags) == raw(head);
+    });
+  };
+  if (has_a_list_at(layout.gc.generations) || !has_a_list_at(layout.gc.generations - kPadding))
+    return;
+  // A pointer in between is aligned as before, and so is all that follows it.
+  if (layout.gc.permanent == layout.gc.generations + 3 * abi::kGenerationSize)
+    layout.gc.permanent -= kPadding;
+  layout.gc.generations -= kPadding;
+}
+
 /// A program that embeds Python and names one of its variables gets its own copy from the loader.
 /// The library's is then unused, but its pointers lead to the copies.
 Address type_of_types(Memory& memory, const LoadedImage& image, const Layout& layout) {
@@ -152,17 +171,18 @@ Result<Interpreter> examine(Memory& memory, const LoadedImage& image, uint64_t p
   Release release = Release::of(memory, image);
   if (release.layout() == nullptr) return fail(unsupported_version(pid, release.name()));
   const Address runtime = find_runtime(memory, image, *release.layout());
-  Interpreter python{
-      .layout = std::make_shared<Layout>(fit_to_target(*release.layout(), memory, runtime)),
-      .version = release.name(),
-      .runtime = runtime,
-      .type_type = type_of_types(memory, image, *release.layout())};
+  const auto layout = std::make_shared<Layout>(fit_to_target(*release.layout(), memory, runtime));
+  Interpreter python{.layout = layout,
+                     .version = release.name(),
+                     .runtime = runtime,
+                     .type_type = type_of_types(memory, image, *release.layout())};
   const std::vector<Address> states = python.states(memory);
   if (states.empty()) {
     return fail(
         fmt::format("Python is loaded in process {}, but has not started or has shut down.", pid),
         "Let the program run further, then try again.");
   }
+  fit_collector(*layout, memory, states.back());
   auto part = contradiction_in_objects(memory, image, *python.layout);
   if (!part) part = contradiction_in_state(memory, python, states.back());
   if (part) {

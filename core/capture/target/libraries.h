@@ -7,7 +7,8 @@
 
 namespace unpin {
 
-/// A shared library or the program itself, as the target has it loaded.
+/// A shared library or the program itself, as the target has it loaded. One that has other memory
+/// between its segments has an entry for each part.
 struct LoadedLibrary {
   std::string path;
   AddressRange range;

@@ -31,8 +31,12 @@ void LoadedImage::read_dynamic_section(Address start, const Elf64_Ehdr& header) 
     const auto segment =
         memory_->get<Elf64_Phdr>(start + header.e_phoff + index * sizeof(Elf64_Phdr));
     if (segment.p_type == PT_LOAD && segment.p_offset == 0) bias_ = raw(start) - segment.p_vaddr;
-    if (segment.p_type == PT_LOAD)
-      range_ = {start, std::max(range_.end, Address{bias_ + segment.p_vaddr + segment.p_memsz})};
+    if (segment.p_type == PT_LOAD) {
+      const Address first{bias_ + segment.p_vaddr}, end = first + segment.p_memsz;
+      range_ = {start, std::max(range_.end, end)};
+      const Architecture& architecture = memory_->architecture();
+      segments_.push_back({architecture.page_of(first), architecture.round_up_to_page(end)});
+    }
     if (segment.p_type == PT_DYNAMIC) dynamic = segment;
   }
   const View entries = memory_->view(Address{bias_ + dynamic.p_vaddr}, dynamic.p_memsz);

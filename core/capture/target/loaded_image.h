@@ -21,6 +21,8 @@ class LoadedImage {
 
   /// From its header to the end of its zero-filled data.
   AddressRange range() const { return range_; }
+  /// The pages of each part that it loads, ascending.
+  const std::vector<AddressRange>& segments() const { return segments_; }
 
   /// Null when the image does not define and export `name`.
   Address find_symbol(std::string_view name) const;
@@ -34,6 +36,7 @@ class LoadedImage {
   Elf64_Ehdr header_{};
   bool supported_ = false;
   AddressRange range_{};
+  std::vector<AddressRange> segments_;
   uint64_t bias_ = 0;
   Address symbols_{};
   Address names_{};
