@@ -64,7 +64,7 @@ def test_no_mapping_hides_a_leaked_count(system, tmp_path):
     def leak(): ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytes(range(256)) * 1024))
     for _ in range(40): leak()
     """
-    with Script(tmp_path, source, system) as script:
+    with Script(tmp_path, source, system, env={"PYTHONMALLOC": "malloc"}) as script:
         (lost,) = script.report()["findings"]
         lines = {line["id"]: line["bytes"] for line in script.report("memory")["lines"]}
     assert (lost["kind"], lost["instances"]) == ("refcount", 40)
