@@ -35,7 +35,7 @@ uint64_t roughly(uint64_t count) {
 }
 
 std::string evidence_for(const Growth& growth) {
-  const std::string steps = counted(growth.steps_without_release, "step");
+  const std::string steps = describe_span(growth.steps_without_release, growth.unit);
   switch (growth.trend) {
     case Trend::Flat: return "";
     case Trend::Levelled:
@@ -59,7 +59,8 @@ std::string evidence_for(const Growth& growth) {
   if (growth.bytes > 0 && !growth.adds_buffers)
     return fmt::format("it keeps being replaced by a larger one · no release seen in {}", steps);
   // Snapshots may be many steps apart, and then say nothing of each step.
-  const bool saw_each_step = growth.history.size() == growth.steps_without_release + 1;
+  const bool saw_each_step =
+      !growth.unit.is_minute() && growth.history.size() == growth.steps_without_release + 1;
   return fmt::format("it {} · no release seen in {}",
                      saw_each_step ? "grew at every step" : "kept growing", steps);
 }
@@ -75,6 +76,17 @@ std::string_view to_string(Trend trend) {
 
 std::string signed_bytes(int64_t bytes) {
   return bytes == 0 ? "0" : (bytes < 0 ? "-" : "+") + format_bytes(std::abs(bytes));
+}
+
+std::string describe_byte_rate(double per_step, RateUnit unit) {
+  return fmt::format("{} {}", signed_bytes(std::llround(unit.from_steps(per_step))), unit.words());
+}
+
+std::string describe_span(uint64_t steps, RateUnit unit) {
+  if (!unit.is_minute()) return counted(steps, "step");
+  const auto seconds =
+      static_cast<uint64_t>(std::ceil(static_cast<double>(steps) * unit.seconds_per_step));
+  return seconds < 120 ? counted(seconds, "second") : counted(roughly(seconds / 60), "minute");
 }
 
 std::string name_of(const Change& change) {
@@ -98,27 +110,32 @@ std::string describe_change(const Change& change) {
 
 std::string describe_rate(const Finding& finding) {
   const Growth& growth = *finding.growth;
+  const RateUnit unit = growth.unit;
   std::vector<std::string> parts;
-  if (growth.bytes > 0) parts.push_back(signed_bytes(std::llround(growth.bytes)) + " a step");
+  const auto add = [&](const std::string& amount) {
+    parts.push_back(fmt::format("{} {}", amount, unit.words()));
+  };
+  if (growth.bytes > 0) parts.push_back(describe_byte_rate(growth.bytes, unit));
   if (growth.native_bytes > growth.bytes / 10)
-    parts.push_back(signed_bytes(std::llround(growth.native_bytes)) + " of native memory a step");
+    add(signed_bytes(std::llround(unit.from_steps(growth.native_bytes))) + " of native memory");
   if (growth.entries > 0 && finding.kind == Kind::Retained && finding.first_edge() != nullptr) {
     const EdgeClass& edges = finding.first_edge()->edges;
+    const double entries = unit.from_steps(growth.entries);
     if (edges.is_entries() && !edges.native) {
-      parts.push_back(fmt::format("{} {} {} a step", fold_subscripts(edges.container.label),
-                                  rate_of(growth.entries), entries_for(growth.entries)));
+      add(fmt::format("{} {} {}", fold_subscripts(edges.container.label), rate_of(entries),
+                      entries_for(entries)));
     }
   }
-  if (growth.references > 0) parts.push_back(rate_of(growth.references, "reference") + " a step");
+  if (growth.references > 0) add(rate_of(unit.from_steps(growth.references), "reference"));
   // Beside buffers, the few objects that wrap them are noise.
   const bool objects_count = growth.bytes <= 0 || growth.object_bytes > growth.bytes / 10;
-  const auto object_bytes = static_cast<uint64_t>(std::llround(std::max(growth.object_bytes, 0.0)));
+  const auto object_bytes =
+      static_cast<uint64_t>(std::llround(std::max(unit.from_steps(growth.object_bytes), 0.0)));
   if (growth.objects > 0 && objects_count) {
-    parts.push_back(
-        fmt::format("{}{} a step", rate_of(growth.objects, "object"),
-                    object_bytes == 0 ? "" : fmt::format(" ({})", format_bytes(object_bytes))));
+    add(rate_of(unit.from_steps(growth.objects), "object") +
+        (object_bytes == 0 ? "" : fmt::format(" ({})", format_bytes(object_bytes))));
   } else if (object_bytes != 0 && parts.empty()) {
-    parts.push_back(fmt::format("+{} a step", format_bytes(object_bytes)));
+    add("+" + format_bytes(object_bytes));
   }
   return fmt::format("{}", fmt::join(parts, " · "));
 }
@@ -128,7 +145,7 @@ std::string summarise_growth(const Finding& finding) {
   if (growth.trend == Trend::Sawtooth)
     return "rises and falls, up to " + format_bytes(growth.peak_bytes);
   if (growth.all_bytes() < 1) return describe_rate(finding);
-  return fmt::format("{} a step{}", signed_bytes(std::llround(growth.all_bytes())),
+  return fmt::format("{}{}", describe_byte_rate(growth.all_bytes(), growth.unit),
                      growth.trend == Trend::EndsWithCall ? " until its call returns" : "");
 }
 
@@ -144,7 +161,7 @@ std::vector<std::string> describe_growth(const Finding& finding) {
   if (growth.steps_until_full.value_or(kNever) < kNever) {
     lines.back() += fmt::format(" · {} is full in about {}",
                                 growth.fills == "cpu" ? "host memory" : growth.fills,
-                                counted(roughly(*growth.steps_until_full), "step"));
+                                describe_span(roughly(*growth.steps_until_full), growth.unit));
   }
   std::erase(lines, "");
   return lines;

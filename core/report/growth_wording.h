@@ -13,6 +13,12 @@ std::string_view to_string(Trend trend);
 /// "+4.0 MiB", "-12 B" or "0".
 std::string signed_bytes(int64_t bytes);
 
+/// "+4.0 MiB a step", or "+48.0 MiB a minute".
+std::string describe_byte_rate(double per_step, RateUnit unit);
+
+/// "5 steps", or "25 seconds".
+std::string describe_span(uint64_t steps, RateUnit unit);
+
 /// The holder that changed, in a few words.
 std::string name_of(const Change& change);
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "report/growth_wording.h"
 #include "report/wording.h"
 
 namespace unpin {
@@ -19,11 +20,11 @@ std::string headline_of_steps(const GrowthReport& report) {
     if (finding.fails_check() && is_leak(finding.growth->trend))
       rate += finding.growth->all_bytes();
   }
-  if (rate >= 1) return fmt::format("A leak of {} a step", format_bytes(std::llround(rate)));
+  if (rate >= 1) return "A leak of " + describe_byte_rate(rate, report.unit).substr(1);
   const bool is_clear = !report.has_leak() && report.doubts.empty() &&
                         !has_suppressed_leak(report.findings) &&
                         std::ranges::none_of(report.findings, &Finding::is_growing_suspect);
-  return is_clear ? "No leak in " + counted(report.judged_steps, "step") : "";
+  return is_clear ? "No leak in " + describe_span(report.judged_steps, report.unit) : "";
 }
 
 }  // namespace

@@ -54,10 +54,10 @@ std::string verdict_on_snapshot(const LeakReport& report) {
 std::string verdict_on_steps(const GrowthReport& report) {
   const LeakTotals totals(report);
   const std::string steps =
-      fmt::format("in {} after the warm-up", counted(report.judged_steps, "step"));
+      fmt::format("in {} after the warm-up", describe_span(report.judged_steps, report.unit));
   if (report.has_leak()) {
     return fmt::format("{} {}: {}.", totals.found(), steps,
-                       totals.rate >= 1 ? signed_bytes(std::llround(totals.rate)) + " a step"
+                       totals.rate >= 1 ? describe_byte_rate(totals.rate, report.unit)
                                         : format_bytes(totals.bytes) + " leaked");
   }
   if (report.judged_steps == 0) return "Undecided. No step followed the warm-up.";
@@ -114,8 +114,7 @@ std::string describe_folded(const LeakReport::Folded& folded) {
 
 std::string folded_line(const LeakReport::Folded& folded, uint64_t slow_growers,
                         std::vector<std::string> more) {
-  if (slow_growers != 0)
-    more.push_back(counted(slow_growers, "holder") + " with growth under 1 KiB a step");
+  if (slow_growers != 0) more.push_back(counted(slow_growers, "holder") + " with slight growth");
   more.push_back(describe_folded(folded));
   std::erase(more, "");
   return more.empty() ? "" : fmt::format("Not shown: {}. --all lists them.", fmt::join(more, "; "));

@@ -115,7 +115,7 @@ def test_growth_of_a_few_bytes_is_not_on_the_first_screen(tmp_path):
     done = checked_run(tmp_path, source)
     assert done.returncode == 0
     assert ("LEAK" in done.stdout, "SUSPECT" in done.stdout) == (False, False)
-    assert "under 1 KiB a step" in done.stdout
+    assert "with slight growth" in done.stdout
 
 
 def test_a_collector_with_a_threshold_of_zero_is_off(tmp_path, every_python):

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace unpin {
@@ -28,6 +29,17 @@ constexpr bool rises_repeatedly(Trend trend) {
   return trend != Trend::Flat && trend != Trend::Levelled && trend != Trend::Unsure;
 }
 
+/// What rates are told in: steps, or minutes where a step is only an interval of the clock.
+struct RateUnit {
+  double seconds_per_step = 0;  // 0 for real steps
+
+  bool is_minute() const { return seconds_per_step > 0; }
+  double from_steps(double per_step) const {
+    return is_minute() ? per_step * 60 / seconds_per_step : per_step;
+  }
+  std::string_view words() const { return is_minute() ? "a minute" : "a step"; }
+};
+
 /// What a series of steps showed of one finding. Rates are for one step.
 struct Growth {
   Trend trend = Trend::Flat;
@@ -47,6 +59,7 @@ struct Growth {
   std::string fills;                   // the device that `steps_until_full` is about
   std::optional<uint64_t> steps_until_full;
   double native_bytes = 0;
+  RateUnit unit;
 
   double all_bytes() const { return bytes + object_bytes + native_bytes; }
 };

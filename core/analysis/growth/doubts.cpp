@@ -70,9 +70,10 @@ std::vector<std::string> doubts_about(const Series& series, const GrowthReport& 
     return rate > 2 * explained && (rate - explained) * static_cast<double>(report.judged_steps) >=
                                        static_cast<double>(min_bytes);
   };
-  const auto doubt = [](std::string_view what, double rate) {
-    return fmt::format("{} by {} a step, and no finding explains that.", what,
-                       format_bytes(static_cast<uint64_t>(rate)));
+  const auto doubt = [&](std::string_view what, double rate) {
+    return fmt::format("{} by {} {}, and no finding explains that.", what,
+                       format_bytes(static_cast<uint64_t>(report.unit.from_steps(rate))),
+                       report.unit.words());
   };
   std::vector<std::string> doubts;
   const double buffers = lasting_rate(steps, buffer_total);

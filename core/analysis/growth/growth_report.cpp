@@ -67,6 +67,8 @@ class GrowthJudge {
     for (Finding& finding : report_.findings) forecast(finding);
     rename_changes();
     add_past_sawteeth();
+    report_.unit = options_.unit;
+    for (Finding& finding : report_.findings) finding.growth->unit = options_.unit;
     warn();
     fold();
     rank_by_growth(snapshot_, report_.findings);
@@ -237,10 +239,11 @@ class GrowthJudge {
     for (const Finding& finding : report_.findings) rate -= 2 * finding.growth->bytes;
     if (rate > 0 && rate * static_cast<double>(report_.judged_steps) >=
                         static_cast<double>(options_.leaks.min_bytes)) {
-      report_.warnings.push_back(
-          fmt::format("Buffers grow by {} a step in all, but no one holder does. The steps list "
-                      "what each added.",
-                      format_bytes(static_cast<uint64_t>(judge(total).per_step))));
+      report_.warnings.push_back(fmt::format(
+          "Buffers grow by {} {} in all, but no one holder does. The steps list "
+          "what each added.",
+          format_bytes(static_cast<uint64_t>(report_.unit.from_steps(judge(total).per_step))),
+          report_.unit.words()));
     }
   }
 

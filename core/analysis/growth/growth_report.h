@@ -13,12 +13,14 @@ struct GrowthOptions {
   Only only = Only::Everything;
   bool program_ended = false;         // by itself and well, so every call has returned
   std::optional<uint64_t> host_room;  // the host memory that is left, where that is known
+  RateUnit unit;
 };
 
 /// The findings of the last snapshot, judged by how they moved.
 struct GrowthReport : LeakReport {
   std::vector<Step> steps;
   uint64_t judged_steps = 0;  // from the baseline to the last
+  RateUnit unit;
 };
 
 /// `series` must have a step. The findings have their advice.

@@ -123,8 +123,12 @@ double Recorder::seconds_per_step() const {
 }
 
 StepsReport Recorder::report(const Request& request, bool program_ended, Progress& progress) const {
-  StepsReport report = report_on(
-      series_, request, {.program_ended = program_ended, .host_room = host_room_}, progress);
+  const bool is_by_clock = request.at.empty() && (request.every || request.pid);
+  StepsReport report = report_on(series_, request,
+                                 {.program_ended = program_ended,
+                                  .host_room = host_room_,
+                                  .unit = {is_by_clock ? seconds_per_step() : 0}},
+                                 progress);
   for (Step& step : report.steps) {
     if (!step.file.empty()) step.file = in_folder(step.file);
   }

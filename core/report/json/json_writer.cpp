@@ -39,6 +39,13 @@ Json growth_json(const Growth& growth) {
                {"steps_without_release", growth.steps_without_release},
                {"peak_bytes", growth.peak_bytes},
                {"peak_step", growth.peak_step}};
+  if (growth.unit.is_minute()) {
+    json["bytes_per_minute"] = std::llround(growth.unit.from_steps(growth.all_bytes()));
+    if (growth.steps_until_full) {
+      json["minutes_until_full"] =
+          rate(static_cast<double>(*growth.steps_until_full) * growth.unit.seconds_per_step / 60);
+    }
+  }
   if (growth.size_limit)
     json.update(
         Json{{"size_limit", *growth.size_limit}, {"bytes_when_full", growth.bytes_when_full}});
