@@ -40,13 +40,18 @@ class Grouper {
     }
     std::vector<HolderGroup> groups;
     groups.reserve(finished_.size());
-    for (auto& [key, group] : finished_) groups.push_back(std::move(group));
+    for (auto& [key, done] : finished_) groups.push_back(std::move(done.group));
     join_graphs_to_their_owners(groups);
     for (HolderGroup& group : groups) std::ranges::sort(group.targets);
     return groups;
   }
 
  private:
+  struct Finished {
+    HolderGroup group;
+    uint64_t bytes = 0;
+  };
+
   /// Gives each of the targets, which all still live in `simulation`, one more culprit.
   void split(const HolderGroup& group, const Simulation& simulation, HolderPaths& paths) {
     std::map<std::tuple<EdgeClassId, int, std::string_view>, HolderGroup> parts;
@@ -160,17 +165,20 @@ class Grouper {
   void finish(HolderGroup group) {
     Cut cut = cut_of(group.culprits);
     std::ranges::sort(cut);
+    const uint64_t bytes = buffer_bytes(retention_.snapshot(), group.targets);
     const auto [entry, is_new] =
-        finished_.try_emplace({group.life, group.rest, std::move(cut), group.native_holder}, group);
-    if (is_new) return;
-    HolderGroup& known = entry->second;
+        finished_.try_emplace({group.life, group.rest, std::move(cut), group.native_holder});
+    Finished& known = entry->second;
+    if (is_new) {
+      known = {std::move(group), bytes};
+      return;
+    }
     // The larger part speaks for both: one small view does not make a list of tensors a list of
     // views.
-    if (buffer_bytes(retention_.snapshot(), group.targets) >
-        buffer_bytes(retention_.snapshot(), known.targets)) {
-      known.culprits = group.culprits;
-    }
-    known.targets.insert(known.targets.end(), group.targets.begin(), group.targets.end());
+    if (bytes > known.bytes) known.group.culprits = std::move(group.culprits);
+    known.bytes += bytes;
+    known.group.targets.insert(known.group.targets.end(), group.targets.begin(),
+                               group.targets.end());
   }
 
   RetentionGraph& retention_;
@@ -178,7 +186,7 @@ class Grouper {
   std::vector<NodeId> large_targets_;
   Region large_, small_;
   std::deque<HolderGroup> pending_;
-  std::map<std::tuple<Life, Rest, Cut, ClassId>, HolderGroup> finished_;
+  std::map<std::tuple<Life, Rest, Cut, ClassId>, Finished> finished_;
 };
 
 }  // namespace

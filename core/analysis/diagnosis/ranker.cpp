@@ -105,30 +105,6 @@ std::vector<CycleBreak> weigh_cycle(RetentionGraph& retention, const Region& reg
   return breaks;
 }
 
-/// Measures how much of a cycle a cut leaves.
-class CycleRemains {
- public:
-  CycleRemains(const Region& region, const Cycle& cycle) : region_(region), cycle_(cycle) {
-    for (const Arc& arc : cycle.arcs) members_.try_emplace(arc.from, members_.size());
-  }
-
-  size_t arcs_left_without(EdgeClassId cut) const {
-    std::vector<Arc> kept;
-    for (const Arc& arc : cycle_.arcs) {
-      if (region_.links[arc.link].edge_class != cut)
-        kept.push_back({members_.at(arc.from), members_.at(arc.to), arc.link});
-    }
-    const std::vector<uint32_t> component = strong_components(members_.size(), kept);
-    return std::ranges::count_if(
-        kept, [&](const Arc& arc) { return component[arc.from] == component[arc.to]; });
-  }
-
- private:
-  const Region& region_;
-  const Cycle& cycle_;
-  absl::flat_hash_map<uint32_t, uint32_t> members_;
-};
-
 void weigh_proposal(Suspects& suspects, Proposal& proposal) {
   using namespace fix_weight;
   const EdgeClasses& classes = suspects.retention.classes();
@@ -200,12 +176,12 @@ std::vector<Culprit> rank_cycle_breaks(RetentionGraph& retention, const Region& 
     });
   };
   sort();
-  const CycleRemains remains(region, cycle);
-  for (size_t index = 0; index < breaks.size(); ++index) {
-    breaks[index].arcs_left = index < kMostTried
-                                  ? remains.arcs_left_without(breaks[index].culprit.edges)
-                                  : cycle.arcs.size();
-  }
+  Cut tried;
+  for (size_t index = 0; breaks.size() > 1 && index < std::min(breaks.size(), kMostTried); ++index)
+    tried.push_back(breaks[index].culprit.edges);
+  const std::vector<size_t> left = retention.arcs_left_without(region, cycle, tried);
+  for (size_t index = 0; index < breaks.size(); ++index)
+    breaks[index].arcs_left = index < left.size() ? left[index] : cycle.arcs.size();
   sort();
   std::vector<Culprit> ranked;
   ranked.reserve(breaks.size());

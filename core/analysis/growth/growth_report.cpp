@@ -78,9 +78,13 @@ class GrowthJudge {
   void add_growth(std::vector<Finding>& findings) {
     for (Finding& finding : findings) finding.growth = growth_of(series_, finding);
     for (const GrowingPlace& place : places_) add(place, findings);
+    std::vector<const Finding*> leaks;
+    for (const Finding& finding : findings) {
+      if (grows(finding)) leaks.push_back(&finding);
+    }
     for (Finding& finding : findings) {
-      if (std::ranges::any_of(findings,
-                              [&](const Finding& leak) { return is_tail_of(leak, finding); }))
+      if (std::ranges::any_of(leaks,
+                              [&](const Finding* leak) { return is_tail_of(*leak, finding); }))
         finding.growth->trend = Trend::Flat;
       judge_by_growth(snapshot_, options_, report_.judged_steps, finding);
     }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/huge_pages.h"
 #include "base/ids.h"
 
 // Graph algorithms over plain indices. None recurses: a path can be as long as the heap is large.
@@ -17,12 +18,13 @@ class Buckets {
 
   /// `group_of` may return kNone to leave a number out.
   template <typename GroupOf>
-  Buckets(size_t groups, size_t count, GroupOf group_of) : starts_(groups + 2) {
+  Buckets(size_t groups, size_t count, GroupOf group_of) {
+    fill_in_huge_pages(starts_, groups + 2);
     for (uint32_t item = 0; item < count; ++item) {
       if (const uint32_t group = group_of(item); group != kNone) ++starts_[group + 2];
     }
     for (size_t group = 2; group < starts_.size(); ++group) starts_[group] += starts_[group - 1];
-    items_.resize(starts_.back());
+    fill_in_huge_pages(items_, starts_.back());
     for (uint32_t item = 0; item < count; ++item) {
       if (const uint32_t group = group_of(item); group != kNone)
         items_[starts_[group + 1]++] = item;

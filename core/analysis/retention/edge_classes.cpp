@@ -69,6 +69,9 @@ int rank_as_name(const EdgeClass& edge) {
 EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, Region& whole,
                          const HolderTree& tree)
     : snapshot_(snapshot), sources_(sources), whole_(whole) {
+  // Room that is never written costs nothing, and growing would move every class.
+  constexpr size_t kMostReserved = size_t{1} << 18U;
+  reserve_in_huge_pages(classes_.values(), std::min(whole.links.size(), kMostReserved));
   for (Link& link : whole.links) {
     if (!needs_name(link)) classify(link, {});
   }
@@ -81,6 +84,9 @@ EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, R
   }
   add_finer_classes(tree, names);
   name_caches_after_functions();
+  for (const EdgeClass& edges : classes_.values()) siblings_.add(edges.sibling);
+  memo_ = {};
+  by_identity_ = {};
 }
 
 EdgeClassId EdgeClasses::named_cache(StringId name) {
@@ -317,20 +323,28 @@ EdgeClassId EdgeClasses::add_entries(EdgeClass entries, LabelKind wanted, NodeId
 
 EdgeClassId EdgeClasses::intern(EdgeClass edge_class) {
   // Two lambdas in one function have the same name.
-  const uint32_t line =
-      edge_class.scope == ScopeId::None ? 0 : snapshot_.scopes[edge_class.scope].line;
-  const auto [entry, is_new] =
-      by_identity_.try_emplace({without_addresses(edge_class.identity), line});
-  if (is_new) {
-    for (std::string* text : {&edge_class.label, &edge_class.noun})
-      *text = shorten(*text, kLongestLabel);
-    entry->second = classes_.add(std::move(edge_class));
-  } else if (EdgeClass& known = classes_[entry->second]; known.identity != edge_class.identity) {
-    for (std::string* text :
-         {&known.label, &known.noun, &known.container.label, &known.container.noun})
-      *text = without_addresses(*text);
+  const auto key_of = [&](const EdgeClass& edges) {
+    return std::pair(without_addresses(edges.identity),
+                     edges.scope == ScopeId::None ? 0 : snapshot_.scopes[edges.scope].line);
+  };
+  const auto key = key_of(edge_class);
+  for (size_t hash = absl::HashOf(key);; ++hash) {
+    const auto [entry, is_new] = by_identity_.try_emplace(hash);
+    if (is_new) {
+      for (std::string* text : {&edge_class.label, &edge_class.noun}) {
+        if (text->size() > kLongestLabel) *text = shorten(*text, kLongestLabel);
+      }
+      return entry->second = classes_.add(std::move(edge_class));
+    }
+    EdgeClass& known = classes_[entry->second];
+    if (key_of(known) != key) continue;
+    if (known.identity != edge_class.identity) {
+      for (std::string* text :
+           {&known.label, &known.noun, &known.container.label, &known.container.noun})
+        *text = without_addresses(*text);
+    }
+    return entry->second;
   }
-  return entry->second;
 }
 
 std::vector<std::string> EdgeClasses::containers_of(const EdgeClass& edges) const {
@@ -341,30 +355,17 @@ std::vector<std::string> EdgeClasses::containers_of(const EdgeClass& edges) cons
   }
 }
 
-void EdgeClasses::annotate(Region& part) const {
-  auto position = whole_.links.begin();
-  for (Link& link : part.links) {
-    // A large part has most of the whole's links, so the next one is near.
-    ptrdiff_t reach = 1;
-    while (reach < whole_.links.end() - position && position[reach].edge < link.edge) reach *= 2;
-    const auto end = position + std::min(reach, whole_.links.end() - position);
-    position = std::ranges::lower_bound(position, end, link.edge, {}, &Link::edge);
-    link.edge_class = position->edge_class;
-    link.finer_class = position->finer_class;
-  }
-}
-
 std::vector<Hold> EdgeClasses::holds_without(const Region& region,
                                              std::span<const EdgeClassId> cut) const {
   std::vector<Hold> holds = holds_as_captured(snapshot_, region);
+  if (cut.empty()) return holds;
   const auto is_cut = [&](EdgeClassId id) { return std::ranges::find(cut, id) != cut.end(); };
   for (size_t index = 0; index < holds.size(); ++index) {
     const Link& link = region.links[index];
     if (link.edge_class == EdgeClassId::None) continue;
-    const EdgeClass& own = classes_[link.edge_class];
-    const bool sibling_is_cut = is_cut(own.sibling);
+    const bool sibling_is_cut = is_cut(siblings_[link.edge_class]);
     if (is_cut(link.edge_class) || is_cut(link.finer_class) ||
-        (sibling_is_cut && own.kind == LabelKind::Key)) {
+        (sibling_is_cut && classes_[link.edge_class].kind == LabelKind::Key)) {
       holds[index] = Hold::Cut;
     } else if (sibling_is_cut && link.key != kNone) {
       holds[index] = Hold::WhileKeyLives;

@@ -26,7 +26,7 @@ class EdgeClasses {
 
   /// Whether a link of class `id` goes when `cut` does, or is the other half of such an entry.
   bool is_in(EdgeClassId id, EdgeClassId cut) const {
-    return id != EdgeClassId::None && (id == cut || classes_[id].sibling == cut);
+    return id != EdgeClassId::None && (id == cut || siblings_[id] == cut);
   }
 
   bool is_in(const Link& link, EdgeClassId cut) const {
@@ -34,9 +34,6 @@ class EdgeClasses {
   }
   /// The labels of the containers that the edges are in, from the inside out.
   std::vector<std::string> containers_of(const EdgeClass& edges) const;
-
-  /// Copies the classes to a region that lies within the whole.
-  void annotate(Region& part) const;
 
   /// Cutting a mapping's entries takes keys and values. Cutting its keys makes it weak-keyed.
   std::vector<Hold> holds_without(const Region& region, std::span<const EdgeClassId> cut) const;
@@ -70,7 +67,9 @@ class EdgeClasses {
   const SourceIndex& sources_;
   Region& whole_;
   Column<EdgeClassId, EdgeClass> classes_;
-  absl::flat_hash_map<std::pair<std::string, uint32_t>, EdgeClassId> by_identity_;
+  Column<EdgeClassId, EdgeClassId> siblings_;  // apart, because each cut asks this of every link
+  /// By a hash of the identity and the line. A class whose hash is taken gets the next free one.
+  absl::flat_hash_map<size_t, EdgeClassId> by_identity_;
   absl::flat_hash_map<Memo, EdgeClassId> memo_;
 };
 

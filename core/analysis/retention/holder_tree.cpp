@@ -1,10 +1,10 @@
 #include "analysis/retention/holder_tree.h"
 
 #include <numeric>
-#include <queue>
 #include <tuple>
 
 #include "analysis/retention/describe.h"
+#include "analysis/retention/offer_queue.h"
 #include "snapshot/cells.h"
 
 namespace unpin {
@@ -40,11 +40,10 @@ class TreeBuilder {
   void grow_from_roots() {
     for (uint32_t node = 0; node < region_.size(); ++node) {
       if (region_.rooting[node] != Rooting::None)
-        offers_.emplace(start_cost(node), kNone, kNone, node);
+        offers_.push({start_cost(node), kNone, kNone, node});
     }
-    while (!offers_.empty()) {
-      const auto [cost, via, parent, node] = offers_.top();
-      offers_.pop();
+    while (const std::optional<Offer> least = offers_.pop()) {
+      const auto [cost, via, parent, node] = *least;
       if (!settle(node, via, parent)) continue;
       for (const uint32_t link : region_.out[node]) {
         // The value of a weak key lives because its key does, unless it is what keeps the key.
@@ -76,8 +75,6 @@ class TreeBuilder {
   }
 
  private:
-  using Offer = std::tuple<uint64_t, uint32_t, uint32_t, uint32_t>;  // cost, link, parent, node
-
   bool is_reachable(uint32_t node) const { return is_rooted(liveness_.life[node]); }
   bool is_dead(uint32_t node) const {
     return !is_reachable(node) && liveness_.life[node] != Life::Freed;
@@ -123,10 +120,13 @@ class TreeBuilder {
     cost += cost_of(label) + (is_shells_name(label) ? kShellNameCost : 0);
     if (cost > cheapest_[link.to]) return;
     cheapest_[link.to] = cost;
-    offers_.emplace(cost, index, parent, link.to);
+    offers_.push({cost, index, parent, link.to});
   }
 
   void collect_dead_arcs() {
+    if (std::ranges::all_of(liveness_.life,
+                            [](Life life) { return is_rooted(life) || life == Life::Freed; }))
+      return;
     for (uint32_t index = 0; index < region_.links.size(); ++index) {
       const Link& link = region_.links[index];
       if (liveness_.holds[index] == Hold::Cut || !is_dead(link.to)) continue;
@@ -159,6 +159,7 @@ class TreeBuilder {
       }
       Cycle& cycle = tree_.cycles[index];
       cycle.arcs.push_back(arc);
+      if (tree_.cycle_of[arc.from] != kNone) continue;
       if (unfitness_as_start(arc.from) < unfitness_as_start(cycle.start)) cycle.start = arc.from;
       tree_.cycle_of[arc.from] = index;
     }
@@ -176,7 +177,7 @@ class TreeBuilder {
   bool has_ipython_;
   std::vector<bool> settled_;
   std::vector<uint64_t> cheapest_;  // of the offers for each node
-  std::priority_queue<Offer, std::vector<Offer>, std::greater<>> offers_;
+  OfferQueue offers_;
 };
 
 }  // namespace
@@ -187,6 +188,7 @@ HolderTree::HolderTree(const Snapshot& snapshot, const Region& region, const Liv
       start(region.size()),
       cycle_of(region.size(), kNone) {
   std::iota(start.begin(), start.end(), 0);
+  reserve_in_huge_pages(order, region.size());
   TreeBuilder builder(*this, snapshot, region, liveness);
   builder.grow_from_roots();
   builder.grow_from_cycles();

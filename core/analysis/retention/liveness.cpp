@@ -1,5 +1,10 @@
 #include "analysis/retention/liveness.h"
 
+#include <numeric>
+#include <utility>
+
+#include "base/huge_pages.h"
+
 namespace unpin {
 namespace {
 
@@ -12,18 +17,27 @@ class Replay {
       : snapshot_(snapshot),
         region_(region),
         liveness_{std::move(holds), std::vector(region.size(), Life::Reachable)},
-        active_(region.links.size()),
-        count_(region.size()) {
-    for (uint32_t link = 0; link < region.links.size(); ++link) {
-      active_[link] = liveness_.holds[link] != Hold::Cut;
-      if (active_[link]) ++count_[region.links[link].to];
+        alive_(region.size()) {
+    fill_in_huge_pages(count_, region.size());
+    fill_in_huge_pages(first_link_, region.size() + size_t{1});
+    reserve_in_huge_pages(target_, region.links.size());
+    for (uint32_t index = 0; index < region.links.size(); ++index) {
+      const Link& link = region.links[index];
+      const bool is_cut = liveness_.holds[index] == Hold::Cut;
+      target_.push_back(is_cut ? kNone : link.to);
+      count_[link.to] += uint32_t{!is_cut};
+      ++first_link_[link.from + 1];
+      has_weak_keys_ |= liveness_.holds[index] == Hold::WhileKeyLives;
     }
+    std::partial_sum(first_link_.begin(), first_link_.end(), first_link_.begin());
   }
 
   Liveness run() && {
+    std::vector<uint32_t> unheld;
     for (uint32_t node = 0; node < region_.size(); ++node) {
-      if (count_[node] == 0 && !is_root(node)) release(node, Life::Freed);
+      if (count_[node] == 0 && !is_root(node)) unheld.push_back(node);
     }
+    release(std::move(unheld), Life::Freed);
     if (!unreached(Life::Uncollectable).empty()) {
       for (const Life stage : {Life::Collectable, Life::Uncollectable}) sweep(stage);
     }
@@ -37,83 +51,86 @@ class Replay {
   bool is_root(uint32_t node) const { return region_.rooting[node] != Rooting::None; }
   bool is_alive(uint32_t node) const { return liveness_.life[node] == Life::Reachable; }
 
-  void release(uint32_t first, Life how) {
-    const auto kill = [&](uint32_t node) {
-      if (!is_alive(node)) return;
-      liveness_.life[node] = how;
-      dying_.push_back(node);
-    };
+  /// `dying` are alive so far.
+  void release(std::vector<uint32_t> dying, Life how) {
+    for (const uint32_t node : dying) liveness_.life[node] = how;
     const auto drop = [&](uint32_t link) {
-      if (!active_[link]) return;
-      active_[link] = false;
-      const uint32_t target = region_.links[link].to;
-      if (--count_[target] == 0 && !is_root(target)) kill(target);
+      const uint32_t target = std::exchange(target_[link], kNone);
+      if (target == kNone || --count_[target] != 0 || is_root(target) || !is_alive(target)) return;
+      liveness_.life[target] = how;
+      dying.push_back(target);
     };
-    kill(first);
-    while (!dying_.empty()) {
-      const uint32_t node = dying_.back();
-      dying_.pop_back();
-      for (const uint32_t link : region_.out[node]) drop(link);
+    for (size_t next = 0; next < dying.size();) {
+      const uint32_t node = dying[next++];
+      for (uint32_t link = first_link_[node]; link < first_link_[node + 1]; ++link) drop(link);
+      if (!has_weak_keys_) continue;
       for (const uint32_t link : region_.keyed[node]) {
         if (liveness_.holds[link] == Hold::WhileKeyLives) drop(link);
       }
     }
+    alive_ -= dying.size();
   }
 
-  /// To the collector, a reference that it cannot see comes from outside.
-  bool looks_rooted_to_collector(uint32_t node) const {
-    return snapshot_.has(region_.nodes[node], NodeFlag::Frozen) ||
-           std::ranges::any_of(region_.in[node], [&](uint32_t index) {
-             const Link& link = region_.links[index];
-             return active_[index] && (snapshot_.label(link.edge).flags.has(LabelFlag::Hidden) ||
-                                       !snapshot_.has(region_.nodes[link.from], NodeFlag::Tracked));
-           });
-  }
-
-  bool is_start(uint32_t node, Life stage) const {
-    const bool is_in_question = stage == Life::Lost && region_.rooting[node] == Rooting::Lost;
-    return (is_root(node) && !is_in_question) ||
-           (stage == Life::Collectable && looks_rooted_to_collector(node));
+  /// For each node, 1 if it is alive by itself at this stage.
+  std::vector<uint8_t> starts_at(Life stage) const {
+    std::vector<uint8_t> starts(region_.size());
+    for (uint32_t node = 0; node < region_.size(); ++node)
+      starts[node] =
+          is_root(node) && (stage != Life::Lost || region_.rooting[node] != Rooting::Lost);
+    // To the collector, a reference that it cannot see comes from outside.
+    for (uint32_t node = 0; stage == Life::Collectable && node < region_.size(); ++node) {
+      if (snapshot_.has(region_.nodes[node], NodeFlag::Frozen)) starts[node] = 1;
+      const bool is_tracked = snapshot_.has(region_.nodes[node], NodeFlag::Tracked);
+      for (uint32_t link = first_link_[node]; link < first_link_[node + 1]; ++link) {
+        if (target_[link] != kNone &&
+            (!is_tracked || snapshot_.label(region_.links[link].edge).flags.has(LabelFlag::Hidden)))
+          starts[target_[link]] = 1;
+      }
+    }
+    return starts;
   }
 
   std::vector<uint32_t> unreached(Life stage) const {
-    std::vector<bool> reached(region_.size());
-    // Links are in the order of their holders, so a sweep reads them front to back.
+    if (alive_ == 0) return {};
+    std::vector<uint8_t> reached = starts_at(stage);
+    // A sweep reads the links front to back; only those that point back need a stack. A node that
+    // is not alive has no links left.
     std::vector<uint32_t> pending;
     for (uint32_t front = 0; front < region_.size(); ++front) {
-      if (!is_alive(front) || !(reached[front] || is_start(front, stage))) continue;
-      reached[front] = true;
+      if (reached[front] == 0) continue;
       for (pending.push_back(front); !pending.empty();) {
         const uint32_t node = pending.back();
         pending.pop_back();
-        for (const uint32_t link : region_.out[node]) {
-          const uint32_t target = region_.links[link].to;
-          if (!active_[link] || reached[target] || !is_alive(target)) continue;
-          reached[target] = true;
+        for (uint32_t link = first_link_[node]; link < first_link_[node + 1]; ++link) {
+          const uint32_t target = target_[link];
+          if (target == kNone || std::exchange(reached[target], 1) != 0) continue;
           if (target < front) pending.push_back(target);
         }
       }
     }
     for (uint32_t node = 0; node < region_.size(); ++node) {
-      if (!reached[node] && is_alive(node)) pending.push_back(node);
+      if (reached[node] == 0 && is_alive(node)) pending.push_back(node);
     }
     return pending;
   }
 
   void sweep(Life stage) {
     for (int pass = 0; pass < kMostPasses; ++pass) {
-      const std::vector<uint32_t> garbage = unreached(stage);
+      std::vector<uint32_t> garbage = unreached(stage);
       if (garbage.empty()) return;
-      for (const uint32_t node : garbage) release(node, stage);
+      release(std::move(garbage), stage);
     }
   }
 
   const Snapshot& snapshot_;
   const Region& region_;
   Liveness liveness_;
-  std::vector<bool> active_;
+  size_t alive_;
+  bool has_weak_keys_ = false;
   std::vector<uint32_t> count_;
-  std::vector<uint32_t> dying_;
+  // The links again, in the order of their holders, and small enough to stay in the cache.
+  std::vector<uint32_t> first_link_;
+  std::vector<uint32_t> target_;  // kNone once the link is gone
 };
 
 }  // namespace

@@ -7,9 +7,6 @@
 namespace unpin {
 namespace {
 
-// Sorting a thing costs about as much as passing over this many.
-constexpr uint32_t kSortingCost = 32;
-
 // Too many edges make a root as well: one of them is then false, and may hide a real owner.
 Rooting rooting_of(const Snapshot& snapshot, NodeId node, uint32_t edges) {
   if (snapshot.has(node, NodeFlag::Root)) return Rooting::Anchor;
@@ -19,15 +16,25 @@ Rooting rooting_of(const Snapshot& snapshot, NodeId node, uint32_t edges) {
 
 }  // namespace
 
-Ownership::Ownership(const Snapshot& snapshot) : snapshot_(snapshot) {
-  fill_in_huge_pages(starts_, snapshot.node_count() + size_t{2});
+Counting::Counting(const Snapshot& snapshot) {
+  // With room for two more, Ownership can make its table of starts out of this one.
+  reserve_in_huge_pages(edges_in.values(), snapshot.node_count() + size_t{2});
+  edges_in.values().resize(snapshot.node_count());
   for (const EdgeId edge : snapshot.target.ids())
-    starts_[raw(snapshot.target[edge]) + size_t{2}] += uint32_t{snapshot.holds(edge)};
-  fill_in_huge_pages(rooting_.values(), snapshot.node_count());
+    edges_in[snapshot.target[edge]] += uint32_t{snapshot.holds(edge)};
+  fill_in_huge_pages(rooting.values(), snapshot.node_count());
+  for (const NodeId node : snapshot.nodes())
+    rooting[node] = rooting_of(snapshot, node, edges_in[node]);
+}
+
+Ownership::Ownership(const Snapshot& snapshot) : snapshot_(snapshot) {
+  Counting counting(snapshot);
+  rooting_ = std::move(counting.rooting);
+  starts_ = std::move(counting.edges_in.values());
+  starts_.insert(starts_.begin(), 2, 0);
   uint32_t total = 0;
   for (const NodeId node : snapshot.nodes()) {
     uint32_t& edges = starts_[raw(node) + size_t{2}];
-    rooting_[node] = rooting_of(snapshot, node, edges);
     edges = total += rooting_[node] == Rooting::Anchor ? 0 : edges;
   }
   in_parallel(2, [&](size_t job) { job == 0 ? list_references() : find_possibly_dead(); });
@@ -129,14 +136,7 @@ Region Ownership::region_of(std::span<const NodeId> targets) {
   }
   region.links = links_among(region.nodes);
   for (const NodeId node : region.nodes) index_in_region_[node] = kNone;
-
-  const auto links_by = [&](uint32_t Link::* end) {
-    return Buckets(region.size(), region.links.size(),
-                   [&](uint32_t link) { return region.links[link].*end; });
-  };
-  region.out = links_by(&Link::from);
-  region.in = links_by(&Link::to);
-  region.keyed = links_by(&Link::key);
+  region.build_indexes();
   return region;
 }
 

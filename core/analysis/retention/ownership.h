@@ -9,6 +9,14 @@
 
 namespace unpin {
 
+/// Each node's count, held against the edges that lead to it.
+struct Counting {
+  explicit Counting(const Snapshot& snapshot);
+
+  Column<NodeId, uint32_t> edges_in;  // that hold
+  Column<NodeId, Rooting> rooting;
+};
+
 /// Who holds each node of a snapshot, and which nodes are roots.
 class Ownership {
  public:
@@ -25,6 +33,7 @@ class Ownership {
             starts_[raw(node) + 1] - starts_[raw(node)]};
   }
   Rooting rooting(NodeId node) const { return rooting_[node]; }
+  const Column<NodeId, Rooting>& rootings() const { return rooting_; }
   uint32_t unexplained_owners(NodeId node) const {
     const uint32_t owners = snapshot_.owners[node];
     return owners - static_cast<uint32_t>(std::min<size_t>(owners, references_to(node).size()));

@@ -42,10 +42,40 @@ struct Region {
   Buckets in;
   Buckets keyed;  // the links whose key a node is
 
+  /// For each span of `kSpan` ids, the first node in it or after it. Only a dense region has this.
+  std::vector<uint32_t> first_of_span;
+  static constexpr uint32_t kSpan = 32;
+
+  /// Call it once the nodes and the links are there.
+  void build_indexes();
+
   uint32_t size() const { return static_cast<uint32_t>(nodes.size()); }
   uint32_t index_of(NodeId node) const {
-    return static_cast<uint32_t>(std::ranges::lower_bound(nodes, node) - nodes.begin());
+    const size_t span = raw(node) / kSpan;
+    const bool is_listed = span + 1 < first_of_span.size();
+    const auto first = nodes.begin() + (is_listed ? first_of_span[span] : 0);
+    const auto last = is_listed ? nodes.begin() + first_of_span[span + 1] : nodes.end();
+    return static_cast<uint32_t>(std::lower_bound(first, last, node) - nodes.begin());
   }
+};
+
+/// Sorting a thing costs about as much as passing over this many.
+inline constexpr uint32_t kSortingCost = 32;
+
+/// Cuts smaller regions out of one, each at a cost that depends only on its own size.
+class RegionParts {
+ public:
+  /// `whole` must outlive this.
+  explicit RegionParts(const Region& whole) : whole_(whole), index_in_part_(whole.size(), kNone) {}
+
+  /// Some nodes of the whole with all that holds them. The links keep their classes.
+  Region around(std::span<const NodeId> targets);
+
+ private:
+  std::vector<uint32_t> with_holders(std::span<const NodeId> targets, size_t& links);
+
+  const Region& whole_;
+  std::vector<uint32_t> index_in_part_;  // scratch, all kNone between calls
 };
 
 }  // namespace unpin

@@ -27,8 +27,22 @@ RetentionGraph::RetentionGraph(const Snapshot& snapshot, Progress& progress,
       region_(relevant_region(snapshot, ownership_, also, progress)),
       simulation_(snapshot, region_, holds_as_captured(snapshot, region_)),
       classes_(snapshot, sources_, region_, simulation_.tree),
+      parts_(region_),
       links_by_class_(classes_.all().size(), region_.links.size(),
-                      [&](uint32_t link) { return raw(region_.links[link].edge_class); }) {}
+                      [&](uint32_t link) { return raw(region_.links[link].edge_class); }),
+      links_by_finer_class_(classes_.all().size(), region_.links.size(),
+                            [&](uint32_t link) { return raw(region_.links[link].finer_class); }),
+      has_bytes_(region_.size()),
+      is_behind_cut_(region_.size()) {
+  const auto mark = [&](NodeId node) {
+    const uint32_t index = region_.index_of(node);
+    if (index < region_.size() && region_.nodes[index] == node) has_bytes_[index] = true;
+  };
+  for (const Buffer& buffer : snapshot.buffers) mark(buffer.node);
+  for (const NativePayload& payload : snapshot.payloads) {
+    if (payload.bytes != 0) mark(payload.node);
+  }
+}
 
 const SourceFacts& RetentionGraph::source_facts(EdgeClassId id) {
   const auto [entry, is_new] = source_facts_.try_emplace(id);
@@ -67,16 +81,17 @@ std::pair<EdgeClass, SourceFacts> RetentionGraph::entries_of(NodeId container) {
                     .cuttable = true,
                     .bounded = snapshot_.has(container, NodeFlag::Bounded)};
   entries.add_subscript("[*]");
-  Column<EdgeClassId, EdgeClass> with_entries = classes_.all();
-  const EdgeClassId id = with_entries.add(std::move(entries));
-  return {with_entries[id], sources_.source_facts(with_entries, id)};
+  // The sources need only the class and those above it, each of which has the next as its parent.
+  Column<EdgeClassId, EdgeClass> lineage;
+  for (EdgeClassId id = lineage.add(entries); lineage[id].parent != EdgeClassId::None;) {
+    const EdgeClassId next = lineage.add(classes_[lineage[id].parent]);
+    lineage[id].parent = next;
+    id = next;
+  }
+  return {std::move(entries), sources_.source_facts(lineage, EdgeClassId{})};
 }
 
-Region RetentionGraph::region_of(std::span<const NodeId> targets) {
-  Region region = ownership_.region_of(targets);
-  classes_.annotate(region);
-  return region;
-}
+Region RetentionGraph::region_of(std::span<const NodeId> targets) { return parts_.around(targets); }
 
 Liveness RetentionGraph::liveness_after(const Region& region,
                                         std::span<const EdgeClassId> cut) const {
@@ -90,33 +105,62 @@ Simulation RetentionGraph::simulate_cut(const Region& region,
   return {snapshot_, region, classes_.holds_without(region, cut)};
 }
 
-std::vector<NodeId> RetentionGraph::bytes_behind(std::span<const EdgeClassId> cut) const {
-  std::vector<bool> reached(region_.size());
-  std::vector<uint32_t> pending;
+std::vector<size_t> RetentionGraph::arcs_left_without(const Region& region, const Cycle& cycle,
+                                                      std::span<const EdgeClassId> cuts) {
+  size_t hash = 0;
+  for (const Arc& arc : cycle.arcs)
+    hash = absl::HashOf(hash, region.nodes[arc.from], region.links[arc.link].edge);
+  absl::flat_hash_map<uint32_t, uint32_t> members;
+  std::vector<Arc> arcs, kept;  // among the members, with the class in place of the link
+  std::vector<size_t> left;
+  for (const EdgeClassId cut : cuts) {
+    if (const auto known = arcs_left_.find({hash, cut}); known != arcs_left_.end()) {
+      left.push_back(known->second);
+      continue;
+    }
+    progress_.at("testing fixes");
+    if (arcs.empty()) {
+      for (const Arc& arc : cycle.arcs) members.try_emplace(arc.from, members.size());
+      for (const Arc& arc : cycle.arcs) {
+        arcs.push_back(
+            {members.at(arc.from), members.at(arc.to), raw(region.links[arc.link].edge_class)});
+      }
+    }
+    kept.clear();
+    std::ranges::remove_copy(arcs, std::back_inserter(kept), raw(cut), &Arc::link);
+    const std::vector<uint32_t> component = strong_components(members.size(), kept);
+    left.push_back(std::ranges::count_if(
+        kept, [&](const Arc& arc) { return component[arc.from] == component[arc.to]; }));
+    arcs_left_.emplace(std::pair(hash, cut), left.back());
+  }
+  return left;
+}
+
+std::vector<NodeId> RetentionGraph::bytes_behind(std::span<const EdgeClassId> cut) {
+  std::vector<uint32_t> reached, pending;
   const auto reach = [&](std::span<const uint32_t> links) {
     for (const uint32_t link : links) {
       const uint32_t node = region_.links[link].to;
-      if (!reached[node]) pending.push_back(node);
-      reached[node] = true;
+      if (!is_behind_cut_[node]) pending.push_back(node);
+      is_behind_cut_[node] = true;
     }
   };
   for (const EdgeClassId id : cut) {
     reach(links_by_class_[raw(id)]);
-    for (uint32_t link = 0; classes_[id].finer != Finer::No && link < region_.links.size();
-         ++link) {
-      if (region_.links[link].finer_class == id) reach(std::span(&link, 1));
-    }
+    if (classes_[id].finer != Finer::No) reach(links_by_finer_class_[raw(id)]);
     if (classes_[id].sibling != EdgeClassId::None)
       reach(links_by_class_[raw(classes_[id].sibling)]);
   }
-  std::vector<NodeId> buffers;
   while (!pending.empty()) {
-    const uint32_t node = pending.back();
+    reached.push_back(pending.back());
     pending.pop_back();
-    const NodeId id = region_.nodes[node];
-    if (snapshot_.buffer(id) != nullptr || snapshot_.native_bytes(id) != 0) buffers.push_back(id);
-    reach(region_.out[node]);
-    reach(region_.keyed[node]);
+    reach(region_.out[reached.back()]);
+    reach(region_.keyed[reached.back()]);
+  }
+  std::vector<NodeId> buffers;
+  for (const uint32_t node : reached) {
+    is_behind_cut_[node] = false;
+    if (has_bytes_[node]) buffers.push_back(region_.nodes[node]);
   }
   return buffers;
 }

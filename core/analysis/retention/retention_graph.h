@@ -53,6 +53,9 @@ class RetentionGraph {
   Region region_of(std::span<const NodeId> targets);
   Liveness liveness_after(const Region& region, std::span<const EdgeClassId> cut) const;
   Simulation simulate_cut(const Region& region, std::span<const EdgeClassId> cut) const;
+  /// For each of `cuts` alone, how many of the cycle's arcs would still be on a cycle.
+  std::vector<size_t> arcs_left_without(const Region& region, const Cycle& cycle,
+                                        std::span<const EdgeClassId> cuts);
   Outcome outcome_of(std::span<const EdgeClassId> cut);
 
   /// The tensors over a buffer, and how much of it those that anyone holds can reach.
@@ -67,7 +70,7 @@ class RetentionGraph {
 
  private:
   /// The nodes with a buffer or a native payload.
-  std::vector<NodeId> bytes_behind(std::span<const EdgeClassId> cut) const;
+  std::vector<NodeId> bytes_behind(std::span<const EdgeClassId> cut);
 
   const Snapshot& snapshot_;
   Progress& progress_;
@@ -76,7 +79,12 @@ class RetentionGraph {
   Region region_;
   Simulation simulation_;
   EdgeClasses classes_;
-  Buckets links_by_class_;
+  RegionParts parts_;
+  Buckets links_by_class_, links_by_finer_class_;
+  std::vector<bool> has_bytes_;
+  std::vector<bool> is_behind_cut_;  // scratch, all false between calls
+  /// By a hash of the cycle's edges. One cycle is in many regions, and each asks about it.
+  absl::flat_hash_map<std::pair<size_t, EdgeClassId>, size_t> arcs_left_;
   std::map<EdgeClassId, SourceFacts> source_facts_;
 };
 

@@ -65,11 +65,22 @@ bool SourceIndex::is_users(const Site& site) const {
   return snapshot_.scopes[site.scope].origin == Origin::User;
 }
 
+const Namesakes* SourceIndex::namesakes_of(StringId name) const {
+  constexpr size_t kFew = 32;
+  if (by_name_[raw(name)].size() <= kFew) return nullptr;
+  const std::scoped_lock lock(indexing_);
+  return &namesakes_.try_emplace(name, snapshot_, by_name_[raw(name)]).first->second;
+}
+
 bool SourceIndex::declares(ClassId type, StringId attribute) const {
-  return std::ranges::any_of(by_name_[raw(attribute)], [&](uint32_t index) {
+  const auto is_declaration = [&](uint32_t index) {
     const Site& site = snapshot_.sites[index];
     return site.flags.has(SiteFlag::OnSelf) && is_inside(site, type);
-  });
+  };
+  const Namesakes* many = namesakes_of(attribute);
+  if (many == nullptr) return std::ranges::any_of(by_name_[raw(attribute)], is_declaration);
+  return std::ranges::any_of(many->within(snapshot_.strings[snapshot_.classes[type].name]),
+                             is_declaration);
 }
 
 ClassId SourceIndex::declaring_class(ClassId type, StringId attribute) const {
@@ -134,20 +145,66 @@ int SourceIndex::closeness(const EdgeClass& variable, const Site& site) const {
   return is_near ? kSameNameOnly : kUnrelated;
 }
 
+/// Ascending. They include every site that the two functions above find as close as that.
+std::vector<uint32_t> SourceIndex::candidates_for(const EdgeClass& variable, int closeness) const {
+  std::vector<uint32_t> sites;
+  const auto add = [&](Namesakes::Indices more) {
+    sites.insert(sites.end(), more.begin(), more.end());
+  };
+  const auto add_package_of = [&](const Namesakes& many, StringId module) {
+    const std::string_view name = snapshot_.strings[module];
+    // A name with a slash spans several parts of a path.
+    const bool is_one_part = name.find('/') == std::string_view::npos;
+    add(is_one_part ? many.in_package(name.substr(0, name.find('.')))
+                    : by_name_[raw(variable.name)]);
+  };
+  const Namesakes* many = namesakes_of(variable.name);
+  if (many == nullptr) {
+    add(by_name_[raw(variable.name)]);
+    return sites;
+  }
+  const bool is_certain = closeness == kCertain;
+  if (!is_certain) add(many->of_user());
+  if (variable.kind == LabelKind::Attribute) {
+    if (is_certain) add(many->of_user_from_outside());
+    if (variable.type != ClassId::None) {
+      const Class& type = snapshot_.classes[variable.type];
+      is_certain ? add(many->within(snapshot_.strings[type.name]))
+                 : add_package_of(*many, type.module);
+    }
+  } else if (variable.scope != ScopeId::None) {
+    const Scope& own = snapshot_.scopes[variable.scope];
+    if (variable.kind != LabelKind::Global) {
+      if (is_certain) add(many->within(outermost_function(snapshot_.strings[own.name])));
+    } else if (is_certain) {
+      add(many->in_file(own.file));
+      if (own.file == StringId::Empty && own.origin == Origin::User) add(many->of_user());
+    } else {
+      add_package_of(*many, own.name);
+    }
+  }
+  std::ranges::sort(sites);
+  sites.erase(std::ranges::unique(sites).begin(), sites.end());
+  return sites;
+}
+
 SourceIndex::Sites SourceIndex::sites_of(const EdgeClass& variable, SiteAction action,
                                          unsigned depth) const {
-  Sites certain;
-  Sites possible;
-  for (const uint32_t index : by_name_[raw(variable.name)]) {
-    const Site& site = snapshot_.sites[index];
-    if (site.action != action || site.depth != depth) continue;
-    const int match = closeness(variable, site);
-    if (match != kUnrelated) (match == kCertain ? certain : possible).push_back(&site);
-  }
+  const auto as_close_as = [&](int wanted) {
+    Sites found;
+    for (const uint32_t index : candidates_for(variable, wanted)) {
+      const Site& site = snapshot_.sites[index];
+      if (site.action == action && site.depth == depth && closeness(variable, site) == wanted)
+        found.push_back(&site);
+    }
+    return found;
+  };
+  if (Sites certain = as_close_as(kCertain); !certain.empty()) return certain;
+  Sites possible = as_close_as(kSameNameOnly);
   // A name that many unrelated lines store to proves nothing.
   if (possible.size() > kMostSites)
     std::erase_if(possible, [&](const Site* site) { return !is_users(*site); });
-  return certain.empty() ? possible : certain;
+  return possible;
 }
 
 void SourceIndex::weigh_container(const EdgeClass& variable, unsigned depth, SourceFacts& facts,

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "analysis/retention/describe.h"
 #include "analysis/retention/edge_class.h"
+#include "analysis/retention/namesakes.h"
 
 namespace unpin {
 
@@ -51,6 +53,9 @@ class SourceIndex {
   bool is_users(const Site& site) const;
   int closeness(const EdgeClass& variable, const Site& site) const;
   int closeness_to_scope(const EdgeClass& variable, const Site& site) const;
+  /// Null if the name has so few sites that a pass over them is quicker.
+  const Namesakes* namesakes_of(StringId name) const;
+  std::vector<uint32_t> candidates_for(const EdgeClass& variable, int closeness) const;
   Sites sites_of(const EdgeClass& variable, SiteAction action, unsigned depth = 0) const;
   void weigh_container(const EdgeClass& variable, unsigned depth, SourceFacts& facts,
                        Sites& found) const;
@@ -68,6 +73,8 @@ class SourceIndex {
 
   const Snapshot& snapshot_;
   Buckets by_name_;
+  mutable std::mutex indexing_;
+  mutable std::map<StringId, Namesakes> namesakes_;  // made when first asked for
   std::multimap<std::string_view, const Site*> calls_;
 };
 
