@@ -26,13 +26,23 @@ struct Place {
 /// heap, which is then needed only for the places that grow.
 class Census {
  public:
-  Census(const Snapshot& snapshot, const Ownership& ownership, Progress& progress);
+  Census(const Snapshot& snapshot, const Column<NodeId, Rooting>& rooting, Progress& progress);
+  Census(const Snapshot& snapshot, const Ownership& ownership, Progress& progress)
+      : Census(snapshot, ownership.rootings(), progress) {}
 
   /// Parents come first.
   const Column<PlaceId, Place>& places() const { return places_; }
   /// None for what is unreachable, and for a number or string that only counts for its container.
   PlaceId place_of(NodeId node) const { return place_of_[node]; }
-  History::Tallies tallies() const;
+
+  /// A place whose tally is not what it was. A place that is gone has no id, and a new one had
+  /// zero.
+  struct Difference {
+    uint64_t key;
+    PlaceId id;
+    Tally before;
+  };
+  std::vector<Difference> differences_from(const Census& earlier) const;
 
   /// The nearest name above a place, such as "Scheduler.requests".
   std::string name_of(const Snapshot& snapshot, PlaceId place) const;
@@ -41,6 +51,7 @@ class Census {
   class Walk;
 
   Column<PlaceId, Place> places_;
+  absl::flat_hash_map<uint64_t, PlaceId> by_key_;  // a chain's place has the keys of all its links
   Column<NodeId, PlaceId> place_of_;
   Column<PlaceId, EdgeId> edge_into_;
 };

@@ -28,6 +28,15 @@ void History::add(uint64_t step, Tallies tallies, bool is_baseline) {
   latest_ = std::move(tallies);
 }
 
+void History::add_changes(uint64_t step, std::span<const Update> updates, bool is_baseline) {
+  if (is_baseline) *this = {};
+  for (const auto& [holder, before, now] : is_baseline ? updates.first(0) : updates) {
+    changes_[holder].push_back({steps_.size(), before});
+    latest_[holder] = now;
+  }
+  steps_.push_back(step);
+}
+
 bool History::has_risen(uint64_t bytes, size_t times) const {
   return std::ranges::any_of(changes_, [&](const auto& entry) {
     const auto& [holder, changes] = entry;

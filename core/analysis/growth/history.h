@@ -32,6 +32,14 @@ class History {
   /// Adds a step. A baseline forgets all that came before it.
   void add(uint64_t step, Tallies tallies, bool is_baseline);
 
+  struct Update {
+    uint64_t holder;
+    Tally before;
+    Tally now;
+  };
+  /// The same, from only the holders that changed in the step. The others are then not known.
+  void add_changes(uint64_t step, std::span<const Update> updates, bool is_baseline);
+
   const Tallies& latest() const { return latest_; }
   bool has_changed(uint64_t holder) const { return changes_.contains(holder); }
   /// Whether the last step added `bytes` or more to a holder that has now risen so `times` times,

@@ -5,6 +5,7 @@
 
 #include "analysis/diagnose.h"
 #include "analysis/retention/generated_names.h"
+#include "base/parallel.h"
 
 namespace unpin {
 namespace {
@@ -73,11 +74,16 @@ uint64_t Step::bytes_on(std::string_view device) const {
 
 StepAnalysis::StepAnalysis(std::shared_ptr<const Snapshot> snapshot, Progress& progress)
     : snapshot(std::move(snapshot)) {
-  RetentionGraph retention(*this->snapshot, progress);
-  report = diagnose(retention, {.all = true, .merges = false});
-  ages.emplace(retention.snapshot(), retention.as_captured().region);
-  census.emplace(retention.snapshot(), retention.ownership(), progress);
-  gpu = account_for_gpus(retention, 0);
+  const auto find_holders = [&] {
+    RetentionGraph retention(*this->snapshot, progress);
+    report = diagnose(retention, {.all = true, .merges = false});
+    ages.emplace(retention.snapshot(), retention.as_captured().region);
+    gpu = account_for_gpus(retention, 0);
+  };
+  const auto count = [&](Progress& own) {
+    census.emplace(*this->snapshot, Counting(*this->snapshot).rooting, own);
+  };
+  side_by_side(progress, find_holders, count, "counting objects");
 }
 
 void Series::add(StepAnalysis analysis, Step step) {
@@ -97,10 +103,9 @@ void Series::add(StepAnalysis analysis, Step step) {
     step.devices.push_back({std::string(snapshot->strings[device.total.device]), device.total.bytes,
                             device.total.buffers});
   }
-  census_ = std::move(census);
   hindsight_.ages.add(*ages, is_baseline);
   add_findings(std::move(report.findings), step, is_baseline);
-  add_census(*snapshot, step, is_baseline);
+  add_census(std::move(census).value(), *snapshot, step, is_baseline);
   keep_largest(step.changes);
   note_births(*snapshot, step);
   steps_.push_back(std::move(step));
@@ -154,11 +159,16 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
 
 /// Lists the containers whose length changed. New objects need no line, as they are in one of
 /// those.
-void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) {
+void Series::add_census(Census census, const Snapshot& snapshot, Step& step, bool is_baseline) {
+  const std::vector<Census::Difference> differences =
+      census_ ? census.differences_from(*census_) : std::vector<Census::Difference>();
+  census_ = std::move(census);
   const std::vector<Change> of_buffers = step.changes;
-  for (const PlaceId id : census_->places().ids()) {
+  std::vector<History::Update> updates;
+  for (const auto& [key, id, before] : differences) {
+    updates.push_back({key, before, id == PlaceId::None ? Tally() : census_->places()[id].tally});
+    if (id == PlaceId::None) continue;
     const Place& place = census_->places()[id];
-    const Tally before = tally_of(by_place_.latest(), place.key);
     const Shape shape = snapshot.shape(place.sample);
     if (before.items != place.tally.items || before.entries == place.tally.entries ||
         shape == Shape::Native || shape == Shape::Code || shape == Shape::Tuple)
@@ -171,7 +181,7 @@ void Series::add_census(const Snapshot& snapshot, Step& step, bool is_baseline) 
       step.changes.push_back(
           {.label = name, .entries = difference(place.tally.entries, before.entries)});
   }
-  by_place_.add(step.number, census_->tallies(), is_baseline);
+  by_place_.add_changes(step.number, updates, is_baseline);
 }
 
 void Series::note_births(const Snapshot& snapshot, Step& step) {

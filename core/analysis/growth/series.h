@@ -75,6 +75,7 @@ class Series {
   void forget_file(const std::string& file);
 
   const History& by_signature() const { return by_signature_; }
+  /// It knows only the places that have changed since the baseline.
   const History& by_place() const { return by_place_; }
   const Hindsight& hindsight() const { return hindsight_; }
   /// Whether the last step added `bytes` or more to a holder that has now risen so `times` times.
@@ -97,7 +98,7 @@ class Series {
   using BufferKey = std::tuple<Address, Address, uint64_t>;
 
   void add_findings(std::vector<Finding> findings, Step& step, bool is_baseline);
-  void add_census(const Snapshot& snapshot, Step& step, bool is_baseline);
+  void add_census(Census census, const Snapshot& snapshot, Step& step, bool is_baseline);
   void note_births(const Snapshot& snapshot, Step& step);
   void compare_processes(const ProcessInfo& next);
 
