@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "capture/malloc/glibc.h"
+#include "capture/malloc/inventory.h"
 #include "capture/malloc/other_allocators.h"
 #include "capture/target/proc_files.h"
 #include "capture/target/ranges.h"
@@ -14,6 +15,8 @@ namespace {
 using platform::kWord;
 
 constexpr uint64_t kSmallestPayload = uint64_t{1} << 20U;
+// Smaller blocks cost as much to check as to copy, so they are sought only if there are very many.
+constexpr uint64_t kSmallestOfMany = LargeRun::kSmallest, kWorthAFinerSearch = uint64_t{512} << 20U;
 constexpr uint64_t kSampleWords = 64, kSampleSize = kSampleWords * kWord;
 // PayloadChunk that cannot be told apart from its neighbours is copied, but only up to this much.
 constexpr uint64_t kMostWasted = uint64_t{2} << 30U;
@@ -72,15 +75,15 @@ class Sampler {
 /// since the last one: only that tells exactly where the block ends.
 class PayloadSearch {
  public:
-  explicit PayloadSearch(Sampler sampler) : sampler_(sampler) {}
+  PayloadSearch(Sampler sampler, uint64_t smallest) : sampler_(sampler), smallest_(smallest) {}
 
   void run(AddressRange touched) {
     // One large block is often followed by another.
-    constexpr uint64_t kFirstStride = uint64_t{8} << 10U, kLongestStride = kSmallestPayload / 2;
+    constexpr uint64_t kFirstStride = uint64_t{8} << 10U;
     constexpr uint64_t kMostInARow = 64, kSeldom = 16;
     uint64_t stride = kFirstStride;
     uint64_t failures = 0;
-    for (Address start = touched.start; start + kSmallestPayload <= touched.end;) {
+    for (Address start = touched.start; start + smallest_ <= touched.end;) {
       const Address probe = start + stride;
       const bool is_plain = sampler_.filled_words(probe).has_value();
       // Under another allocator every search fails, so a long stretch gets only a few.
@@ -96,7 +99,7 @@ class PayloadSearch {
       }
       if (is_plain) unexplained_bytes += stride;
       start = probe;
-      stride = std::min(2 * stride, kLongestStride);
+      stride = std::min(2 * stride, smallest_ / 2);
     }
   }
 
@@ -108,7 +111,7 @@ class PayloadSearch {
       if (run.range.start < next) continue;
       next = run.range.end;
       for (const AddressRange& part : parts_within(run.range, touched)) {
-        if (part.size() < kSmallestPayload) continue;
+        if (part.size() < smallest_) continue;
         if (const auto payload = payload_in(part, run.size_word, sampler_.word_at(run.size_word))) {
           added.push_back(*payload);
           unexplained_bytes -= std::min(unexplained_bytes, part.size());
@@ -153,11 +156,13 @@ class PayloadSearch {
   }
 
   std::optional<PayloadChunk> payload_in(AddressRange block, Address size_at, uint64_t word) const {
-    constexpr uint64_t kSamples = 16;
+    const bool is_small = block.size() < kSmallestPayload;
     const uint64_t page_size = sampler_.architecture().page_size;
     // The first pages have the object's header, also after malloc has aligned it.
     const AddressRange inside{page_of(block.start) + 3 * page_size, page_of(block.end) - page_size};
-    const std::optional<bool> is_filled = sampler_.is_filled(inside, kSamples);
+    const std::optional<bool> is_filled = sampler_.is_filled(inside, is_small ? 6 : 16);
+    // A small block of zeros is more often a table.
+    if (is_small && is_filled == false) return std::nullopt;
     return is_filled ? std::optional(PayloadChunk{{inside, *is_filled}, size_at, word})
                      : std::nullopt;
   }
@@ -170,7 +175,7 @@ class PayloadSearch {
       const uint64_t word = sampler_.word_at(chunk + kWord);
       const uint64_t size = glibc::heap_chunk_size(word, raw(end) - raw(chunk));
       if (size == 0) break;
-      if (const auto payload = size < kSmallestPayload ? std::nullopt : payload_in(chunk, word)) {
+      if (const auto payload = size < smallest_ ? std::nullopt : payload_in(chunk, word)) {
         found.push_back(*payload);
         small = 0;
       }
@@ -189,7 +194,7 @@ class PayloadSearch {
       index -= 2;
       const Address chunk = range.start + index * kWord;
       const uint64_t word = words_[index + 1], room = raw(end) - raw(chunk);
-      if (word < kSmallestPayload) continue;
+      if (word < smallest_) continue;
       uint64_t size =
           glibc::mapped_chunk_size(sampler_.architecture(), chunk, words_[index], word, room);
       if (const uint64_t in_heap = glibc::heap_chunk_size(word, room - 1); in_heap != 0) {
@@ -203,6 +208,7 @@ class PayloadSearch {
   }
 
   Sampler sampler_;
+  uint64_t smallest_;
   std::vector<uint64_t> words_;
 };
 
@@ -232,12 +238,21 @@ CopyPlanner::CopyPlanner(Target& target, std::span<const Mapping> mappings,
     : target_(target) {
   const auto touched = target.pages_to_copy(writable_ranges(mappings));
   if (!touched) return;
-  PayloadSearch search({target, mappings});
-  for (const AddressRange& run : *touched) search.run(run);
-  if (search.unexplained_bytes >= kWorthAnotherSearch) {
-    Memory memory(target, {mappings.begin(), mappings.end()});
-    search.add(find_large_runs(memory), *touched);
-  }
+  std::optional<std::vector<LargeRun>> large_runs;
+  const auto search_down_to = [&](uint64_t smallest) {
+    PayloadSearch search({target, mappings}, smallest);
+    for (const AddressRange& run : *touched) search.run(run);
+    if (search.unexplained_bytes < kWorthAnotherSearch) return search;
+    if (!large_runs) {
+      Memory memory(target, {mappings.begin(), mappings.end()});
+      large_runs = find_large_runs(memory);
+    }
+    search.add(*large_runs, *touched);
+    return search;
+  };
+  const PayloadSearch coarse = search_down_to(kSmallestPayload);
+  PayloadSearch search =
+      coarse.unexplained_bytes < kWorthAFinerSearch ? coarse : search_down_to(kSmallestOfMany);
   payloads_ = std::move(search.found);
   // Blocks that are made from now on are mostly payload too.
   const uint64_t rest = total_size(without(*touched, payloads_));

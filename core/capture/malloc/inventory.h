@@ -43,7 +43,7 @@ struct Slab {
 
 /// One large block, in use or free, and where the allocator keeps its size.
 struct LargeRun {
-  static constexpr uint64_t kSmallest = uint64_t{1} << 20U;
+  static constexpr uint64_t kSmallest = uint64_t{64} << 10U;
 
   AddressRange range;
   Address size_word;
