@@ -12,7 +12,7 @@
 namespace unpin {
 namespace {
 
-constexpr int kLevel = 3;
+constexpr int kLevel = 1;
 // zstd cannot do better than 128 KiB in 4 bytes.
 constexpr uint64_t kBestRatio = 32768;
 
@@ -47,15 +47,20 @@ std::string pack_column(std::span<const std::byte> records, size_t record_size, 
   std::byte* planes = room.data();
   with_size(record_size, [&](auto size) {
     uint64_t previous = 0;
-    for (size_t index = 0; index < count; ++index) {
-      const std::byte* record = &records[index * size];
-      uint64_t delta = 0;
-      if (filter == Filter::DeltaPlanes) {
-        delta = load(record, size) - previous;
+    std::vector<std::byte> deltas(filter == Filter::DeltaPlanes ? kBlock * size : 0);
+    for (size_t start = 0; start < count; start += kBlock) {
+      const size_t length = std::min(count - start, kBlock);
+      const std::byte* block = &records[start * size];
+      for (size_t index = 0; !deltas.empty() && index < length; ++index) {
+        const uint64_t delta = load(block + index * size, size) - previous;
         previous += delta;
-        record = std::as_bytes(std::span(&delta, 1)).data();
+        std::memcpy(&deltas[index * size], &delta, size);
       }
-      for (size_t byte = 0; byte < size; ++byte) planes[byte * count + index] = record[byte];
+      if (!deltas.empty()) block = deltas.data();
+      for (size_t byte = 0; byte < size; ++byte) {
+        std::byte* plane = planes + byte * count + start;
+        for (size_t index = 0; index < length; ++index) plane[index] = block[index * size + byte];
+      }
     }
   });
   const size_t bound = ZSTD_compressBound(records.size());
