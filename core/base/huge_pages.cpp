@@ -33,6 +33,11 @@ ZeroPages& ZeroPages::operator=(ZeroPages&& other) noexcept {
   return *this;
 }
 
+void ZeroPages::lend_to_kernel() const {
+  // Locked pages and old sandboxes refuse the first.
+  if (::madvise(start_, bytes_, MADV_FREE) != 0) ::madvise(start_, bytes_, MADV_DONTNEED);
+}
+
 ZeroPages::~ZeroPages() {
   if (start_ != nullptr) ::munmap(start_, bytes_);
 }

@@ -35,6 +35,10 @@ class ZeroPages {
   ZeroPages& operator=(ZeroPages&& other) noexcept;
   ~ZeroPages();
 
+  /// Lets the kernel take the pages back if it runs short, so their contents are unknown from now
+  /// on. Those that it leaves cost nothing to write again.
+  void lend_to_kernel() const;
+
   template <typename T = std::byte>
   T* data() const {
     return static_cast<T*>(start_);

@@ -97,8 +97,8 @@ std::optional<Escape> leading_escape(std::string_view text) {
 }
 
 std::string escape_invisible(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
+  std::string result(text.begin(), std::ranges::find_if_not(text, absl::ascii_isascii));
+  for (text.remove_prefix(result.size()); !text.empty();) {
     const auto [code_point, length] = decode_first(text);
     const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
     result +=

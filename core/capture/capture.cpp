@@ -167,9 +167,30 @@ void discount_reservations(const native_search::NativeMemory& native, const Resi
   std::erase_if(payloads, [](const NativePayload& payload) { return payload.bytes == 0; });
 }
 
-HostState walk(Memory& memory, const python::Interpreter& python,
-               native_search::Conditions conditions, const Residency& residency,
-               const gpu::BlockContexts& contexts, SnapshotBuilder& builder, Progress& progress) {
+native_search::OtherWork naming_of(python::Walker& walker, const Preview& preview,
+                                   Progress& progress) {
+  const auto name = [&] {
+    progress.at("naming references");
+    python::assign_origins(walker);
+    python::name_edges(walker);
+    if (preview.look && walker.memory().is_sound()) preview.look(walker.draft());
+  };
+  return {.before_search =
+              [&preview, name] {
+                if (preview.is_likely_to_throw) name();
+              },
+          .during_search =
+              [&, name] {
+                if (!preview.is_likely_to_throw) name();
+                python::record_sites(walker, progress);
+                python::record_idle_variables(walker);
+              }};
+}
+
+std::optional<HostState> walk(Memory& memory, const python::Interpreter& python,
+                              native_search::Conditions conditions, const Residency& residency,
+                              const gpu::BlockContexts& contexts, const CaptureOptions& options,
+                              SnapshotBuilder& builder, Progress& progress) {
   python::Walker walker(memory, python, builder);
   python::HeapView& heap = walker.heap();
   python::add_container_rules(heap);
@@ -192,16 +213,10 @@ HostState walk(Memory& memory, const python::Interpreter& python,
   // Warn before the native search. It recognises objects by their headers alone, and the bad
   // references of a look-alike are no sign of damage.
   walker.warn_of_unread();
-  const auto name = [&] {
-    progress.at("naming references");
-    python::assign_origins(walker);
-    python::name_edges(walker);
-    python::record_sites(walker, progress);
-    python::record_idle_variables(walker);
-  };
   conditions.shared_memory = residency.shared_memory;
   const native_search::NativeMemory native = native_search::explain_reference_counts(
-      walker, rtti, runtimes.sought_classes(), found.frame_chunks, conditions, name, progress);
+      walker, rtti, runtimes.sought_classes(), found.frame_chunks, conditions,
+      naming_of(walker, options.preview, progress), progress);
   if (memory.failure()) return {};
   discount_reservations(native, residency, walker.draft().payloads);
   runtimes.finish(walker);
@@ -214,6 +229,7 @@ HostState walk(Memory& memory, const python::Interpreter& python,
       return block.kind == malloc::SampledBlock::Kind::Device;
     });
   }
+  if (!options.accounts_for_host) return {};
   return host::account_for_host(
       {walker, rtti, native, residency, conditions.threads, found.frame_chunks, samples}, progress);
 }
@@ -221,11 +237,11 @@ HostState walk(Memory& memory, const python::Interpreter& python,
 /// Blocks that were left out of the copy as payloads, but turned out to hold pointers, are added to
 /// `needed`. The snapshot must then be discarded and the capture repeated.
 Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<AddressRange>& needed,
-                             Progress& progress) {
+                             const CaptureOptions& options, Progress& progress) {
   // To keep the pause short, all checks and preparations come before the target is stopped.
   Result<std::vector<Mapping>> mappings = target.mappings();
   if (!mappings) return fail(mappings.error());
-  Memory memory(target, std::move(*mappings));
+  Memory memory(target, std::move(*mappings), options.spare);
   const Result<python::Interpreter> python = python::Interpreter::find(memory, target.pid());
   if (!python) return fail(explain_by_gaps(target, python.error()));
   const uint64_t spare_bytes = target.is_local() ? spare_memory() : 0;
@@ -258,16 +274,19 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   ProcessInfo& process = builder.draft().process;
   const bool is_in_a_collection = python->is_collecting(memory);
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
-  HostState host = walk(memory, *python, conditions_of(target, is_in_a_collection, process),
-                        residency, gpu.contexts(), builder, progress);
+  std::optional<HostState> host =
+      walk(memory, *python, conditions_of(target, is_in_a_collection, process), residency,
+           gpu.contexts(), options, builder, progress);
   if (is_in_a_collection && !target.dump()) process.collector_enabled = false;
   const bool could_have_changed = pause.microseconds() != 0;
   if (could_have_changed) std::ranges::copy(memory.misjudged(), std::back_inserter(needed));
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
 
-  if (target.is_local()) host::add_surroundings(static_cast<pid_t>(target.pid()), host);
-  builder.draft().host = std::make_shared<const HostState>(std::move(host));
+  if (host) {
+    if (target.is_local()) host::add_surroundings(static_cast<pid_t>(target.pid()), *host);
+    builder.draft().host = std::make_shared<const HostState>(std::move(*host));
+  }
   process.pid = target.pid();
   process.python = python->version;
   process.resident_bytes = resident_bytes;
@@ -295,13 +314,13 @@ bool may_run_python(Target& target) {
   return python::Interpreter::may_be_loaded(memory) || memory.failure();
 }
 
-Result<Snapshot> capture(Target& target, Progress& progress, Births births) {
+Result<Snapshot> capture(Target& target, Progress& progress, const CaptureOptions& options) {
   TimedPause pause;
   std::vector<AddressRange> needed;
   for (int tries = 1;; ++tries) {
     const size_t known = needed.size();
-    Result<Snapshot> snapshot = try_capture(target, pause, needed, progress);
-    if (snapshot && births == Births::Omitted) snapshot->lost_counts.clear();
+    Result<Snapshot> snapshot = try_capture(target, pause, needed, options, progress);
+    if (snapshot && options.births == Births::Omitted) snapshot->lost_counts.clear();
     if (!snapshot || needed.size() == known) return snapshot;
     if (tries == kMostTriesWithoutPayloads) needed = {{Address::Null, Address{UINT64_MAX}}};
   }

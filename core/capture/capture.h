@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+
+#include "capture/target/mirrors.h"
 #include "capture/target/target.h"
 #include "snapshot/snapshot.h"
 
@@ -9,9 +12,24 @@ namespace unpin {
 /// step can tell whether a count was lost there, so a caller that asks for them must sift them.
 enum class Births : bool { Omitted, Kept };
 
+/// A look at a snapshot that has the decoded edges and their names, but no sites and nothing from
+/// the native search. It may throw, to end the capture there. A capture that has to start again may
+/// call it again, and one that has lost its target does not call it.
+struct Preview {
+  std::function<void(const Snapshot&)> look;
+  bool is_likely_to_throw = false;  // the search then waits for it, and does not run beside it
+};
+
+struct CaptureOptions {
+  Births births = Births::Omitted;
+  SpareMirrors* spare = nullptr;  // for a series; each process needs its own
+  bool accounts_for_host = true;  // otherwise the snapshot has no `host`
+  Preview preview;
+};
+
 /// Reads the target's heap at a moment when no collection is under way. A running target is held
 /// only while its memory is read.
-Result<Snapshot> capture(Target& target, Progress& progress, Births births = Births::Omitted);
+Result<Snapshot> capture(Target& target, Progress& progress, const CaptureOptions& options = {});
 
 /// Refuses what `capture` would refuse at once, without stopping the target.
 Result<> check_readable(Target& target);

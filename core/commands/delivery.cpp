@@ -42,8 +42,9 @@ const Snapshot* peak_in_debugger(Host& host) {
   return stands_there || process == 0 ? stepping->peak_snapshot.get() : nullptr;
 }
 
-Result<Snapshot> capture_and_count_children(Target& target, Progress& progress, Births births) {
-  Result<Snapshot> snapshot = capture(target, progress, births);
+Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
+                                            const CaptureOptions& options) {
+  Result<Snapshot> snapshot = capture(target, progress, options);
   if (!snapshot || !target.is_local()) return snapshot;
   const auto parent = static_cast<pid_t>(target.pid());
   const auto is_python_child = [&](pid_t pid) {
@@ -56,7 +57,7 @@ Result<Snapshot> capture_and_count_children(Target& target, Progress& progress, 
   return snapshot;
 }
 
-Result<Snapshot> open_source(const Request& request, Host& host) {
+Result<Snapshot> open_source(const Request& request, Host& host, SpareMirrors* spare) {
   if (!request.file.empty()) return load_snapshot(request.file, host.progress());
   if (const Snapshot* peak =
           request.pid || !request.core.empty() ? nullptr : peak_in_debugger(host))
@@ -70,8 +71,8 @@ Result<Snapshot> open_source(const Request& request, Host& host) {
       return fail(spared.error());
   }
   const Stepping* stepping = stepping_of(host, **target);
-  Result<Snapshot> snapshot =
-      capture_and_count_children(**target, host.progress(), Births{stepping != nullptr});
+  Result<Snapshot> snapshot = capture_and_count_children(
+      **target, host.progress(), {.births = Births{stepping != nullptr}, .spare = spare});
   if (snapshot && stepping != nullptr) stepping->watcher.counts().add_to(*snapshot);
   return snapshot;
 }

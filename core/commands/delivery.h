@@ -11,12 +11,13 @@ namespace unpin {
 
 /// A snapshot that also says how many Python processes are under a local target.
 Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
-                                            Births births = Births::Omitted);
+                                            const CaptureOptions& options = {});
 
 /// The snapshot of `step --peak`, while the program stands there or after its end; else null.
 const Snapshot* peak_in_debugger(Host& host);
 
-Result<Snapshot> open_source(const Request& request, Host& host);
+/// A caller that will look at the same process again keeps `spare` for it.
+Result<Snapshot> open_source(const Request& request, Host& host, SpareMirrors* spare = nullptr);
 
 inline LeakOptions leak_options(const Request& request) {
   return {.min_bytes = request.min_bytes.value_or(LeakOptions().min_bytes), .all = request.all};

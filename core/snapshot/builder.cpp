@@ -20,6 +20,10 @@ void SnapshotBuilder::expect_nodes(size_t count) {
   reserve(count, draft_.address, draft_.class_of, draft_.owners, draft_.size, draft_.detail,
           draft_.flags, draft_.edges_end);
   reserve(count * kEdgesPerNode, draft_.target, draft_.label_of);
+  // Names come with code, of which even a large program has no more than this.
+  const size_t names = std::min<size_t>(count / 16, 200'000);
+  strings_by_hash_.reserve(names);
+  label_ids_.reserve(names);
 }
 
 void SnapshotBuilder::fault_ahead() {
@@ -42,13 +46,19 @@ void SnapshotBuilder::fault_ahead() {
 }
 
 StringId SnapshotBuilder::string(std::string_view text) {
-  const absl::string_view key(text.data(),
-                              text.size());  // NOLINT(bugprone-suspicious-stringview-data-usage)
-  if (const auto known = string_ids_.find(key); known != string_ids_.end()) return known->second;
-  const std::string safe = printable(text);
   StringTable& table = draft_.strings;
-  table.bytes.insert(table.bytes.end(), safe.begin(), safe.end());
-  return string_ids_[key] = table.ends.add(table.bytes.size());
+  const auto add = [&](std::string_view safe) {
+    table.bytes.insert(table.bytes.end(), safe.begin(), safe.end());
+    return table.ends.add(table.bytes.size());
+  };
+  const size_t hash = absl::Hash<std::string_view>()(text);
+  const auto known = strings_by_hash_.find(hash);
+  if (known != strings_by_hash_.end() && table[known->second] == text) return known->second;
+  const std::string safe = printable(text);
+  if (known == strings_by_hash_.end() && safe == text) return strings_by_hash_[hash] = add(safe);
+  const auto [entry, is_new] = other_strings_.try_emplace(std::string(text));
+  if (is_new) entry->second = add(safe);
+  return entry->second;
 }
 
 LabelId SnapshotBuilder::label(const Label& label) {

@@ -81,7 +81,9 @@ class SnapshotBuilder {
   void set_strength(EdgeId edge, Strength strength);
 
   Snapshot draft_;
-  absl::flat_hash_map<std::string, StringId> string_ids_;
+  // Nearly all strings are stored as they came, and need no second copy to be found by.
+  absl::flat_hash_map<size_t, StringId> strings_by_hash_;
+  absl::flat_hash_map<std::string, StringId> other_strings_;  // escaped, or with a taken hash
   absl::flat_hash_map<uint64_t, LabelId> label_ids_;
   StackInterner stack_ids_;
   uint64_t faulted_at_ = 0;  // nodes and edges

@@ -1,5 +1,8 @@
 #include "capture/host/unreachable_blocks.h"
 
+#include <array>
+#include <cstring>
+
 #include "base/parallel.h"
 #include "capture/native_search/plain_data.h"
 #include "capture/target/ranges.h"
@@ -17,6 +20,28 @@ struct Mark {
   Reach reach;
 };
 
+/// A bit for each cache line of the address space, folded until it fits the processor's cache. Most
+/// words of a process point at none of the few blocks in doubt, and fail this test without a
+/// branch.
+class LineFilter {
+ public:
+  void add(AddressRange range) {
+    const uint64_t first = raw(range.start) / kLine;
+    const uint64_t count = std::min(raw(range.end) / kLine - first + 1, kBits);
+    for (uint64_t line = first; line < first + count; ++line)
+      words_[line % kBits / 64] |= uint64_t{1} << line % 64;
+  }
+
+  bool may_have(uint64_t address) const {
+    return (words_[address / kLine % kBits / 64] >> address / kLine % 64 & 1U) != 0;
+  }
+
+ private:
+  static constexpr uint64_t kLine = 64, kBits = uint64_t{1} << 22U;
+
+  std::vector<uint64_t> words_ = std::vector<uint64_t>(kBits / 64);
+};
+
 class Marker {
  public:
   Marker(python::Walker& walker, const malloc::HeapMap& heap,
@@ -27,6 +52,7 @@ class Marker {
         buffers_(buffers),
         reach_(candidates.size()) {
     for (const AddressRange& block : candidates) {
+      filter_.add(block);
       for (Address each = granule_of(block.start); each <= block.end; each = each + kGranule) {
         if (first_in_granule_.find(each) == nullptr) first_in_granule_.set(each, &block);
       }
@@ -85,17 +111,34 @@ class Marker {
   }
 
   void scan_words(AddressRange words, std::vector<Mark>& marks) const {
+    constexpr uint64_t kBatch = 256;
     const View bytes = memory_.view(words.start, words.size());
-    for (uint64_t offset = 0; offset + kWord <= bytes.size(); offset += kWord) {
-      if (first_in_granule_.find(bytes.pointer(offset)) == nullptr) continue;
-      const std::optional<Mark> mark = mark_by(bytes.pointer(offset));
-      if (!mark || reach_[mark->block] >= mark->reach) continue;
-      // A pool's free blocks still have the pointers of the objects that they were.
-      const Address place = words.start + offset;
-      if (parts_within({place, place + kWord}, heap_.python_arenas()).empty() ||
-          heap_.pooled_at(place) || !heap_.is_allocators(place))
-        marks.push_back(*mark);
+    const uint64_t count = bytes.size() / kWord;
+    std::array<uint16_t, kBatch> passed;  // NOLINT(*-member-init): there is a call for each block
+    for (uint64_t first = 0; first < count; first += kBatch) {
+      const char* batch = bytes.text().data() + first * kWord;
+      const uint64_t length = std::min(kBatch, count - first);
+      size_t found = 0;
+      for (uint64_t index = 0; index < length; ++index) {
+        uint64_t word = 0;
+        std::memcpy(&word, batch + index * kWord, kWord);
+        passed[found] = static_cast<uint16_t>(index);
+        found += size_t{word != 0} & size_t{filter_.may_have(word)};
+      }
+      for (const uint16_t index : std::span(passed).first(found)) {
+        const uint64_t offset = (first + index) * kWord;
+        consider(words.start + offset, bytes.pointer(offset), marks);
+      }
     }
+  }
+
+  void consider(Address place, Address value, std::vector<Mark>& marks) const {
+    const std::optional<Mark> mark = mark_by(value);
+    if (!mark || reach_[mark->block] >= mark->reach) return;
+    // A pool's free blocks still have the pointers of the objects that they were.
+    if (parts_within({place, place + kWord}, heap_.python_arenas()).empty() ||
+        heap_.pooled_at(place) || !heap_.is_allocators(place))
+      marks.push_back(*mark);
   }
 
   void scan(AddressRange range, std::vector<Mark>& marks) const {
@@ -132,6 +175,7 @@ class Marker {
   std::span<const AddressRange> candidates_;
   std::span<const AddressRange> buffers_;
   std::vector<Reach> reach_;
+  LineFilter filter_;
   GranuleTable<const AddressRange> first_in_granule_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "base/parallel.h"
 #include "capture/malloc/jemalloc.h"
 #include "capture/malloc/mimalloc2.h"
 #include "capture/malloc/mimalloc3.h"
@@ -38,19 +39,20 @@ class ClueFinder {
   }
 
   /// Some libraries have 100 MB of tables, so most words must fail the first tests.
-  Clues in(Memory& memory, const LoadedLibrary& library) {
+  Clues in(Memory& memory, AddressRange data) {
     Clues clues;
-    for (const AddressRange& data : library.data) {
-      const View words = memory.view(data.start, data.size());
-      for (uint64_t offset = 0; offset < words.size(); offset += platform::kWord) {
-        const Address value = words.pointer(offset);
-        if (value != Address::Null && value != rejected_) add({data.start + offset, value}, clues);
-      }
-    }
+    memory.view(data.start, data.size()).for_each_nonzero_word([&](uint64_t at, uint64_t word) {
+      const bool is_telling = tcmalloc::is_clue(word) || mimalloc2::is_clue(word);
+      const bool may_point = word % kClueAlignment == 0 && hull_.contains(Address{word});
+      if ((is_telling || may_point) && Address{word} != rejected_)
+        add({data.start + at, Address{word}}, clues);
+    });
     return clues;
   }
 
  private:
+  static constexpr uint64_t kClueAlignment = 64;  // of the clues that are pointers
+
   void add(StaticWord clue, Clues& clues) {
     const uint64_t word = raw(clue.value);
     if (tcmalloc::is_clue(word)) clues[1].push_back(clue);
@@ -69,6 +71,30 @@ class ClueFinder {
   AddressRange hull_{};
   Address rejected_{};
 };
+
+/// For each library.
+std::vector<Clues> find_clues(Memory& memory, std::span<const LoadedLibrary> libraries,
+                              std::span<const AddressRange> anonymous) {
+  constexpr uint64_t kShare = uint64_t{4} << 20U;
+  std::vector<std::pair<size_t, AddressRange>> shares;
+  for (size_t library = 0; library < libraries.size(); ++library) {
+    for (const AddressRange& data : libraries[library].data) {
+      for (Address start = data.start; start < data.end; start = start + kShare)
+        shares.push_back({library, {start, std::min(start + kShare, data.end)}});
+    }
+  }
+  std::vector<Clues> found(shares.size()), all(libraries.size());
+  const size_t turns = memory.is_copied() ? shares.size() : 1;
+  in_parallel(turns, [&](size_t first) {
+    for (size_t share = first; share < shares.size(); share += turns)
+      found[share] = ClueFinder(anonymous).in(memory, shares[share].second);
+  });
+  for (size_t share = 0; share < shares.size(); ++share) {
+    for (size_t reader = 0; reader < kAllocatorReaders.size(); ++reader)
+      std::ranges::copy(found[share][reader], std::back_inserter(all[shares[share].first][reader]));
+  }
+  return all;
+}
 
 std::string allocator_in(std::string_view allocator, const LoadedLibrary& library) {
   return fmt::format("{} in {}", allocator, library.path.substr(library.path.rfind('/') + 1));
@@ -129,9 +155,10 @@ OtherAllocators read_other_allocators(Memory& memory, std::vector<LoadedLibrary>
                                       std::span<const AddressRange> payloads, Progress& progress) {
   OtherAllocators all;
   std::vector<AddressRange> unclaimed(anonymous.begin(), anonymous.end());
+  const std::vector<Clues> all_clues = find_clues(memory, libraries, anonymous);
   for (LoadedLibrary& library : libraries) {
     progress.at("mapping native memory");
-    const Clues clues = ClueFinder(anonymous).in(memory, library);
+    const Clues& clues = all_clues[&library - libraries.data()];
     for (size_t index = 0; index < clues.size(); ++index) {
       const AllocatorReader& reader = kAllocatorReaders[index];
       std::optional<Inventory> inventory =
@@ -156,7 +183,7 @@ std::vector<LargeRun> find_large_runs(Memory& memory) {
   const std::vector<AddressRange> anonymous = anonymous_spans(memory);
   std::vector<LargeRun> runs;
   for (const LoadedLibrary& library : find_libraries(memory)) {
-    const Clues clues = ClueFinder(anonymous).in(memory, library);
+    const Clues clues = find_clues(memory, {&library, 1}, anonymous).front();
     for (size_t index = 0; index < clues.size(); ++index) {
       if (const auto inventory =
               kAllocatorReaders[index].read({memory, library, clues[index], anonymous, {}, false}))

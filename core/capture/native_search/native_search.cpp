@@ -166,8 +166,8 @@ std::vector<AddressRange> ranges_of_buffers(python::Walker& walker) {
 NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
                                       std::span<const SoughtClass> sought,
                                       std::vector<AddressRange> frame_chunks,
-                                      const Conditions& conditions,
-                                      const std::function<void()>& meanwhile, Progress& progress) {
+                                      const Conditions& conditions, const OtherWork& other_work,
+                                      Progress& progress) {
   Snapshot& draft = walker.draft();
   std::vector<AddressRange> ignored = ranges_of_buffers(walker);
   ignored.insert(ignored.end(), frame_chunks.begin(), frame_chunks.end());
@@ -183,13 +183,14 @@ NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
       unexplained_owners(draft, python::weaken_borrowed_pointers(walker.builder()));
   Wanted wanted = addresses_to_find(walker, heap, missing);
   NonOwners non_owners(walker, heap);
+  other_work.before_search();
   PointerSearch& search = native.search;
   Column<NodeId, uint8_t> rooted;
   side_by_side(
       progress,
       [&] {
         rooted = reached_from_roots(draft);
-        meanwhile();
+        other_work.during_search();
       },
       [&](Progress& own) { search.run(walker, heap, non_owners, conditions.threads, wanted, own); },
       "searching native memory", walker.memory().is_copied() ? thread_count() : 1);

@@ -27,15 +27,19 @@ struct NativeMemory {
   bool is_conclusive = false;  // so what no pointer was found to has none
 };
 
+/// Work that needs all the decoded edges. It may name things, but not add nodes, edges or classes.
+struct OtherWork {
+  std::function<void()> before_search;
+  std::function<void()> during_search;
+};
+
 /// Compares every reference count with the edges that the walk found, so run it after the walk. A
 /// reference that no edge explains is traced to a native holder, or else its node is marked as
-/// lost. `frame_chunks` is the memory of the running frames, which is not searched. `meanwhile`
-/// runs during the search, when all decoded edges are there; it may name things, but not add nodes,
-/// edges or classes.
+/// lost. `frame_chunks` is the memory of the running frames, which is not searched.
 NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
                                       std::span<const SoughtClass> sought,
                                       std::vector<AddressRange> frame_chunks,
-                                      const Conditions& conditions,
-                                      const std::function<void()>& meanwhile, Progress& progress);
+                                      const Conditions& conditions, const OtherWork& other_work,
+                                      Progress& progress);
 
 }  // namespace unpin::native_search

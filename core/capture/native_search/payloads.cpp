@@ -23,7 +23,7 @@ class PayloadCharger {
     charges_.parents_first = search_.visits_from_the_top();
     weigh();
     count_routes();
-    charges_.holders.resize(search_.visits.size());
+    fill_in_huge_pages(charges_.holders, search_.visits.size());
     for (const uint32_t visit : charges_.parents_first) {
       const NodeId node = (charges_.holders[visit] = holder_of(visit)).node;
       if (node != NodeId::None && own_bytes_[visit] != 0) charge(node, own_bytes_[visit]);
@@ -48,13 +48,14 @@ class PayloadCharger {
   }
 
   void weigh() {
-    own_bytes_.resize(search_.visits.size());
+    fill_in_huge_pages(own_bytes_, search_.visits.size());
     for (uint32_t chunk = 0; chunk < heap_.chunks().size(); ++chunk) {
       const uint32_t visit = search_.visit_of_chunk[chunk];
       if (visit >= search_.visits.size()) continue;
       const auto [start, size] = heap_.chunks()[chunk];
       own_bytes_[visit] = is_under_an_object(visit) ? outside_buffers({start, start + size}) : size;
     }
+    reserve_in_huge_pages(charges_.bytes_below, own_bytes_.size());
     charges_.bytes_below = own_bytes_;
     for (size_t index = charges_.parents_first.size(); index-- > 0;) {
       const uint32_t visit = charges_.parents_first[index];
@@ -81,7 +82,7 @@ class PayloadCharger {
 
   /// A route is an object's class and the offsets of the pointers that lead from it to a block.
   void count_routes() {
-    routes_.resize(search_.visits.size());
+    fill_in_huge_pages(routes_, search_.visits.size());
     std::vector<uint32_t> undisputed;
     for (const uint32_t index : charges_.parents_first) {
       if (!is_under_an_object(index)) continue;

@@ -146,12 +146,14 @@ class Searcher {
     follow_candidates();
     for (; distance != 0 && !pending_.empty(); --distance, pending_.pop_front()) {
       ++round_;
-      const std::vector<PendingPointer> steps = std::exchange(pending_.front(), {});
+      std::vector<PendingPointer> steps = std::exchange(pending_.front(), {});
       for (size_t index = 0; index < steps.size(); ++index) {
         constexpr size_t kAhead = 8;
         if (index + kAhead < steps.size()) prefetch(steps[index + kAhead]);
         enter(steps[index]);
       }
+      steps.clear();
+      if (steps.capacity() != 0) spare_rounds_.push_back(std::move(steps));
       follow_candidates();
     }
   }
@@ -166,12 +168,11 @@ class Searcher {
 
   void scan(uint32_t visit, AddressRange words) {
     const PointerFilter could_be_pointer(memory_.architecture());
-    const View bytes = memory_.view(words.start, words.size());
-    for (uint64_t offset = 0; offset + kWord <= bytes.size(); offset += kWord) {
-      candidates_[candidate_count_] = {bytes.pointer(offset), words.start + offset, visit};
-      candidate_count_ += size_t{could_be_pointer(bytes.word(offset))};
+    memory_.view(words.start, words.size()).for_each_nonzero_word([&](uint64_t at, uint64_t word) {
+      candidates_[candidate_count_] = {Address{word}, words.start + at, visit};
+      candidate_count_ += size_t{could_be_pointer(word)};
       if (candidate_count_ == candidates_.size()) follow_candidates();
-    }
+    });
   }
 
   /// Following a pointer takes several cache misses in a row. Prefetching for a whole batch lets
@@ -210,6 +211,10 @@ class Searcher {
     if (is_settled(step)) return;
     const size_t due = cost_of(value, step);
     if (pending_.size() <= due) pending_.resize(due + 1);
+    if (pending_[due].capacity() == 0 && !spare_rounds_.empty()) {
+      pending_[due] = std::move(spare_rounds_.back());
+      spare_rounds_.pop_back();
+    }
     pending_[due].push_back(step);
   }
 
@@ -357,6 +362,7 @@ class Searcher {
   std::vector<PendingPointer> of_empty_vectors_;
   bool is_last_pass_ = false;
   std::deque<std::vector<PendingPointer>> pending_;  // by their distance beyond the current visit
+  std::vector<std::vector<PendingPointer>> spare_rounds_;  // empty, but faulted in already
 };
 
 }  // namespace

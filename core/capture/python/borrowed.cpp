@@ -13,17 +13,19 @@ class BorrowedFinder {
   explicit BorrowedFinder(SnapshotBuilder& builder) : builder_(builder), draft_(builder.draft()) {
     const LabelId to_class = builder.label(LabelKind::Fixed, "__class__");
     fill_in_huge_pages(edges_in_.values(), draft_.node_count());
+    NodeId holder{};
     for (const EdgeId edge : draft_.target.ids()) {
       const Label label = draft_.label(edge);
       if (label.strength == Strength::Weak) continue;
       ++edges_in_[draft_.target[edge]];
+      const bool is_inferred = label.flags.has(LabelFlag::Inferred);
+      if (!is_inferred && (label.kind != LabelKind::Fixed || draft_.label_of[edge] == to_class))
+        continue;
+      while (draft_.edges_end[holder] <= raw(edge)) holder = NodeId{raw(holder) + 1};
       // A C type may also declare a member for a class that its module owns, as sqlite3 does.
-      const bool is_member_class = label.kind == LabelKind::Fixed &&
-                                   draft_.label_of[edge] != to_class &&
-                                   draft_.shape(draft_.target[edge]) == Shape::Class &&
-                                   draft_.shape(draft_.holder(edge)) == Shape::Object;
-      if (label.flags.has(LabelFlag::Inferred) || is_member_class)
-        by_field_[{draft_.class_of[draft_.holder(edge)], draft_.label_of[edge]}].push_back(edge);
+      if (is_inferred || (draft_.shape(holder) == Shape::Object &&
+                          draft_.shape(draft_.target[edge]) == Shape::Class))
+        by_field_[{draft_.class_of[holder], draft_.label_of[edge]}].push_back(edge);
     }
   }
 

@@ -36,10 +36,11 @@ Code& CodeTable::find(Address address) {
   };
   Code& code = codes_.emplace_back();
   code.address = address;
-  code.scope =
-      interner_.add_scope({.name = text(layout.qualname != 0 ? layout.qualname : layout.name),
-                           .file = text(layout.file),
-                           .line = bytes.get<uint32_t>(layout.first_line)});
+  const StringId name = text(layout.qualname != 0 ? layout.qualname : layout.name);
+  const auto [file, is_new] = files_.try_emplace(bytes.pointer(layout.file));
+  if (is_new) file->second = text(layout.file);
+  code.scope = interner_.add_scope(
+      {.name = name, .file = file->second, .line = bytes.get<uint32_t>(layout.first_line)});
   const Pointers locals = names(layout.local_names), captured = names(layout.free_names);
   code.slot_names = SlotNames(locals, names(layout.cell_names), captured);
   const auto slots = static_cast<uint32_t>(code.slot_names.size());

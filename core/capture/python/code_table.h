@@ -71,6 +71,7 @@ class CodeTable {
   Interner interner_;
   Values values_;
   std::deque<Code> codes_;
+  absl::flat_hash_map<Address, StringId> files_;  // a module's code objects share one string
   absl::flat_hash_map<Address, Code*> by_address_;
   absl::flat_hash_map<std::tuple<Address, uint32_t, bool>, std::vector<LabelId>> local_labels_;
 };

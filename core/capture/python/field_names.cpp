@@ -66,7 +66,8 @@ void add_getter_fields(Memory& memory, const Values& values, Address type, Field
 }
 
 /// A package that lets others `cimport` its classes has a .pxd file beside each extension.
-void add_cython_fields(Memory& memory, const Values& values, Address type, FieldNames& names) {
+void add_cython_fields(Memory& memory, const Values& values, Address type, PxdFiles& files,
+                       FieldNames& names) {
   constexpr uint64_t kTpDealloc = 48;
   const auto has = [&](Address layer, std::string_view name) {
     return values.lookup(values.field(layer, abi::kTpDict), name) != Address::Null;
@@ -76,11 +77,11 @@ void add_cython_fields(Memory& memory, const Values& values, Address type, Field
   const Address base = values.field(type, abi::kTpBase);
   const uint64_t start =
       values.basic_size(base) + (has_methods && !has(base, "__pyx_vtable__") ? kWord : 0);
-  const std::string name = values.type_name(type);
+  std::string name = values.type_name(type);
+  name.erase(0, name.rfind('.') + 1);
   for (const std::string& path : memory.paths_to_file_at(values.field(type, kTpDealloc))) {
     const std::string pxd = path.substr(0, path.find('.', path.rfind('/') + 1)) + ".pxd";
-    names.merge(fields_in_pxd(read_or_empty(pxd), name.substr(name.rfind('.') + 1), start,
-                              values.basic_size(type)));
+    names.merge(fields_in_pxd(files.declaration(pxd, name), name, start, values.basic_size(type)));
   }
 }
 
@@ -124,7 +125,6 @@ FieldNames fields_in_pxd(std::string_view text, std::string_view type, uint64_t 
   while (!text.empty()) {
     const std::string_view whole = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), whole.size() + 1));
-    // Generated bindings have hundreds of classes in one long file.
     if (!is_inside && whole.find(type) == std::string_view::npos) continue;
     if (!is_inside) open_brackets = 0;
     const std::string line(whole.substr(0, whole.find('#')));
@@ -143,11 +143,28 @@ FieldNames fields_in_pxd(std::string_view text, std::string_view type, uint64_t 
   return (start + kWord - 1) / kWord * kWord == end ? names : FieldNames();
 }
 
-void add_field_names(Memory& memory, const Layout& layout, Address type, FieldNames& names) {
+std::string_view PxdFiles::declaration(const std::string& path, const std::string& type) {
+  const auto [file, is_new] = classes_by_path_.try_emplace(path);
+  const std::string text = is_new ? read_or_empty(path) : "";
+  std::string* current = nullptr;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (!line.empty() && line[0] != ' ' && line[0] != '\t') {
+      const std::vector<std::string> words = words_of(std::string(line.substr(0, line.find('#'))));
+      const auto keyword = std::ranges::find(words, "class");
+      if (!words.empty()) current = words.end() - keyword > 1 ? &file->second[keyword[1]] : nullptr;
+    }
+    if (current != nullptr) current->append(line.begin(), line.end()).push_back('\n');
+  }
+  const auto found = file->second.find(type);
+  return found == file->second.end() ? std::string_view() : found->second;
+}
+
+void add_field_names(Memory& memory, const Layout& layout, Address type, PxdFiles& files,
+                     FieldNames& names) {
   const Values values(memory, layout);
   add_standard_fields(values, layout, type, names);
   add_getter_fields(memory, values, type, names);
-  add_cython_fields(memory, values, type, names);
+  add_cython_fields(memory, values, type, files, names);
 }
 
 }  // namespace unpin::python

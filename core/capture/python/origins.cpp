@@ -61,12 +61,15 @@ void assign_origins(Walker& walker) {
   const bool main_has_file =
       main != NodeId::None && draft.scopes[draft.scope(main)].file != StringId::Empty;
   const std::vector<bool> is_native = mark_native_scopes(draft);
+  absl::flat_hash_map<StringId, Origin> by_file;
   for (const ScopeId id : draft.scopes.ids()) {
     if (is_native[raw(id)]) continue;
     Scope& scope = draft.scopes[id];
     const std::string_view file = draft.strings[scope.file];
-    scope.origin = main_has_file && file == "<string>" ? Origin::Standard
-                                                       : origin_of_file(file, standard_folder);
+    const auto [origin, is_new] = by_file.try_emplace(scope.file, Origin::Standard);
+    if (is_new && (!main_has_file || file != "<string>"))
+      origin->second = origin_of_file(file, standard_folder);
+    scope.origin = origin->second;
     if (scope.is_module != 0 && scope.file != StringId::Empty) {
       packages.emplace(package_of(draft.strings[scope.name]), scope.origin);
     }

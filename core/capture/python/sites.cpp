@@ -27,11 +27,17 @@ class Names {
  public:
   explicit Names(Walker& walker) : walker_(walker) {
     const Snapshot& draft = walker.draft();
+    std::vector<bool> is_stored(draft.scopes.size());
     for (const NodeId node : draft.nodes()) {
-      if (draft.shape(node) != Shape::Function || draft.scope(node) == ScopeId::None) continue;
-      const std::string name(draft.strings[draft.scopes[draft.scope(node)].name]);
-      if (draft.owners[node] > 1 || name.find("<locals>") != std::string::npos)
-        stored_functions_.insert(walker.builder().string(name.substr(name.rfind('.') + 1)));
+      const ScopeId scope =
+          draft.shape(node) == Shape::Function ? draft.scope(node) : ScopeId::None;
+      if (scope == ScopeId::None || is_stored[raw(scope)]) continue;
+      const std::string_view name = draft.strings[draft.scopes[scope].name];
+      if (draft.owners[node] <= 1 && name.find("<locals>") == std::string_view::npos) continue;
+      is_stored[raw(scope)] = true;
+      // Interning may move the table that `name` is in.
+      const std::string last_part(name.substr(name.rfind('.') + 1));
+      stored_functions_.insert(walker.builder().string(last_part));
     }
   }
 

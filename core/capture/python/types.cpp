@@ -181,7 +181,7 @@ void Types::plan_scan(uint64_t start, Plan& plan) {
   for (int depth = 0; depth < kDeepestHierarchy && values_.basic_size(layer) > offsets.front();
        ++depth, layer = values_.field(layer, abi::kTpBase)) {
     const auto [own, is_new] = field_names_.try_emplace(layer);
-    if (is_new) add_field_names(memory_, *python_.layout, layer, own->second);
+    if (is_new) add_field_names(memory_, *python_.layout, layer, pxd_files_, own->second);
     names.insert(own->second.begin(), own->second.end());
   }
   for (const uint64_t offset : offsets) {

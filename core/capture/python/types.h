@@ -128,6 +128,7 @@ class Types {
   std::array<Recent, 1024> recent_{};
   absl::flat_hash_map<Address, const Type*> by_address_;
   absl::flat_hash_map<Address, FieldNames> field_names_;  // that each type itself declares
+  PxdFiles pxd_files_;
   std::vector<std::string> mismatched_;
   int ancestor_depth_ = 0;
 };

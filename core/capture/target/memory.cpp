@@ -36,15 +36,33 @@ std::vector<Piece> split(std::span<const AddressRange> ranges, MirrorOf mirror_o
   return pieces;
 }
 
-}  // namespace
-
-Memory::Memory(Target& target, std::vector<Mapping> mappings)
-    : target_(target), architecture_(target.architecture()) {
-  reset(std::move(mappings));
+bool has_room_for(const Mirror& mirror, AddressRange range) {
+  return mirror.range.start <= range.start && range.end <= mirror.range.end;
 }
 
-// The kernel would free the pages on one core.
+}  // namespace
+
+Memory::Memory(Target& target, std::vector<Mapping> mappings, SpareMirrors* spare)
+    : target_(target), architecture_(target.architecture()), spare_(spare) {
+  reset(std::move(mappings));
+  if (spare == nullptr) return;
+  std::vector<Mirror> offered = std::exchange(spare->mirrors, {});
+  for (const Span& span : spans_) {
+    const auto fits = [&](const Mirror& each) { return has_room_for(each, span.range); };
+    const auto mirror = std::ranges::find_if(offered, fits);
+    if (mirror == offered.end() || std::ranges::any_of(reservations_, fits)) continue;
+    reservations_.push_back(std::move(*mirror));
+    offered.erase(mirror);
+  }
+}
+
 Memory::~Memory() {
+  if (spare_ != nullptr && copy_) {
+    for (const Mirror& mirror : reservations_) mirror.pages.lend_to_kernel();
+    spare_->mirrors = std::move(reservations_);
+    return;
+  }
+  // The kernel would free the pages on one core.
   if (!copy_ || total_size(copy_->copied) < 16 * kPieceSize) return;
   try {
     const auto pieces = split(copy_->copied, [&](Address start) { return mirror_of(start); });
@@ -70,9 +88,8 @@ void Memory::reset(std::vector<Mapping> mappings) {
 
 std::byte* Memory::reserve(AddressRange range) {
   constexpr uint64_t kWidestMargin = uint64_t{1} << 30U;
-  auto room = std::ranges::find_if(reservations_, [&](const Reservation& each) {
-    return each.range.start <= range.start && range.end <= each.range.end;
-  });
+  auto room = std::ranges::find_if(reservations_,
+                                   [&](const Mirror& each) { return has_room_for(each, range); });
   if (room == reservations_.end()) {
     const uint64_t margin = std::min(range.size() / 4, kWidestMargin);
     const Address start = range.start - std::min(raw(range.start), margin);
@@ -136,6 +153,11 @@ bool Memory::is_as_in_file(Address address) {
   const Mapping* mapping = holding(mappings_, address);
   return mapping != nullptr && !mapping->file.empty() &&
          is_unchanged(*mapping, architecture_.page_of(address));
+}
+
+bool Memory::is_sound() {
+  const std::scoped_lock lock(fetching_);
+  return misjudged_.empty() && !failure_;
 }
 
 bool Memory::fetch_unchanged(const Mapping& mapping, Address page, std::byte* mirror) {

@@ -10,6 +10,7 @@
 
 #include "capture/target/copy_plan.h"
 #include "capture/target/granule_table.h"
+#include "capture/target/mirrors.h"
 #include "capture/target/target.h"
 #include "capture/target/view.h"
 
@@ -19,7 +20,8 @@ namespace unpin {
 /// Views stay valid as long as the Memory. After a copy, several threads may read at once.
 class Memory {
  public:
-  Memory(Target& target, std::vector<Mapping> mappings);
+  /// It takes its room from `spare` as far as that fits, and leaves it there in the end.
+  Memory(Target& target, std::vector<Mapping> mappings, SpareMirrors* spare = nullptr);
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
   ~Memory();
@@ -90,17 +92,14 @@ class Memory {
   /// Set once the target is out of reach or we are out of memory; what was read is then partial.
   const std::optional<Error>& failure() const { return failure_; }
 
+  /// Whether there is neither of those so far. Other threads may be reading.
+  bool is_sound();
+
  private:
   /// Adjacent mappings, mirrored in one piece so that a view can span them.
   struct Span {
     AddressRange range;
     std::byte* mirror = nullptr;
-  };
-
-  /// Room for a span, with a margin for it to grow into.
-  struct Reservation {
-    AddressRange range;
-    ZeroPages pages;
   };
 
   uint64_t page_size() const { return architecture_.page_size; }
@@ -119,7 +118,8 @@ class Memory {
   GranuleTable<const std::byte> granules_;  // each page has all of its granules here, or none
   std::vector<Mapping> mappings_;
   std::vector<Span> spans_;
-  std::vector<Reservation> reservations_;
+  std::vector<Mirror> reservations_;
+  SpareMirrors* spare_;
   std::optional<CopyPlan> copy_;
   std::map<Address, std::vector<AddressRange>>
       relocated_;  // the changed pages of constant mappings

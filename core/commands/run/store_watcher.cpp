@@ -33,7 +33,8 @@ bool StoreWatcher::Watches::take_turn(size_t steps, size_t times,
 }
 
 Result<Snapshot> StoreWatcher::look(const Agent& agent, Target& target, Progress& progress) {
-  Result<Snapshot> captured = capture_and_count_children(target, progress, Births::Kept);
+  Result<Snapshot> captured =
+      capture_and_count_children(target, progress, {.births = Births::Kept, .spare = &spare_});
   if (!captured) return captured;
   Snapshot& snapshot = *captured;
   rising_.add(snapshot);

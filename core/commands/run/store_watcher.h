@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/target/mirrors.h"
 #include "commands/run/recorder.h"
 #include "launch/agent.h"
 #include "launch/observed_counts.h"
@@ -30,6 +31,7 @@ class StoreWatcher {
     bool take_turn(size_t steps, size_t times, const std::function<bool(size_t)>& has_risen);
   };
 
+  SpareMirrors spare_;
   ObservedStores stores_;
   ObservedCounts counts_;
   RisingCounts rising_;

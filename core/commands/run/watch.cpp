@@ -120,6 +120,7 @@ class Watcher {
   pid_t pid_;
   ProcessRole role_;
   Workers workers_;
+  SpareMirrors spare_;
   Clock::time_point due_ = Clock::now();
 };
 
