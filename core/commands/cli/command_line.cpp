@@ -96,7 +96,7 @@ class Parser {
     }
     if (verb_.takes.has(Takes::Launch)) syntax.operands = VerbSyntax::Operands::Command;
     for (const CLI::Option* option : app_.get_options()) {
-      if (option->nonpositional() && option != app_.get_help_ptr())
+      if (option->nonpositional() && option != app_.get_help_ptr() && !option->get_group().empty())
         syntax.options.push_back(syntax_of(*option));
     }
     return syntax;

@@ -98,9 +98,14 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
     app.add_flag("--on-oom", request.on_oom, "Take a snapshot at the first out-of-memory error");
     app.positionals_at_end();
   }
-  if (takes.has(Takes::Only)) {
+  if (takes.has(Takes::Only) || takes.has(Takes::Screen)) {
     add_value(app, "--only", "WHAT", "objects, tensors or cycles", request.only, parse_only,
               "Report only growth of objects, tensors or cycles");
+  }
+  // These are for the checks of the Python package. An option with no group is not shown.
+  if (takes.has(Takes::Screen)) {
+    app.add_option("--unless", request.unless)->group("")->needs("--only");
+    app.get_option("--only")->group("")->needs("--unless");
   }
 }
 

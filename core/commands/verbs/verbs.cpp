@@ -17,6 +17,7 @@
 #include "commands/verbs/export.h"
 #include "commands/verbs/gpu.h"
 #include "commands/verbs/job_verbs.h"
+#include "commands/verbs/screened_snapshot.h"
 #include "commands/verbs/view.h"
 #include "report/json/host_json.h"
 #include "report/json/json_report.h"
@@ -109,6 +110,7 @@ Result<ExitStatus> save_one(const Request& request, Host& host) {
 Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
   if (request.output.empty())
     return fail("`snapshot` needs a file to write.", "Add --output FILE.unpin.");
+  if (request.unless) return run_screened_snapshot(request, host);
   return request.children ? run_snapshot_of_children(request, host)
                           : by_rank<save_one>(request, host);
 }
@@ -168,8 +170,8 @@ std::span<const Verb> verbs() {
            "'#1', or a signature, is the first fix of that finding.",
            {},
            run_what_if},
-      Verb{"snapshot", "Save a file that can be analysed later, anywhere", "", "", Flags(Children),
-           run_snapshot},
+      Verb{"snapshot", "Save a file that can be analysed later, anywhere", "", "",
+           Flags(Children).set(Screen), run_snapshot},
       Verb{"export", "Write the findings as a picture, a page, or a file for other tools", "", "",
            Flags(Threshold).set(Limit).set(Picture), suppressing<run_export>},
       Verb{"view", "Open the viewer, and return to the prompt", "",

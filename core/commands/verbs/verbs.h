@@ -42,6 +42,7 @@ struct Request {
   std::optional<uint64_t> keep;
   std::optional<std::chrono::milliseconds> every;
   Only only = Only::Everything;
+  std::optional<std::string> unless;  // a fingerprint (screened_snapshot.h)
   bool prove = false;
   bool no_children = false;
   bool no_watch = false;
@@ -80,6 +81,7 @@ enum class Takes : uint32_t {
   Series = 4096,    // more files may follow SOURCE
   NoSource = 8192,  // it may be left out
   Trials = 1U << 14U,
+  Screen = 1U << 27U,
   Children = 1U << 20U,
 };
 

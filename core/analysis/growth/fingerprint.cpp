@@ -1,0 +1,101 @@
+#include "analysis/growth/fingerprint.h"
+
+#include "analysis/growth/place_walk.h"
+#include "analysis/retention/ownership.h"
+#include "snapshot/reach.h"
+
+namespace unpin {
+namespace {
+
+/// The counter of a PlaceWalk that keeps only a sum of hashes, and so needs no table of places.
+class Fingerprinter {
+ public:
+  using PlaceRef = uint64_t;
+  static constexpr uint64_t kNoPlace = 0;
+
+  Fingerprinter(const Snapshot& snapshot, Only only)
+      : snapshot_(snapshot),
+        counts_objects_(only != Only::Tensors),
+        has_unplaced_bytes_(snapshot.node_count()) {
+    for (const Buffer& buffer : snapshot.buffers) has_unplaced_bytes_[raw(buffer.node)] = true;
+    for (const NativePayload& payload : snapshot.payloads) {
+      if (counts_objects_) has_unplaced_bytes_[raw(payload.node)] = true;
+    }
+  }
+
+  uint64_t run(Progress& progress) && {
+    const Counting counting(snapshot_);
+    const PlaceNames names(snapshot_);
+    PlaceWalk(snapshot_, names, *this, progress).run(counting.rooting);
+    for (const NodeId node : snapshot_.nodes()) {
+      if (has_unplaced_bytes_[raw(node)]) add_bytes(names.of_class(node), node);
+    }
+    if (counts_objects_) add_strays(counting, names);
+    return sum_;
+  }
+
+  static void expect(const Arrival<uint64_t>& /*arrival*/) {}
+
+  uint64_t settle(const Arrival<uint64_t>& arrival) {
+    const uint64_t place = extend_key(arrival.parent, arrival.step);
+    add_value(place, arrival.node);
+    if (has_unplaced_bytes_[raw(arrival.node)]) add_bytes(place, arrival.node);
+    return place;
+  }
+
+  void add_entries(uint64_t place, uint64_t count) {
+    if (counts_objects_) add(place, Amount::Entries, count);
+  }
+
+  void add_value(uint64_t place, NodeId node) {
+    if (!counts_objects_) return;
+    add(place, Amount::Objects, 1);
+    add(place, Amount::TextBytes, text_bytes_of(snapshot_, node));
+  }
+
+ private:
+  enum class Amount : uint8_t { Objects, Entries, TextBytes, Buffers, Bytes, Native, Counts, Dead };
+
+  void add(uint64_t place, Amount amount, uint64_t count) {
+    sum_ += (extend_key(place, raw(amount)) | 1U) * count;
+  }
+
+  void add_bytes(uint64_t place, NodeId node) {
+    has_unplaced_bytes_[raw(node)] = false;
+    if (counts_objects_) add(place, Amount::Native, snapshot_.native_bytes(node));
+    if (const Buffer* buffer = snapshot_.buffer(node)) {
+      add(place, Amount::Buffers, 1);
+      add(place, Amount::Bytes, buffer->bytes);
+    }
+  }
+
+  /// What has no place: the objects that no root reaches, and the counts that no edge explains.
+  void add_strays(const Counting& counting, const PlaceNames& names) {
+    const auto reached = reached_from(snapshot_, Strength::Strong, [&](NodeId node) {
+      return counting.rooting[node] == Rooting::Anchor ||
+             counting.rooting[node] == Rooting::Unexplained;
+    });
+    for (const NodeId node : snapshot_.nodes()) {
+      const Rooting rooting = counting.rooting[node];
+      // The interpreter's cache of attribute names has counts on strings, and changes all the time.
+      if (rooting == Rooting::Lost ||
+          (rooting == Rooting::Unexplained && !is_plain_value(snapshot_.shape(node))))
+        add(names.of_class(node), Amount::Counts, snapshot_.owners[node] - counting.edges_in[node]);
+      if (reached[node] == 0)
+        add(names.of_class(node), Amount::Dead, 1 + snapshot_.edges(node).size());
+    }
+  }
+
+  const Snapshot& snapshot_;
+  bool counts_objects_;
+  std::vector<bool> has_unplaced_bytes_;
+  uint64_t sum_ = 0;
+};
+
+}  // namespace
+
+uint64_t fingerprint_of(const Snapshot& snapshot, Only only, Progress& progress) {
+  return Fingerprinter(snapshot, only).run(progress);
+}
+
+}  // namespace unpin
