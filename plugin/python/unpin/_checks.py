@@ -18,7 +18,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 from . import _fixtures, _suppressions
-from ._engine import run, save_snapshot
+from ._engine import run
+from ._looks import Looks
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
@@ -52,17 +53,20 @@ class _Run:
                 gc.collect()
                 if self.only == "cycles":
                     gc.disable()
+                looks = Looks(self.only, self.repeats)
                 for file in files:
                     with _forgetting_records():
                         if file != files[0]:
                             test.prepare()
                             yield
-                    if self.only != "cycles":
-                        gc.collect()
-                    save_snapshot(file)
+                    looks.take(file)
             finally:
                 if was_enabled:
                     gc.enable()
+            if looks.have_passed and not accepted:
+                return
+            # Only a report says what came of the suppressions.
+            files = files[:1] * 2 if looks.have_passed else files
             command = ("diff", *files, "--only", self.only, "--min-bytes", "0", *accepted)
             leaks, text = run(*command, "--check")
             if accepted:

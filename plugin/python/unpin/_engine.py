@@ -86,7 +86,7 @@ def suppression_options(file: str | os.PathLike[str] | None) -> list[str]:
     return [] if file is None else ["--suppressions", os.fspath(file)]
 
 
-def save_snapshot(file: str) -> None:
+def save_snapshot(file: str, *options: str) -> str:
     if running_shell() is not None:
         from ._cells import keep_code
 
@@ -94,7 +94,7 @@ def save_snapshot(file: str) -> None:
     # Under Yama a child may not read its parent, unless the parent admits its own descendants.
     _admit(os.getpid())
     try:
-        run("snapshot", "--pid", str(os.getpid()), "--output", file)
+        return run("snapshot", "--pid", str(os.getpid()), "--output", file, *options)[1]
     finally:
         # The kernel keeps one grant, and the program may have made one of its own.
         if _admitted and (_admitted[0] < 0 or os.path.exists(f"/proc/{_admitted[0]}")):
