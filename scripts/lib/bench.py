@@ -12,13 +12,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench_heap import UNPIN, Diagnosis, Heap, checked, heap_of, median_of, timed
+import bench_speed
+from bench_heap import UNPIN, Diagnosis, Heap, checked, heap_of, median_of, show, timed
 
 MIB = 1 << 20
-
-
-def show(name: str, value: str, ratio: str = "") -> None:
-    print(f"{name:<44}{value:>12}  {ratio}".rstrip(), flush=True)
 
 
 def show_memory(heap: Heap, ours: Diagnosis) -> None:
@@ -123,6 +120,10 @@ def growth(shape: str, factors: tuple[float, float], options: argparse.Namespace
 
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     "peers": peers,
+    "looks": bench_speed.looks,
+    "check": bench_speed.check,
+    "shapes": bench_speed.shapes,
+    "payloads": bench_speed.payloads,
     "ballast": ballast,
     "memory": host_memory,
     "scaling": partial(growth, "mixed", (1, 10)),

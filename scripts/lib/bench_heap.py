@@ -5,17 +5,18 @@ from __future__ import annotations
 import json
 import os
 import re
+import resource
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-UNPIN = "build/bin/unpin"
+UNPIN = os.environ.get("UNPIN_PROGRAM", "build/bin/unpin")
 PLANTED_BYTES = 64 << 20
 PLANTED_NAMES = ("retry", "CACHE")
 
@@ -40,6 +41,31 @@ def timed(*command: str) -> tuple[float, int, str]:
     if child.returncode != 0:
         raise subprocess.CalledProcessError(child.returncode, command)
     return time.perf_counter() - start, usage.ru_maxrss * 1024, output
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s"
+
+
+def cost_of(*command: str) -> Cost:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds, peak, _ = timed(*command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Cost(seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak)
+
+
+def median_cost(runs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*map(astuple, runs), strict=True)))
+
+
+def show(name: str, value: object, ratio: str = "") -> None:
+    print(f"{name:<44}{value!s:>12}  {ratio}".rstrip(), flush=True)
 
 
 def checked(output: str) -> dict[str, Any]:
@@ -92,11 +118,19 @@ class Heap:
         return statistics.median(times[run + 1] - times[run] for run in range(runs))
 
 
+def heap_of(objects: float, *options: str) -> AbstractContextManager[Heap]:
+    return started("tests/bench/heap.py", str(objects), *options)
+
+
 @contextmanager
-def heap_of(objects: float, *options: str) -> Iterator[Heap]:
-    command = [sys.executable, "-W", "ignore", "tests/bench/heap.py", str(objects), *options]
+def started(*arguments: str, environment: dict[str, str] | None = None) -> Iterator[Heap]:
+    command = [sys.executable, "-W", "ignore", *arguments]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env={**os.environ, **(environment or {})},
     ) as process:
         assert process.stdout is not None
         if not process.stdout.readline():

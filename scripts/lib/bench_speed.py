@@ -1,0 +1,107 @@
+"""The parts of scripts/bench that need no peer: repeated looks, awkward shapes and the pause."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+
+from bench_heap import UNPIN, Cost, cost_of, heap_of, median_cost, show, started, timed
+
+MIB = 1 << 20
+# The smaller count of each shape in tests/bench/awkward.py.
+COUNTS = {
+    "classes": 20_000,
+    "modules": 800,
+    "closures": 4_000,
+    "grid": 20_000,
+    "mesh": 20_000,
+    "autograd": 100_000,
+}
+ALLOCATORS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
+
+
+def looks(options: argparse.Namespace) -> None:
+    """A first diagnosis and a later look, against one collection in the same process."""
+    more = 3
+    with heap_of(options.objects) as heap:
+
+        def watch(steps: int) -> Cost:
+            return cost_of(UNPIN, "watch", "-p", heap.pid, "--every=0.001", f"--steps={steps}")
+
+        def one_run() -> tuple[Cost, Cost, Cost]:
+            first = cost_of(UNPIN, "leaks", "--json", "-p", heap.pid)
+            alone = cost_of("env", "UNPIN_THREADS=1", UNPIN, "leaks", "--json", "-p", heap.pid)
+            short, long = watch(1), watch(1 + more)
+            seconds, cpu = long.seconds - short.seconds, long.cpu_seconds - short.cpu_seconds
+            return first, alone, Cost(seconds / more, cpu / more, long.peak_bytes)
+
+        runs = [one_run() for _ in range(options.runs)]
+        first, alone, later = (median_cost(list(each)) for each in zip(*runs, strict=True))
+        pause = statistics.median(heap.diagnose().pause for _ in range(options.runs))
+        resident = heap.memory("RssAnon")
+        # This frees the planted cycle, so it goes last.
+        collection = statistics.median(heap.ask("gc") for _ in range(3))
+    show("gc.collect()", f"{collection:.2f} s")
+    for name, cost in (("first diagnosis", first), ("each later look", later)):
+        show(
+            name, cost, f"{cost.seconds / collection:.2f} collections, {cost.cpu_seconds:.2f} CPU s"
+        )
+        ratio = f"{cost.peak_bytes / resident:.2f} of the target's"
+        show("  peak memory", f"{cost.peak_bytes / MIB:,.0f} MiB", ratio)
+    show("pause", f"{pause:.3f} s", f"{pause / collection:.2f} collections")
+    show(
+        "first diagnosis on one thread", alone, f"{alone.seconds / first.seconds:.2f} times as long"
+    )
+
+
+def check(options: argparse.Namespace) -> None:
+    """Each check of the Python package, with torch and Transformers loaded."""
+    package = os.environ.get("UNPIN_PACKAGE", "plugin/python")
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore", "tests/bench/checked.py", str(options.runs)],
+        env={**os.environ, "PYTHONPATH": package, "UNPIN_PROGRAM": UNPIN},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    for name, runs in json.loads(done.stdout).items():
+        cost = median_cost([Cost(seconds, cpu, 0) for seconds, cpu in runs])
+        show(name, cost, f"{cost.cpu_seconds:.2f} CPU s")
+
+
+def shapes(options: argparse.Namespace) -> None:
+    """Ten times the size, in the shapes that are hard on the analysis."""
+    for shape, count in COUNTS.items():
+        with (
+            started("tests/bench/awkward.py", shape, str(count)) as small,
+            started("tests/bench/awkward.py", shape, str(10 * count)) as large,
+        ):
+            pairs = [
+                [cost_of(UNPIN, "leaks", "--json", "-p", heap.pid) for heap in (small, large)]
+                for _ in range(min(options.runs, 3))
+            ]
+        base, ours = (median_cost(list(each)) for each in zip(*pairs, strict=True))
+        ratio = (
+            f"{ours.seconds / base.seconds:.1f} times that of {count:,}; "
+            f"{base.cpu_seconds:.2f} and {ours.cpu_seconds:.2f} CPU s, "
+            f"{ours.cpu_seconds / base.cpu_seconds:.1f} times; {ours.peak_bytes / MIB:,.0f} MiB"
+        )
+        show(f"{shape}, {10 * count:,}", ours, ratio)
+
+
+def payloads(options: argparse.Namespace) -> None:
+    """The pause with 3 GiB in tensors of 256 KiB, under each allocator."""
+    arguments = [str(options.objects), "--ballast-gib=3", "--ballast-kib=256"]
+    for name, library in ALLOCATORS.items():
+        with started(
+            "tests/bench/heap.py", *arguments, environment={"LD_PRELOAD": library}
+        ) as heap:
+            runs = [timed(UNPIN, "leaks", "--json", "-p", heap.pid) for _ in range(options.runs)]
+            collection = heap.ask("gc")
+        pause = statistics.median(json.loads(run[2])["process"]["paused_ms"] for run in runs) / 1000
+        peak = statistics.median(run[1] for run in runs)
+        ratio = f"{pause / collection:.2f} collections; {peak / MIB:,.0f} MiB"
+        show(f"pause with small payloads, {name}", f"{pause:.3f} s", ratio)
