@@ -1,7 +1,25 @@
 """What makes a capture quick must not change what it finds."""
 
+import signal
+import subprocess
+
 import pytest
-from support import MIB, TORCHES, TWO_LEAKS, Script, labels, leaks_in, status_and_peak_memory, unpin
+from support import (
+    BUILD,
+    MALLOCS,
+    MIB,
+    TORCHES,
+    TWO_LEAKS,
+    UNPIN,
+    Script,
+    labels,
+    leaks_in,
+    report,
+    run,
+    status_and_peak_memory,
+    unpin,
+    wait_until,
+)
 
 MALLOC = """
 libc = ctypes.CDLL(None)
@@ -30,6 +48,58 @@ def test_payloads_are_counted_but_not_copied(tmp_path, pattern, in_heap):
         answer = script.report()
     assert (answer["devices"][0]["bytes"], answer["warnings"]) == (512 * MIB, [])
     assert leaks_in(answer) == []
+
+
+@pytest.mark.parametrize("malloc", ["", *MALLOCS[:2]], ids=["glibc", "jemalloc", "tcmalloc"])
+def test_a_mass_of_small_payloads_is_not_copied_either(tmp_path, malloc):
+    source = """
+        KEPT = [bytearray(b"?") * (256 << 10) for _ in range(3 << 10)]
+        # This list is as large as a payload, and is all that holds the tail.
+        leak = [None] * 30_000 + [big(2)]; leak.append(leak); del leak
+    """
+    with Script(tmp_path, source, env={"LD_PRELOAD": malloc}) as script:
+        assert peak_of_capture(script) < 384 * MIB
+        answer = script.report()
+    assert (answer["devices"][0]["bytes"], answer["warnings"]) == (770 * MIB, [])
+    assert [leak["bytes"] for leak in leaks_in(answer)] == [2 * MIB]
+
+
+def test_a_later_look_equals_a_fresh_capture(tmp_path):
+    source = (
+        TWO_LEAKS
+        + """
+    ROWS = [{"name": str(number)} for number in range(50_000)]
+    def change():
+        # Arenas are unmapped and mapped, and what was a list of pointers becomes a payload.
+        del ROWS[1000:]
+        ROWS.extend([(number, big(2)) for number in range(3)])
+        ROWS.extend([[number] for number in range(20_000)])
+        retrying(big(3))
+    """
+    )
+    steps, fresh = tmp_path / "steps", tmp_path / "fresh.unpin"
+    with Script(tmp_path, source) as script:
+        command = [UNPIN, "watch", "--pid", str(script.pid), "--every", "0.05", "--save", steps]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as watch:
+
+            def wait_for_a_whole_look():
+                count = len(list(steps.glob("*.unpin")))
+                wait_until(lambda: len(list(steps.glob("*.unpin"))) >= count + 2)
+
+            try:
+                wait_for_a_whole_look()
+                script.ask("change()")
+                wait_until(lambda: script.status("State") == "S")
+                wait_for_a_whole_look()
+            finally:
+                watch.send_signal(signal.SIGINT)
+        assert unpin("snapshot", "--pid", script.pid, "--output", fresh).returncode == 0
+    first, *_, later = sorted(steps.glob("*.unpin"))
+    graphs = [run(BUILD / "tests/dump_edges", file).stdout for file in (first, later, fresh)]
+    assert (graphs[0] == graphs[1], graphs[1] == graphs[2]) == (False, True)
+    findings = [report("leaks", "--all", file)["findings"] for file in (later, fresh)]
+    assert findings[0] == findings[1]
+    assert findings[0][0]["bytes"] == 7 * MIB
 
 
 def test_a_large_table_with_one_entry_left_is_not_taken_for_a_payload(tmp_path):

@@ -92,6 +92,40 @@ def test_each_check_fails_a_leaking_test_and_passes_its_twin(tmp_path):
             assert each in failures[name]
 
 
+def test_a_check_stops_looking_once_a_repeat_has_left_nothing(tmp_path):
+    source = """
+        import unpin, unpin._looks
+        WAITING, KEPT, STATE = [bytearray(1 << 20) for _ in range(9)], [], {}
+
+        def replaces(): STATE["last"] = [bytearray(1 << 20)]
+        def settles(): STATE.setdefault(min(counts["runs"], 2), bytearray(1 << 20))
+        def trades(): KEPT.append(bytearray(len(WAITING.pop())))
+
+        def counted(name, function):
+            def wrapper(*arguments):
+                counts[name] += 1
+                return function(*arguments)
+            return wrapper
+        unpin._looks.save_snapshot = counted("looks", unpin._looks.save_snapshot)
+
+        for check, test in [
+            (unpin.no_new_tensors, replaces),
+            (unpin.no_new_tensors, settles),
+            (unpin.no_new_tensors, trades),
+            (unpin.no_new_tensors(repeats=4), replaces),
+        ]:
+            counts = {"runs": 0, "looks": 0}
+            try:
+                check(counted("runs", test))()
+                print("passed", *counts.values())
+            except unpin.LeakError:
+                print("failed", *counts.values())
+    """
+    done = run(sys.executable, write_repro(tmp_path, source))
+    expected = ["passed 4 2", "passed 4 3", "failed 4 4", "passed 5 5"]
+    assert done.stdout.splitlines() == expected, done.stderr
+
+
 def test_leaks_prints_in_a_script_and_keeps_nothing(tmp_path, python):
     source = """
         import gc, unpin, weakref

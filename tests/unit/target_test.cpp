@@ -58,6 +58,24 @@ TEST(Memory, AfterACopyLaterWritesAreNotSeen) {
   EXPECT_EQ(memory.get<uint8_t>(touched.end), 0);
 }
 
+TEST(Memory, RoomThatIsUsedAgainShowsNothingOfTheEarlierCopy) {
+  FakeTarget target;
+  SpareMirrors spare;
+  const AddressRange first{kStart + kPageSize, kStart + 2 * kPageSize};
+  const char* room = nullptr;
+  {
+    Memory earlier(target, *target.mappings(), &spare);
+    earlier.copy({{{first.start, kStart + 4 * kPageSize}}});
+    room = earlier.view(first.start, 1).text().data();
+  }
+  std::ranges::fill(target.bytes, 2);
+  Memory later(target, *target.mappings(), &spare);
+  later.copy({{first}});
+  EXPECT_TRUE(later.view(first.start, 1).text().data() == room);
+  EXPECT_EQ(later.get<uint8_t>(first.start), 2);
+  EXPECT_EQ(later.get<uint8_t>(first.end), 0);
+}
+
 TEST(Memory, ABlockThatWasLeftOutIsTrustedOnlyWhileItIsNumbers) {
   const auto is_trusted = [](bool was_filled, uint64_t word_by_now) {
     FakeTarget target;

@@ -29,6 +29,19 @@ TEST(Trend, GrowthAtEveryStepHasItsRateAndItsSpan) {
   EXPECT_EQ(course.steps_without_release, 3);
 }
 
+// The checks of the Python package rely on this, to end at the first repeat that adds nothing.
+TEST(Trend, OverThreeStepsOnlyARiseInEachIsALeak) {
+  for (uint64_t digits = 0; digits < 256; ++digits) {
+    std::vector<uint64_t> values{digits % 4};
+    for (const unsigned shift : {2, 4, 6}) {
+      values.push_back((digits >> shift) % 4);
+      const bool always_rises =
+          std::ranges::adjacent_find(values, std::greater_equal()) == values.end();
+      EXPECT_EQ(is_leak(course_of(values).trend), always_rises) << digits;
+    }
+  }
+}
+
 TEST(Trend, ALateWarmUpIsNotInTheRate) { EXPECT_EQ(course_of({0, 100, 104, 108}).per_step, 4); }
 
 TEST(Trend, UnseenStepsShareTheGrowth) {
