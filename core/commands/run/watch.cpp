@@ -77,7 +77,7 @@ class Watcher {
     Progress& progress = host_.progress();
     Request own = request_;
     own.pid = pid_;
-    Result<Snapshot> snapshot = open_source(own, host_);
+    Result<Snapshot> snapshot = open_source(own, host_, &spare_);
     if (!snapshot) return fail(snapshot.error());
     if (!request_.no_children) snapshot->process.python_children = 0;
     recorder_.record(std::move(*snapshot), step, progress);
