@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import functools
 import os
 import shutil
 import signal
@@ -32,9 +33,14 @@ def allow_attach(pid: int | None = None) -> None:
     _admitted[:] = [_ANY_PROCESS if pid is None else pid]
 
 
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    """Each CDLL makes a class, and so would leave a dead cycle at every look of a check."""
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def _admit(pid: int) -> None:
-    libc = ctypes.CDLL(None, use_errno=True)
-    if libc.prctl(_PR_SET_PTRACER, *map(ctypes.c_long, (pid, 0, 0, 0))) == 0:
+    if _libc().prctl(_PR_SET_PTRACER, *map(ctypes.c_long, (pid, 0, 0, 0))) == 0:
         return
     # A kernel without Yama knows no such call, and needs none.
     if ctypes.get_errno() != errno.EINVAL or (pid > 0 and not os.path.exists(f"/proc/{pid}")):
