@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -67,8 +66,6 @@ class Shell final : public Host {
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ,
               SIG_IGN);  // a file size limit is then an error, and the partial file is removed
-  // Fast bins put off the merging of freed blocks, and an analysis frees millions at a time.
-  ::mallopt(M_MXFAST, 0);
   unpin::Shell shell;
   const unpin::ExitStatus status =
       unpin::run_command(std::vector<std::string>(argv + 1, argv + argc), shell);
