@@ -83,7 +83,8 @@ class PayloadSearch {
     constexpr uint64_t kMostInARow = 64, kSeldom = 16;
     uint64_t stride = kFirstStride;
     uint64_t failures = 0;
-    for (Address start = touched.start; start + smallest_ <= touched.end;) {
+    Address start = touched.start;
+    while (start + smallest_ <= touched.end) {
       const Address probe = start + stride;
       const bool is_plain = sampler_.filled_words(probe).has_value();
       // Under another allocator every search fails, so a long stretch gets only a few.
@@ -101,6 +102,10 @@ class PayloadSearch {
       start = probe;
       stride = std::min(2 * stride, smallest_ / 2);
     }
+    // Where an allocator rounds sizes up, each block is a run of touched pages by itself.
+    const uint64_t rest = raw(touched.end) - raw(std::min(start, touched.end));
+    if (rest >= kSmallestOfMany && sampler_.filled_words(page_of(start + rest / 2)))
+      unsearched_bytes += rest;
   }
 
   /// Adds the blocks that have no header. Only their touched pages count, as in a heap of glibc.
@@ -130,6 +135,7 @@ class PayloadSearch {
 
   std::vector<PayloadChunk> found;
   uint64_t unexplained_bytes = 0;  // that look like payload, in no block that was found
+  uint64_t unsearched_bytes = 0;   // that look like it, in runs that are too short for a block
 
  private:
   Address page_of(Address address) const { return sampler_.architecture().page_of(address); }
@@ -251,8 +257,9 @@ CopyPlanner::CopyPlanner(Target& target, std::span<const Mapping> mappings,
     return search;
   };
   const PayloadSearch coarse = search_down_to(kSmallestPayload);
-  PayloadSearch search =
-      coarse.unexplained_bytes < kWorthAFinerSearch ? coarse : search_down_to(kSmallestOfMany);
+  PayloadSearch search = coarse.unexplained_bytes + coarse.unsearched_bytes < kWorthAFinerSearch
+                             ? coarse
+                             : search_down_to(kSmallestOfMany);
   payloads_ = std::move(search.found);
   // Blocks that are made from now on are mostly payload too.
   const uint64_t rest = total_size(without(*touched, payloads_));
