@@ -133,7 +133,8 @@ class SearchedProcess {
     Progress progress;
     walker.read_all(progress);
     cpp::Rtti rtti(memory);
-    native_search::explain_reference_counts(walker, rtti, {}, {}, conditions, {[] {}, [] {}}, progress);
+    native_search::explain_reference_counts(walker, rtti, {}, {}, conditions, {[] {}, [] {}},
+                                            progress);
     return std::move(builder).finish();
   }
 

@@ -32,6 +32,8 @@ std::vector<uint32_t> strong_components(size_t nodes, std::span<const Arc> arcs)
   std::vector<uint32_t> component(nodes, kNone);
   std::vector<uint32_t> open;
   std::vector<Visit> visits;
+  reserve_in_huge_pages(open, nodes);
+  reserve_in_huge_pages(visits, nodes);
   uint32_t numbered = 0;
   uint32_t components = 0;
   const auto enter = [&](uint32_t node) {

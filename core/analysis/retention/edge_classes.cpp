@@ -70,8 +70,10 @@ EdgeClasses::EdgeClasses(const Snapshot& snapshot, const SourceIndex& sources, R
                          const HolderTree& tree)
     : snapshot_(snapshot), sources_(sources), whole_(whole) {
   // Room that is never written costs nothing, and growing would move every class.
-  constexpr size_t kMostReserved = size_t{1} << 18U;
-  reserve_in_huge_pages(classes_.values(), std::min(whole.links.size(), kMostReserved));
+  constexpr size_t kForEachDefinition = 12;
+  const size_t definitions = size_t{snapshot.classes.size()} + snapshot.scopes.size();
+  reserve_in_huge_pages(classes_.values(),
+                        std::min(whole.links.size(), kForEachDefinition * definitions));
   for (Link& link : whole.links) {
     if (!needs_name(link)) classify(link, {});
   }

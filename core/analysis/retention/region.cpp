@@ -11,7 +11,7 @@ void Region::build_indexes() {
   out = links_by(&Link::from);
   in = links_by(&Link::to);
   keyed = links_by(&Link::key);
-  if (nodes.empty() || raw(nodes.back()) / kSpan > size()) return;
+  if (size() < kSpan || raw(nodes.back()) / kSpan > size()) return;
   for (uint32_t index = 0; index < size(); ++index) {
     while (first_of_span.size() <= raw(nodes[index]) / kSpan) first_of_span.push_back(index);
   }
@@ -20,7 +20,9 @@ void Region::build_indexes() {
 
 /// Ascending, and marked in `index_in_part_`. It adds the number of links into them to `links`.
 std::vector<uint32_t> RegionParts::with_holders(std::span<const NodeId> targets, size_t& links) {
+  constexpr size_t kUsualSize = 32;
   std::vector<uint32_t> members;
+  members.reserve(std::max(targets.size(), kUsualSize));
   const auto include = [&](uint32_t node) {
     if (node == kNone || index_in_part_[node] != kNone) return;
     index_in_part_[node] = 0;

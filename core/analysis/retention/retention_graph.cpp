@@ -107,19 +107,24 @@ Simulation RetentionGraph::simulate_cut(const Region& region,
 
 std::vector<size_t> RetentionGraph::arcs_left_without(const Region& region, const Cycle& cycle,
                                                       std::span<const EdgeClassId> cuts) {
+  // A small cycle is measured sooner than it is looked up.
+  constexpr size_t kWorthKeeping = 64;
+  const bool is_kept = cycle.arcs.size() >= kWorthKeeping && !cuts.empty();
   size_t hash = 0;
-  for (const Arc& arc : cycle.arcs)
+  for (const Arc& arc : std::span(cycle.arcs).first(is_kept ? cycle.arcs.size() : 0))
     hash = absl::HashOf(hash, region.nodes[arc.from], region.links[arc.link].edge);
   absl::flat_hash_map<uint32_t, uint32_t> members;
   std::vector<Arc> arcs, kept;  // among the members, with the class in place of the link
   std::vector<size_t> left;
   for (const EdgeClassId cut : cuts) {
-    if (const auto known = arcs_left_.find({hash, cut}); known != arcs_left_.end()) {
+    if (const auto known = arcs_left_.find({hash, cut}); is_kept && known != arcs_left_.end()) {
       left.push_back(known->second);
       continue;
     }
     progress_.at("testing fixes");
     if (arcs.empty()) {
+      arcs.reserve(cycle.arcs.size());
+      kept.reserve(cycle.arcs.size());
       for (const Arc& arc : cycle.arcs) members.try_emplace(arc.from, members.size());
       for (const Arc& arc : cycle.arcs) {
         arcs.push_back(
@@ -131,7 +136,7 @@ std::vector<size_t> RetentionGraph::arcs_left_without(const Region& region, cons
     const std::vector<uint32_t> component = strong_components(members.size(), kept);
     left.push_back(std::ranges::count_if(
         kept, [&](const Arc& arc) { return component[arc.from] == component[arc.to]; }));
-    arcs_left_.emplace(std::pair(hash, cut), left.back());
+    if (is_kept) arcs_left_.emplace(std::pair(hash, cut), left.back());
   }
   return left;
 }
