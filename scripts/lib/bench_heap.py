@@ -100,6 +100,16 @@ class Heap:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return 1024 * sum(int(re.findall(rf"{field}:\s*(\d+)", status)[0]) for field in fields)
 
+    def collect(self) -> Cost:
+        """One gc.collect(), which frees the planted cycle."""
+        before = self._cpu_seconds()
+        return Cost(self.ask("gc"), self._cpu_seconds() - before, 0)
+
+    def _cpu_seconds(self) -> float:
+        """Of the main thread, which leaves out the heartbeat."""
+        fields = Path(f"/proc/{self.pid}/task/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def diagnose(self) -> Diagnosis:
         self.ask("pause")
         seconds, peak, output = timed(UNPIN, "leaks", "--json", "--pid", self.pid)

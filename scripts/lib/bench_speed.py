@@ -44,8 +44,9 @@ def looks(options: argparse.Namespace) -> None:
         pause = statistics.median(heap.diagnose().pause for _ in range(options.runs))
         resident = heap.memory("RssAnon")
         # This frees the planted cycle, so it goes last.
-        collection = statistics.median(heap.ask("gc") for _ in range(3))
-    show("gc.collect()", f"{collection:.2f} s")
+        collected = median_cost([heap.collect() for _ in range(3)])
+    collection = collected.seconds
+    show("gc.collect()", collected, f"{collected.cpu_seconds:.2f} CPU s")
     for name, cost in (("first diagnosis", first), ("each later look", later)):
         show(
             name, cost, f"{cost.seconds / collection:.2f} collections, {cost.cpu_seconds:.2f} CPU s"
