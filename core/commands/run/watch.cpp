@@ -77,7 +77,7 @@ class Watcher {
     Progress& progress = host_.progress();
     Request own = request_;
     own.pid = pid_;
-    Result<Snapshot> snapshot = open_source(own, host_);
+    Result<Snapshot> snapshot = open_source(own, host_, &spare_);
     if (!snapshot) return fail(snapshot.error());
     if (!request_.no_children) snapshot->process.python_children = 0;
     recorder_.record(std::move(*snapshot), step, progress);
@@ -120,6 +120,7 @@ class Watcher {
   pid_t pid_;
   ProcessRole role_;
   Workers workers_;
+  SpareMirrors spare_;
   Clock::time_point due_ = Clock::now();
 };
 
