@@ -233,6 +233,7 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   progress.at("copying memory");
   const malloc::CopyPlanner planner(target, memory.mappings(), needed);
   memory.prepare(planner.expected());
+  gpu.ask_driver();
 
   if (const Result<> paused =
           pause_between_collections(target, *python, memory, gpu, pause, progress);
@@ -244,7 +245,6 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
                 "Run it again, and keep it alive until unpin has finished reading.");
   }
   const uint64_t resident_bytes = target.resident_bytes();
-  gpu.ask_driver();
   // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
   SnapshotBuilder builder;
   // Reading a page can make it resident, so the kernel is asked first.
@@ -257,7 +257,8 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   }
   ProcessInfo& process = builder.draft().process;
   const bool is_in_a_collection = python->is_collecting(memory);
-  builder.draft().gpu = std::make_shared<const GpuState>(gpu.read());
+  if (!pause.is_ours()) gpu.ask_driver();
+  builder.draft().gpu = std::make_shared<const GpuState>(gpu.read(process.warnings));
   HostState host = walk(memory, *python, conditions_of(target, is_in_a_collection, process),
                         residency, gpu.contexts(), builder, progress);
   if (is_in_a_collection && !target.dump()) process.collector_enabled = false;

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/gpu/gpu_report.h"
+#include "analysis/gpu/gpu_survey.h"
 
 // Phrases that the GPU's text report and the viewer's panel share.
 namespace unpin {
@@ -19,6 +19,27 @@ std::vector<std::string> tree_strokes(std::span<const BreakdownLine> lines);
 
 /// The pool's shape, and what empty_cache() and gc.collect() would do, as sentences.
 std::vector<std::string> remarks_on(const DeviceAccount& account);
+
+/// What all the pins have in common, as a title for their list.
+std::string describe_pins(const Fragmentation& fragmentation);
+/// "12 tensors of 24.0 MiB in `losses` pin 12 segments".
+std::string describe_pin(const SegmentPin& pin);
+/// "made at train.py:12, stored at train.py:14"; empty if no line is known.
+std::string lines_of_pin(const SegmentPin& pin);
+/// What to do about the pins; empty if there are none.
+std::string advice_on_pins(const Fragmentation& fragmentation);
+
+/// The recorded run, then the best prediction of each kind.
+std::vector<const PoolReplay*> replays_to_show(const PoolForecast& forecast);
+/// "expandable_segments:True", with whether the device would be full.
+std::string describe_replay(const PoolForecast& forecast, const PoolReplay& replay);
+/// Which setting to use, or why none is predicted.
+std::string advice_on_forecast(const PoolForecast& forecast);
+
+/// As `describe_board`, or why NVML could not read it.
+std::string describe_listed(const ListedGpu& gpu);
+/// The largest holders, the idle contexts and the loans between processes, as sentences.
+std::vector<std::string> remarks_on(const SurveyedGpu& gpu);
 
 /// What a holder's share is of: the device's size or, if that is unknown, its tensors.
 uint64_t whole_of(const DeviceAccount& account);

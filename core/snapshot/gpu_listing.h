@@ -11,15 +11,16 @@ struct GpuProcess {
   bool is_visible = false;  // a process in another container is not
   std::string command;
   std::optional<uint64_t> rank;
-  /// Nothing for a process that had no launcher, or whose environment we may not read.
+  /// Nothing for a process that had no launcher, or of whose launcher nothing can be told.
   std::optional<bool> launcher_is_gone;
 };
 
-/// One of this machine's devices, with all who use it.
+/// One of this machine's devices or a MIG instance of one, with all who use it.
 struct ListedGpu {
   uint32_t index = 0;  // as nvidia-smi numbers them
   Board board;
   std::vector<GpuProcess> processes;  // largest first
+  std::optional<Error> gap;           // why its figures or its processes are missing
 };
 
 }  // namespace unpin

@@ -10,9 +10,20 @@ std::optional<uint64_t> GpuState::room_on(std::string_view device) const {
   std::optional<uint64_t> room;
   for (const PoolBlock& block : blocks) {
     if (cuda_device(segments[block.segment].device) != device) continue;
-    room = room.value_or(board->free_bytes()) + (block.is_free() ? block.bytes : 0);
+    const bool is_room =
+        block.is_free() && !segments[block.segment].flags.has(SegmentFlag::Unmapped);
+    room = room.value_or(board->free_bytes()) + (is_room ? block.bytes : 0);
   }
   return room;
+}
+
+std::optional<size_t> GpuState::block_at(std::string_view device, Address address) const {
+  auto block = std::ranges::upper_bound(blocks, address, {}, &PoolBlock::address);
+  if (block == blocks.begin()) return std::nullopt;
+  --block;
+  const bool holds = address < block->address + block->bytes &&
+                     device == cuda_device(segments[block->segment].device);
+  return holds ? std::optional<size_t>(block - blocks.begin()) : std::nullopt;
 }
 
 bool GpuState::is_sound() const {
@@ -27,7 +38,15 @@ bool GpuState::is_sound() const {
     }
     if (filled == 0 || filled != segment.bytes || filled > kLargest) return false;
   }
-  return block == blocks.end();
+  const auto is_sane = [&](const AllocatorEvent& event) {
+    return event.kind <= EventKind::Last && event.bytes != 0 &&
+           std::max({event.bytes, event.reserved_bytes, event.awaiting_bytes}) <= kLargestEvent;
+  };
+  return block == blocks.end() && std::ranges::all_of(trace, is_sane) &&
+         std::ranges::all_of(pinned_blocks,
+                             [&](const PoolBlock& it) { return it.bytes <= kLargest; }) &&
+         std::ranges::all_of(bfc_pools,
+                             [](const BfcPool& it) { return it.used_bytes <= it.reserved_bytes; });
 }
 
 std::string cuda_device(uint64_t ordinal) { return "cuda:" + std::to_string(ordinal); }

@@ -36,7 +36,7 @@ void GpuModel::set(std::shared_ptr<const GpuReport> report) {
   beginResetModel();
   report_ = std::move(report);
   rows_.clear();
-  holders_.clear();
+  subjects_.clear();
   if (report_) {
     for (const DeviceAccount& account : report_->devices) add_rows(account);
   }
@@ -61,6 +61,7 @@ void GpuModel::add_rows(const DeviceAccount& account) {
                      .depth = line.depth + 1,
                      .is_leak = line.id.ends_with("/leaked")});
   }
+  add_fragmentation(account.fragmentation, static_cast<double>(scale));
   if (!account.holders.empty())
     rows_.push_back({.what = "Largest holders", .depth = 1, .is_heading = true});
   for (const DeviceHolder& holder : account.holders) {
@@ -70,18 +71,46 @@ void GpuModel::add_rows(const DeviceAccount& account) {
                      .share = share(holder.bytes),
                      .depth = 2,
                      .is_leak = holder.kind != Kind::Retained});
-    holders_.resize(rows_.size());
-    holders_.back() = &holder;
+    subjects_[rows_.size() - 1] = {holder.label, holder.buffers};
+  }
+}
+
+void GpuModel::add_fragmentation(const Fragmentation& fragmentation, double scale) {
+  const auto add = [&](std::string what, uint64_t bytes, const char* source) {
+    rows_.push_back({.what = std::move(what),
+                     .bytes = format_bytes(bytes),
+                     .source = source,
+                     .share = std::min(static_cast<double>(bytes) / scale, 1.0),
+                     .depth = 2});
+  };
+  if (!fragmentation.pins.empty()) {
+    rows_.push_back({.what = describe_pins(fragmentation) + ". Freeing these would return:",
+                     .depth = 1,
+                     .is_heading = true});
+  }
+  for (const SegmentPin& pin : fragmentation.pins) {
+    const std::string lines = lines_of_pin(pin);
+    add(describe_pin(pin) + (lines.empty() ? "" : " · " + lines), pin.returns_bytes,
+        "allocator, heap");
+    if (pin.has_tensors) subjects_[rows_.size() - 1] = {pin.label, pin.buffers};
+  }
+  if (!fragmentation.forecast) return;
+  const PoolForecast& forecast = *fragmentation.forecast;
+  rows_.push_back({.what = "The most that PyTorch reserves", .depth = 1, .is_heading = true});
+  for (const PoolReplay* replay : replays_to_show(forecast)) {
+    add(describe_replay(forecast, *replay), replay->reserved_peak_bytes,
+        replay == &forecast.recorded ? "timeline" : "replay");
   }
 }
 
 void GpuModel::ask_why(int row) {
-  const DeviceHolder* holder = row >= 0 && row < std::ssize(holders_) ? holders_[row] : nullptr;
-  if (holder == nullptr) {
+  const auto subject = subjects_.find(static_cast<size_t>(row));
+  if (subject == subjects_.end()) {
     Q_EMIT session_.reported("Select one of the largest holders first.");
     return;
   }
-  session_.ask_why(holder->label, [buffers = holder->buffers](const Snapshot&) { return buffers; });
+  session_.ask_why(subject->second.label,
+                   [buffers = subject->second.buffers](const Snapshot&) { return buffers; });
 }
 
 }  // namespace unpin::gui

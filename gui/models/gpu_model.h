@@ -6,7 +6,8 @@
 
 namespace unpin::gui {
 
-/// For each device: its name, the lines of its breakdown, and its largest holders.
+/// For each device: its name, the lines of its breakdown, its fragmentation and its largest
+/// holders.
 class GpuModel : public BreakdownModel {
   Q_OBJECT
 
@@ -18,16 +19,23 @@ class GpuModel : public BreakdownModel {
   bool is_loading() const;
   /// Null until it is loaded.
   const GpuReport* report() const { return report_.get(); }
-  /// Does nothing unless the row is a holder's.
+  /// Does nothing unless the row is a holder's or a pin's.
   void ask_why(int row);
 
  private:
   void set(std::shared_ptr<const GpuReport> report);
   void add_rows(const DeviceAccount& account);
+  void add_fragmentation(const Fragmentation& fragmentation, double scale);
+
+  /// What a row's question is about.
+  struct Subject {
+    std::string label;
+    std::vector<NodeId> buffers;
+  };
 
   Session& session_;
   std::shared_ptr<const GpuReport> report_;
-  std::vector<const DeviceHolder*> holders_;  // by row
+  std::map<size_t, Subject> subjects_;  // by row
 };
 
 }  // namespace unpin::gui

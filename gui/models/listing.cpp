@@ -18,12 +18,8 @@ namespace {
 constexpr size_t kMostGroups = 12;
 
 Result<Snapshot> capture_by_command(uint64_t pid, Progress& progress) {
-  const std::optional<std::string> command =
-      find_program("unpin", {QCoreApplication::applicationDirPath().toStdString()});
-  if (!command) {
-    return fail("The `unpin` command is neither beside the viewer nor on the PATH.",
-                "Build it with scripts/build.");
-  }
+  const Result<std::string> command = find_unpin_command();
+  if (!command) return fail(command.error());
   const QTemporaryDir folder;
   if (!folder.isValid()) {
     return fail(
@@ -52,6 +48,13 @@ Finding as_roots(std::vector<NodeId> roots) {
 }
 
 }  // namespace
+
+Result<std::string> find_unpin_command() {
+  if (auto command = find_program("unpin", {QCoreApplication::applicationDirPath().toStdString()}))
+    return *command;
+  return fail("The `unpin` command is neither beside the viewer nor on the PATH.",
+              "Build it with scripts/build.");
+}
 
 Result<Snapshot> read_source(const Source& source, Progress& progress) {
   if (source.pid) return capture_by_command(*source.pid, progress);

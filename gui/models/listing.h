@@ -44,6 +44,8 @@ struct Listing {
   size_t step = 0;                           // its index there
 };
 
+Result<std::string> find_unpin_command();
+
 /// A process is captured by the `unpin` command, so the viewer never touches its memory.
 Result<Snapshot> read_source(const Source& source, Progress& progress);
 

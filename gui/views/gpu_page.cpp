@@ -14,12 +14,21 @@ GpuPage::GpuPage(Session& session)
       error_(new Text("gpu error", ui_font(), kAlarmRole)),
       table_(breakdown_table("gpu", model_)),
       remarks_(new Text("gpu remarks")),
-      gaps_(new Text("gpu gaps", ui_font(), kDimRole)) {
+      gaps_(new Text("gpu gaps", ui_font(), kDimRole)),
+      survey_(new GpuSurveyModel(session, this)),
+      survey_table_(breakdown_table("all gpus", survey_)),
+      whole_machine_(button("all gpus button", "All processes on this machine's GPUs", [this] {
+        if (whole_machine_->isChecked()) survey_->load();
+        show_remarks();
+      })) {
+  whole_machine_->setCheckable(true);
+  whole_machine_->setToolTip("Pauses each Python process on a GPU for a moment");
   setFocusProxy(table_);
 
   auto* notes = new QWidget;
   QVBoxLayout* column = column_in(notes, 10);
   for (Text* text : {error_, remarks_, gaps_}) column->addWidget(text);
+  column->addWidget(whole_machine_, 0, Qt::AlignLeft);
   column->addStretch();
   auto* scroller = new QScrollArea;
   scroller->setFrameShape(QFrame::NoFrame);
@@ -27,11 +36,14 @@ GpuPage::GpuPage(Session& session)
   scroller->setWidget(notes);
   auto* halves = new QSplitter(Qt::Vertical);
   halves->addWidget(table_);
+  halves->addWidget(survey_table_);
   halves->addWidget(scroller);
-  halves->setSizes({3000, 1000});
+  halves->setSizes({3000, 3000, 1000});
+  survey_table_->hide();
   column_in(this)->addWidget(halves);
 
   connect(model_, &GpuModel::modelReset, this, &GpuPage::show_remarks);
+  connect(survey_, &GpuSurveyModel::modelReset, this, &GpuPage::show_remarks);
   connect(&session.jobs(), &Jobs::abandoned, this, &GpuPage::show_remarks);
   connect(&session, &Session::opened, this, [this] {
     if (isVisible()) model_->load();
@@ -47,7 +59,17 @@ void GpuPage::showEvent(QShowEvent* /*event*/) {
 
 void GpuPage::ask_why_of_selection() { model_->ask_why(table_->currentIndex().row()); }
 
+void GpuPage::show_survey() {
+  table_->hide();
+  error_->show_text("");
+  remarks_->show_text(survey_->is_loading() ? "Reading each process…"
+                                            : survey_->remarks().join('\n'));
+  gaps_->show_text(survey_->warnings().join('\n'));
+}
+
 void GpuPage::show_remarks() {
+  survey_table_->setVisible(whole_machine_->isChecked() && survey_->rowCount() != 0);
+  if (whole_machine_->isChecked()) return show_survey();
   const GpuReport* report = model_->report();
   table_->setVisible(report != nullptr && !report->devices.empty());
   QStringList remarks;
@@ -60,6 +82,9 @@ void GpuPage::show_remarks() {
     for (const DeviceAccount& account : report->devices) {
       std::string paragraph;
       for (const std::string& remark : remarks_on(account)) paragraph += " " + remark;
+      const Fragmentation& fragmentation = account.fragmentation;
+      if (!fragmentation.pins.empty()) paragraph += " " + advice_on_pins(fragmentation);
+      if (fragmentation.forecast) paragraph += " " + advice_on_forecast(*fragmentation.forecast);
       if (!paragraph.empty()) remarks << to_qt(account.device + ":" + paragraph);
     }
     for (const GpuGap& gap : report->gaps)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/gpu_model.h"
+#include "models/gpu_survey_model.h"
 #include "views/widgets.h"
 
 namespace unpin::gui {
@@ -17,12 +18,16 @@ class GpuPage : public QWidget {
 
  private:
   void show_remarks();
+  void show_survey();
 
   GpuModel* model_;
   Text* error_;
   QTableView* table_;
   Text* remarks_;
   Text* gaps_;
+  GpuSurveyModel* survey_;
+  QTableView* survey_table_;
+  QPushButton* whole_machine_;  // while it is down, the page shows the survey
 };
 
 }  // namespace unpin::gui

@@ -18,6 +18,9 @@ namespace {
 
 Ledger& ledger = unpin_cupti_ledger;
 
+// Several subscribers are a beta in CUPTI 13.2, and supported from 13.3.
+constexpr uint32_t kFirstSharedCupti = 130300;
+
 struct Agent {
   Book book{ledger};
   decltype(&cuptiGetDeviceId) get_device = nullptr;
@@ -52,6 +55,24 @@ void on_callback(void* agent, CUpti_CallbackDomain domain, CUpti_CallbackId id, 
 #define UNPIN_FIND(library, function) \
   reinterpret_cast<decltype(&(function))>(::dlsym(library, #function))
 
+/// Subscribes in a way that leaves room for a profiler, if this CUPTI and this driver can.
+bool subscribe_beside_others(void* cupti, CUpti_SubscriberHandle& subscriber, Agent* agent) {
+#if CUPTI_API_VERSION >= 130200
+  const auto get_version = UNPIN_FIND(cupti, cuptiGetVersion);
+  const auto subscribe = UNPIN_FIND(cupti, cuptiSubscribe_v2);
+  uint32_t version = 0;
+  if (get_version == nullptr || subscribe == nullptr || get_version(&version) != CUPTI_SUCCESS ||
+      version < kFirstSharedCupti)
+    return false;
+  CUpti_SubscriberParams parameters{.structSize = CUpti_SubscriberParams_STRUCT_SIZE,
+                                    .subscriberName = "unpin",
+                                    .allowMultipleSubscribers = 1};
+  return subscribe(&subscriber, on_callback, agent, &parameters) == CUPTI_SUCCESS;
+#else
+  return false;
+#endif
+}
+
 void start() {
   // CUPTI 13.2 overflows the stack in any call if it cannot reach a driver.
   const int driver = driver_version();
@@ -68,12 +89,13 @@ void start() {
   // Never destroyed: the driver frees memory while the program exits.
   static auto* const agent = new Agent{.get_device = get_device};
   CUpti_SubscriberHandle subscriber = nullptr;
-  CUptiResult result = subscribe(&subscriber, on_callback, agent);
+  const bool is_shared = subscribe_beside_others(cupti, subscriber, agent);
+  CUptiResult result = is_shared ? CUPTI_SUCCESS : subscribe(&subscriber, on_callback, agent);
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
     return set_status(ledger, Status::OtherSubscriber);
   if (result != CUPTI_SUCCESS) return set_status(ledger, Status::Refused, result);
 
-  set_status(ledger, Status::Recording);
+  set_status(ledger, Status::Recording, is_shared ? kSharesCupti : 0);
   ::pthread_atfork(nullptr, nullptr, [] { set_status(ledger, Status::Forked); });
   // An older CUPTI lacks the newest ids, and the domain of its own state.
   enable(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);

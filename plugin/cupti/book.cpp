@@ -28,6 +28,7 @@ void Book::write(uint32_t row, const Allocation& allocation, uint16_t library) {
   place.bytes = allocation.bytes;
   place.device = allocation.device;
   place.library = library;
+  place.handle_hash = allocation.handle_hash;
   ++sequence;
 }
 
@@ -82,7 +83,10 @@ void Book::map(uint64_t handle, uint64_t address, uint64_t bytes) {
   const auto known = table(By::Handle).find(handle);
   if (known == table(By::Handle).end()) return;
   Entry& entry = *known->second;
-  entry.allocation.address = address;
+  // NCCL maps a pool's memory a second time, and it is the first place that ties it to the pool.
+  const auto earlier = table(By::Mapping).find(entry.allocation.address);
+  if (earlier == table(By::Mapping).end() || earlier->second != known->second)
+    entry.allocation.address = address;
   // An imported handle does not state its size.
   entry.allocation.bytes = std::max(entry.allocation.bytes, bytes);
   write(entry.row, entry.allocation, entry.library);
@@ -96,6 +100,31 @@ void Book::retain(uint64_t handle, uint64_t address) {
   --mapping;
   if (address - mapping->first < mapping->second->allocation.bytes)
     insert({By::Handle, handle, mapping->second});
+}
+
+void Book::lend(uint64_t address, uint32_t handle_hash) {
+  const std::scoped_lock lock(mutex_);
+  const auto next = table(By::Address).upper_bound(address);
+  if (next == table(By::Address).begin()) return;
+  Entry& entry = *std::prev(next)->second;
+  if (address - entry.allocation.address >= entry.allocation.bytes) return;
+  entry.allocation.handle_hash = handle_hash;
+  write(entry.row, entry.allocation, entry.library);
+}
+
+void Book::set_pool(const void* pool, std::optional<PoolKind> kind) {
+  const std::scoped_lock lock(mutex_);
+  if (!kind) {
+    pools_.erase(pool);
+  } else if (pools_.size() < kMostRows) {
+    pools_[pool] = *kind;
+  }
+}
+
+std::optional<PoolKind> Book::kind_of_pool(const void* pool) {
+  const std::scoped_lock lock(mutex_);
+  const auto known = pools_.find(pool);
+  return known == pools_.end() ? std::nullopt : std::optional(known->second);
 }
 
 std::vector<Book::Hold> Book::release(By by, uint64_t key, uint64_t bytes) {

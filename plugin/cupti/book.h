@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,13 @@ struct Allocation {
   uint64_t bytes = 0;
   int16_t device = kHost;
   const void* context = nullptr;  // whose end frees it
+  uint32_t handle_hash = 0;
+};
+
+/// What the allocations from a memory pool are, and where.
+struct PoolKind {
+  Kind kind = Kind::StreamOrdered;
+  int16_t device = kHost;
 };
 
 /// Keeps the exported ledger in step with the driver's calls. Any thread may call any method.
@@ -38,6 +46,12 @@ class Book {
   void add(By by, uint64_t key, const Allocation& allocation, std::string_view library);
   void map(uint64_t handle, uint64_t address, uint64_t bytes);
   void retain(uint64_t handle, uint64_t address);
+  /// Notes that an IPC handle was made for the allocation that has `address`.
+  void lend(uint64_t address, uint32_t handle_hash);
+
+  /// Nothing forgets the pool.
+  void set_pool(const void* pool, std::optional<PoolKind> kind);
+  std::optional<PoolKind> kind_of_pool(const void* pool);
 
   /// Takes out one hold on `key`, or every mapping in a range. They can be put back.
   std::vector<Hold> release(By by, uint64_t key, uint64_t bytes = 1);
@@ -65,6 +79,7 @@ class Book {
   std::array<Table, 3> tables_;
   std::vector<uint32_t> free_rows_;
   std::set<const void*> capturing_;
+  std::map<const void*, PoolKind> pools_;
   uint16_t libraries_used_ = 1;
 };
 

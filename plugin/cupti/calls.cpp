@@ -28,6 +28,16 @@ int16_t device_of(const CUmemLocation& location) {
   return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? static_cast<int16_t>(location.id) : kHost;
 }
 
+PoolKind kind_of(const CUmemLocation& location, CUmemAllocationType type) {
+  if (type == CU_MEM_ALLOCATION_TYPE_MANAGED) return {Kind::Managed, device_of(location)};
+  return {device_of(location) == kHost ? Kind::Pinned : Kind::StreamOrdered, device_of(location)};
+}
+
+/// The lender and the borrower have the same bytes, so the hash ties their ledgers together.
+uint32_t hash_of(const CUipcMemHandle& handle) {
+  return std::hash<std::string_view>()({handle.reserved, sizeof handle.reserved}) | 1U;
+}
+
 void record(const Call& call, const Allocation& allocation) {
   if (allocation.address != 0)
     call.book.add(By::Address, allocation.address, allocation, calling_library());
@@ -69,8 +79,37 @@ constexpr auto kPinned = [](const Call& call, const auto& p) {
 constexpr auto kRegistered = [](const Call& call, const auto& p) {
   record_in_context(call, Kind::Registered, number(p.p), p.bytesize);
 };
+constexpr auto kLent = [](const Call& call, const auto& p) {
+  call.book.lend(p.dptr, hash_of(*p.pHandle));
+};
+// Only a call into the driver would give the size, and a callback must make none.
 constexpr auto kOpened = [](const Call& call, const auto& p) {
-  record_in_context(call, Kind::Imported, *p.pdptr, 0);
+  record(call,
+         {Kind::Imported, *p.pdptr, 0, device_of(call), call.data.context, hash_of(p.handle)});
+};
+constexpr auto kPoolCreated = [](const Call& call, const auto& p) {
+  call.book.set_pool(*p.pool, kind_of(p.poolProps->location, p.poolProps->allocType));
+};
+constexpr auto kPoolDestroyed = [](const Call& call, const auto& p) {
+  call.book.set_pool(p.pool, std::nullopt);
+};
+constexpr auto kDefaultPoolOfDevice = [](const Call& call, const auto& p) {
+  call.book.set_pool(*p.pool_out, PoolKind{Kind::StreamOrdered, static_cast<int16_t>(p.dev)});
+};
+constexpr auto kPoolOfDevice = [](const Call& call, const auto& p) {
+  call.book.set_pool(*p.pool, PoolKind{Kind::StreamOrdered, static_cast<int16_t>(p.dev)});
+};
+constexpr auto kDefaultPoolOfLocation = [](const Call& call, const auto& p) {
+  call.book.set_pool(*p.pool_out, kind_of(*p.location, p.type));
+};
+constexpr auto kPoolOfLocation = [](const Call& call, const auto& p) {
+  call.book.set_pool(*p.pool, kind_of(*p.location, p.type));
+};
+constexpr auto kFromPool = [](const Call& call, const auto& p) {
+  const PoolKind pool =
+      call.book.kind_of_pool(p.pool).value_or(PoolKind{Kind::StreamOrdered, device_of(call)});
+  record(call, {call.book.is_capturing(p.hStream) ? Kind::Graph : pool.kind, *p.dptr, p.bytesize,
+                pool.device});
 };
 constexpr auto kStreamOrdered = [](const Call& call, const auto& p) {
   const Kind kind = call.book.is_capturing(p.hStream) ? Kind::Graph : Kind::StreamOrdered;
@@ -138,8 +177,14 @@ constexpr std::array kHandlers{
     UNPIN_HANDLER(cuMemFree_v2, OnBothSides, kFree),
     UNPIN_HANDLER(cuMemAllocAsync, OnSuccess, kStreamOrdered),
     UNPIN_HANDLER(cuMemAllocAsync_ptsz, OnSuccess, kStreamOrdered),
-    UNPIN_HANDLER(cuMemAllocFromPoolAsync, OnSuccess, kStreamOrdered),
-    UNPIN_HANDLER(cuMemAllocFromPoolAsync_ptsz, OnSuccess, kStreamOrdered),
+    UNPIN_HANDLER(cuMemAllocFromPoolAsync, OnSuccess, kFromPool),
+    UNPIN_HANDLER(cuMemAllocFromPoolAsync_ptsz, OnSuccess, kFromPool),
+    UNPIN_HANDLER(cuMemPoolCreate, OnSuccess, kPoolCreated),
+    UNPIN_HANDLER(cuMemPoolDestroy, OnSuccess, kPoolDestroyed),
+    UNPIN_HANDLER(cuDeviceGetDefaultMemPool, OnSuccess, kDefaultPoolOfDevice),
+    UNPIN_HANDLER(cuDeviceGetMemPool, OnSuccess, kPoolOfDevice),
+    UNPIN_HANDLER(cuMemGetDefaultMemPool, OnSuccess, kDefaultPoolOfLocation),
+    UNPIN_HANDLER(cuMemGetMemPool, OnSuccess, kPoolOfLocation),
     UNPIN_HANDLER(cuMemFreeAsync, OnBothSides, kFree),
     UNPIN_HANDLER(cuMemFreeAsync_ptsz, OnBothSides, kFree),
     UNPIN_HANDLER(cuMemCreate, OnSuccess, kCreated),
@@ -153,6 +198,7 @@ constexpr std::array kHandlers{
     UNPIN_HANDLER(cuMemFreeHost, OnBothSides, kFreeHost),
     UNPIN_HANDLER(cuMemHostRegister_v2, OnSuccess, kRegistered),
     UNPIN_HANDLER(cuMemHostUnregister, OnBothSides, kFreeHost),
+    UNPIN_HANDLER(cuIpcGetMemHandle, OnSuccess, kLent),
     UNPIN_HANDLER(cuIpcOpenMemHandle, OnSuccess, kOpened),
     UNPIN_HANDLER(cuIpcOpenMemHandle_v2, OnSuccess, kOpened),
     UNPIN_HANDLER(cuIpcCloseMemHandle, OnBothSides, kFree),

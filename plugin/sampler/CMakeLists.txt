@@ -14,7 +14,7 @@ function(preloaded_library name)
 endfunction()
 
 preloaded_library(unpin_sampler
-  blocks.cpp devices.cpp mappings.cpp native_stack.cpp next.cpp objects.cpp python_stack.cpp rows.cpp
+  allocator_trace.cpp blocks.cpp devices.cpp mappings.cpp native_stack.cpp next.cpp objects.cpp python_stack.cpp rows.cpp
   sample.cpp start.cpp table.cpp timeline.cpp unwinder.cpp
   ${PROJECT_SOURCE_DIR}/core/capture/python/layout.cpp
   ${PROJECT_SOURCE_DIR}/core/capture/python/line_table.cpp)

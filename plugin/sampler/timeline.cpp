@@ -193,6 +193,14 @@ void log_allocation(const void* block, uint64_t bytes, Device device, MayStop ma
   }
 }
 
+void log_event(const LoggedEvent& event) {
+  const TableLock lock;
+  LogHeader& header = shared_log->header;
+  if (header.events_used >= kMostLoggedEvents) return;
+  shared_log->events[header.events_used] = event;
+  publish(header.events_used, header.events_used + 1);
+}
+
 bool wants_highs() { return shared_log->header.stops_at_highs != Stops::Never; }
 
 uint64_t log_free(const void* block, Device device) {

@@ -37,6 +37,8 @@ enum class MayStop : bool { No, Yes };
 /// A null block is an allocation that has failed. It may wait here while unpin takes a snapshot.
 void log_allocation(const void* block, uint64_t bytes, Device device, MayStop may_stop);
 
+void log_event(const LoggedEvent& event);
+
 /// Whether unpin takes snapshots at high levels.
 bool wants_highs();
 

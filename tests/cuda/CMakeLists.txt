@@ -1,5 +1,5 @@
 # Stand-ins for NVIDIA's libraries, built on their real headers. With them the real agent and the
-# real allocator of PyTorch run where there is no GPU. No kernel runs.
+# real allocators of PyTorch, JAX and TensorFlow run where there is no GPU. No kernel runs.
 function(cuda_double target name)
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
@@ -8,7 +8,7 @@ function(cuda_double target name)
 endfunction()
 
 cuda_double(cupti_double cupti.double cupti.cpp)
-cuda_double(driver_double cuda driver.cpp inert.cpp)
+cuda_double(driver_double cuda driver.cpp executor.cpp inert.cpp)
 cuda_double(runtime_double cudart.double runtime.cpp)
 cuda_double(nvml_double nvidia-ml nvml.cpp inert.cpp)
 cuda_double(known_allocations known ${PROJECT_SOURCE_DIR}/scripts/lib/gpu_check/known.cpp)

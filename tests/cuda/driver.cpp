@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <string>
@@ -32,10 +33,14 @@ struct Machine {
   std::map<uint64_t, Piece> live;  // by address or by handle
   std::map<uint64_t, uint64_t> mapped;
   std::map<uint64_t, std::vector<uint64_t>> freed;  // by size
+  std::map<void*, uint64_t> pinned;
   std::vector<int> visible{0, 1};
   Usage* usage = new Usage{};
 
   uint64_t& used(int device) { return usage->at(visible.at(device)); }
+  uint64_t& open_context(int device) {
+    return used(device) = std::max(used(device), kContextBytes);
+  }
 };
 
 Machine& machine = *new Machine;
@@ -66,9 +71,8 @@ CUresult traced(CUpti_CallbackId id, const Parameters& parameters, Work work) {
 template <typename Key>
 CUresult take(Key* key, Piece piece) {
   if (piece.device != kNoDevice) {
-    uint64_t& used = machine.used(piece.device);
-    used = std::max(used, kContextBytes);
-    if (piece.bytes > kDeviceBytes - used) return CUDA_ERROR_OUT_OF_MEMORY;
+    uint64_t& used = machine.open_context(piece.device);
+    if (piece.bytes > kDeviceBytes - kReservedBytes - used) return CUDA_ERROR_OUT_OF_MEMORY;
     used += piece.bytes;
   }
   std::vector<uint64_t>& freed = machine.freed[piece.bytes];
@@ -91,6 +95,50 @@ CUresult give_back(uint64_t key) {
   machine.freed[piece.bytes].push_back(key);
   machine.live.erase(found);
   return CUDA_SUCCESS;
+}
+
+CUresult pin(void** start, uint64_t bytes) {
+  *start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (*start == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  machine.pinned[*start] = bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult unpin(void* start) {
+  const auto piece = machine.pinned.extract(start);
+  return piece && ::munmap(start, piece.mapped()) == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+struct IpcHandle {
+  uint64_t pid, address, bytes;
+};
+
+CUresult share(CUipcMemHandle* handle, uint64_t address) {
+  const auto piece = machine.live.find(address);
+  if (piece == machine.live.end()) return CUDA_ERROR_INVALID_VALUE;
+  const IpcHandle fields{static_cast<uint64_t>(::getpid()), address, piece->second.bytes};
+  *handle = {};
+  std::memcpy(handle->reserved, &fields, sizeof fields);
+  return CUDA_SUCCESS;
+}
+
+/// The memory stays charged to the process that shared it.
+CUresult open_shared(CUdeviceptr* address, const CUipcMemHandle& handle) {
+  IpcHandle fields{};
+  std::memcpy(&fields, handle.reserved, sizeof fields);
+  machine.open_context(current_device);
+  return take(address, {fields.bytes, kNoDevice});
+}
+
+/// A pool's handle points at its location.
+CUresult make_pool(CUmemoryPool* pool, const CUmemLocation& location) {
+  *pool = reinterpret_cast<CUmemoryPool>(new CUmemLocation(location));
+  return CUDA_SUCCESS;
+}
+
+int device_of(CUmemoryPool pool) {
+  const auto& location = *reinterpret_cast<const CUmemLocation*>(pool);
+  return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : kNoDevice;
 }
 
 CUresult map(uint64_t address, uint64_t handle) {
@@ -161,12 +209,15 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
+  const std::scoped_lock lock(machine.mutex);
+  machine.open_context(dev);
   *pctx = context_of(dev);
   return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxGetState(CUdevice /*dev*/, unsigned* /*flags*/, int* active) {
-  *active = 1;
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags, int* active) {
+  *flags = 0;
+  *active = int{machine.used(dev) != 0};
   return CUDA_SUCCESS;
 }
 
@@ -182,8 +233,8 @@ CUresult cuDevicePrimaryCtxReset(CUdevice dev) {
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
-  *total = kDeviceBytes;
-  *free = kDeviceBytes - machine.used(current_device);
+  *total = kDeviceBytes - kReservedBytes;
+  *free = *total - machine.used(current_device);
   return CUDA_SUCCESS;
 }
 
@@ -208,17 +259,37 @@ CUresult cuMemAllocAsync(CUdeviceptr* dptr, size_t bytesize, CUstream hStream) {
   return TRACED(cuMemAllocAsync, take(dptr, {bytesize, current_device}), dptr, bytesize, hStream);
 }
 
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
+  return TRACED(cuMemPoolCreate, make_pool(pool, poolProps->location), pool, poolProps);
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool,
+                                 CUstream hStream) {
+  return TRACED(cuMemAllocFromPoolAsync, take(dptr, {bytesize, device_of(pool)}), dptr, bytesize,
+                pool, hStream);
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* pHandle, CUdeviceptr dptr) {
+  return TRACED(cuIpcGetMemHandle, share(pHandle, dptr), pHandle, dptr);
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr* pdptr, CUipcMemHandle handle, unsigned Flags) {
+  return TRACED(cuIpcOpenMemHandle_v2, open_shared(pdptr, handle), pdptr, handle, Flags);
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr) {
+  return TRACED(cuIpcCloseMemHandle, give_back(dptr), dptr);
+}
+
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream) {
   return TRACED(cuMemFreeAsync, give_back(dptr), dptr, hStream);
 }
 
 CUresult cuMemHostAlloc(void** pp, size_t bytesize, unsigned Flags) {
-  return TRACED(cuMemHostAlloc, take(pp, {bytesize, kNoDevice}), pp, bytesize, Flags);
+  return TRACED(cuMemHostAlloc, pin(pp, bytesize), pp, bytesize, Flags);
 }
 
-CUresult cuMemFreeHost(void* p) {
-  return TRACED(cuMemFreeHost, give_back(std::bit_cast<uint64_t>(p)), p);
-}
+CUresult cuMemFreeHost(void* p) { return TRACED(cuMemFreeHost, unpin(p), p); }
 
 CUresult cuMemHostRegister(void* p, size_t bytesize, unsigned Flags) {
   return TRACED(cuMemHostRegister_v2, CUDA_SUCCESS, p, bytesize, Flags);

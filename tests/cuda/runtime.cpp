@@ -39,6 +39,11 @@ CUresult do_nothing() { return CUDA_SUCCESS; }
 extern "C" {
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorMemoryAllocation ? "out of memory" : "unknown error";
+}
+
 cudaError_t cudaDriverGetVersion(int* driverVersion) { return answer(driverVersion, CUDA_VERSION); }
 cudaError_t cudaGetDevice(int* device) { return from_driver(cuCtxGetDevice(device)); }
 
@@ -67,9 +72,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   return cudaSuccess;
 }
 
-// CUDA 12's is the same as far as the compute capability.
+// CUDA 12's is the same as far as the compute capability, and has the later fields further on.
 cudaError_t cudaGetDeviceProperties_v2(cudaDeviceProp* prop, int device) {
-  return cudaGetDeviceProperties(prop, device);
+  constexpr size_t kProcessors = 388, kThreadsPerProcessor = 624;
+  cudaGetDeviceProperties(prop, device);
+  char* const bytes = reinterpret_cast<char*>(prop);
+  std::memcpy(bytes + kThreadsPerProcessor, &prop->maxThreadsPerMultiProcessor, sizeof(int));
+  std::memcpy(bytes + kProcessors, &prop->multiProcessorCount, sizeof(int));
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
@@ -83,6 +93,30 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
 cudaError_t cudaFree(void* devPtr) {
   return devPtr == nullptr ? cudaSuccess
                            : from_driver(cuMemFree(std::bit_cast<CUdeviceptr>(devPtr)));
+}
+
+cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned flags) {
+  return from_driver(cuMemHostAlloc(pHost, size, flags));
+}
+
+cudaError_t cudaFreeHost(void* ptr) { return from_driver(cuMemFreeHost(ptr)); }
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* devPtr) {
+  return from_driver(cuIpcGetMemHandle(reinterpret_cast<CUipcMemHandle*>(handle),
+                                       std::bit_cast<CUdeviceptr>(devPtr)));
+}
+
+cudaError_t cudaIpcOpenMemHandle(void** devPtr, cudaIpcMemHandle_t handle, unsigned flags) {
+  return from_driver(cuIpcOpenMemHandle(reinterpret_cast<CUdeviceptr*>(devPtr),
+                                        std::bit_cast<CUipcMemHandle>(handle), flags));
+}
+
+cudaError_t cudaIpcCloseMemHandle(void* devPtr) {
+  return from_driver(cuIpcCloseMemHandle(std::bit_cast<CUdeviceptr>(devPtr)));
+}
+
+cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event, cudaIpcEventHandle_t /*handle*/) {
+  return make(event);
 }
 
 cudaError_t cudaMallocAsync(void** devPtr, size_t size, cudaStream_t hStream) {
@@ -150,6 +184,13 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr,
   return answer(driverStatus, cudaDriverEntryPointSuccess);
 }
 
-int cublasCreate_v2(void** handle) { return make(handle); }
+// A handle needs some of the device's memory.
+int cublasCreate_v2(void** handle) {
+  constexpr int kAllocationFailed = 3;
+  size_t free = 0;
+  size_t total = 0;
+  cuMemGetInfo(&free, &total);
+  return free < size_t{1} << 20U ? kAllocationFailed : make(handle);
+}
 
 }  // extern "C"

@@ -1,4 +1,7 @@
 // The GPU tab.
+#include <QApplication>
+#include <QDir>
+
 #include "snapshot/file/snapshot_file.h"
 #include "viewer.h"
 
@@ -7,7 +10,7 @@ namespace {
 
 class Gpu : public Viewer {
  protected:
-  void open_with(GpuState gpu) {
+  void open_with(GpuState gpu, uint64_t free_bytes = 12 * kMiB) {
     Snapshot snapshot = two_leaks().finish();
     uint64_t next = kMiB;
     for (Buffer& buffer : snapshot.buffers) {
@@ -15,8 +18,8 @@ class Gpu : public Viewer {
       buffer.data = Address{std::exchange(next, next + buffer.bytes)};
       gpu.blocks.push_back({buffer.data, buffer.bytes, 0, BlockFlag::Allocated});
     }
-    gpu.blocks.push_back({Address{next}, 12 * kMiB});
-    gpu.segments = {{Address{kMiB}, 20 * kMiB}};
+    gpu.blocks.push_back({Address{next}, free_bytes});
+    gpu.segments = {{Address{kMiB}, 8 * kMiB + free_bytes}};
     snapshot.gpu = std::make_shared<const GpuState>(std::move(gpu));
     Progress progress;
     open(write("gpu.unpin", QByteArray::fromStdString(encode_snapshot(snapshot, progress))));
@@ -57,6 +60,35 @@ TEST_F(Gpu, AHolderLeadsToWhyItIsAlive) {
   ASSERT_NE(session.finding(), nullptr);
   EXPECT_FALSE(session.listing()->subject.empty());
   EXPECT_EQ(session.finding()->bytes, 8 * kMiB);
+}
+
+TEST_F(Gpu, ShowsWhatPinsASegmentAndThePeakUnderOtherSettings) {
+  open_with({.bfc_pools = {{"cpu", "JAX", "xla_gpu_host_bfc", 64 * kMiB, kMiB, 63 * kMiB}},
+             .trace = {{Address{kMiB}, 110 * kMiB, 110 * kMiB}}},
+            102 * kMiB);
+  EXPECT_EQ(bytes_of("8.0 MiB in 1 segment"), "110.0 MiB");
+  EXPECT_EQ(bytes_of("with expandable_segments"), "120.0 MiB");
+  EXPECT_EQ(bytes_of("JAX's pool"), "64.0 MiB");
+  EXPECT_THAT(text("gpu remarks"), HasSubstr("No other setting would help"));
+  click_row("gpu", row_of("8.0 MiB in 1 segment"), true);
+  ASSERT_NE(session.finding(), nullptr);
+  EXPECT_EQ(session.finding()->bytes, 8 * kMiB);
+}
+
+TEST_F(Gpu, TheButtonShowsEveryProcessOnTheMachine) {
+  const QString tests = QApplication::applicationDirPath();
+  const Variable path("PATH", tests + "/../bin:" + qEnvironmentVariable("PATH"));
+  const Variable doubles("LD_LIBRARY_PATH", tests + "/cuda");
+  const Variable machine("GPU_DOUBLE_FOLDER", folder.filePath("machine"));
+  QDir(folder.path()).mkdir("machine");
+  write("machine/4194303", QByteArray::fromHex("0000700000000000"));
+  open_with({});
+  click("all gpus button");
+  EXPECT_THAT(column("all gpus").at(2), HasSubstr("process 4194303"));
+  EXPECT_EQ(column("all gpus", GpuModel::Bytes).at(2), "7.0 MiB");
+  EXPECT_THAT(text("gpu gaps"), HasSubstr("Process 4194303 was not read"));
+  click("all gpus button");
+  EXPECT_THAT(text("gpu remarks"), HasSubstr("PyTorch has 8.0 MiB allocated"));
 }
 
 TEST_F(Gpu, ASnapshotWithoutOneSaysSo) {

@@ -2,22 +2,12 @@
 
 import mmap
 
-from simulated_gpu import CAPACITY, CONTEXT, checks, gaps_in, lines_of, rig_in
+from simulated_gpu import CAPACITY, CONTEXT, assert_adds_up, checks, gaps_in, lines_of, rig_in
 from support import MIB, PYTHONS, ROOT, TORCHES, Script, report, unpin
 
 
 def test_the_pool_is_what_pytorch_says_it_is(torch_python, tmp_path):
     assert "exact in 6 states" in checks.allocator(rig_in(tmp_path, torch_python))
-
-
-def assert_adds_up(lines):
-    for index, line in enumerate(lines):
-        below = []
-        for other in lines[index + 1 :]:
-            if other["depth"] <= line["depth"]:
-                break
-            below += [other["bytes"]] * (other["depth"] == line["depth"] + 1)
-        assert not below or sum(below) == line["bytes"], line
 
 
 def test_the_lines_add_up_survive_a_file_and_never_trust_a_broken_allocator(tmp_path):
@@ -72,8 +62,9 @@ def test_another_back_end_is_named_and_its_pool_comes_from_the_ledger(tmp_path):
     assert (lines_of(found)["pool"], lines_of(found)["pool/in_use"]) == (4 * MIB, 4 * MIB)
 
 
-def test_captures_during_training_add_up_and_it_goes_on(tmp_path):
-    assert "3 captures add up" in checks.attach(rig_in(tmp_path, TORCHES["new"]), times=3)
+def test_captures_during_training_add_up_and_it_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(checks, "CAPTURES", 3)
+    assert "3 captures add up" in checks.attach(rig_in(tmp_path, TORCHES["new"]))
 
 
 MARKED = """

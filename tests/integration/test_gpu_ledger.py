@@ -1,14 +1,17 @@
 """libunpin_cupti.so, on doubles of the driver and of CUPTI, and on the real CUPTI."""
 
 import json
+import os
 import re
 import shutil
+import signal
 import struct
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from dumps import kernel_core
+from schemas import assert_described
 from simulated_gpu import AGENT, CONTEXT, checks, gaps_in, lines_of, rig_in, simulated
 from support import (
     EACH_TORCH,
@@ -22,6 +25,7 @@ from support import (
     run,
     unpin,
     wait_until,
+    write_repro,
 )
 
 OWN = "libraries/libknown.so"
@@ -182,7 +186,7 @@ def test_cuda_12s_cupti_knows_each_call_by_the_same_number():
     assert len(names) == len(answers) > 30
     # It lacks the newest, and calls them an invalid parameter, as the agent expects.
     assert all(answer in (name, "1") for name, answer in zip(names, answers, strict=True))
-    assert answers.count("1") <= 4
+    assert answers.count("1") <= 6
 
 
 def test_it_needs_only_the_c_library_and_exports_only_its_interface():
@@ -209,28 +213,101 @@ def test_a_process_that_nvml_does_not_list_is_unknown(rig, tmp_path):
         assert "not in this container" in rig.unpin("gpu").stdout
 
 
-WORKER = "import ctypes, os; ctypes.CDLL(os.environ['KNOWN_LIBRARY']).known_allocate(); \
-print(os.getpid(), flush=True); os.read(0, 1)"
-LAUNCHER = f"""
-import os, subprocess, sys
-variables = dict(os.environ, RANK="5", LOCAL_RANK="1", TORCHELASTIC_RUN_ID="job")
-subprocess.run([sys.executable, "-c", {WORKER!r}], env=variables)
+# The first process adopts orphans, and is a Python, as the first of a container often is.
+ADOPTER = """
+import ctypes, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+launcher = subprocess.Popen([sys.executable, sys.argv[1]], stdin=subprocess.PIPE)
+sys.stdin.readline()
+launcher.kill()
+launcher.wait()
+print("null", flush=True)
+sys.stdin.read()
+"""
+SPAWNER = """
+import ctypes, multiprocessing, os, signal
+def work():
+    ctypes.CDLL(os.environ["KNOWN_LIBRARY"]).known_allocate()
+    print(os.getpid(), flush=True)
+    signal.pause()
+if __name__ == "__main__":
+    ctypes.CDLL(None).prctl(15, b"VLLM::Engine", 0, 0, 0)  # PR_SET_NAME
+    os.environ["RANK"] = "5"
+    multiprocessing.get_context("spawn").Process(target=work).start()
 """
 
 
-def test_lists_each_process_with_its_rank_and_whether_its_launcher_is_gone(rig):
+def test_lists_each_process_with_its_rank_and_whether_its_launcher_is_gone(rig, tmp_path):
     def listed():
         first, second = json.loads(rig.unpin("gpu", "--json").stdout)["gpus"]
         assert second["processes"] == []
         return [(p["pid"], p["bytes"], p["rank"], p["launcher_gone"]) for p in first["processes"]]
 
-    with rig.start("-c", LAUNCHER) as launcher:
-        worker = int(launcher.read_line())
-        assert listed() == [(worker, CONTEXT + 96 * MIB, 5, False)]
-        launcher.process.kill()
-        wait_until(lambda: launcher.process.poll() is not None)
-        assert listed() == [(worker, CONTEXT + 96 * MIB, 5, True)]
-        assert re.search(rf"{worker} +396.0 MiB +5 +gone", rig.unpin("gpu").stdout)
+    with rig.start("-c", ADOPTER, write_repro(tmp_path, SPAWNER)) as adopter:
+        worker = int(adopter.read_line())
+        try:
+            assert listed() == [(worker, CONTEXT + 96 * MIB, 5, False)]
+            adopter.ask("end the launcher")
+            assert listed() == [(worker, CONTEXT + 96 * MIB, 5, True)]
+            assert re.search(rf"{worker} +396.0 MiB +5 +gone", rig.unpin("gpu").stdout)
+        finally:
+            os.kill(worker, signal.SIGKILL)
+
+
+def test_a_lost_gpu_or_one_in_mig_mode_does_not_hide_the_others(rig):
+    with allocated(rig) as child:
+        rig.environment["GPU_DOUBLE_SECOND"] = "lost"
+        assert lines_of(rig.report(child))["total"] == CONTEXT + 96 * MIB
+        first, second = assert_described("gpu", rig.json("gpu"))["gpus"]
+        assert (first["used_bytes"], first["reserved_bytes"]) == (CONTEXT + 96 * MIB, 16 * MIB)
+        assert "GPU is lost" in gaps_in(second)["NVML"]
+    with allocated(rig, CUDA_VISIBLE_DEVICES="1") as child:
+        assert "GPU is lost" in gaps_in(rig.report(child))["NVML"]
+        rig.environment["GPU_DOUBLE_SECOND"] = "mig"
+        found = rig.report(child)
+        assert found["devices"][0]["board"]["uuid"] == rig.json("gpu")["gpus"][1]["uuid"]
+        assert found["devices"][0]["board"]["uuid"].startswith("MIG-")
+        assert lines_of(found)["remainder"] == CONTEXT
+
+
+def test_nvml_is_not_asked_while_the_target_is_paused(rig, tmp_path):
+    rig.environment["GPU_DOUBLE_STOPPED_LOG"] = str(tmp_path / "asked")
+    with allocated(rig) as child:
+        assert lines_of(rig.report(child))["remainder"] == CONTEXT
+    assert not (tmp_path / "asked").exists()
+
+
+def test_it_leaves_room_for_a_profiler_or_says_that_it_does_not(rig):
+    parameters = struct.pack("QQQQB7x", 40, 0, 0, 0, 1)
+    subscribe = f"KNOWN.cuptiSubscribe_v2(bytes(8), KNOWN.getpid, None, {parameters!r})"
+    with allocated(rig) as child:
+        assert (child.ask(subscribe), rig.report(child)["warnings"]) == (0, [])
+    with allocated(rig, GPU_DOUBLE_CUPTI_VERSION="130001") as child:
+        found = rig.report(child)
+        assert (child.ask(subscribe), lines_of(found)[OWN]) == (39, 96 * MIB)
+        assert "torch.profiler" in found["warnings"][0]
+
+
+SHARE = """
+handle, address = ctypes.create_string_buffer(64), ctypes.c_uint64()
+KNOWN.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(6 << 20))
+KNOWN.cuIpcGetMemHandle(handle, address)
+"""
+OPEN = """
+class Handle(ctypes.Structure): _fields_ = [("bytes", ctypes.c_uint8 * 64)]
+KNOWN.cuIpcOpenMemHandle_v2(bytes(8), Handle(tuple({})), 1)
+"""
+
+
+def test_an_ipc_handle_has_no_size_until_its_lenders_ledger_is_read(rig):
+    with allocated(rig) as lender, allocated(rig) as borrower:
+        lender.ask(f"exec({SHARE!r}, globals())")
+        borrower.ask(f"exec({OPEN.format(lender.ask('list(handle.raw)'))!r})")
+        found = rig.report(borrower)
+        assert lines_of(found)["imported"] is None
+        assert "unpin gpu --all" in gaps_in(found)["IPC"]
+        (loan,) = rig.json("gpu", "--all")["gpus"][0]["ipc"]
+    assert list(loan.values()) == [lender.process.pid, borrower.process.pid, 6 * MIB, 0]
 
 
 def test_the_list_needs_nvml(rig):

@@ -4,8 +4,9 @@ import json
 import textwrap
 
 import pytest
+from schemas import assert_described
 from simulated_gpu import CAPACITY, CONTEXT, checks, lines_of, rig_in, simulated
-from support import JAX, MIB, PYTHONS, TENSORFLOW, TORCHES, assert_error, report, unpin
+from support import JAX, MIB, PYTHONS, TENSORFLOW, TORCHES, UNPIN, assert_error, report, unpin
 
 
 def launch(folder, python, source, *options, on_gpu=False):
@@ -94,6 +95,84 @@ def test_the_other_frameworks_errors_and_not_their_like(error, tmp_path):
     assert (tmp_path / gpu["file"]).parent == tmp_path / "saved"
     holder = gpu["devices"][0]["holders"][0]
     assert holder["description"] == "6 entries in `evaluate() local outputs`, 1.0 MiB each"
+
+
+def test_jaxs_plain_value_error(tmp_path):
+    source = """
+        import jax, os, resource
+        expand = jax.jit(lambda x: jax.numpy.broadcast_to(x, (1 << 24,)) + 1)
+        x = jax.numpy.float32(1)
+        OUTPUTS = [expand(x).block_until_ready() for _ in range(2)]  # the rest take a fast path
+        mapped = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + (160 << 20), resource.RLIM_INFINITY))
+        try:
+            while True:
+                OUTPUTS.append(expand(x).block_until_ready())
+        except ValueError:
+            OUTPUTS.clear()
+    """
+    gpu = json.loads(launch(tmp_path, JAX, source, "--on-oom", "--json").stdout)["gpu"]
+    assert (gpu["out_of_memory"]["type"], "first" in gpu) == ("ValueError", False)
+    assert gpu["devices"][0]["holders"][0]["label"] == "__main__.OUTPUTS"
+
+
+# The runtime's and cuBLAS's errors are real. The other two are worded as their sources word them.
+BENEATH_TORCH = """
+    import ctypes, glob, os, torch
+    def fill():
+        for size in (1 << 28, 1 << 20):
+            while ctypes.CDLL(None).cudaMalloc(bytes(8), ctypes.c_size_t(size)) == 0: pass
+        ctypes.CDLL(None).cudaGetLastError()
+    def in_nccl(): raise torch.distributed.DistBackendError("Cuda failure 2 'out of memory'")
+    def in_triton(): raise RuntimeError("Triton Error [CUDA]: out of memory")
+    def in_runtime(): torch.empty(1 << 60, dtype=torch.uint8, pin_memory=True)
+    def in_cublas(): fill(), torch.cuda.current_blas_handle()
+    def in_grpc(): raise RuntimeError("StatusCode.RESOURCE_EXHAUSTED: cannot allocate a stream")
+    def reworded():
+        try:
+            in_triton()
+        except RuntimeError as error:
+            KEPT.clear()
+            raise RuntimeError(f"The step failed: {error}") from error
+    KEPT = [torch.empty(1 << 20, device="cuda")]
+"""
+EACH_CAUGHT = """
+    for attempt in in_runtime, in_nccl, in_grpc, in_cublas, reworded:
+        try:
+            attempt()
+        except RuntimeError as error:
+            files = glob.glob("oom-*")
+            print(os.popen(f"{UNPIN} gpu {min(files)}").read().splitlines()[1])
+"""
+
+
+def test_the_errors_of_the_libraries_beneath_torch_and_the_last_as_well_as_the_first(tmp_path):
+    source = BENEATH_TORCH + EACH_CAUGHT.replace("{UNPIN}", str(UNPIN))
+    options = ("--on-oom", "--json", "-o", "report.json")
+    done = launch(tmp_path, TORCHES["old"], source, *options, on_gpu=True)
+    runtime, nccl, grpc, cublas, triton = done.stdout.splitlines()[:5]
+    assert "RuntimeError: CUDA error: out of memory" in runtime
+    assert "DistBackendError: Cuda failure 2" in nccl == grpc
+    assert "CUBLAS_STATUS_ALLOC_FAILED" in cublas
+    assert triton == "Taken at RuntimeError: Triton Error [CUDA]: out of memory"
+    gpu = assert_described("run", json.loads((tmp_path / "report.json").read_text()))["gpu"]
+    assert gpu["devices"][0]["holders"][0]["label"] == "__main__.KEPT"
+    assert gpu["file"] == gpu["first"]["file"].replace(".unpin", "-last.unpin")
+    first = report("gpu", tmp_path / gpu["first"]["file"])["out_of_memory"]
+    assert first == gpu["first"]["out_of_memory"]
+    assert first["message"].startswith("CUDA error: out of memory")
+
+
+def test_before_python_3_12_a_plain_error_is_seen_if_it_ends_the_program(tmp_path):
+    ending = """
+    try:
+        in_runtime()
+    except torch.AcceleratorError:
+        in_cublas()
+    """
+    done = launch(tmp_path, TORCHES["new"], BENEATH_TORCH + ending, "--on-oom", on_gpu=True)
+    assert "Taken at RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED" in done.stdout
+    assert "The first was:\n  torch.AcceleratorError: CUDA error: out of memory" in done.stdout
 
 
 def test_a_program_that_does_not_run_out_runs_as_before(tmp_path):

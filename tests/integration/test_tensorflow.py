@@ -108,3 +108,15 @@ def test_a_dropped_graph_is_a_cycle_that_the_collector_frees(own_script):
     assert labels(finding) == ["FuncGraph(lookup)._captured_inputs"]
     own_script.ask("gc.collect()")
     assert 5 * MIB not in [row["bytes"] for row in own_script.report("tensors")["buffers"]]
+
+
+def test_the_results_of_a_function_that_xla_compiles_are_counted(tmp_path):
+    source = """
+        import tensorflow as tf
+        fill = tf.function(lambda value: tf.fill([1024, 1024], value), jit_compile=True)
+        KEPT = [fill(tf.constant(float(number))) for number in range(4)]
+    """
+    with Script(tmp_path, source, TENSORFLOW) as script:
+        found = script.report("tensors", "--min-bytes", "1M")
+    assert found["warnings"] == []
+    assert [(row["device"], row["bytes"]) for row in found["buffers"]] == [("cpu", 4 * MIB)] * 4

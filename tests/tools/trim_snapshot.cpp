@@ -51,6 +51,7 @@ class Trimmer {
     for (const auto& [old, id] : nodes_) copy_edges(old);
     copy_sites();
     builder_.draft().process = from_.process;
+    builder_.draft().gpu = from_.gpu;
     return std::move(builder_).finish();
   }
 

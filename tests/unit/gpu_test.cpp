@@ -3,8 +3,10 @@
 
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 #include "analysis/gpu/gpu_change.h"
+#include "analysis/gpu/pool_model.h"
 #include "capture/gpu/boards.h"
 #include "capture/gpu/listing.h"
 #include "heap.h"
@@ -30,7 +32,7 @@ std::vector<gpu::NvmlDevice> two_gpus(const std::string& second_name) {
 TEST(Boards, AreMatchedByUuidOrByBusOrderAndNeverGuessed) {
   const auto first_of = [](const gpu::Environment& environment, const std::string& name) {
     const auto boards = gpu::boards_of(kPid, environment, two_gpus(name));
-    return boards ? boards->front().uuid : boards.error().remedy;
+    return boards ? boards->read.front().uuid : boards.error().remedy;
   };
   EXPECT_EQ(first_of({}, "H100"), "GPU-aa11");
   EXPECT_EQ(first_of({{"CUDA_VISIBLE_DEVICES", "1, 0"}}, "H100"), "GPU-bb22");
@@ -43,27 +45,42 @@ TEST(Boards, AreMatchedByUuidOrByBusOrderAndNeverGuessed) {
 TEST(GpuProcess, LauncherIsGoneOnlyWhenAnotherHasAdoptedTheWorker) {
   const std::filesystem::path root =
       ::testing::TempDir() + "unpin-job-" + std::to_string(::getpid());
-  const auto add = [&](int pid, int parent, const std::string& name, const std::string& variables) {
+  const auto add = [&](int pid, int parent, int session, const std::string& name,
+                       const std::string& variables, const std::string& maps = "") {
     const std::filesystem::path folder = root / "proc" / std::to_string(pid);
     std::filesystem::create_directories(folder);
-    std::ofstream(folder / "status") << "Name:\t" << name << "\nPPid:\t" << parent << "\n";
+    std::ofstream(folder / "status")
+        << "Name:\t" << name << "\nPPid:\t" << parent << "\nNSsid:\t" << session << "\n";
     std::ofstream(folder / "comm") << name << "\n";
     std::ofstream(folder / "environ") << variables;
+    std::ofstream(folder / "maps") << maps;
   };
   const auto is_gone = [&](int pid) { return gpu::describe_process(pid, root).launcher_is_gone; };
   const std::string worker = "NODE_RANK=9\0RANK=3\0LOCAL_RANK=1\0"s;
-  add(1, 0, "torchrun", "");
-  add(10, 1, "bash", worker);
-  add(11, 10, "python", worker);
-  add(20, 1, "systemd", "");
-  add(21, 20, "python", worker);
-  add(22, 20, "python", "RANK=0\0"s);
+  const std::string of_torchrun = worker + "TORCHELASTIC_RUN_ID=job\0"s;
+  add(1, 0, 1, "trainer", "", "/site-packages/torch/lib/libc10.so\n");
+  add(10, 1, 10, "bash", of_torchrun);
+  add(11, 10, 10, "python", of_torchrun);
+  add(20, 1, 20, "systemd", "");
+  add(21, 20, 5, "python", worker);
+  add(22, 20, 22, "python", "RANK=0\0"s);
+  add(30, 1, 1, "slurmstepd", "");
+  add(31, 30, 1, "python", "SLURM_LOCALID=0\0"s);
+  add(32, 30, 1, "python", "SLURM_LOCALID=0\0OMPI_COMM_WORLD_RANK=2\0"s);
+  add(40, 1, 1, "python", worker);
   EXPECT_EQ(gpu::describe_process(11, root).rank, 3);
   EXPECT_EQ(is_gone(11), false);
   EXPECT_EQ(is_gone(21), true);
   EXPECT_EQ(is_gone(22), std::nullopt);
-  add(1, 0, "sleep", "");
+  EXPECT_EQ(is_gone(31), false);
+  EXPECT_EQ(is_gone(32), true);
+  add(1, 0, 1, "python", "");
   EXPECT_EQ(is_gone(11), true);
+  // A container's script may have started it, or the container may have the variable.
+  add(1, 0, 1, "entrypoint.sh", "");
+  EXPECT_EQ(is_gone(40), std::nullopt);
+  add(1, 0, 1, "sleep", of_torchrun);
+  EXPECT_EQ(is_gone(11), std::nullopt);
   EXPECT_FALSE(gpu::describe_process(99, root).is_visible);
   std::filesystem::remove_all(root);
 }
@@ -139,6 +156,68 @@ TEST(GpuChange, AnAbsentLineIsZeroUnlessItsSourceWasMissing) {
             std::nullopt);
 }
 
+TEST(GpuReport, ATotalThatChangedDuringTheCaptureGivesNoRemainder) {
+  GpuState gpu = jax_and_nccl(kMiB);
+  gpu.boards[0].has_changed = true;
+  const GpuReport report = report_on(with_jax(gpu));
+  EXPECT_EQ(report.devices[0].lines[1].bytes, std::nullopt);
+  EXPECT_THAT(report.gaps.at(0).why.cause, HasSubstr("changed during the capture"));
+}
+
+/// Blocks of 30, 60 and 90 MiB, each freed before the next, as the default settings reserve them.
+GpuState growing_blocks() {
+  GpuState gpu;
+  uint64_t reserved = 0;
+  for (const uint64_t bytes : {30 * kMiB, 60 * kMiB, 90 * kMiB}) {
+    const Address address{reserved += bytes};
+    gpu.trace.push_back({address, bytes, reserved});
+    gpu.trace.push_back(
+        {.address = address, .bytes = bytes, .reserved_bytes = reserved, .kind = EventKind::Free});
+  }
+  return gpu;
+}
+
+TEST(PoolForecast, PredictsOnlyIfTheReplayGivesTheRecordedPeak) {
+  GpuState gpu = growing_blocks();
+  EXPECT_FALSE(forecast_pool(gpu, "cuda:1"));
+  const PoolForecast forecast = forecast_pool(gpu, "cuda:0").value();
+  EXPECT_EQ(forecast.requested_peak_bytes, 90 * kMiB);
+  EXPECT_EQ(forecast.predictions.at(0).reserved_peak_bytes, 100 * kMiB);
+  EXPECT_THAT(advice_on_forecast(forecast), HasSubstr("segments:True, the pool would be 80.0 MiB"));
+
+  gpu.allocator_settings = "max_split_size_mb:64, expandable_segments:True";
+  EXPECT_THAT(advice_on_forecast(forecast_pool(gpu, "cuda:0").value()), HasSubstr("not predicted"));
+}
+
+TEST(PoolModel, KeepsItsBooksUnderEverySettingOnAFullDevice) {
+  for (const PoolSettings settings :
+       {PoolSettings(), PoolSettings{true}, PoolSettings{false, 32 * kMiB},
+        PoolSettings{true, 32 * kMiB}}) {
+    PoolModel model(settings, 500 * kMiB);
+    std::mt19937_64 random(1);
+    std::vector<std::pair<PoolModel::Place, uint64_t>> live;
+    uint64_t used = 0;
+    for (int call = 0; call < 20'000; ++call) {
+      const uint64_t bytes = 1 + random() % (uint64_t{1} << (17 + random() % 11));
+      if (const auto place = model.allocate(bytes, random() % 2, random() % 9)) {
+        live.emplace_back(*place, bytes);
+        used += bytes;
+      }
+      ASSERT_LE(used, model.reserved_bytes());
+      for (; live.size() > random() % 200; live.pop_back()) {
+        std::swap(live[random() % live.size()], live.back());
+        model.free(live.back().first);
+        used -= live.back().second;
+      }
+    }
+    for (const auto& [place, bytes] : live) model.free(place);
+    model.empty_cache();
+    EXPECT_EQ(model.reserved_bytes(), 0);
+    EXPECT_LE(model.peak_bytes(), 500 * kMiB);
+    EXPECT_GT(model.retries(), 0);
+  }
+}
+
 TEST(GpuState, SurvivesTheFileWhichRefusesBlocksThatDoNotFit) {
   Progress progress;
   GpuState gpu = jax_and_nccl(kMiB);
@@ -155,6 +234,11 @@ TEST(GpuState, SurvivesTheFileWhichRefusesBlocksThatDoNotFit) {
   EXPECT_EQ(read->gpu->room_on("cuda:0"), 102 * kMiB);
   EXPECT_EQ(read->gpu->driver.at(1).allocations, 4);
   EXPECT_EQ(read->gpu->out_of_memory->message.find('\x1b'), std::string::npos);
+  gpu.trace = growing_blocks().trace;
+  EXPECT_EQ(through_a_file()->gpu->trace.back().reserved_bytes, 180 * kMiB);
+  gpu.trace.back().bytes = UINT64_MAX;
+  EXPECT_FALSE(through_a_file());
+  gpu.trace.clear();
   gpu.blocks[1].segment = 5;
   EXPECT_THAT(through_a_file().error().cause, HasSubstr("GPU blocks"));
 }

@@ -87,6 +87,7 @@ DeviceHolder describe(RetentionGraph& retention, HolderGroup group) {
     holder.label = name_without_edges(retention, group);
   } else {
     const EdgeClassId first = group.culprits.front().edges;
+    holder.edges = first;
     holder.label = retention.classes()[first].label;
     if (!is_rooted(group.life)) {
       const Simulation simulation = retention.simulate_cut(region, {});

@@ -11,6 +11,7 @@ namespace unpin {
 struct DeviceHolder {
   std::string label;  // of those edges; of a container's entries, the container
   Kind kind = Kind::Retained;
+  EdgeClassId edges = EdgeClassId::None;  // the first class of them
   std::vector<NodeId> buffers;
   uint64_t bytes = 0;
   uint64_t repeats = 0;       // dead cycles, or else what the first class of edges leads to

@@ -32,7 +32,8 @@ std::vector<GpuChange> compare_gpus(const GpuReport& before, const GpuReport& af
   for (const GpuReport* report : {&after, &before}) {
     for (const DeviceAccount& account : report->devices) {
       const auto tells_more = [](const BreakdownLine& line) {
-        return line.bytes && line.source != "heap";
+        // TensorFlow has a pool on the host even if it has no GPU.
+        return line.bytes && line.source != "heap" && !line.id.starts_with("host_pool");
       };
       if (std::ranges::none_of(account.lines, tells_more) ||
           std::ranges::count(changes, account.device, &GpuChange::device) != 0)

@@ -66,21 +66,9 @@ class NamedBytes {
   uint64_t total_ = 0;
 };
 
-std::string name_of_pool(const PoolSegment& segment) {
-  return fmt::format("graph or private pool ({}, {})", segment.pool >> 32U,
-                     static_cast<uint32_t>(segment.pool));
-}
-
 std::string name_of_stream(const PoolSegment& segment) {
-  if (segment.flags.has(SegmentFlag::Private)) return name_of_pool(segment);
+  if (segment.flags.has(SegmentFlag::Private)) return name_of_private_pool(segment);
   return segment.stream == 0 ? "default stream" : fmt::format("stream {:#x}", segment.stream);
-}
-
-std::string name_of_use(const PoolBlock& block, const PoolSegment& segment) {
-  if (block.flags.has(BlockFlag::BlasWorkspace)) return "cuBLAS workspaces";
-  if (block.flags.has(BlockFlag::AwaitsIpc)) return "waiting on CUDA IPC counters";
-  if (block.flags.has(BlockFlag::AwaitsStreams)) return "freed, waiting for other streams";
-  return segment.flags.has(SegmentFlag::Private) ? name_of_pool(segment) : "unnamed";
 }
 
 class Breakdown {
@@ -90,7 +78,7 @@ class Breakdown {
       : retention_(retention), gpu_(gpu), use_(use), account_(account), gaps_(gaps) {
     for (const NodeId node : account.buffers) {
       const Buffer& buffer = *retention.snapshot().buffer(node);
-      if (use.contains(buffer)) continue;
+      if (use.block_of(buffer)) continue;
       (retention.life(node) == Life::Reachable ? loose_in_use_ : loose_leaked_) += buffer.bytes;
     }
     sort_ledger();
@@ -103,7 +91,13 @@ class Breakdown {
           "heap");
       add_tensors("tensors", 1, loose_leaked_, loose_in_use_, "heap");
     }
+    if (account_.pool && account_.pool->unmapped_bytes != 0) {
+      add("unmapped", "unmapped, though PyTorch counts it as reserved", 0,
+          account_.pool->unmapped_bytes, "allocator − CUPTI");
+    }
+    if (account_.device == "cpu") add_host_pools();
     for (const auto& [kind, libraries] : apart_) {
+      if (kind == "imported" && has_unsized_imports()) continue;
       const std::string_view remark = kind == "managed"    ? ", wherever its pages are"
                                       : kind == "imported" ? " of other processes"
                                       : kind == "graph"    ? ", live only once launched"
@@ -111,14 +105,16 @@ class Breakdown {
       add(kind, fmt::format("{} memory{}", kind, remark), 0, libraries.total(), "CUPTI");
       add_parts(kind, 1, libraries, "CUPTI");
     }
+    if (has_unsized_imports()) add_unsized_imports();
     return std::move(lines_);
   }
 
  private:
   uint64_t loose_bytes() const { return loose_in_use_ + loose_leaked_; }
-  uint64_t reserved_bytes() const { return account_.pool ? account_.pool->reserved_bytes : 0; }
+  uint64_t reserved_bytes() const {
+    return account_.pool ? account_.pool->reserved_bytes - account_.pool->unmapped_bytes : 0;
+  }
   bool has_other_pool() const { return !owners_.empty(); }
-  Bytes from_ledger(uint64_t bytes) const { return gpu_.ledger_gap ? Bytes() : bytes; }
 
   void sort_ledger() {
     std::vector<Framework> unread;
@@ -146,7 +142,65 @@ class Breakdown {
     }
     if (!gpu_.ledger_gap) return;
     for (const Framework& framework : unread) {
-      if (loose_bytes() != 0 || framework.name == kTorch.name) owners_.push_back(framework.name);
+      // A framework with a BFC pool elsewhere has nothing here.
+      const auto has_pool_in = [&](const std::vector<BfcPool>& pools) {
+        return std::ranges::any_of(pools, [&](const BfcPool& pool) {
+          return pool.framework == framework.name && pool.device != "cpu";
+        });
+      };
+      const bool may_have_tensors = loose_bytes() > sum_of_bfc(&BfcPool::used_bytes);
+      if (framework.name == kTorch.name || has_pool_in(account_.bfc_pools) ||
+          (may_have_tensors && !has_pool_in(gpu_.bfc_pools)))
+        owners_.push_back(framework.name);
+    }
+  }
+
+  template <typename Field>
+  uint64_t sum_of_bfc(Field field) const {
+    uint64_t sum = 0;
+    for (const BfcPool& pool : account_.bfc_pools) sum += std::invoke(field, pool);
+    return sum;
+  }
+
+  /// Without the ledger, the other pool is known only if it is all BFC pools.
+  Bytes other_pool_bytes() const {
+    if (!gpu_.ledger_gap) return other_pool_bytes_;
+    const bool is_all_bfc = std::ranges::all_of(owners_, [&](std::string_view owner) {
+      return std::ranges::count(account_.bfc_pools, owner, &BfcPool::framework) != 0;
+    });
+    return is_all_bfc ? Bytes(sum_of_bfc(&BfcPool::reserved_bytes)) : Bytes();
+  }
+
+  bool has_unsized_imports() const {
+    return std::ranges::any_of(account_.ipc,
+                               [](const IpcMemory& it) { return !it.is_lent && it.bytes == 0; });
+  }
+
+  void add_unsized_imports() {
+    add("imported", "imported memory of other processes", 0, std::nullopt, "CUPTI");
+    gaps_.push_back(
+        {"IPC",
+         {fmt::format("On {}, the process has opened CUDA IPC handles, which do not "
+                      "state their sizes.",
+                      account_.device),
+          "`unpin gpu --all` takes them from the ledger of the process that lends them."}});
+  }
+
+  void add_host_pools() {
+    if (const std::optional<PinnedCache>& cache = account_.pinned) {
+      add("host_cache", "PyTorch's pinned cache", 0, cache->allocated_bytes + cache->cached_bytes,
+          "allocator");
+      add("host_cache/tensors", "tensors", 1, cache->tensor_bytes, "allocator, heap");
+      add("host_cache/rest", "rounding, or with no tensor", 1,
+          cache->allocated_bytes - cache->tensor_bytes, "allocator, heap");
+      add("host_cache/cached", "cached free blocks", 1, cache->cached_bytes, "allocator");
+    }
+    for (const BfcPool& pool : account_.bfc_pools) {
+      const std::string id = "host_pool/" + pool.name;
+      add(id, fmt::format("{}'s pool {}", pool.framework, pool.name), 0, pool.reserved_bytes,
+          "allocator");
+      add(id + "/used", "blocks in use", 1, pool.used_bytes, "allocator");
+      add(id + "/cached", "free blocks", 1, pool.free_bytes(), "allocator");
     }
   }
 
@@ -194,16 +248,31 @@ class Breakdown {
     const Bytes total = account_.board ? account_.board->process_bytes : std::nullopt;
     const Bytes driver = driver_bytes();
     add("total", "process total", 0, total, "NVML");
+    const bool has_changed = total && account_.board->has_changed;
+    if (has_changed) {
+      gaps_.push_back({"NVML",
+                       {fmt::format("The process's total on {} changed during the capture, so the "
+                                    "other sources are of another moment.",
+                                    account_.device),
+                        "Look again."}});
+    }
     add("remainder", "context and remainder", 1,
-        less(total, driver, "the ledger has more than NVML counts", "NVML"), "NVML − CUPTI");
+        has_changed ? Bytes() : less(total, driver, "the ledger has more than NVML counts", "NVML"),
+        "NVML − CUPTI");
     add("driver", "driver allocations", 1, driver, "CUPTI");
     if (account_.pool) add_torch_pool();
     if (has_other_pool()) add_other_pool();
     add("libraries", "other libraries", 2, driver ? Bytes(libraries_.total()) : Bytes(), "CUPTI");
     if (driver) add_parts("libraries", 3, libraries_, "CUPTI");
-    if (driver || !total || !account_.pool) return;
-    add("outside_pool", "all but PyTorch's pool", 0,
-        less(total, reserved_bytes(), "PyTorch's pool has more than NVML counts", "NVML"),
+    const uint64_t pools = reserved_bytes() + sum_of_bfc(&BfcPool::reserved_bytes);
+    if (driver || !total || pools == 0) return;
+    const bool is_torch_alone = account_.bfc_pools.empty();
+    add("outside_pool", is_torch_alone ? "all but PyTorch's pool" : "all but the pools", 0,
+        has_changed ? Bytes()
+                    : less(total, pools,
+                           is_torch_alone ? "PyTorch's pool has more than NVML counts"
+                                          : "the pools have more than NVML counts",
+                           "NVML"),
         "NVML − allocator");
   }
 
@@ -215,13 +284,15 @@ class Breakdown {
     for (size_t index = 0; index < gpu_.blocks.size(); ++index) {
       const PoolBlock& block = gpu_.blocks[index];
       const PoolSegment& segment = gpu_.segments[block.segment];
-      if (cuda_device(segment.device) != account_.device) continue;
+      if (cuda_device(segment.device) != account_.device ||
+          segment.flags.has(SegmentFlag::Unmapped))
+        continue;
       if (const std::optional<Life> life = use_.life_in(index)) {
         (*life == Life::Reachable ? in_use : leaked) += block.bytes;
       } else if (block.is_free()) {
         cached.add(name_of_stream(segment), block.bytes);
       } else {
-        without_tensor.add(name_of_use(block, segment), block.bytes);
+        without_tensor.add(use_.name_of_use(index), block.bytes);
       }
     }
     add("torch", "PyTorch's pool", 2, reserved_bytes(), "allocator");
@@ -233,12 +304,18 @@ class Breakdown {
   }
 
   void add_other_pool() {
-    const Bytes whole = from_ledger(other_pool_bytes_);
-    add("pool", fmt::format("{}'s pool", fmt::join(owners_, "'s and ")), 2, whole, "CUPTI");
+    const Bytes whole = other_pool_bytes();
+    const std::string source = gpu_.ledger_gap && whole ? "allocator" : "CUPTI";
+    add("pool", fmt::format("{}'s pool", fmt::join(owners_, "'s and ")), 2, whole, source);
     add_tensors("pool", 3, loose_leaked_, loose_in_use_, "heap");
-    add("pool/rest", "cached, or with no tensor", 3,
-        less(whole, loose_bytes(), "the tensors are more than their pool", "CUPTI"),
-        "CUPTI − heap");
+    const Bytes rest = less(whole, loose_bytes(), "the tensors are more than their pool", "CUPTI");
+    add("pool/rest", "cached, or with no tensor", 3, rest, source + " − heap");
+    if (account_.bfc_pools.empty()) return;
+    const uint64_t free = sum_of_bfc(&BfcPool::free_bytes);
+    add("pool/rest/cached", "free blocks", 4, free, "allocator");
+    add("pool/rest/no_tensor", "with no tensor", 4,
+        less(rest, free, "the tensors are more than their pool has in use", "allocator"),
+        source + " − heap");
   }
 
   const RetentionGraph& retention_;

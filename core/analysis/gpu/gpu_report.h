@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/gpu/device_holders.h"
-#include "analysis/gpu/pool_use.h"
+#include "analysis/gpu/fragmentation.h"
 #include "analysis/retention/breakdown.h"
 
 namespace unpin {
@@ -21,6 +20,11 @@ struct DeviceAccount {
   uint64_t buffer_bytes = 0;
   uint64_t collectable_bytes = 0;  // of its buffers
   std::vector<DeviceHolder> holders;
+  Fragmentation fragmentation;        // it is explained only if holders are wanted
+  std::optional<PinnedCache> pinned;  // of the host
+  std::vector<BfcPool> bfc_pools;
+  std::vector<IpcMemory> ipc;
+  bool is_idle = false;  // the process has only a context here, and does its work on another device
 };
 
 /// Why some figures are unknown.

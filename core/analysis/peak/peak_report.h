@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/diagnosis/native_origin.h"
+#include "analysis/gpu/fragmentation.h"
 #include "analysis/peak/levels.h"
 #include "analysis/peak/waste.h"
 #include "base/result.h"
@@ -61,6 +62,7 @@ struct PeakReport {
 
   uint64_t untimed_bytes = 0;  // in buffers on the device that the timeline lacks
   std::vector<std::pair<std::string, uint64_t>> other_devices;
+  std::optional<Fragmentation> fragmentation;  // of PyTorch's pool, on a GPU
   std::vector<std::string> warnings;
   std::string file;  // where the snapshot is saved, if it is
 };

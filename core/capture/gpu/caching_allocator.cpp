@@ -9,6 +9,7 @@
 #include "capture/cpp/rtti.h"
 #include "capture/gpu/device_allocator.h"
 #include "capture/gpu/loaded.h"
+#include "capture/gpu/pinned_cache.h"
 #include "capture/gpu/tables.h"
 #include "capture/target/variable_names.h"
 
@@ -34,7 +35,7 @@ CachingAllocator::CachingAllocator(Memory& memory) : memory_(memory) {
   const std::optional<LoadedLibrary> c10 = find_library(memory, "libc10_cuda.so");
   if (!c10) return;
   instance_ = c10->image.find_symbol(kInstance);
-  if (device_allocators().value_or(std::vector<Address>()).empty()) return;
+  if (const auto devices = device_allocators(); devices && devices->empty()) return;
   // These are not exported. Without the library's file, their blocks merely have no name.
   const std::optional<LoadedLibrary> torch = find_library(memory, "libtorch_cuda.so");
   if (!torch) return;
@@ -43,6 +44,8 @@ CachingAllocator::CachingAllocator(Memory& memory) : memory_(memory) {
     if (name.starts_with("_ZZ") && name.ends_with("handle_stream_to_workspaceEvE8instance"))
       workspace_maps_.push_back(address);
     if (name.ends_with("cuda_ipc_global_entitiesE")) ipc_state_.push_back(address);
+    if (name.starts_with("_ZN2at4cuda") && name.ends_with("22caching_host_allocatorE"))
+      host_allocator_ = address;
   }
 }
 
@@ -84,6 +87,7 @@ bool CachingAllocator::is_busy() {
 }
 
 Result<> CachingAllocator::read(GpuState& gpu) {
+  if (host_allocator_) gpu.pinned_blocks = read_pinned_cache(memory_, *host_allocator_);
   const Result<std::vector<Address>> devices = device_allocators();
   if (!devices) return fail(devices.error());
   std::vector<Segment> segments;

@@ -17,7 +17,8 @@ class CachingAllocator {
   /// Whether a thread is inside it.
   bool is_busy();
 
-  /// Adds the segments, by address, and their blocks. There are none before CUDA starts.
+  /// Adds the segments, by address, their blocks, and the pinned blocks. There are none before CUDA
+  /// starts.
   Result<> read(GpuState& gpu);
   /// Of the blocks that `read` has found; empty unless PyTorch records its history.
   const BlockContexts& contexts() const { return contexts_; }
@@ -30,6 +31,7 @@ class CachingAllocator {
   std::optional<Address> instance_;  // the variable that points at it, if its library is loaded
   std::vector<Address> workspace_maps_;
   std::vector<Address> ipc_state_;
+  std::optional<Address> host_allocator_;
   BlockContexts contexts_;
 };
 

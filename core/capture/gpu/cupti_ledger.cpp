@@ -50,7 +50,7 @@ Error why_not_recording(const cupti::Header& header) {
       return {"The ledger found no CUPTI library that suits the driver.",
               "Install the wheel nvidia-cuda-cupti, or set UNPIN_CUPTI_LIBRARY to a libcupti.so."};
     case Status::OtherSubscriber:
-      return {"Another tool had subscribed to CUPTI, which allows only one.",
+      return {"Another tool had subscribed to CUPTI, which would not take a second.",
               "Run the program without Nsight, cuda-gdb or a framework's profiler."};
     case Status::Refused:
       return {fmt::format("CUPTI refused the ledger with error {}.", header.code),
@@ -77,15 +77,37 @@ std::string device_name(int16_t device) {
   return device < 0 ? "unknown device" : cuda_device(device);
 }
 
-bool is_in(std::span<const PoolSegment> pool, Address address) {
+std::optional<size_t> segment_at(std::span<const PoolSegment> pool, Address address) {
   const auto next = std::ranges::upper_bound(pool, address, {}, &PoolSegment::address);
-  return next != pool.begin() && address < std::prev(next)->address + std::prev(next)->bytes;
+  if (next == pool.begin() || address >= std::prev(next)->address + std::prev(next)->bytes)
+    return std::nullopt;
+  return std::prev(next) - pool.begin();
+}
+
+/// A MemPool's own allocator may cut several segments from one allocation.
+void note_backed(std::span<const PoolSegment> pool, const cupti::Row& row,
+                 std::vector<bool>& is_backed) {
+  const Address start{row.address};
+  if (const std::optional<size_t> segment = segment_at(pool, start)) is_backed[*segment] = true;
+  for (auto next = std::ranges::upper_bound(pool, start, {}, &PoolSegment::address);
+       next != pool.end() && raw(next->address) - row.address < row.bytes; ++next)
+    is_backed[next - pool.begin()] = true;
+}
+
+/// Only a MemPool can have an allocator of its own, which may unmap its segments, as vLLM's does to
+/// sleep. If another segment has no row, it is the ledger that has missed calls.
+void mark_unmapped(std::span<PoolSegment> pool, const std::vector<bool>& is_backed) {
+  for (size_t index = 0; index < pool.size(); ++index) {
+    if (!is_backed[index] && !pool[index].flags.has(SegmentFlag::Private)) return;
+  }
+  for (size_t index = 0; index < pool.size(); ++index)
+    pool[index].flags.set(SegmentFlag::Unmapped, !is_backed[index]);
 }
 
 }  // namespace
 
-Result<std::vector<DriverBytes>> read_cupti_ledger(Memory& memory, const Environment& environment,
-                                                   std::span<const PoolSegment> pool) {
+Result<> read_cupti_ledger(Memory& memory, const Environment& environment, GpuState& gpu,
+                           std::vector<std::string>& warnings) {
   const std::optional<LoadedLibrary> agent = find_library(memory, cupti::kLibraryName);
   if (!agent) return fail(why_not_loaded(memory, environment));
   const Address ledger = agent->image.find_symbol(cupti::kLedgerSymbol);
@@ -102,12 +124,23 @@ Result<std::vector<DriverBytes>> read_cupti_ledger(Memory& memory, const Environ
   if (rows.size() != header.rows_used * sizeof(cupti::Row)) return unreadable();
 
   std::map<std::tuple<int16_t, Kind, uint16_t, bool>, DriverBytes> sums;
+  std::vector<bool> is_backed;
+  is_backed.reserve(gpu.segments.size());
+  // Such an allocator may also hand out the host's own memory.
+  for (const PoolSegment& segment : gpu.segments)
+    is_backed.push_back(memory.is_mapped(segment.address, 1));
+  std::vector<IpcMemory> shared;
   for (uint64_t offset = 0; offset < rows.size(); offset += sizeof(cupti::Row)) {
     const auto row = rows.get<cupti::Row>(offset);
     // A row that is half written belongs to a call that has not returned.
     if (row.sequence % 2 != 0 || row.kind == Kind::Empty) continue;
     if (row.kind > Kind::Last || row.library >= cupti::kMostLibraries) return unreadable();
-    const bool in_pool = is_in(pool, Address{row.address});
+    const bool in_pool = segment_at(gpu.segments, Address{row.address}).has_value();
+    note_backed(gpu.segments, row, is_backed);
+    if (row.handle_hash != 0) {
+      shared.push_back(
+          {device_name(row.device), row.kind != Kind::Imported, row.handle_hash, 0, row.bytes});
+    }
     DriverBytes& sum = sums[{row.device, row.kind, row.library, in_pool}];
     if (sum.allocations++ == 0) {
       const Address path =
@@ -119,10 +152,15 @@ Result<std::vector<DriverBytes>> read_cupti_ledger(Memory& memory, const Environ
     }
     sum.bytes += row.bytes;
   }
-  std::vector<DriverBytes> driver;
-  driver.reserve(sums.size());
-  for (auto& [key, sum] : sums) driver.push_back(std::move(sum));
-  return driver;
+  for (auto& [key, sum] : sums) gpu.driver.push_back(std::move(sum));
+  gpu.ipc = std::move(shared);
+  mark_unmapped(gpu.segments, is_backed);
+  if (header.code != cupti::kSharesCupti) {
+    warnings.emplace_back(
+        "The ledger is CUPTI's only subscriber, so torch.profiler and other profilers record "
+        "nothing on the GPU in this run. Profile without --cupti.");
+  }
+  return {};
 }
 
 }  // namespace unpin::gpu

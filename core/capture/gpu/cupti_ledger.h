@@ -6,8 +6,8 @@
 namespace unpin::gpu {
 
 /// Sums the rows of the ledger that libunpin_cupti.so keeps in the target, or says why it has none.
-/// `pool` is where PyTorch's segments are, by address.
-Result<std::vector<DriverBytes>> read_cupti_ledger(Memory& memory, const Environment& environment,
-                                                   std::span<const PoolSegment> pool);
+/// `gpu` must have PyTorch's segments already; those that the driver does not back are marked.
+Result<> read_cupti_ledger(Memory& memory, const Environment& environment, GpuState& gpu,
+                           std::vector<std::string>& warnings);
 
 }  // namespace unpin::gpu

@@ -16,9 +16,12 @@ inline constexpr uint32_t kMostRows = 1U << 18U;
 inline constexpr uint32_t kMostLibraries = 256;
 inline constexpr int16_t kHost = -1, kUnknownDevice = -2;
 
+/// CUPTI has agreed to take other subscribers beside the ledger.
+inline constexpr uint32_t kSharesCupti = 1;
+
 enum class Status : uint32_t {
   NotStarted,
-  Recording,
+  Recording,  // with kSharesCupti in `code`, if it does
   NoDriver,
   NoCupti,
   OtherSubscriber,
@@ -44,11 +47,11 @@ enum class Kind : uint32_t {
 struct Row {
   uint32_t sequence;  // odd while the row is being written
   Kind kind;
-  uint64_t address;  // of virtual memory, where it was last mapped
+  uint64_t address;  // of virtual memory, where it was first mapped, while that mapping lasted
   uint64_t bytes;
   int16_t device;
-  uint16_t library;  // 0 when it is not known
-  uint32_t reserved;
+  uint16_t library;      // 0 when it is not known
+  uint32_t handle_hash;  // of the IPC handle that it was lent or borrowed by; else 0
 };
 
 struct Header {

@@ -15,7 +15,6 @@ std::optional<LoadedLibrary> find_library(Memory& memory, std::string_view prefi
 
 Environment cuda_environment(Memory& memory) {
   constexpr uint64_t kMostVariables = 1U << 16U, kLongest = 4096;
-  constexpr std::string_view kPrefix = "CUDA_";
   // An executable, which is mapped first, may have taken the variable over from the C library.
   Address list{};
   for (const std::string_view name : {"", "libc.so", "libc-"}) {
@@ -26,7 +25,8 @@ Environment cuda_environment(Memory& memory) {
   for (uint64_t index = 0; index < kMostVariables; ++index) {
     const Address entry = memory.pointer(list + index * platform::kWord);
     if (entry == Address::Null) break;
-    if (memory.c_string(entry, kPrefix.size()) != kPrefix) continue;
+    const std::string start = memory.c_string(entry, platform::kWord);
+    if (!start.starts_with("CUDA_") && start != "PYTORCH_") continue;
     const std::string text = memory.c_string(entry, kLongest);
     if (const size_t equals = text.find('='); equals != std::string::npos)
       environment.emplace(text.substr(0, equals), text.substr(equals + 1));

@@ -19,7 +19,8 @@ std::optional<LoadedLibrary> find_library(Memory& memory, std::string_view prefi
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 
-/// The variables whose names start with "CUDA_". Unlike /proc, this sees what the program has set.
+/// The variables whose names start with "CUDA_" or "PYTORCH_". Unlike /proc, this sees what the
+/// program has set.
 Environment cuda_environment(Memory& memory);
 
 }  // namespace unpin::gpu

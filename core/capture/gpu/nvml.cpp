@@ -13,8 +13,10 @@ namespace {
 // As in nvml.h, which the tests' double of the library is built on.
 constexpr int kSuccess = 0, kNoPermission = 4, kTooSmall = 7, kNoSuchFunction = 13;
 
+/// The second version. The first counts what the driver reserves as used.
 struct MemoryInfo {
-  uint64_t total, free, used;
+  uint32_t version = sizeof(MemoryInfo) | 2U << 24U;
+  uint64_t total = 0, reserved = 0, free = 0, used = 0;
 };
 
 struct ProcessInfo {
@@ -62,6 +64,41 @@ Result<std::vector<NvmlProcess>> processes_on(void* library, void* device) {
   return processes;
 }
 
+NvmlDevice read_device(void* library, void* handle, uint32_t index) {
+  NvmlDevice device{index, text_of(library, "nvmlDeviceGetName", handle),
+                    text_of(library, "nvmlDeviceGetUUID", handle)};
+  MemoryInfo memory;
+  if (const int code = call(library, "nvmlDeviceGetMemoryInfo_v2", handle, &memory);
+      code != kSuccess)
+    device.gap = failure(library, fmt::format("read the memory of GPU {}", index), code);
+  device.total_bytes = memory.total;
+  device.used_bytes = memory.used;
+  device.reserved_bytes = memory.reserved;
+  if (Result<std::vector<NvmlProcess>> processes = processes_on(library, handle)) {
+    device.processes = std::move(*processes);
+  } else if (!device.gap) {
+    device.gap = processes.error();
+  }
+  return device;
+}
+
+/// Anyone may ask about an instance, while the whole device takes privileges.
+std::vector<NvmlDevice> mig_instances(void* library, void* handle, uint32_t index) {
+  constexpr unsigned kMostInstances = 64;
+  unsigned mode = 0;
+  unsigned pending_mode = 0;
+  unsigned slots = 0;
+  if (call(library, "nvmlDeviceGetMigMode", handle, &mode, &pending_mode) == kSuccess && mode != 0)
+    call(library, "nvmlDeviceGetMaxMigDeviceCount", handle, &slots);
+  std::vector<NvmlDevice> instances;
+  for (unsigned slot = 0; slot < std::min(slots, kMostInstances); ++slot) {
+    void* instance = nullptr;
+    if (call(library, "nvmlDeviceGetMigDeviceHandleByIndex", handle, slot, &instance) == kSuccess)
+      instances.push_back(read_device(library, instance, index));
+  }
+  return instances;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Nvml>> Nvml::open() {
@@ -85,16 +122,14 @@ Result<std::vector<NvmlDevice>> Nvml::devices() const {
   std::vector<NvmlDevice> devices;
   for (unsigned index = 0; index < count; ++index) {
     void* handle = nullptr;
-    MemoryInfo memory{};
-    int code = call(library_, "nvmlDeviceGetHandleByIndex_v2", index, &handle);
-    if (code == kNoPermission) continue;
-    if (code == kSuccess) code = call(library_, "nvmlDeviceGetMemoryInfo", handle, &memory);
-    if (code != kSuccess) return fail(failure(library_, fmt::format("read GPU {}", index), code));
-    Result<std::vector<NvmlProcess>> processes = processes_on(library_, handle);
-    if (!processes) return fail(processes.error());
-    devices.push_back({index, text_of(library_, "nvmlDeviceGetName", handle),
-                       text_of(library_, "nvmlDeviceGetUUID", handle), memory.total, memory.used,
-                       std::move(*processes)});
+    const int code = call(library_, "nvmlDeviceGetHandleByIndex_v2", index, &handle);
+    if (code == kSuccess) {
+      devices.push_back(read_device(library_, handle, index));
+      devices.back().instances = mig_instances(library_, handle, index);
+    } else if (code != kNoPermission) {
+      devices.push_back(
+          {.index = index, .gap = failure(library_, fmt::format("reach GPU {}", index), code)});
+    }
   }
   return devices;
 }

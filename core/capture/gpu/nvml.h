@@ -22,6 +22,9 @@ struct NvmlDevice {
   uint64_t total_bytes = 0;
   uint64_t used_bytes = 0;
   std::vector<NvmlProcess> processes;
+  uint64_t reserved_bytes = 0;
+  std::optional<Error> gap;           // why its memory or its processes could not be read
+  std::vector<NvmlDevice> instances;  // in MIG mode; they have its processes
 };
 
 /// NVIDIA's management library. It comes with the driver, so it is loaded at run time.

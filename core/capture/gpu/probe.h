@@ -16,11 +16,12 @@ class Probe {
   /// Whether a moment later would be a better one to stop the target.
   bool is_mid_change() { return allocator_.is_busy(); }
 
-  /// While it stands still.
+  /// Just before the pause, and again after it. NVML is never asked in between: it can take long,
+  /// and can wait for the stopped process.
   void ask_driver();
 
-  /// From the memory of the same pause.
-  GpuState read();
+  /// From the memory of the pause.
+  GpuState read(std::vector<std::string>& warnings);
   /// After `read`.
   const BlockContexts& contexts() const { return allocator_.contexts(); }
 
@@ -29,7 +30,7 @@ class Probe {
   Memory& memory_;
   CachingAllocator allocator_;
   Result<std::unique_ptr<Nvml>> nvml_;
-  Result<std::vector<NvmlDevice>> devices_;
+  std::vector<Result<std::vector<NvmlDevice>>> answers_;
 };
 
 }  // namespace unpin::gpu

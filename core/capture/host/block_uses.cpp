@@ -152,8 +152,12 @@ class UseFinder {
       }
     }
     const auto of_chunks = std::ssize(candidates);
-    for (BlockUses::Mapped& each : uses_.mapped)
-      candidates.push_back({range_of({each.sample->start, each.sample->size}), kNone, &each});
+    // CUDA reserves addresses by the terabyte, and the scan keeps a word for each candidate's page.
+    constexpr uint64_t kLargestCandidate = uint64_t{16} << 30U;
+    for (BlockUses::Mapped& each : uses_.mapped) {
+      if (each.sample->size <= kLargestCandidate)
+        candidates.push_back({range_of({each.sample->start, each.sample->size}), kNone, &each});
+    }
     std::ranges::inplace_merge(candidates, candidates.begin() + of_chunks, {},
                                [](const Candidate& each) { return each.range.start; });
     std::vector<AddressRange> ranges(candidates.size());

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "snapshot/gpu_state.h"
 
 namespace unpin {
 namespace {
@@ -41,6 +42,27 @@ NodeId last_lender(const Snapshot& snapshot, NodeId lender) {
   return lender;
 }
 
+/// The block of PyTorch's CUDA allocator in which a buffer starts; null if there is none.
+const PoolBlock* block_under(const Snapshot& snapshot, const Buffer& buffer) {
+  const std::optional<size_t> index =
+      snapshot.gpu ? snapshot.gpu->block_at(snapshot.strings[buffer.device], buffer.data)
+                   : std::nullopt;
+  return index ? &snapshot.gpu->blocks[*index] : nullptr;
+}
+
+/// Whether the pool has the memory back, as with the outputs of a CUDA graph.
+bool is_stale(const Snapshot& snapshot, const Buffer& loan) {
+  const PoolBlock* block = block_under(snapshot, loan);
+  return block != nullptr && (!block->flags.has(BlockFlag::Allocated) ||
+                              loan.data + loan.bytes > block->address + block->bytes);
+}
+
+bool is_unmapped(const Snapshot& snapshot, const Buffer& buffer) {
+  const PoolBlock* block = block_under(snapshot, buffer);
+  return block != nullptr &&
+         snapshot.gpu->segments[block->segment].flags.has(SegmentFlag::Unmapped);
+}
+
 }  // namespace
 
 void attribute_loans(python::Walker& walker) {
@@ -61,7 +83,7 @@ void attribute_loans(python::Walker& walker) {
   uint64_t unattributed_bytes = 0;
   for (const auto& [part, lender] : loans) {
     NodeId& owner = owner_of[part.node] = blocks.holding(part);
-    if (owner != NodeId::None) continue;
+    if (owner != NodeId::None || is_stale(draft, part)) continue;
     owner = lender == NodeId::None ? part.node : last_lender(draft, lender);
     // A lender's buffer may not say where its data is, as while it is being computed.
     const Tensor* tensor = lender == NodeId::None ? nullptr : draft.tensor(owner);
@@ -81,6 +103,7 @@ void attribute_loans(python::Walker& walker) {
     if (const auto owner = owner_of.find(tensor.storage); owner != owner_of.end())
       tensor.storage = owner->second;
   }
+  std::erase_if(draft.buffers, [&](const Buffer& buffer) { return is_unmapped(draft, buffer); });
   // A storage is read after the tensors that lead to it, so only now is it known to be a buffer.
   std::ranges::sort(draft.buffers, {}, &Buffer::node);
   for (Tensor& tensor : draft.tensors) {

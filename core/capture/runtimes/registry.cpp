@@ -8,6 +8,7 @@
 #include "capture/runtimes/numpy/numpy_runtime.h"
 #include "capture/runtimes/tensorflow/tensorflow_runtime.h"
 #include "capture/runtimes/torch/torch_runtime.h"
+#include "capture/runtimes/xla/bfc_pools.h"
 
 namespace unpin {
 namespace {
@@ -28,6 +29,8 @@ constexpr auto kRuntimes = std::to_array<Registration>({
 }  // namespace
 
 Runtimes::Runtimes(python::HeapView& heap, cpp::Rtti& rtti) {
+  if (heap.globals_of("tensorflow") != Address::Null || heap.globals_of("jaxlib") != Address::Null)
+    runtimes_.push_back(xla::make_runtime({heap, rtti}));
   for (const auto& [module, make] : kRuntimes) {
     if (heap.globals_of(module) != Address::Null) runtimes_.push_back(make({heap, rtti}));
   }

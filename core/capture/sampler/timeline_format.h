@@ -33,6 +33,25 @@ struct LoggedBlock {
   Link next;  // among the live blocks of its bucket
 };
 
+inline constexpr uint32_t kMostLoggedEvents = 1U << 22U;
+/// Every block of PyTorch's CUDA allocator is a multiple of this.
+inline constexpr uint64_t kEventUnit = 512;
+
+/// One call of that allocator, however small.
+struct LoggedEvent {
+  enum class Kind : uint8_t { Allocate, Free, Fail };
+
+  uint64_t address;
+  uint64_t bytes;     // that were asked for; of a Free, those of the block
+  uint32_t reserved;  // these two count in kEventUnit, and are as the call left them
+  uint32_t awaiting;  // freed, but in use by other streams
+  uint32_t stream;
+  uint8_t device;
+  Kind kind;
+  uint8_t is_after_empty_cache;
+  uint8_t is_after_retry;
+};
+
 struct LoggedFrame {
   Hidden code;
   uint32_t line;
@@ -65,6 +84,7 @@ struct LogHeader {
   uint32_t blocks_used;
   uint32_t stacks_used;
   uint32_t frames_used;
+  uint32_t events_used;
   bool is_full;
   bool lacks_stacks;
 
@@ -79,6 +99,7 @@ struct Log {
   std::array<LoggedStack, kMostLoggedStacks> stacks;
   std::array<LoggedFrame, kMostLoggedFrames> frames;
   std::array<LoggedBlock, kMostLoggedBlocks> blocks;
+  std::array<LoggedEvent, kMostLoggedEvents> events;
 };
 
 }  // namespace unpin::sampler

@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 
+#include "snapshot/gpu_state.h"
 #include "snapshot/running.h"
 #include "snapshot/stack_interner.h"
 #include "snapshot/timeline.h"
@@ -163,6 +164,28 @@ void install(Snapshot& snapshot, Timeline timeline, const TimelineLog* log) {
 
 }  // namespace
 
+void attach_allocator_trace(Snapshot& snapshot, const TimelineLog& log) {
+  const std::span<const sampler::LoggedEvent> events = log.events();
+  if (events.empty() || !snapshot.gpu || log.pid() != snapshot.process.pid) return;
+  GpuState gpu = *snapshot.gpu;
+  gpu.is_trace_cut_short = events.size() == sampler::kMostLoggedEvents;
+  gpu.trace.clear();
+  gpu.trace.reserve(events.size());
+  const auto bytes_of = [](uint64_t bytes) { return std::min(bytes, kLargestEvent); };
+  for (const sampler::LoggedEvent logged : events) {
+    const EventKind kind{raw(logged.kind)};
+    if (kind > EventKind::Last || logged.bytes == 0) continue;
+    gpu.trace.push_back({Address{logged.address}, bytes_of(logged.bytes),
+                         bytes_of(logged.reserved * sampler::kEventUnit),
+                         bytes_of(logged.awaiting * sampler::kEventUnit), logged.stream,
+                         logged.device, kind});
+    gpu.trace.back()
+        .flags.set(EventFlag::AfterEmptyCache, logged.is_after_empty_cache != 0)
+        .set(EventFlag::AfterRetry, logged.is_after_retry != 0);
+  }
+  snapshot.gpu = std::make_shared<const GpuState>(std::move(gpu));
+}
+
 void attach_timeline(Snapshot& snapshot, const TimelineLog& log, const TimelineLog::Stop& stop,
                      bool ran_to_end) {
   const auto now = std::min<uint32_t>(stop.block, log.blocks().size());
@@ -170,6 +193,7 @@ void attach_timeline(Snapshot& snapshot, const TimelineLog& log, const TimelineL
   if (timeline.now() == timeline.size()) timeline.blocks.emplace_back();
   timeline.moments.front().flags.set(MomentFlag::RanToEnd, ran_to_end && !log.is_full());
   install(snapshot, std::move(timeline), &log);
+  attach_allocator_trace(snapshot, log);
 }
 
 void attach_timeline_so_far(Snapshot& snapshot, const TimelineLog* log, const std::string& device,
@@ -184,6 +208,7 @@ void attach_timeline_so_far(Snapshot& snapshot, const TimelineLog* log, const st
   timeline.blocks.push_back({.bytes = std::min(failed_bytes.value_or(0), kLargestRequest),
                              .allocated_on = deepest_running_stack(snapshot)});
   install(snapshot, std::move(timeline), failed_bytes ? nullptr : log);
+  if (log != nullptr) attach_allocator_trace(snapshot, *log);
 }
 
 }  // namespace unpin

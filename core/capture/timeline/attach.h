@@ -6,6 +6,9 @@
 // Gives a snapshot its timeline.
 namespace unpin {
 
+/// Only the calls of PyTorch's CUDA allocator, which the other two also give it.
+void attach_allocator_trace(Snapshot& snapshot, const TimelineLog& log);
+
 /// For one that was taken at `stop`. The log may have grown since.
 void attach_timeline(Snapshot& snapshot, const TimelineLog& log, const TimelineLog::Stop& stop,
                      bool ran_to_end);

@@ -59,6 +59,11 @@ std::span<const sampler::LoggedBlock> TimelineLog::blocks() const {
   return std::span(log_->blocks).first(std::min(used, sampler::kMostLoggedBlocks));
 }
 
+std::span<const sampler::LoggedEvent> TimelineLog::events() const {
+  const uint32_t used = std::atomic_ref(log_->header.events_used).load();
+  return std::span(log_->events).first(std::min(used, sampler::kMostLoggedEvents));
+}
+
 std::span<const sampler::LoggedFrame> TimelineLog::frames_of(uint16_t stack) const {
   if (stack == 0) return {};
   const sampler::LoggedStack logged = log_->stacks[stack - 1];

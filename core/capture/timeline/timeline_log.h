@@ -45,6 +45,7 @@ class TimelineLog {
   void answer() const;
 
   std::span<const sampler::LoggedBlock> blocks() const;
+  std::span<const sampler::LoggedEvent> events() const;
   /// Innermost first. Stacks count from 1.
   std::span<const sampler::LoggedFrame> frames_of(uint16_t stack) const;
   bool is_full() const { return log_->header.is_full; }

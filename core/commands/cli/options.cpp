@@ -95,7 +95,7 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
   if (takes.has(Takes::Launch)) {
     app.add_flag("--prove", request.prove, "After the last step, cut the edges and measure");
     app.add_flag("--cupti", request.cupti, "Keep a ledger of what is allocated from CUDA's driver");
-    app.add_flag("--on-oom", request.on_oom, "Take a snapshot at the first out-of-memory error");
+    app.add_flag("--on-oom", request.on_oom, "Save the first and the last out-of-memory error");
     app.positionals_at_end();
   }
   if (takes.has(Takes::Only)) {
@@ -155,6 +155,8 @@ void add_options(const Verb& verb, CLI::App& app, Request& request) {
   }
   if (verb.takes.has(Takes::Children))
     app.add_flag("--children", request.children, "Read every Python process under it too");
+  if (verb.takes.has(Takes::NoSource))
+    app.add_flag("--all", request.all, "Pause and explain each Python process on a GPU");
   if (verb.takes.has(Takes::Limit))
     add_number(app, "--limit", "N", request.limit, "Show at most this many");
   if (verb.takes.has(Takes::Picture)) {

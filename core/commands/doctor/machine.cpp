@@ -160,6 +160,9 @@ Result<std::string> check_nvml() {
     return fail("NVML lists no GPU that you may use.",
                 "Check `nvidia-smi`; a container needs `--gpus all`.");
   }
+  for (const gpu::NvmlDevice& device : *devices) {
+    if (device.gap && device.instances.empty()) return fail(*device.gap);
+  }
   return fmt::format("{}, the first of them {}.", counted(devices->size(), "GPU"),
                      devices->front().name);
 }

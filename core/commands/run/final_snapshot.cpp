@@ -82,7 +82,6 @@ void FinalSnapshot::on_failed_malloc(uint64_t bytes, const TimelineLog& log) {
 }
 
 void FinalSnapshot::on_error(std::string_view details, const TimelineLog* log) {
-  if (has_framework_error_) return;  // an earlier interpreter of the same command has run out
   std::vector<std::string> words = absl::StrSplit(std::string(details), absl::MaxSplits(' ', 2));
   words.resize(3);
   Result<Snapshot> taken = words[0] == "previewed" && preview_ ? std::move(*preview_) : look_();
@@ -95,7 +94,9 @@ void FinalSnapshot::on_error(std::string_view details, const TimelineLog* log) {
     error_ = taken.error();
     return;
   }
-  has_framework_error_ = true;
+  // A search for the batch size runs out on purpose, so the error that matters may come later.
+  if (std::exchange(has_framework_error_, true) && !first_)
+    first_ = {*snapshot_->gpu->out_of_memory, file_};
   const std::vector<DeviceBytes> devices = bytes_by_device(*taken, buffer_nodes(*taken));
   const std::string device(devices.empty() ? "cpu" : taken->strings[devices.front().device]);
   keep(std::move(*taken), {printable(words[1]), printable(words[2])}, log, device,
@@ -111,22 +112,26 @@ void FinalSnapshot::keep(Snapshot snapshot, OutOfMemory error, const TimelineLog
   attach_timeline_so_far(*snapshot_, log, device, requested_bytes);
 
   // The file comes at once, because a job that has run out often hangs and is killed.
-  std::string file = fs::path(request_.save) / fmt::format("oom-{}.unpin", snapshot_->process.pid);
+  std::string file = fs::path(request_.save) /
+                     fmt::format("oom-{}{}.unpin", snapshot_->process.pid, first_ ? "-last" : "");
   if (request_.rank) file = request_.rank->put_in(file);
   Progress quiet;
   if (const Result<uint64_t> saved = save_snapshot(*snapshot_, file, quiet); !saved) {
     error_ = saved.error();
+    file_.clear();
     return;
   }
   if (std::exchange(file_, file) == file) return;
-  host_.print_error(fmt::format("The program ran out of memory.\n`unpin {} {}` shows what held it.",
-                                has_framework_error_ ? "gpu" : "peak", printable(file)));
+  host_.print_error(
+      fmt::format("The program ran out of memory{}.\n`unpin {} {}` shows what held it.",
+                  first_ ? " again" : "", has_framework_error_ ? "gpu" : "peak", printable(file)));
 }
 
-void FinalSnapshot::on_end_without_steps() {
+void FinalSnapshot::on_end_without_steps(const TimelineLog* log) {
   if (!request_.cupti || snapshot_ || !stands_alone()) return;
   if (Result<Snapshot> taken = look_()) {
     snapshot_ = std::move(*taken);
+    if (log != nullptr) attach_allocator_trace(*snapshot_, *log);
   } else {
     error_ = taken.error();
   }
@@ -139,7 +144,8 @@ std::optional<GpuMoment> FinalSnapshot::report(bool has_steps) const {
   GpuMoment moment{&*snapshot_, file_, account_for_gpus(retention, kHoldersAtTheEnd),
                    diagnose(retention, leak_options(request_))};
   add_patches(*snapshot_, moment.leaks.findings, request_, quiet);
-  if (snapshot_->timeline) moment.peak = report_on_peak(*snapshot_, request_, quiet);
+  if (snapshot_->timeline) moment.peak = report_on_peak(*snapshot_, request_, quiet, WithPool::No);
+  moment.first = first_;
   if (has_steps) {
     // The report of the steps says what did not match.
     std::vector<Suppression> entries = request_.suppressions;

@@ -13,8 +13,8 @@ namespace unpin {
 /// Makes the agent watch for the error, and the CUDA driver load the ledger, as `request` asks.
 Result<> prepare_for_gpu(const Request& request, Agent& agent);
 
-/// The one snapshot that is no step: at the program's first out-of-memory error or, for a run with
-/// the ledger and without steps, at its end.
+/// The one snapshot that is no step: at the program's last out-of-memory error or, for a run with
+/// the ledger and without steps, at its end. That of the first error is only saved.
 class FinalSnapshot {
  public:
   using Look = std::function<Result<Snapshot>()>;
@@ -29,7 +29,7 @@ class FinalSnapshot {
   void on_error(std::string_view details, const TimelineLog* log);
   /// A program may survive that, so a framework's error still takes its place.
   void on_failed_malloc(uint64_t bytes, const TimelineLog& log);
-  void on_end_without_steps();
+  void on_end_without_steps(const TimelineLog* log);
 
   /// Why the snapshot could not be taken or saved.
   const std::optional<Error>& error() const { return error_; }
@@ -47,6 +47,7 @@ class FinalSnapshot {
   std::optional<Snapshot> preview_;
   std::optional<Snapshot> snapshot_;
   std::string file_;
+  std::optional<FirstError> first_;  // once there has been a second
   bool has_framework_error_ = false;
   std::optional<Error> error_;
 };

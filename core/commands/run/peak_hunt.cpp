@@ -106,9 +106,15 @@ Result<PeakMomentReport> PeakHunt::conclude(const Request& request, bool ran_to_
   return found;
 }
 
-PeakReport report_on_peak(const Snapshot& snapshot, const Request& request, Progress& progress) {
+PeakReport report_on_peak(const Snapshot& snapshot, const Request& request, Progress& progress,
+                          WithPool with_pool) {
+  constexpr size_t kPinsAtThePeak = 3;
   RetentionGraph retention(snapshot, progress);
   PeakReport report = explain_peak(retention);
+  if (with_pool == WithPool::Yes && snapshot.gpu && report.device.starts_with("cuda:")) {
+    report.fragmentation = explain_fragmentation(
+        retention, *snapshot.gpu, PoolUse(retention, *snapshot.gpu), report.device, kPinsAtThePeak);
+  }
   if (request.wants_patches) {
     Rewriter rewriter(snapshot.process, request.python, progress);
     add_peak_patches(snapshot, report, rewriter, Rewriter::Wanted::Safe);

@@ -49,7 +49,11 @@ class PeakHunt {
   std::optional<Error> error_;  // of the last snapshot that could not be taken
 };
 
+/// Whether a report on a GPU is to explain the fragmentation of PyTorch's pool too.
+enum class WithPool : bool { No, Yes };
+
 /// The report on a snapshot that has a timeline, with the edits that are safe.
-PeakReport report_on_peak(const Snapshot& snapshot, const Request& request, Progress& progress);
+PeakReport report_on_peak(const Snapshot& snapshot, const Request& request, Progress& progress,
+                          WithPool with_pool = WithPool::Yes);
 
 }  // namespace unpin

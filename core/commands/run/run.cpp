@@ -129,7 +129,7 @@ class Run {
     if (request_.prove && !seen_.proofs && subject == &process && !track->recorder.is_empty())
       prove_on_subject(false, true);
     if (&process != &family_.first()) return;
-    if (track->passes == 0) gpu_.on_end_without_steps();
+    if (track->passes == 0) gpu_.on_end_without_steps(peak_ ? &peak_->log() : nullptr);
     if (request_.peak && launch_.stops != sampler::Stops::Never)
       peak_->on_exit([&] { return look_at(process); });
     is_exiting_ = true;

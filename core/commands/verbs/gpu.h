@@ -4,7 +4,8 @@
 
 namespace unpin {
 
-/// With a SOURCE, where its device memory is; without one, who is on each device.
+/// With a SOURCE, where its device memory is; without one, who is on each device, and with
+/// --all where the memory of each is.
 Result<ExitStatus> run_gpu(const Request& request, Host& host);
 
 }  // namespace unpin

@@ -1,6 +1,7 @@
 #include "report/json/peak_json.h"
 
 #include "base/text.h"
+#include "report/json/gpu_json.h"
 
 namespace unpin {
 namespace {
@@ -54,6 +55,7 @@ Json peak_json(const Snapshot& snapshot, const PeakReport& report) {
           {"fixes", array_of(report.fixes, fix_json)},
           {"no_savings", array_of(report.no_savings, fix_json)},
           {"other_devices", array_of(report.other_devices, device_json)},
+          {"fragmentation", report.fragmentation ? gpu_json(*report.fragmentation) : Json()},
           {"warnings", report.warnings},
           {"file", text_or_null(printable(report.file))}};
 }

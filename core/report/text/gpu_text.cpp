@@ -60,6 +60,7 @@ void add_report(Page& page, const GpuReport& report) {
     const std::vector<std::string> remarks = remarks_on(account);
     if (!remarks.empty()) page.line();
     for (const std::string& remark : remarks) add_prose(page, remark);
+    write_fragmentation(page, account.fragmentation);
     add_holders(page, account);
   }
   if (!report.gaps.empty() && !report.devices.empty()) {
@@ -70,7 +71,35 @@ void add_report(Page& page, const GpuReport& report) {
     add_prose(page, fmt::format("{}: {} {}", gap.source, gap.why.cause, gap.why.remedy));
 }
 
+void add_gpu_title(Page& page, const ListedGpu& gpu) {
+  page.line(fmt::format("{}  {}", page.paint(kBold, fmt::format("GPU {}", gpu.index)),
+                        describe_listed(gpu)));
+}
+
 }  // namespace
+
+void write_fragmentation(Page& page, const Fragmentation& fragmentation) {
+  if (!fragmentation.pins.empty()) {
+    page.line();
+    page.line(fmt::format("  {}. Freeing these would return:", describe_pins(fragmentation)));
+    for (const SegmentPin& pin : fragmentation.pins) {
+      page.line(fmt::format("{:>12}  {}", format_bytes(pin.returns_bytes), describe_pin(pin)));
+      if (const std::string lines = lines_of_pin(pin); !lines.empty())
+        page.line(page.paint(kDim, fmt::format("{:16}{}", "", lines)));
+    }
+    add_prose(page, advice_on_pins(fragmentation));
+  }
+  if (!fragmentation.forecast) return;
+  const PoolForecast& forecast = *fragmentation.forecast;
+  page.line();
+  page.line(fmt::format("  The most that PyTorch reserves, for blocks of at most {} at a time:",
+                        format_bytes(forecast.requested_peak_bytes)));
+  for (const PoolReplay* replay : replays_to_show(forecast)) {
+    page.line(fmt::format("{:>12}  {}", format_bytes(replay->reserved_peak_bytes),
+                          describe_replay(forecast, *replay)));
+  }
+  add_prose(page, advice_on_forecast(forecast));
+}
 
 std::string to_text(const Snapshot& snapshot, const GpuReport& report, TextStyle style) {
   Page page(snapshot, style);
@@ -100,6 +129,13 @@ std::string to_text(const GpuMoment& moment, Colour colour) {
     page.line(fmt::format("The snapshot is in {}, for `unpin leaks` and `unpin view`.",
                           printable(moment.file)));
   }
+  if (moment.first) {
+    page.line();
+    page.line("This was the last time that memory ran out. The first was:");
+    add_prose(page, describe_error(moment.first->error));
+    if (!moment.first->file.empty())
+      page.line(fmt::format("  Its snapshot is in {}.", printable(moment.first->file)));
+  }
   page.warnings(moment.leaks.warnings);
   return page.take();
 }
@@ -117,16 +153,32 @@ std::string to_text(std::span<const ListedGpu> gpus, Colour colour) {
   Page page(none, colour);
   bool has_orphan = false;
   for (const ListedGpu& gpu : gpus) {
-    page.line(fmt::format("{}  {}", page.paint(kBold, fmt::format("GPU {}", gpu.index)),
-                          describe_board(gpu.board)));
-    add_processes(page, gpu.processes);
+    add_gpu_title(page, gpu);
+    if (!gpu.gap || !gpu.processes.empty()) add_processes(page, gpu.processes);
     page.line();
     for (const GpuProcess& process : gpu.processes)
       has_orphan |= process.launcher_is_gone.value_or(false);
   }
   if (has_orphan) page.line("A process whose launcher is gone is probably left from an ended job.");
   page.line(gpus.empty() ? "NVML lists no GPU."
-                         : "`unpin gpu --pid PID` shows where a Python process's bytes are.");
+                         : "`unpin gpu --pid PID` shows where a Python process's bytes are, and "
+                           "`--all` does so for each.");
+  return page.take();
+}
+
+std::string to_text(const GpuSurvey& survey, Colour colour) {
+  const Snapshot none;
+  Page page(none, colour);
+  if (survey.gpus.empty()) page.line("NVML lists no GPU.");
+  for (const SurveyedGpu& gpu : survey.gpus) {
+    if (&gpu != &survey.gpus.front()) page.line();
+    add_gpu_title(page, gpu.listed);
+    add_lines(page, gpu.lines);
+    const std::vector<std::string> remarks = remarks_on(gpu);
+    if (!remarks.empty()) page.line();
+    for (const std::string& remark : remarks) add_prose(page, remark);
+  }
+  page.warnings(survey.warnings);
   return page.take();
 }
 

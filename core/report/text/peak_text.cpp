@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "report/peak_wording.h"
+#include "report/text/gpu_text.h"
 #include "report/wording.h"
 
 namespace unpin {
@@ -86,6 +87,7 @@ void write_peak(Page& page, const PeakReport& report) {
     page.line(fmt::format("   {}: {}", labels_of(fix), why_less(report, fix)));
   if (!report.no_savings.empty())
     page.line(page.paint(kDim, "   With such a change made, --peak shows what is needless there."));
+  if (report.fragmentation) write_fragmentation(page, *report.fragmentation);
   const std::vector<std::string> remarks = remarks_on(report);
   if (!remarks.empty()) page.line();
   for (const std::string& remark : remarks) page.line(page.paint(kDim, remark));

@@ -9,6 +9,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+/// The files of earlier releases lack the fields that are marked as Added.
+enum class GpuField : bool { Original, Added };
+
 /// The one list of each struct's fields, for both writing and reading.
 template <typename Struct, typename Visit>
 void for_each_field(Struct& value, Visit visit) {
@@ -26,6 +29,24 @@ void for_each_field(Struct& value, Visit visit) {
     visit("total_bytes", value.total_bytes);
     visit("used_bytes", value.used_bytes);
     visit("process_bytes", value.process_bytes);
+    visit("reserved_bytes", value.reserved_bytes, GpuField::Added);
+    visit("has_changed", value.has_changed, GpuField::Added);
+  } else if constexpr (std::is_same_v<Plain, BoardGap>) {
+    visit("device", value.device);
+    visit("why", value.why);
+  } else if constexpr (std::is_same_v<Plain, BfcPool>) {
+    visit("device", value.device);
+    visit("framework", value.framework);
+    visit("name", value.name);
+    visit("reserved_bytes", value.reserved_bytes);
+    visit("used_bytes", value.used_bytes);
+    visit("largest_free_bytes", value.largest_free_bytes);
+  } else if constexpr (std::is_same_v<Plain, IpcMemory>) {
+    visit("device", value.device);
+    visit("is_lent", value.is_lent);
+    visit("handle_hash", value.handle_hash);
+    visit("lender", value.lender);
+    visit("bytes", value.bytes);
   } else if constexpr (std::is_same_v<Plain, DriverBytes>) {
     visit("device", value.device);
     visit("kind", value.kind);
@@ -40,6 +61,11 @@ void for_each_field(Struct& value, Visit visit) {
     visit("driver", value.driver);
     visit("pool_gap", value.pool_gap);
     visit("out_of_memory", value.out_of_memory);
+    visit("board_gaps", value.board_gaps, GpuField::Added);
+    visit("bfc_pools", value.bfc_pools, GpuField::Added);
+    visit("ipc", value.ipc, GpuField::Added);
+    visit("allocator_settings", value.allocator_settings, GpuField::Added);
+    visit("is_trace_cut_short", value.is_trace_cut_short, GpuField::Added);
   }
 }
 
@@ -60,8 +86,9 @@ Json write(const T& value) {
     return array;
   } else {
     Json object;
-    for_each_field(value,
-                   [&](const char* name, const auto& field) { object[name] = write(field); });
+    for_each_field(value, [&](const char* name, const auto& field, GpuField /*age*/ = {}) {
+      object[name] = write(field);
+    });
     return object;
   }
 }
@@ -77,7 +104,9 @@ void read(const Json& json, T& value) {
   } else if constexpr (std::ranges::range<T>) {
     for (const Json& item : json) read(item, value.emplace_back());
   } else {
-    for_each_field(value, [&](const char* name, auto& field) { read(json.at(name), field); });
+    for_each_field(value, [&](const char* name, auto& field, GpuField age = GpuField::Original) {
+      if (age == GpuField::Original || json.contains(name)) read(json.at(name), field);
+    });
   }
 }
 

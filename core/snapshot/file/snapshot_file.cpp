@@ -120,6 +120,13 @@ void for_each_gpu_column(AnyGpuState& gpu, Visit visit) {
   visit("gpu.blocks", gpu.blocks, Filter::Planes);
 }
 
+/// Either of these may be missing, and is then empty.
+template <typename AnyGpuState, typename Visit>
+void for_each_optional_gpu_column(AnyGpuState& gpu, Visit visit) {
+  visit("gpu.pinned", gpu.pinned_blocks, Filter::Planes);
+  visit("gpu.trace", gpu.trace, Filter::Planes);
+}
+
 template <typename T>
 void append(std::string& file, const T& value) {
   file.resize(file.size() + sizeof(T));
@@ -253,6 +260,7 @@ Result<> check_size(const std::map<std::string, Section>& sections, std::string_
   for_each_stack_column(columns, add);
   for_each_optional_column(columns, add);
   for_each_gpu_column(gpu_columns, add);
+  for_each_optional_gpu_column(gpu_columns, add);
   const HostState host_columns;
   for_each_host_column(host_columns, add);
   const Timeline timeline_columns;
@@ -299,6 +307,7 @@ std::string encode_snapshot(const Snapshot& snapshot, Progress& progress) {
   if (snapshot.gpu) {
     add("gpu", gpu, Filter::Planes);
     for_each_gpu_column(*snapshot.gpu, add);
+    for_each_optional_gpu_column(*snapshot.gpu, add);
   }
   const auto pack = [&](size_t index) {
     Job& job = jobs[index];
@@ -358,9 +367,10 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
   for_each_column(snapshot, read);
   const bool has_stacks = sections->contains("stacks") || sections->contains("running_frames");
   if (has_stacks) for_each_stack_column(snapshot, read);
-  for_each_optional_column(snapshot, [&](const std::string& name, auto& records, Filter filter) {
+  const auto read_if_there = [&](const std::string& name, auto& records, Filter filter) {
     if (sections->contains(name)) read(name, records, filter);
-  });
+  };
+  for_each_optional_column(snapshot, read_if_there);
   if (sections->contains("host.totals")) {
     const auto host = std::make_shared<HostState>();
     for_each_host_column(*host, read);
@@ -375,6 +385,7 @@ Result<Snapshot> decode_snapshot(std::string_view file, std::string_view name, P
     const auto gpu = std::make_shared<GpuState>();
     if (!decode_gpu_section(read_json("gpu"), *gpu)) unreadable = "gpu";
     for_each_gpu_column(*gpu, read);
+    for_each_optional_gpu_column(*gpu, read_if_there);
     snapshot.gpu = gpu;
   }
   std::vector<uint8_t> was_read(jobs.size());

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
+#include <map>
 #include <thread>
 #include <vector>
 
@@ -22,20 +23,27 @@ int use_device() {
   return 0;
 }
 
-// Of four pieces, the first is kept by its mapping and the second by a retained handle.
-int allocate_virtual() {
-  constexpr size_t kPiece = 32 * kMiB;
+/// Leaves memory that only its mapping keeps.
+int back(CUdeviceptr start, size_t bytes) {
   CUmemAllocationProp properties{};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  CUmemGenericAllocationHandle handle = 0;
+  CHECK(cuMemCreate(&handle, bytes, &properties, 0));
+  CHECK(cuMemMap(start, bytes, 0, handle, 0));
+  CHECK(cuMemRelease(handle));
+  return 0;
+}
+
+std::map<CUdeviceptr, size_t> pool_segments;
+
+// Of four pieces, the first is kept by its mapping and the second by a retained handle.
+int allocate_virtual() {
+  constexpr size_t kPiece = 32 * kMiB;
   CUdeviceptr start = 0;
   CUmemGenericAllocationHandle handle = 0;
   CHECK(cuMemAddressReserve(&start, 4 * kPiece, 0, 0, 0));
-  for (size_t piece = 0; piece < 4; ++piece) {
-    CHECK(cuMemCreate(&handle, kPiece, &properties, 0));
-    CHECK(cuMemMap(start + piece * kPiece, kPiece, 0, handle, 0));
-    CHECK(cuMemRelease(handle));
-  }
+  for (size_t piece = 0; piece < 4; ++piece) CHECK(back(start + piece * kPiece, kPiece));
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   CHECK(cuMemRetainAllocationHandle(&handle, reinterpret_cast<void*>(start + kPiece)));
   CHECK(cuMemUnmap(start + kPiece, 3 * kPiece));
@@ -96,5 +104,37 @@ extern "C" int known_churn(int threads, int rounds) {
 
 extern "C" int known_end_context() {
   CHECK(cuDevicePrimaryCtxReset(0));
+  return 0;
+}
+
+/// Leaves 8 MiB from a stream-ordered pool of the host's memory.
+extern "C" int known_allocate_from_host_pool() {
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA;
+  CUmemoryPool pool = nullptr;
+  CUdeviceptr address = 0;
+  CHECK(use_device());
+  CHECK(cuMemPoolCreate(&pool, &properties));
+  CHECK(cuMemAllocFromPoolAsync(&address, 8 * kMiB, pool, nullptr));
+  return 0;
+}
+
+// The allocator of a MemPool that can sleep, as vLLM's does.
+extern "C" CUdeviceptr known_pool_allocate(size_t bytes, int /*device*/, CUstream /*stream*/) {
+  CUdeviceptr start = 0;
+  if (cuMemAddressReserve(&start, bytes, 0, 0, 0) != 0 || back(start, bytes) != 0) return 0;
+  pool_segments[start] = bytes;
+  return start;
+}
+
+extern "C" void known_pool_free(CUdeviceptr start, size_t bytes, int /*device*/,
+                                CUstream /*stream*/) {
+  if (pool_segments.erase(start) != 0) cuMemUnmap(start, bytes);
+}
+
+extern "C" int known_pool_sleep() {
+  for (const auto& [start, bytes] : pool_segments) CHECK(cuMemUnmap(start, bytes));
+  pool_segments.clear();
   return 0;
 }

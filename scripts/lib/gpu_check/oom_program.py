@@ -1,5 +1,7 @@
 """Keeps every output with its graph until the device is full, and then hides the evidence."""
 
+import contextlib
+
 import torch
 
 
@@ -14,4 +16,6 @@ def evaluate() -> None:
         outputs.clear()
 
 
+with contextlib.suppress(torch.cuda.OutOfMemoryError):  # as a search for the batch size does
+    torch.empty(1 << 39, dtype=torch.uint8, device="cuda")
 evaluate()

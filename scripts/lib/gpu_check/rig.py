@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import json
 import os
+import shutil
+import signal
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,9 +36,32 @@ class Mismatch(Exception):
     pass
 
 
-def expect(what: str, found: object, wanted: object) -> None:
+class Absent(Exception):
+    """The library that a check needs is not installed."""
+
+
+def require(what: str, found: object, wanted: object) -> None:
     if found != wanted:
         raise Mismatch(f"{what}: unpin has {found}, where {wanted} is right")
+
+
+def check(function: Callable[[Rig], str]) -> Callable[[Rig], str]:
+    """Lets a check go on past what `Rig.expect` finds wrong, and fails it with all of that."""
+
+    @functools.wraps(function)
+    def whole(rig: Rig) -> str:
+        rig.mismatches.clear()
+        try:
+            result = function(rig)
+        except Exception as error:
+            if not rig.mismatches:
+                raise
+            raise Mismatch("; ".join([*rig.mismatches, f"then {error!r}"])) from error
+        if rig.mismatches:
+            raise Mismatch("; ".join(rig.mismatches))
+        return result
+
+    return whole
 
 
 def lines_of(report: dict[str, Any], device: str = "cuda:0") -> dict[str, int | None]:
@@ -64,6 +92,34 @@ class Rig:
     environment: dict[str, str] = field(default_factory=dict)
     children: list[subprocess.Popen[str]] = field(default_factory=list)
     deadline: float = field(default_factory=lambda: time.monotonic() + 300)
+    results: Path | None = None  # the folder for the reports and snapshots of the running check
+    mismatches: list[str] = field(default_factory=list)
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def expect(self, what: str, found: object, wanted: object) -> None:
+        try:
+            require(what, found, wanted)
+        except Mismatch as mismatch:
+            self.mismatches.append(str(mismatch))
+
+    def expect_all_known(self, report: dict[str, Any], but: str = "NVML") -> None:
+        """In a container NVML may not know the process, which `nvml` alone holds against it."""
+        self.expect("unknown", [gap for gap in report["unknown"] if gap["source"] != but], [])
+
+    def need(self, module: str) -> None:
+        source = f"import importlib.util as u; exit(u.find_spec({module!r}) is None)"
+        if subprocess.run([self.python, "-c", source], check=False).returncode != 0:
+            raise Absent(f"{module} is not installed")
+
+    def record(self, name: str, text: str) -> None:
+        if self.results is not None:
+            self.results.mkdir(parents=True, exist_ok=True)
+            (self.results / f"{next(self._numbers):03}-{name}").write_text(text)
+
+    def keep_snapshot(self, child: Child, name: str) -> None:
+        if self.results is not None:
+            self.results.mkdir(parents=True, exist_ok=True)
+            self.unpin("snapshot", "--pid", child.process.pid, "-o", self.results / f"{name}.unpin")
 
     def seconds_left(self) -> float:
         left = self.deadline - time.monotonic()
@@ -100,20 +156,50 @@ class Rig:
             child.ask("None")  # the import has ended
             yield child
 
-    def unpin(self, *arguments: object) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            [self.prefix / "bin/unpin", *map(str, arguments)],
+    def unpin(self, *arguments: object, **variables: str) -> subprocess.CompletedProcess[str]:
+        command = [str(self.prefix / "bin/unpin"), *map(str, arguments)]
+        seconds = self.seconds_left()
+        with subprocess.Popen(
+            command,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            timeout=self.seconds_left(),
-            env={**os.environ, **self.environment},
-            check=False,
-        )
+            env={**os.environ, **self.environment, **variables},
+            start_new_session=True,
+        ) as process:
+            try:
+                output, errors = process.communicate(timeout=seconds)
+            except BaseException:
+                # A program that it has launched would keep the GPU from the next check.
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
+        if errors:
+            self.record(f"{arguments[0]}.stderr", errors)
+        return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
-    def report(self, child: Child, verb: str = "gpu", *options: str) -> dict[str, Any]:
-        done = self.unpin(verb, "--pid", child.process.pid, "--json", *options)
+    def json(self, *arguments: object) -> dict[str, Any]:
+        done = self.unpin(*arguments, "--json")
         if done.returncode != 0:
             raise Mismatch(done.stderr.strip())
+        self.record(f"{arguments[0]}.json", done.stdout)
         report: dict[str, Any] = json.loads(done.stdout)
         return report
+
+    def report(self, child: Child, verb: str = "gpu", *options: str) -> dict[str, Any]:
+        return self.json(verb, "--pid", child.process.pid, *options)
+
+    def launch(self, verb: str, options: str, *program: str, **variables: str) -> dict[str, Any]:
+        """The report on a program of this folder, with what that printed as `printed`."""
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, "report.json")
+            own = (*options.split(), "--json", "--output", output, "--save", folder)
+            command = (self.python, "-W", "ignore", HERE / program[0], *program[1:])
+            done = self.unpin(verb, *own, "--", *command, **variables)
+            if not output.exists():
+                raise Mismatch(done.stderr.strip())
+            self.record(f"{verb}.json", output.read_text())
+            for file in Path(folder).glob("[op]*.unpin") if self.results else ():
+                shutil.copy(file, f"{self.results}/{'-'.join(program)}-{file.name}")
+            return {**json.loads(output.read_text()), "printed": done.stdout}

@@ -22,21 +22,22 @@ class Buffers {
   void add_unreached(Address buffer, python::Readout& out);
 
   uint64_t unreadable() const { return unreadable_; }
-  bool has_unnamed_device() const { return has_unnamed_device_; }
 
  private:
   void read(const python::Object& buffer, python::Readout& out);
   std::optional<uint64_t> bytes_of_shape(Address shape);
-  void add_host_buffer(python::BufferReading buffer, Address tracked_field, python::Readout& out);
+  Address unwrap(Address buffer, python::Readout& out);
+  std::string device_of(Address space);
+  void add_tracked(python::BufferReading buffer, Address tracked, python::Readout& out);
 
   python::HeapView& heap_;
   Memory& memory_;
   cpp::Rtti& rtti_;
   ClassId class_;
   absl::flat_hash_map<Address, uint64_t> stated_bytes_;
+  absl::flat_hash_set<Address> read_buffers_;
   absl::flat_hash_set<Address> counted_data_;
   uint64_t unreadable_ = 0;
-  bool has_unnamed_device_ = false;
 };
 
 }  // namespace unpin::jax

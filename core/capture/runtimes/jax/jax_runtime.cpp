@@ -9,6 +9,7 @@
 #include "capture/runtimes/jax/buffers.h"
 #include "capture/runtimes/numpy/dtype.h"
 #include "capture/runtimes/release.h"
+#include "capture/runtimes/xla/bfc_pools.h"
 
 namespace unpin::jax {
 namespace {
@@ -84,10 +85,11 @@ class JaxRuntime final : public Runtime {
     version.record(walker.draft().process, kOldest, kNewest);
     version.warn_of(walker.draft().process, unreadable_ + buffers_.unreadable(), "arrays",
                     "their bytes are not counted");
-    if (buffers_.has_unnamed_device()) {
-      walker.warn(
-          "JAX's accelerators are counted as one device, and a donated array on one as alive.");
-    }
+    const Snapshot& draft = walker.draft();
+    if (std::ranges::any_of(draft.buffers, [&](const Buffer& buffer) {
+          return draft.strings[buffer.device] == xla::kUnnamedDevice;
+        }))
+      walker.warn("The buffers of accelerators that unpin cannot name are counted as one device.");
   }
 
  private:

@@ -2,11 +2,17 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <set>
+
+#include "base/text.h"
 #include "capture/cpp/containers.h"
 #include "capture/malloc/glibc.h"
 #include "capture/runtimes/tensorflow/graphs.h"
 #include "capture/runtimes/tensorflow/layout.h"
+#include "capture/runtimes/xla/bfc_pools.h"
 
 namespace unpin::tensorflow {
 namespace {
@@ -28,7 +34,9 @@ constexpr uint64_t kCount = 8, kData = 16;
 constexpr uint64_t kAllocator = 24, kElements = 32;  // Buffer<T>
 constexpr uint64_t kRoot = 24;                       // SubBuffer<T>
 constexpr uint64_t kManagedBytes = 24;               // TF_ManagedBuffer
-constexpr uint64_t kDeviceName = 88;
+
+// XlaTensorBuffer and PjRtTensorBuffer have their size where TF_ManagedBuffer has.
+constexpr uint64_t kPjRtBuffer = 32;
 
 constexpr Flags<LabelFlag> kOwnPart = Flags(LabelFlag::Hidden).set(LabelFlag::Part);
 
@@ -73,6 +81,11 @@ class TensorFlowRuntime final : public Runtime {
     fold_graphs(walker);
     version_.record(walker.draft().process, layouts().front().release, layouts().back().release);
     version_.warn_of(walker.draft().process, unreadable_, "tensors", "their bytes are not counted");
+    if (unknown_buffers_.empty()) return;
+    walker.warn(
+        fmt::format("Some of TensorFlow's buffers are of a kind that unpin does not know ({}); "
+                    "their bytes are not counted.",
+                    fmt::join(unknown_buffers_, ", ")));
   }
 
  private:
@@ -141,6 +154,14 @@ class TensorFlowRuntime final : public Runtime {
     out.change_owners(buffer.address, own, memory_.get<uint32_t>(handle + kCount));
     out.add_alias(handle, buffer.address);
     devices_.try_emplace(root_of(buffer_in(tensor)), memory_.pointer(handle + layout->device));
+    // A variable's handle is on the host, and names the variable's device after that of its
+    // operation.
+    if (class_name(buffer.address).ends_with("ResourceHandle>")) {
+      const Address variable =
+          memory_.pointer(memory_.pointer(buffer.address + kData) + resources_.best().resource);
+      devices_[root_of(buffer_in(variable + resources_.best().tensor))] =
+          memory_.pointer(handle + layout->device + 2 * kWord);
+    }
     return tensor;
   }
 
@@ -164,16 +185,29 @@ class TensorFlowRuntime final : public Runtime {
     return class_name(buffer).starts_with("SubBuffer<") ? memory_.pointer(buffer + kRoot) : buffer;
   }
 
-  /// "cuda:0" for "/job:localhost/replica:0/task:0/device:GPU:0".
+  /// A Device has its DeviceAttributes in it, whose strings lie where the release of protobuf puts
+  /// them. The name has TensorFlow's own number for a GPU, and the description has CUDA's.
+  std::string name_of(Address device) {
+    constexpr uint64_t kProtobufTags = 3, kFirstString = 72, kLastString = 112;
+    constexpr std::string_view kDescription = "device: ";
+    bool is_gpu = false;
+    for (uint64_t offset = kFirstString; offset <= kLastString; offset += kWord) {
+      const std::string text = memory_.c_string(
+          memory_.pointer(Address{memory_.word(device + offset) & ~kProtobufTags}));
+      if (text == "CPU") return "cpu";
+      is_gpu |= text == "GPU";
+      if (is_gpu && text.starts_with(kDescription))
+        return "cuda:" + printable(text.substr(0, text.find(',')).substr(kDescription.size()));
+    }
+    return std::string(xla::kUnnamedDevice);
+  }
+
+  /// The pool that the data is in has the last word on this, as for pinned memory.
   std::string device_of(Address buffer, Address data, uint64_t bytes) {
     if (memory_.is_mapped(data, bytes) ||
         class_name(memory_.pointer(buffer + kAllocator)) == "CPUAllocator")
       return "cpu";
-    constexpr uint64_t kProtobufTags = 3;
-    const Address text{memory_.word(devices_[buffer] + kDeviceName) & ~kProtobufTags};
-    const std::string name = memory_.c_string(memory_.pointer(text));
-    const size_t gpu = name.rfind("GPU:");
-    return gpu == std::string::npos ? "accelerator" : "cuda:" + name.substr(gpu + 4);
+    return name_of(devices_[buffer]);
   }
 
   void read_buffer(const Object& buffer, Readout& out) {
@@ -184,8 +218,11 @@ class TensorFlowRuntime final : public Runtime {
     const std::string name = class_name(buffer.address);
     const Address data = memory_.pointer(buffer.address + kData);
     uint64_t bytes = 0;
-    if (name == "TF_ManagedBuffer") {
+    const uint64_t size = malloc::glibc::usable_size(memory_, buffer.address).value_or(0);
+    if (name == "TF_ManagedBuffer" || name == "XlaTensorBuffer" || name == "PjRtTensorBuffer") {
       bytes = memory_.word(buffer.address + kManagedBytes);
+      // JAX's reader would count that buffer again.
+      if (name == "PjRtTensorBuffer") out.claim(memory_.pointer(buffer.address + kPjRtBuffer));
     } else if (name.starts_with("Buffer<")) {
       const uint64_t elements = memory_.word(buffer.address + kElements);
       bytes = elements * element_bytes(cpp::first_template_argument(name));
@@ -193,11 +230,12 @@ class TensorFlowRuntime final : public Runtime {
         read_resource_handle(data, out);
         return;
       }
+    } else if (data != Address::Null && !name.ends_with("HostScalarTensorBuffer")) {
+      unknown_buffers_.insert(printable(name));
     }
     if (bytes == 0 || data == Address::Null || !memory_.architecture().fits_address_space(bytes)) {
       // Variants, such as datasets and lists, and the memory of other runtimes.
-      out.add_undecoded(buffer.address,
-                        malloc::glibc::usable_size(memory_, buffer.address).value_or(0));
+      out.add_undecoded(buffer.address, size);
       return;
     }
     const python::BufferReading record{
@@ -231,6 +269,7 @@ class TensorFlowRuntime final : public Runtime {
   absl::flat_hash_map<Address, Address> devices_;          // by buffer
   absl::flat_hash_map<Address, std::string> class_names_;  // by vtable
   absl::flat_hash_set<Address> merged_;  // handles whose owners their buffers have taken over
+  std::set<std::string> unknown_buffers_;
   uint64_t unreadable_ = 0;
 };
 

@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "capture/cpp/containers.h"
+#include "capture/gpu/loaded.h"
 #include "capture/malloc/glibc.h"
 
 namespace unpin::torch {
@@ -58,6 +60,8 @@ Tensors::Tensors(const RuntimeContext& context, const Version& version, MetaRead
       wrappers_(layouts(), &Layout::wrapper, version.release()),
       tensors_(layouts(), &Layout::tensor, version.release()),
       storages_(layouts(), &Layout::storage, version.release()) {
+  if (const auto c10 = gpu::find_library(memory_, "libc10.so"))
+    no_deleter_ = c10->image.find_symbol("_ZN3c106detail13deleteNothingEPv");
   python::Types& types = heap_.types();
   for (const std::string_view name : {"torch._C.TensorBase", "torch._C._TensorBase"})
     types.add_rule({name, Shape::Tensor, [this](HeapView&, const Object& o, Readout& out) {
@@ -213,6 +217,16 @@ void Tensors::read_storage(Address owner, Address impl, Readout& out) {
   const python::BufferReading buffer{owner, heap_.string(device), size, data};
   // Pinned and shared memory have a context too. A slice names its parent's allocator.
   const Address context = bytes.pointer(layout->context);
+  // CUDA graphs leave storages like this, over memory that is their pool's or another storage's.
+  if (device != "cpu" && bytes.pointer(layout->data + kWord) == no_deleter_) {
+    out.add_loan(buffer);
+    return;
+  }
+  if (const uint64_t lender = device == "cpu" || context == data ? 0 : ipc_lender_in(context)) {
+    borrowed_.push_back({.device = device, .lender = lender, .bytes = size});
+    out.add_loan(buffer);
+    return;
+  }
   if (context == data ||
       (!rtti_.is_a(context, kStorageImpl) &&
        (bytes.word(layout->allocator) != 0 || rtti_.is_a(context, kMappedFile)))) {
@@ -223,6 +237,16 @@ void Tensors::read_storage(Address owner, Address impl, Readout& out) {
   out.add_loan(buffer, lender.address);
   link_native(heap_, out, lender, "<lender>", kOwnPart);
   if (!lender) out.add_undecoded(impl + layout->context, kWord);
+}
+
+/// A storage from another process starts its context with the name of the file that counts its
+/// users, "/torch_PID_RANDOM_NUMBER". 0 for any other context.
+uint64_t Tensors::ipc_lender_in(Address context) {
+  constexpr std::string_view kPrefix = "/torch_";
+  const std::string name = memory_.c_string(memory_.pointer(context));
+  if (!name.starts_with(kPrefix)) return 0;
+  return parse_number(name.substr(0, name.find('_', kPrefix.size())).substr(kPrefix.size()))
+      .value_or(0);
 }
 
 /// A slice of a storage keeps that storage; from_numpy and frombuffer keep the Python object.

@@ -5,6 +5,7 @@
 
 #include "capture/runtimes/runtime.h"
 #include "capture/runtimes/torch/layout.h"
+#include "snapshot/gpu_state.h"
 
 namespace unpin::torch {
 
@@ -34,6 +35,8 @@ class Tensors {
   uint64_t unreadable() const { return unreadable_; }
   /// Tensors whose memory belongs to a back end, such as MKL-DNN.
   uint64_t opaque() const { return opaque_; }
+  /// The storages that came from other processes through CUDA IPC.
+  const std::vector<IpcMemory>& borrowed() const { return borrowed_; }
 
  private:
   Address unwrap(Address wrapper, std::string_view impl_class);
@@ -46,6 +49,7 @@ class Tensors {
   bool read_components(Address impl, python::Readout& out);
   std::optional<std::vector<int64_t>> read_shape(Address impl);
   void read_storage(Address owner, Address impl, python::Readout& out);
+  uint64_t ipc_lender_in(Address context);
   python::Referent lender_in(Address context, python::Readout& out);
 
   python::HeapView& heap_;
@@ -57,6 +61,8 @@ class Tensors {
   LayoutChoice<StorageLayout> storages_;
   ClassId bare_tensor_;
   ClassId bare_storage_;
+  Address no_deleter_{};
+  std::vector<IpcMemory> borrowed_;
   uint64_t unreadable_ = 0;
   uint64_t opaque_ = 0;
 };

@@ -52,6 +52,16 @@ void mark_model_parts(Walker& walker) {
   }
 }
 
+void record_borrowed(Snapshot& draft, std::span<const IpcMemory> storages) {
+  if (storages.empty() || !draft.gpu) return;
+  std::map<std::pair<std::string, uint64_t>, uint64_t> sums;
+  for (const IpcMemory& storage : storages) sums[{storage.device, storage.lender}] += storage.bytes;
+  GpuState gpu = *draft.gpu;
+  for (const auto& [key, bytes] : sums)
+    gpu.ipc.push_back({.device = key.first, .lender = key.second, .bytes = bytes});
+  draft.gpu = std::make_shared<const GpuState>(std::move(gpu));
+}
+
 class TorchRuntime final : public Runtime {
  public:
   explicit TorchRuntime(const RuntimeContext& context)
@@ -77,6 +87,7 @@ class TorchRuntime final : public Runtime {
   void finish(Walker& walker) override {
     mark_model_parts(walker);
     group_compile_caches(walker);
+    record_borrowed(walker.draft(), tensors_.borrowed());
     version_.record(walker.draft().process, layouts().front().release, layouts().back().release);
     if (const uint64_t count = tensors_.opaque() + packed_weights_; count != 0) {
       walker.warn(
