@@ -45,6 +45,8 @@ struct Listing {
   std::string working_memory;                // stands for those findings, where they are left out
 };
 
+Result<std::string> find_unpin_command();
+
 /// A process is captured by the `unpin` command, so the viewer never touches its memory.
 Result<Snapshot> read_source(const Source& source, Progress& progress);
 
