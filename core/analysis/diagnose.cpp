@@ -4,6 +4,7 @@
 #include "analysis/diagnosis/evidence.h"
 #include "analysis/diagnosis/explanation.h"
 #include "analysis/diagnosis/finding_order.h"
+#include "analysis/diagnosis/former_names.h"
 #include "analysis/diagnosis/merging.h"
 #include "analysis/fixes/advice.h"
 #include "analysis/fixes/workaround.h"
@@ -29,6 +30,7 @@ void finish(const Snapshot& snapshot, Finding& finding) {
 
 LeakReport diagnose(RetentionGraph& retention, const LeakOptions& options, const Revision& revise) {
   LeakReport report = find_leaks(retention, options);
+  add_names_through_shell(retention, options, report.findings);
   // A revision gives what several findings share to the first of them.
   rank_by_size(retention.snapshot(), report.findings, options.min_bytes);
   if (revise) revise(report.findings);

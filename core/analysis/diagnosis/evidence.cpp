@@ -40,6 +40,27 @@ std::vector<std::string> sentences_for(const FixEdge& edge) {
   return sentences;
 }
 
+/// Where many edges have the same evidence, it is told once.
+std::vector<std::string> sentences_for(const Fix& fix) {
+  constexpr ptrdiff_t kMany = 3;
+  std::vector<std::vector<std::string>> of_edges;
+  of_edges.reserve(fix.edges.size());
+  for (const FixEdge& edge : fix.edges) of_edges.push_back(sentences_for(edge));
+  if (of_edges.size() == 1) return of_edges.front();
+  std::vector<std::string> sentences;
+  for (size_t index = 0; index < of_edges.size(); ++index) {
+    const std::vector<std::string>& own = of_edges[index];
+    std::string subject = fix.edges[index].edges.label;
+    if (const ptrdiff_t alike = std::ranges::count(of_edges, own); alike >= kMany) {
+      if (&*std::ranges::find(of_edges, own) != &own) continue;
+      subject += fmt::format(" and {} more", alike - 1);
+    }
+    sentences.push_back(fmt::format("{}: {}", subject, own.front()));
+    sentences.insert(sentences.end(), own.begin() + 1, own.end());
+  }
+  return sentences;
+}
+
 /// Why the collector leaves a dead cycle.
 std::string what_hides_it(const Snapshot& snapshot, const Trace& trace) {
   for (const Hop& hop : trace.cycle) {
@@ -92,11 +113,7 @@ void sum_up_evidence(const Snapshot& snapshot, Finding& finding) {
     add(for_want_of_an_edge(finding));
   } else {
     const Fix& fix = finding.fixes.front();
-    for (const FixEdge& edge : fix.edges) {
-      std::vector<std::string> sentences = sentences_for(edge);
-      if (fix.edges.size() > 1) sentences.front().insert(0, edge.edges.label + ": ");
-      std::ranges::move(sentences, std::back_inserter(finding.evidence));
-    }
+    std::ranges::move(sentences_for(fix), std::back_inserter(finding.evidence));
     for (const FixEdge& edge : fix.replaced)
       add(fmt::format(edge.edges.native
                           ? fmt::runtime("The other {} have them only under weak keys.")

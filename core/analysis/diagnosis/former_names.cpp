@@ -1,5 +1,6 @@
 #include "analysis/diagnosis/former_names.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
@@ -49,6 +50,34 @@ void add_former_names(RetentionGraph& retention, const HolderGroup& group,
     former.culprits.front().edges = id;
     add_signature(former);
     finding.former_fixes.push_back({edges.label});
+  }
+}
+
+void add_names_through_shell(RetentionGraph& retention, const LeakOptions& options,
+                             std::vector<Finding>& findings) {
+  const Snapshot& snapshot = retention.snapshot();
+  const auto is_shells = [&](const EdgeClass& edges) {
+    return is_shells_name(snapshot, edges.kind, edges.name);
+  };
+  if (!snapshot.process.packages.contains("IPython") ||
+      std::ranges::none_of(retention.classes().all().values(), is_shells))
+    return;
+  absl::flat_hash_map<NodeId, Finding*> finding_of;
+  for (Finding& finding : findings) {
+    for (const NodeId target : finding.targets) finding_of.emplace(target, &finding);
+  }
+  RetentionGraph plain(snapshot, retention.progress(), {}, ShellNames::Ordinary);
+  for (const Finding& former : find_leaks(plain, options).findings) {
+    std::set<Finding*> heirs;
+    for (const NodeId target : former.targets) {
+      if (const auto heir = finding_of.find(target); heir != finding_of.end())
+        heirs.insert(heir->second);
+    }
+    for (Finding* heir : heirs) {
+      if (heir->signature == former.signature) continue;
+      heir->former_signatures.push_back(former.signature);
+      if (!former.fixes.empty()) heir->former_fixes.push_back(former.fixes.front().labels());
+    }
   }
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "analysis/diagnosis/finding.h"
+#include "analysis/diagnosis/leaks.h"
 
 // Suppression files hold the signatures and labels that earlier releases gave. These only keep such
 // entries working, and change no diagnosis.
@@ -21,5 +21,10 @@ inline bool is_backward_name(std::string_view name) {
 /// `simulation` is of the group's region, with no cut.
 void add_former_names(RetentionGraph& retention, const HolderGroup& group,
                       const Simulation& simulation, Finding& finding);
+
+/// In a notebook, what a cell has shown used to be named by IPython's variables, as
+/// `__main__._[*]`.
+void add_names_through_shell(RetentionGraph& retention, const LeakOptions& options,
+                             std::vector<Finding>& findings);
 
 }  // namespace unpin

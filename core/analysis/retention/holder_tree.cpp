@@ -28,12 +28,13 @@ uint64_t cost_of(const Label& label) {
 class TreeBuilder {
  public:
   TreeBuilder(HolderTree& tree, const Snapshot& snapshot, const Region& region,
-              const Liveness& liveness)
+              const Liveness& liveness, ShellNames shell_names)
       : tree_(tree),
         snapshot_(snapshot),
         region_(region),
         liveness_(liveness),
-        has_ipython_(snapshot.process.packages.contains("IPython")),
+        avoids_shell_(shell_names == ShellNames::Avoided &&
+                      snapshot.process.packages.contains("IPython")),
         settled_(region.size()),
         cheapest_(region.size(), UINT64_MAX) {}
 
@@ -80,13 +81,6 @@ class TreeBuilder {
     return !is_reachable(node) && liveness_.life[node] != Life::Freed;
   }
 
-  /// A list that a cell has shown should go by the user's name for it, and not by `_`.
-  bool is_shells_name(const Label& label) const {
-    if (!has_ipython_ || label.kind != LabelKind::Global) return false;
-    const std::string_view name = snapshot_.strings[label.name];
-    return is_name_for_output(name) || name == "_oh" || name == "Out";
-  }
-
   uint64_t start_cost(uint32_t index) const {
     if (region_.rooting[index] == Rooting::Lost) return kLostRootCost;
     if (region_.rooting[index] == Rooting::Unexplained) {
@@ -117,7 +111,8 @@ class TreeBuilder {
       return;
     if (cost > cheapest_[link.to]) return;
     const Label& label = snapshot_.label(link.edge);
-    cost += cost_of(label) + (is_shells_name(label) ? kShellNameCost : 0);
+    cost += cost_of(label);
+    if (avoids_shell_ && is_shells_name(snapshot_, label.kind, label.name)) cost += kShellNameCost;
     if (cost > cheapest_[link.to]) return;
     cheapest_[link.to] = cost;
     offers_.push({cost, index, parent, link.to});
@@ -174,7 +169,7 @@ class TreeBuilder {
   const Snapshot& snapshot_;
   const Region& region_;
   const Liveness& liveness_;
-  bool has_ipython_;
+  bool avoids_shell_;
   std::vector<bool> settled_;
   std::vector<uint64_t> cheapest_;  // of the offers for each node
   OfferQueue offers_;
@@ -182,14 +177,21 @@ class TreeBuilder {
 
 }  // namespace
 
-HolderTree::HolderTree(const Snapshot& snapshot, const Region& region, const Liveness& liveness)
+bool is_shells_name(const Snapshot& snapshot, LabelKind kind, StringId name) {
+  if (kind != LabelKind::Global) return false;
+  const std::string_view text = snapshot.strings[name];
+  return is_name_for_output(text) || text == "_oh" || text == "Out";
+}
+
+HolderTree::HolderTree(const Snapshot& snapshot, const Region& region, const Liveness& liveness,
+                       ShellNames shell_names)
     : via(region.size(), kNone),
       parent(region.size(), kNone),
       start(region.size()),
       cycle_of(region.size(), kNone) {
   std::iota(start.begin(), start.end(), 0);
   reserve_in_huge_pages(order, region.size());
-  TreeBuilder builder(*this, snapshot, region, liveness);
+  TreeBuilder builder(*this, snapshot, region, liveness, shell_names);
   builder.grow_from_roots();
   builder.grow_from_cycles();
 }

@@ -19,13 +19,14 @@ Region relevant_region(const Snapshot& snapshot, Ownership& ownership, std::span
 }  // namespace
 
 RetentionGraph::RetentionGraph(const Snapshot& snapshot, Progress& progress,
-                               std::span<const NodeId> also)
+                               std::span<const NodeId> also, ShellNames shell_names)
     : snapshot_(snapshot),
       progress_(progress),
+      shell_names_(shell_names),
       ownership_(snapshot),
       sources_(snapshot),
       region_(relevant_region(snapshot, ownership_, also, progress)),
-      simulation_(snapshot, region_, holds_as_captured(snapshot, region_)),
+      simulation_(snapshot, region_, holds_as_captured(snapshot, region_), shell_names),
       classes_(snapshot, sources_, region_, simulation_.tree),
       parts_(region_),
       links_by_class_(classes_.all().size(), region_.links.size(),
@@ -102,7 +103,7 @@ Liveness RetentionGraph::liveness_after(const Region& region,
 Simulation RetentionGraph::simulate_cut(const Region& region,
                                         std::span<const EdgeClassId> cut) const {
   progress_.at("testing fixes");
-  return {snapshot_, region, classes_.holds_without(region, cut)};
+  return {snapshot_, region, classes_.holds_without(region, cut), shell_names_};
 }
 
 std::vector<size_t> RetentionGraph::arcs_left_without(const Region& region, const Cycle& cycle,

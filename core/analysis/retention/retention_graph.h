@@ -12,10 +12,11 @@ namespace unpin {
 
 /// A region with a cut applied: which nodes are then alive, and the path that keeps each.
 struct Simulation {
-  Simulation(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds)
+  Simulation(const Snapshot& snapshot, const Region& region, std::vector<Hold> holds,
+             ShellNames shell_names)
       : region(region),
         liveness(replay(snapshot, region, std::move(holds))),
-        tree(snapshot, region, liveness) {}
+        tree(snapshot, region, liveness, shell_names) {}
 
   const Region& region;
   Liveness liveness;
@@ -34,12 +35,14 @@ struct Outcome {
 /// `also`, and with its edges sorted into named classes. Every report starts from one.
 class RetentionGraph {
  public:
-  RetentionGraph(const Snapshot& snapshot, Progress& progress, std::span<const NodeId> also = {});
+  RetentionGraph(const Snapshot& snapshot, Progress& progress, std::span<const NodeId> also = {},
+                 ShellNames shell_names = ShellNames::Avoided);
   RetentionGraph(const RetentionGraph&) = delete;
   RetentionGraph& operator=(const RetentionGraph&) = delete;
 
   const Snapshot& snapshot() const { return snapshot_; }
   Progress& progress() const { return progress_; }
+  ShellNames shell_names() const { return shell_names_; }
   const Ownership& ownership() const { return ownership_; }
   const Simulation& as_captured() const { return simulation_; }
   const SourceIndex& sources() const { return sources_; }
@@ -74,6 +77,7 @@ class RetentionGraph {
 
   const Snapshot& snapshot_;
   Progress& progress_;
+  ShellNames shell_names_;
   Ownership ownership_;
   SourceIndex sources_;
   Region region_;

@@ -194,6 +194,7 @@ std::optional<JointRemedy> forget_history(const Snapshot& snapshot, const Findin
 bool is_output_variable_on(const Path& path, size_t step) {
   const Snapshot& snapshot = path.retention.snapshot();
   const EdgeClass& edges = path.edges(step);
+  if (path.retention.shell_names() == ShellNames::Ordinary) return false;
   if (edges.kind != LabelKind::Global || !is_name_for_output(snapshot.strings[edges.name]))
     return false;
   return std::ranges::any_of(path.retention.as_captured().region.nodes, [&](NodeId node) {
