@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 include(cmake/Prerequisites.cmake)
-project(unpin VERSION 0.1.0 LANGUAGES CXX)
+file(READ plugin/python/unpin/_version.py version)
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(unpin VERSION ${version} LANGUAGES CXX)
 
 option(UNPIN_TESTS "Build the tests" OFF)
 option(UNPIN_FUZZERS "Build the fuzzers with the tests; needs Clang" OFF)
@@ -34,6 +36,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPIL
 # The indexes of addresses count bits. Every x86-64 processor since 2008 has an instruction for it.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-mpopcnt)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options(-fsigned-char -mbranch-protection=standard)
 endif()
 
 include(cmake/Dependencies.cmake)

@@ -1,4 +1,4 @@
-layer(base LINKS PkgConfig::utf8proc)
+layer(base LINKS PkgConfig::utf8proc ${CMAKE_DL_LIBS})
 layer(snapshot USES base LINKS nlohmann_json::nlohmann_json PkgConfig::zstd)
 
 # Capture is the only half that sees a target.

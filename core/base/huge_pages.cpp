@@ -14,7 +14,8 @@ void prefer_huge_pages(void* start, size_t bytes) {
 }
 
 bool fault_in(void* start, size_t bytes) {
-  return ::madvise(start, bytes, MADV_POPULATE_WRITE) == 0;
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack
+  return ::madvise(start, bytes, kPopulateWrite) == 0;
 }
 
 ZeroPages::ZeroPages(size_t bytes)

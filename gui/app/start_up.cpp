@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <QDir>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -42,7 +43,9 @@ int complain(const Error& error) {
 
 Detachment::Detachment() {
   // A debugger's files and blocked signals are not ours to keep.
-  ::closefrom(STDERR_FILENO + 1);
+  for (const QString& name : QDir("/proc/self/fd").entryList(QDir::AllEntries | QDir::System)) {
+    if (name.toInt() > STDERR_FILENO) ::close(name.toInt());
+  }
   sigset_t none;
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <ctime>
 
 #include "table.h"
 
@@ -23,7 +24,9 @@ class Countdown {
   bool picks(uint64_t size) {
     if (size >= Interval) return true;
     if (!has_started()) {
-      random_ = (address_of(this) ^ __builtin_ia32_rdtsc()) * kHashMultiplier | 1U;
+      timespec now{};
+      ::clock_gettime(CLOCK_MONOTONIC, &now);
+      random_ = (address_of(this) ^ now.tv_nsec) * kHashMultiplier | 1U;
       position_ = -gap();
       if (skips(size)) return false;
     }

@@ -16,7 +16,8 @@ namespace {
 bool forget_range(const void* start, size_t size) {
   const Visit visit;
   // The kernel refuses these.
-  const bool is_valid = address_of(start) % kPageSize == 0 && size != 0 && size <= PTRDIFF_MAX;
+  const bool is_valid =
+      address_of(start) % ::getpagesize() == 0 && size != 0 && size <= PTRDIFF_MAX;
   if (!visit || !is_valid || !is_table_open()) return false;
   const TableLock lock;
   return remove_mapped_range(address_of(start), size);

@@ -90,6 +90,25 @@ struct Match {
   bool is_whole = false;
 };
 
+#ifdef __aarch64__
+/// A return address has no fixed place in its frame here, so the chain of frame records is followed
+/// instead. Each has the caller's record and then the return address, which may be signed.
+Match match_known_stack(Call call, uintptr_t record) {
+  constexpr uintptr_t kWithoutSignature = (uintptr_t{1} << 48U) - 1, kWord = sizeof record;
+  const uintptr_t end = end_of_stack(call.stack_pointer);
+  Match match;
+  for (Index caller = find_frame(0, call.return_address); caller != 0;) {
+    match.frame = caller;
+    match.is_whole = (published(frame_at(caller).sizes).value() & kSizeMask) == kOutermost;
+    const auto above = load<uintptr_t>(record);
+    if (match.is_whole || above <= record || above > end - 2 * kWord) break;
+    record = above;
+    caller = find_frame(caller, load<uintptr_t>(record + kWord) & kWithoutSignature);
+  }
+  return match;
+}
+#else
+/// A return address is in the word below its caller's stack pointer.
 Match match_known_stack(Call call) {
   const uintptr_t end = end_of_stack(call.stack_pointer);
   Match match;
@@ -105,6 +124,7 @@ Match match_known_stack(Call call) {
   }
   return match;
 }
+#endif
 
 [[gnu::noinline]] Index unwind_and_intern(uintptr_t start) {
   Backtrace trace;
@@ -132,7 +152,11 @@ Match match_known_stack(Call call) {
 
 [[gnu::noinline]] Index record_native_stack() {
   const Call call{address_of(__builtin_return_address(0)), address_of(__builtin_dwarf_cfa())};
+#ifdef __aarch64__
+  const Match match = match_known_stack(call, address_of(__builtin_frame_address(0)));
+#else
   const Match match = match_known_stack(call);
+#endif
   if (match.is_whole || table.header.lacks_frames != 0) return match.frame;
   return unwind_and_intern(call.stack_pointer);
 }

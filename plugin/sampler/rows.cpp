@@ -1,6 +1,7 @@
 #include "rows.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -121,7 +122,8 @@ void remove_row(Index index) {
 
 bool remove_mapped_range(uintptr_t start, uint64_t size) {
   const auto whole_pages = [](uint64_t bytes) {
-    return (bytes + kPageSize - 1) & ~(kPageSize - 1);
+    const uint64_t page = ::getpagesize();
+    return (bytes + page - 1) & ~(page - 1);
   };
   const uintptr_t end = start + whole_pages(size);
   const Index same = find_row(start, Kind::Mapping);

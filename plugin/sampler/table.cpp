@@ -7,7 +7,7 @@
 #include <type_traits>
 
 extern "C" {
-alignas(unpin::sampler::kPageSize)
+alignas(unpin::sampler::kLargestPage)
     [[gnu::visibility("default")]] unpin::sampler::Table unpin_sampler_table;
 }
 
@@ -20,7 +20,7 @@ static_assert(std::is_trivially_default_constructible_v<Table>);
 namespace {
 
 /// A page of its own, which the kernel zeroes in a child. A zeroed mutex is unlocked.
-struct alignas(kPageSize) LockPage {
+struct alignas(kLargestPage) LockPage {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 };
 

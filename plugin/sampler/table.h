@@ -54,7 +54,12 @@ class Visit {
   int errno_;
 };
 
-inline constexpr uint64_t kPageSize = 4096;
+/// The largest that a kernel for this processor can have.
+#ifdef __aarch64__
+inline constexpr uint64_t kLargestPage = 65536;
+#else
+inline constexpr uint64_t kLargestPage = 4096;
+#endif
 inline constexpr uint64_t kHashMultiplier = 0x9e37'79b9'7f4a'7c15;
 
 inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }

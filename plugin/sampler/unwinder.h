@@ -4,7 +4,7 @@
 
 namespace unpin::sampler {
 
-/// A call in progress. Its return address is in the word below the caller's stack pointer.
+/// A call in progress, with the caller's stack pointer.
 struct Call {
   uintptr_t return_address;
   uintptr_t stack_pointer;

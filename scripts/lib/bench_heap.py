@@ -107,7 +107,9 @@ class Heap:
 
     def _cpu_seconds(self) -> float:
         """Of the main thread, which leaves out the heartbeat."""
-        fields = Path(f"/proc/{self.pid}/task/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        fields = (
+            Path(f"/proc/{self.pid}/task/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        )
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def diagnose(self) -> Diagnosis:

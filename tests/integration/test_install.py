@@ -121,7 +121,7 @@ def test_the_wheel(pip, leaking, tmp_path):
     (packages,) = prefix.glob("lib/python3*/site-packages")
     check_it_works(prefix, libraries, packages, leaking, tmp_path / "work")
     assert (
-        "The wheel has no viewer"
+        "unpin[viewer]"
         in run(prefix / "bin/unpin", "view", SAMPLE, env=SYSTEM_PATH).stderr
     )
 

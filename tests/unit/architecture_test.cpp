@@ -126,7 +126,7 @@ TEST(Architecture, ACoreIsReadByTheOneThatItsHeaderNames) {
 
 TEST(Architecture, ACoreOfAnUnknownOneIsRefused) {
   EXPECT_EQ(read_dump_of(wide_core(), kArchitectures).error().remedy,
-            "unpin reads x86-64 Linux processes only.");
+            "unpin reads x86-64 and AArch64 Linux processes only.");
 }
 
 TEST(Architecture, AMinidumpIsReadByTheOneThatItsSystemStreamNames) {

@@ -83,8 +83,8 @@ TEST(CoreFile, TheCountOfSegmentsIsLimited) {
 
 TEST(CoreFile, AnotherProcessorIsNamed) {
   Core core = Core().add(kHeap, kPageSize, kPageSize);
-  core.header.e_machine = EM_AARCH64;
-  EXPECT_THAT(core.open().error().cause, HasSubstr("AArch64"));
+  core.header.e_machine = EM_RISCV;
+  EXPECT_THAT(core.open().error().cause, HasSubstr("RISC-V"));
 }
 
 TEST(CoreFile, DamagedHeadersAreReadOrRefused) {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "capture/arch/x64_getters.h"
+#include "capture/arch/architecture.h"
 
 namespace unpin {
 namespace {
@@ -32,6 +32,28 @@ TEST(Getters, OneThatComputesNamesNothing) {
   EXPECT_EQ(field_of({0x48, 0x8B, 0x47, 0x30, 0xE8, 0, 0, 0, 0, 0xC3}), std::nullopt);
   EXPECT_EQ(field_of({0xEB, 0xFE}), std::nullopt);  // an endless loop
   EXPECT_EQ(field_of({}), std::nullopt);
+}
+
+std::optional<uint64_t> field_on_arm(std::vector<uint32_t> code) {
+  return arm64_field_returned_by(Address{0}, [&](Address at) -> uint8_t {
+    return raw(at) / 4 < code.size() ? code[raw(at) / 4] >> (raw(at) % 4 * 8) : 0;
+  });
+}
+
+TEST(Getters, AreReadOnArmToo) {
+  constexpr uint32_t kLoad = 0xF9401800, kReturn = 0xD65F03C0;  // ldr x0,[x0,#48]; ret
+  // bti c; the load; ldr w1,[x0]; adds w1,w1,#1; b.eq +8; str w1,[x0]
+  EXPECT_EQ(
+      field_on_arm({0xD503245F, kLoad, 0xB9400001, 0x31000421, 0x54000040, 0xB9000001, kReturn}),
+      48);
+  // paciasp; stp x29,x30,[sp,#-16]!; ldr x1,[x0,#280]; cbz x1,+16; mov x0,x1;
+  // ldp x29,x30,[sp],#16; retaa; bl
+  EXPECT_EQ(field_on_arm({0xD503233F, 0xA9BF7BFD, 0xF9408C01, 0xB4000081, 0xAA0103E0, 0xA8C17BFD,
+                          0xD65F0BFF, 0x94000000}),
+            280);
+  EXPECT_EQ(field_on_arm({kLoad, kLoad, kReturn}), std::nullopt);
+  EXPECT_EQ(field_on_arm({kLoad, 0x94000000, kReturn}), std::nullopt);  // a call
+  EXPECT_EQ(field_on_arm({kLoad, 0x17FFFFFF}), std::nullopt);           // an endless loop
 }
 
 constexpr std::string_view kPxd = R"(cdef class Other:

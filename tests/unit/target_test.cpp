@@ -100,14 +100,14 @@ TEST(Capture, ATargetThatIsGoneIsAnError) {
 
 TEST(Capture, AnotherProcessorIsNamed) {
   FakeTarget target;
-  Elf64_Ehdr header{.e_machine = EM_AARCH64};
+  Elf64_Ehdr header{.e_machine = EM_RISCV};
   std::memcpy(header.e_ident, ELFMAG, SELFMAG);
   header.e_ident[EI_CLASS] = ELFCLASS64;
   std::memcpy(target.bytes.data(), &header, sizeof header);
   Progress progress;
   const Error error = capture(target, progress).error();
-  EXPECT_THAT(error.cause, HasSubstr("AArch64"));
-  EXPECT_THAT(error.remedy, HasSubstr("x86-64 Linux"));
+  EXPECT_THAT(error.cause, HasSubstr("RISC-V"));
+  EXPECT_THAT(error.remedy, HasSubstr("x86-64 and AArch64 Linux"));
 }
 
 TEST(Maps, DevicesSharedMemoryAndReservationsAreLeftOut) {

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/ids.h"
+#include "capture/arch/arm64_getters.h"
 #include "capture/arch/platform.h"
 #include "capture/arch/x64_getters.h"
 
@@ -41,6 +42,9 @@ struct Architecture {
   /// Where glibc's `struct pthread` has the kernel's id of its thread. This depends on whether the
   /// processor's layout of thread-local storage puts a control block at the start of that struct.
   uint64_t pthread_id_offset = 0;
+  /// How much larger glibc's `pthread_mutex_t`, and so `std::mutex`, is than on x86-64, for which
+  /// the tables of layouts are written.
+  uint64_t longer_mutex = 0;
   /// The offset of the field that a getter's machine code returns as it is.
   std::optional<uint64_t> (*field_returned_by)(Address, const ByteAt&) =
       [](Address, const ByteAt&) { return std::optional<uint64_t>(); };
@@ -79,8 +83,23 @@ inline constexpr Architecture kX64{
     .field_returned_by = x64_field_returned_by,
 };
 
+/// Pointer authentication signs return addresses alone, which capture does not follow.
+inline constexpr Architecture kArm64{
+    .name = "AArch64",
+    .elf_machine = EM_AARCH64,
+    .page_size = 4096,
+    .largest_page_size = 65536,
+    .address_bits = 48,
+    .registers = {.count = 34, .stack_pointer = 31},
+    .minidump = {.processor = 12, .stack_pointer = 32},
+    .red_zone = 0,
+    .pthread_id_offset = 208,
+    .longer_mutex = 8,
+    .field_returned_by = arm64_field_returned_by,
+};
+
 /// Every processor that unpin reads.
-inline constexpr std::array kArchitectures{kX64};
+inline constexpr std::array kArchitectures{kX64, kArm64};
 
 /// Stands in for the processor of a target that names none of those. Such a target can then be read
 /// far enough to find its program's ELF header, and to refuse it by the name of its processor.
@@ -90,7 +109,7 @@ inline constexpr Architecture kFallbackArchitecture = kArchitectures.front();
 std::optional<Architecture> architecture_of(const Elf64_Ehdr& header,
                                             std::span<const Architecture> known = kArchitectures);
 
-/// "x86-64 Linux", for the message that refuses any other machine.
+/// "x86-64 and AArch64 Linux", for the message that refuses any other machine.
 std::string supported_machines();
 
 /// The name of the processor that an ELF file is for, supported or not.

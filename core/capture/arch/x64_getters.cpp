@@ -1,29 +1,26 @@
 #include "capture/arch/x64_getters.h"
 
 #include <array>
-#include <vector>
 
-// A getter is a load, a raised count and a return, so a few opcodes are enough to follow one.
 namespace unpin {
 namespace {
 
+using getters::kFirstArgument;
+using getters::kUnknownValue;
+using getters::Next;
+
 constexpr int kRax = 0, kRdi = 7;
-// What a register holds: these, or else the offset of the field that it was loaded from.
-constexpr int64_t kUnknownValue = -1, kFirstArgument = -2;
 
-class GetterPath {
+class X64Path {
  public:
-  enum class Next : uint8_t { Continue, Return, GiveUp };
-
-  GetterPath(Address start, const ByteAt& byte_at) : at_(start), byte_at_(&byte_at) {
+  X64Path(Address start, const ByteAt& byte_at) : at_(start), byte_at_(&byte_at) {
     registers_.fill(kUnknownValue);
     registers_[kRdi] = kFirstArgument;
   }
 
   int64_t result() const { return registers_[kRax]; }
 
-  /// Runs one instruction. A branch adds the path that takes it to `others`.
-  Next step(std::vector<GetterPath>& others) {
+  Next step(std::vector<X64Path>& others) {
     uint8_t op = byte();
     while (op == 0x66 || op == 0xF3 || op == 0x2E) op = byte();
     rex_ = (op & 0xF0U) == 0x40 ? op : 0;
@@ -86,7 +83,7 @@ class GetterPath {
     return both;
   }
 
-  Next step_long(uint8_t op, std::vector<GetterPath>& others) {
+  Next step_long(uint8_t op, std::vector<X64Path>& others) {
     if (op >= 0x80 && op <= 0x8F) return branch(number(4), others);
     const bool is_conditional_move = op >= 0x40 && op <= 0x4F;
     if (op != 0x1E && op != 0x1F && !is_conditional_move) return Next::GiveUp;  // endbr64 and nop
@@ -100,7 +97,7 @@ class GetterPath {
     at_ = at_ + static_cast<uint64_t>(distance);
     return Next::Continue;
   }
-  Next branch(int64_t distance, std::vector<GetterPath>& others) const {
+  Next branch(int64_t distance, std::vector<X64Path>& others) const {
     return others.emplace_back(*this).jump(distance);
   }
   Next forget(int reg) {
@@ -132,21 +129,7 @@ class GetterPath {
 }  // namespace
 
 std::optional<uint64_t> x64_field_returned_by(Address function, const ByteAt& byte_at) {
-  constexpr int kMostInstructions = 96;
-  std::optional<uint64_t> field;
-  std::vector<GetterPath> paths{{function, byte_at}};
-  for (int budget = kMostInstructions; !paths.empty();) {
-    GetterPath path = paths.back();
-    paths.pop_back();
-    GetterPath::Next next = GetterPath::Next::Continue;
-    while (next == GetterPath::Next::Continue && budget-- > 0) next = path.step(paths);
-    if (next == GetterPath::Next::Continue) return std::nullopt;
-    // Other paths may raise an error, free something, or return None for an empty field.
-    if (next == GetterPath::Next::GiveUp || path.result() < 0) continue;
-    if (field && *field != static_cast<uint64_t>(path.result())) return std::nullopt;
-    field = path.result();
-  }
-  return field;
+  return getters::field_returned(X64Path(function, byte_at));
 }
 
 }  // namespace unpin

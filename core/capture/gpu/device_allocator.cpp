@@ -238,7 +238,8 @@ std::optional<std::vector<Segment>> read_segments(Memory& memory, Address alloca
     Walk walk(memory, allocator, device, contents, size_offset);
     // A walk that finds nothing would agree with any run of zeros.
     if (!walk.run() || (walk.counted() == Counters() && !contents.pointers.empty())) continue;
-    for (uint64_t offset = kFirstCounterOffset; offset <= kLastCounterOffset; offset += kWord) {
+    for (uint64_t offset = kFirstCounterOffset;
+         offset <= kLastCounterOffset + memory.architecture().longer_mutex; offset += kWord) {
       if (counters_at(memory, allocator + offset) == walk.counted()) return walk.take_segments();
     }
   }

@@ -54,6 +54,10 @@ Layout fit_to_target(Layout layout, Memory& memory, Address runtime) {
        {&state.sysdict, &state.builtins, &state.modules, &state.exit_handlers, &state.unique_ids}) {
     if (*later != 0) *later += shift;
   }
+  // The interpreter's lock, with its two mutexes, lies before these.
+  for (uint64_t* later : {&state.exit_handlers, &state.unique_ids}) {
+    if (*later != 0) *later += 2 * memory.architecture().longer_mutex;
+  }
   if (layout.thread.own_counts != 0)
     layout.thread.own_counts += stated(layout.stated.thread_size) - layout.thread.size;
   return layout;

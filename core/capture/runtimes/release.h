@@ -52,24 +52,26 @@ class LayoutChoice {
       const auto number = [](Release r) { return int64_t{r.major} * 1000 + r.minor; };
       return std::abs(number(row->release) - number(release));
     });
-    for (const Row* row : rows) candidates_.push_back(&(row->*group));
+    for (const Row* row : rows) candidates_.push_back(row->*group);
   }
+
+  LayoutChoice(const LayoutChoice&) = delete;
+  LayoutChoice& operator=(const LayoutChoice&) = delete;
 
   /// Null unless the object at hand fits. Once one has, no other layout is tried.
   template <typename Fits>
   const Group* confirm(Fits fits) {
     if (chosen_ != nullptr) return fits(*chosen_) ? chosen_ : nullptr;
-    const auto found =
-        std::ranges::find_if(candidates_, [&](const Group* group) { return fits(*group); });
-    return chosen_ = found == candidates_.end() ? nullptr : *found;
+    const auto found = std::ranges::find_if(candidates_, fits);
+    return chosen_ = found == candidates_.end() ? nullptr : &*found;
   }
 
   /// The confirmed layout, or else the likeliest.
-  const Group& best() const { return chosen_ != nullptr ? *chosen_ : *candidates_.front(); }
+  const Group& best() const { return chosen_ != nullptr ? *chosen_ : candidates_.front(); }
   bool is_confirmed() const { return chosen_ != nullptr; }
 
  private:
-  std::vector<const Group*> candidates_;
+  std::vector<Group> candidates_;
   const Group* chosen_ = nullptr;
 };
 

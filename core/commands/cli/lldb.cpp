@@ -7,10 +7,10 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/installation.h"
 #include "base/text.h"
 #include "commands/cli/shell_verbs.h"
 #include "commands/doctor/checks.h"
-#include "commands/installation.h"
 
 namespace unpin {
 namespace {

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "base/file.h"
+#include "base/installation.h"
 #include "base/text.h"
 #include "commands/cli/shell_verbs.h"
-#include "commands/installation.h"
 
 namespace unpin {
 namespace {

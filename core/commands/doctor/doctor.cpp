@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
+#include "base/installation.h"
 #include "commands/delivery.h"
 #include "commands/doctor/checks.h"
-#include "commands/installation.h"
 #include "commands/verbs/view.h"
 
 namespace unpin {

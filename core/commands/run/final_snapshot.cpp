@@ -10,11 +10,11 @@
 
 #include "analysis/diagnose.h"
 #include "analysis/review/suppressions.h"
+#include "base/installation.h"
 #include "base/text.h"
 #include "capture/gpu/ledger_format.h"
 #include "capture/timeline/attach.h"
 #include "commands/delivery.h"
-#include "commands/installation.h"
 #include "commands/run/peak_hunt.h"
 #include "snapshot/file/snapshot_file.h"
 

@@ -5,10 +5,10 @@
 #include <set>
 #include <thread>
 
+#include "base/installation.h"
 #include "base/text.h"
 #include "capture/target/proc_files.h"
 #include "commands/delivery.h"
-#include "commands/installation.h"
 #include "commands/run/launch.h"
 #include "commands/run/prove.h"
 #include "commands/run/rank_barrier.h"

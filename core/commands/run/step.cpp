@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
+#include "base/installation.h"
 #include "base/text.h"
 #include "commands/debuggee.h"
 #include "commands/delivery.h"
-#include "commands/installation.h"
 #include "commands/run/catch_count.h"
 #include "commands/run/final_snapshot.h"
 #include "commands/run/followed_process.h"

@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "base/child_process.h"
+#include "base/installation.h"
 #include "base/text.h"
-#include "commands/installation.h"
 #include "snapshot/file/snapshot_file.h"
 
 namespace unpin {
@@ -26,7 +26,7 @@ Result<std::string> find_viewer() {
   if (std::optional<std::string> viewer = find_program("unpin-viewer", {folder}))
     return std::move(*viewer);
   return fail(fmt::format("unpin-viewer is neither in {} nor on the PATH.", folder.string()),
-              "The wheel has no viewer: install the .deb, or build it with scripts/build, which "
+              "Run `pip install 'unpin[viewer]'` on x86-64, or build it with scripts/build, which "
               "installs Qt 6; or draw with `unpin export`.");
 }
 

@@ -3,14 +3,20 @@
 #include <fmt/format.h>
 
 #include "base/child_process.h"
+#include "base/installation.h"
 #include "base/text.h"
 
 namespace unpin {
 
 Result<std::string> find_graphviz(const GraphvizUse& use) {
-  if (std::optional<std::string> program = find_program("dot")) return std::move(*program);
-  return fail("Graphviz's `dot` is not on the PATH.",
-              fmt::format("Install it (`sudo apt install graphviz`), or {}.", use.do_without));
+  // The viewer's wheel brings its own.
+  if (std::optional<std::string> program = find_program("dot", {folder_of_libraries()}))
+    return std::move(*program);
+  return fail(
+      "Graphviz's `dot` is not on the PATH.",
+      fmt::format(
+          "Install it (`sudo apt install graphviz` or `pip install 'unpin[viewer]'`), or {}.",
+          use.do_without));
 }
 
 Result<std::string> render_with_graphviz(const std::string& graph, const std::string& format,

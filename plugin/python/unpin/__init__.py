@@ -6,6 +6,7 @@ The work is done by the `unpin` program, which reads this process from outside.
 from __future__ import annotations
 
 from ._marker import step
+from ._version import __version__ as __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

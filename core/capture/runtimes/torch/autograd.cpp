@@ -36,8 +36,8 @@ Autograd::Autograd(const RuntimeContext& context, const Version& version, Tensor
       rtti_(context.rtti),
       tensors_(tensors),
       saved_(context, version, tensors, [this](Address node) { return node_at(node); }),
-      metas_(layouts(), &Layout::meta, version.release()),
-      nodes_(layouts(), &Layout::node, version.release()),
+      metas_(layouts_on(memory_.architecture()), &Layout::meta, version.release()),
+      nodes_(layouts_on(memory_.architecture()), &Layout::node, version.release()),
       contexts_(layouts(), &Layout::context, version.release()) {
   python::Types& types = heap_.types();
   types.add_rule({"torch._C._FunctionBase", Shape::Backward,

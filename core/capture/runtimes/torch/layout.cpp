@@ -13,6 +13,19 @@ std::span<const Layout> layouts() {
   return kLayouts;
 }
 
+std::vector<Layout> layouts_on(const Architecture& architecture) {
+  std::vector<Layout> rows(layouts().begin(), layouts().end());
+  for (Layout& row : rows) {
+    NodeLayout& node = row.node;
+    for (uint64_t* after_mutex : {&row.meta.base, &node.size, &node.next, &node.wrapper,
+                                  &node.pre_hooks, &node.tensor_hooks, &node.post_hooks,
+                                  &node.inputs, &node.variable, &node.inner, &node.context}) {
+      if (*after_mutex != 0) *after_mutex += architecture.longer_mutex;
+    }
+  }
+  return rows;
+}
+
 Dtype dtype_of(uint16_t index) {
   // clang-format off
   constexpr auto kDtypes = std::to_array<Dtype>({

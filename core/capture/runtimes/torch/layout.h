@@ -68,8 +68,11 @@ struct Layout {
   ContextLayout context;
 };
 
-/// Oldest first.
+/// Oldest first, for x86-64.
 std::span<const Layout> layouts();
+
+/// AutogradMeta and Node each hold a mutex, whose size depends on the processor.
+std::vector<Layout> layouts_on(const Architecture& architecture);
 
 struct Dtype {
   std::string_view name;

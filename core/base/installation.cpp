@@ -1,4 +1,4 @@
-#include "commands/installation.h"
+#include "base/installation.h"
 
 #include <dlfcn.h>
 
