@@ -120,10 +120,7 @@ def test_the_wheel(pip, leaking, tmp_path):
         assert [name for name in outside if not re.match(SYSTEM_LIBRARIES, name)] == []
     (packages,) = prefix.glob("lib/python3*/site-packages")
     check_it_works(prefix, libraries, packages, leaking, tmp_path / "work")
-    assert (
-        "unpin[viewer]"
-        in run(prefix / "bin/unpin", "view", SAMPLE, env=SYSTEM_PATH).stderr
-    )
+    assert "unpin[viewer]" in run(prefix / "bin/unpin", "view", SAMPLE, env=SYSTEM_PATH).stderr
 
     target = tmp_path / "target"
     succeed(pip, "install", "--no-index", "--target", target, wheel)

@@ -94,6 +94,9 @@ TEST(HeapMap, AnArenaIsKnownByItsHeader) {
   FakeProcess process;
   process.map(kMappedArea, kMappedSize);
   process.put_words(kMappedArea, {raw(kMappedArea) + 48, 0, 8192, kMappedSize});
+  const Address arena = kMappedArea + 48;
+  process.put(arena + 96, kMappedArea + 2320);                      // its top
+  process.put_words(arena + 2160, {raw(arena), 0, 1, 8192, 8192});  // its accounts
   FakeMalloc(process, kMappedArea + 2256, kMappedArea + 8192).allocate(56);
   const MappedHeap mapped(process);
   EXPECT_THAT(mapped.chunks(), ElementsAre(Pair(2272, 56)));
