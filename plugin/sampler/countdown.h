@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <bit>
 #include <cstdint>
 #include <ctime>
@@ -25,7 +28,8 @@ class Countdown {
     if (size >= Interval) return true;
     if (!has_started()) {
       timespec now{};
-      ::clock_gettime(CLOCK_MONOTONIC, &now);
+      // A sanitizer replaces clock_gettime, and allocates before that can be called.
+      ::syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
       random_ = (address_of(this) ^ now.tv_nsec) * kHashMultiplier | 1U;
       position_ = -gap();
       if (skips(size)) return false;

@@ -190,7 +190,7 @@ def test_watch_reads_workers_and_speaks_in_minutes(tmp_path):
     os.close(leader), os.close(follower)
     assert done.returncode == 1
     assert done.stdout.startswith("In worker")
-    assert "MiB a minute" in done.stdout and " a step" not in done.stdout
+    assert "iB a minute" in done.stdout and " a step" not in done.stdout
     assert shown.count("A MINUTE") > 2 and "\x1b[3A" in shown
 
 

@@ -136,10 +136,10 @@ RESERVATIONS = f"""
         return sum(page & 1 for page in pages.raw)
 
     # Only a word in the middle of the reservation holds this.
-    kept = big(4)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
-    OPEN[200 << 30 : (200 << 30) + 8] = id(kept).to_bytes(8, "little")
-    del kept
+    def keep(kept):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
+        OPEN[200 << 30 : (200 << 30) + 8] = id(kept).to_bytes(8, "little")
+    (lambda: keep(big(4)))()
 """
 
 
@@ -149,4 +149,5 @@ def test_reservations_hide_nothing_and_shared_mappings_are_not_read(tmp_path):
         assert script.ask("pages_read()") == 0
         assert script.ask("DEVICE[0] + pages_read()") > 0
     assert found["warnings"] == []
-    assert (found["findings"][0]["bytes"] // MIB, found["findings"][0]["kind"]) == (4, "retained")
+    (kept,) = (finding for finding in found["findings"] if finding["bytes"])
+    assert (kept["bytes"] // MIB, kept["kind"]) == (4, "retained")

@@ -1,5 +1,6 @@
 """What makes a capture quick must not change what it finds."""
 
+import re
 import signal
 import subprocess
 
@@ -157,7 +158,7 @@ def test_the_report_is_the_same_on_any_number_of_threads(tmp_path):
             for threads in ("1", "2", "7")
         ]
         assert int(script.status("VmRSS")) <= int(before), "pages were added to the target"
-    first, *others = (done.stdout.partition("\n")[2] for done in reports)
+    first, *others = (re.sub(r"paused .*", "", done.stdout) for done in reports)
     assert "LEAK" in first
     assert others == [first, first]
 

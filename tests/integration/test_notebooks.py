@@ -281,3 +281,14 @@ def test_a_model_that_only_out_keeps_is_no_model_for_its_optimizer(notebook):
     assert lines[1] == f"SUSPECT opt and Out[{notebook.number - 2}] 4.0 MiB"
     assert "parameters that belong to no model" in " ".join(lines)
     assert sorted(words(notebook.run("unpin.why(model.weight[1])"))[1:]) == ["model.weight", "row"]
+
+
+def test_a_list_is_still_suppressed_by_the_name_that_ipython_gave_it(notebook, tmp_path):
+    notebook.run("history = []\nhistory")
+    notebook.run("def step(): history.append(big())\nfor _i in range(8): step()")
+    assert labels(report("leaks", "--pid", notebook.pid)["findings"][0]) == ["__main__.history[*]"]
+    accepted = tmp_path / "accepted.toml"
+    accepted.write_text('[[suppress]]\nedge = "__main__._[*]"\nreason = "Known."\n')
+    found = report("leaks", "--pid", notebook.pid, "--suppressions", accepted)
+    assert found["findings"][0]["suppressed"]
+    assert 'Write edge = "__main__.history[*]"' in found["warnings"][0]

@@ -16,6 +16,20 @@ double lasting_rate(std::span<const Step> steps, Amount amount) {
   return is_leak(fit.trend) ? fit.per_step : 0;
 }
 
+/// Whether one short interval has nearly all of the rise, as when malloc extends its heap once.
+bool rose_at_once(std::span<const Step> steps) {
+  const auto rise = [](const Step& from, const Step& to) {
+    return static_cast<double>(to.resident_bytes) - static_cast<double>(from.resident_bytes);
+  };
+  for (size_t index = 1; index < steps.size(); ++index) {
+    const Step &from = steps[index - 1], &to = steps[index];
+    if (3 * (to.number - from.number) <= steps.back().number - steps.front().number &&
+        4 * rise(from, to) > 3 * rise(steps.front(), steps.back()))
+      return true;
+  }
+  return false;
+}
+
 /// Watching takes memory once, so the watched step counts as the one before it did.
 double resident_rate(std::vector<Step> steps) {
   for (size_t index = 2; index < steps.size(); ++index) {
@@ -25,6 +39,7 @@ double resident_rate(std::vector<Step> steps) {
     for (Step& later : std::span(steps).subspan(index))
       later.resident_bytes -= std::min(excess, later.resident_bytes);
   }
+  if (rose_at_once(steps)) return 0;
   const double rate = lasting_rate(steps, [](const Step& step) { return step.resident_bytes; });
   // A heap takes a few steps to reach its size, so the rise must go on in the run's later half.
   const Step* middle = &steps.front();

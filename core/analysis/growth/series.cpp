@@ -61,7 +61,7 @@ std::string holder_of(const Finding& finding) {
   if (finding.kind == Kind::Refcount) return "a leaked reference count";
   if (finding.fixes.empty()) {
     if (finding.kind != Kind::Retained) return "a dead cycle";
-    return finding.rest == HolderGroup::Rest::Native ? "native code" : "edges that cannot change";
+    return finding.rest == HolderGroup::Rest::Native ? "native code" : "Python's own internals";
   }
   std::vector<std::string_view> labels;
   for (const FixEdge& edge : finding.fixes.front().edges) labels.emplace_back(edge.edges.label);

@@ -106,6 +106,10 @@ class Marker {
     const bool is_next_header = value + kWord == block->end && block->size() % (2 * kWord) != 0;
     if (!block->contains(value) || is_next_header) return std::nullopt;
     const uint64_t offset = raw(value) - raw(block->start), alignment = raw(value) & -raw(value);
+    // A program that is not position independent has its heap below 4 GiB, where some integer falls
+    // in any large block. A pointer that is an owner's only one to a block is aligned.
+    if (raw(value) <= UINT32_MAX && offset > kLongestHeader && alignment < 2 * kWord)
+      return std::nullopt;
     return Mark{static_cast<uint32_t>(block - candidates_.data()),
                 offset <= kLongestHeader || offset < alignment ? Reach::AtStart : Reach::Inside};
   }

@@ -62,8 +62,7 @@ class Searcher {
   }
 
   void run(std::span<const Registers> threads) {
-    for (size_t index = 0; index < heap_.libraries().size(); ++index)
-      start({.source = Source::Library, .name = index}, heap_.libraries()[index].data);
+    start_from_libraries(/*loader=*/false);
     start_from_objects(PointerKind::Owning, Source::Object);
     drain(kHeadStart);
 
@@ -88,9 +87,21 @@ class Searcher {
       start({.source = Source::Borrower}, std::exchange(passed_over_, {}));
       drain();
     }
+    // The loader owns no object, and its half-filled tables keep what their memory held before.
+    const size_t hits = result_.hits.size();
+    start_from_libraries(/*loader=*/true);
+    drain();
+    result_.hits.resize(hits);
   }
 
  private:
+  void start_from_libraries(bool loader) {
+    for (size_t index = 0; index < heap_.libraries().size(); ++index) {
+      if (heap_.libraries()[index].is_loader == loader)
+        start({.source = Source::Library, .name = index}, heap_.libraries()[index].data);
+    }
+  }
+
   /// Moves the live part of a thread's stack out of `other`, and drops the dead part.
   std::vector<AddressRange> take_stack(const Registers& thread, std::vector<AddressRange>& other) {
     const Address top =

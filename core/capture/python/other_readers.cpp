@@ -12,6 +12,7 @@ void read_bytes(HeapView&, const Object& bytes, Readout& out) {
 constexpr uint64_t kAllocated = 24, kData = 32;  // of a bytearray
 
 void read_bytearray(HeapView&, const Object& array, Readout& out) {
+  out.claim(array.bytes.pointer(kData));
   // The allocation, which outlasts a shrinking, less the byte for the terminator.
   out.set_payload(array.bytes.pointer(kData),
                   std::max<uint64_t>(array.bytes.word(kAllocated), 1) - 1);

@@ -39,11 +39,12 @@ std::vector<LoadedLibrary> find_libraries(Memory& memory) {
         holding(libraries, mapping.range.start) == nullptr) {
       const std::optional<LoadedImage> image = LoadedImage::at(memory, mapping.range.start);
       if (image && image->range().contains(mapping.range.start)) {
+        const bool is_loader = image->find_symbol("_rtld_global") != Address::Null;
         for (const AddressRange& part : parts_of_image(memory, *image, mapping.file)) {
           libraries.insert(
               std::ranges::upper_bound(libraries, part.start, {},
                                        [](const LoadedLibrary& each) { return each.range.start; }),
-              {mapping.file, part});
+              {.path = mapping.file, .range = part, .is_loader = is_loader});
         }
       }
     }

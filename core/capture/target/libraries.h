@@ -13,6 +13,7 @@ struct LoadedLibrary {
   std::string path;
   AddressRange range;
   std::vector<AddressRange> data;  // the pages of its variables that have been written
+  bool is_loader = false;          // glibc's ld.so
 };
 
 /// In address order.
