@@ -1,10 +1,17 @@
+import os
+
 import pytest
 from support import EACH_TORCH, MATRIX, PYTHONS, TORCHES, TWO_LEAKS, Script
 
 
+def is_left_out(item):
+    is_slow = item.get_closest_marker("slow") and not os.environ.get("UNPIN_SLOW_TESTS")
+    return is_slow or item.get_closest_marker("left_out")
+
+
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("left_out")])
-    items[:] = [item for item in items if not item.get_closest_marker("left_out")]
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(params=PYTHONS)

@@ -105,6 +105,7 @@ inside.wait()
     assert answer["findings"][1]["traces"][0]["start"]["type"] == "native stack"
 
 
+@pytest.mark.slow
 def test_tensors_and_autograd(tmp_path):
     source = """
     import torch

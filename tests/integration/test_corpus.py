@@ -69,7 +69,15 @@ def test_names_the_guilty_edge(name, environment):
         assert any(map(is_culprit_line, fix["sites"][:3]))
 
 
-@pytest.mark.parametrize(("name", "environment"), [(n, environments_of(n)[0]) for n in EXPECTED])
+FIXED = [
+    pytest.param(
+        name, environments_of(name)[0], marks=[] if case["kind"] == "none" else pytest.mark.slow
+    )
+    for name, case in EXPECTED.items()
+]
+
+
+@pytest.mark.parametrize(("name", "environment"), FIXED)
 def test_the_fixed_program_has_no_leak(name, environment):
     findings = diagnose(name, environment, "--fixed")
     # One snapshot never calls what is reachable a leak, so a suspect must fail the test too.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from support import BUILD, Script, report, run, unpin
 
 REFERENTS = """
@@ -74,6 +75,7 @@ def measure(script, folder, record_property):
     return total
 
 
+@pytest.mark.slow
 def test_edges_of_a_process_that_has_imported_torch(torch_python, tmp_path, record_property):
     source = """
     import torch

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from schemas import assert_described
 from simulated_gpu import (
     CONTEXT,
@@ -33,6 +34,7 @@ from support import (
 )
 
 
+@pytest.mark.slow
 def test_the_replay_predicts_three_workloads_under_other_settings(tmp_path):
     assert "6 predictions" in pool_checks.replay(rig_in(tmp_path, TORCHES["new"]))
 
@@ -150,6 +152,7 @@ def test_jaxs_own_plugin_has_each_shard_once_on_its_device(tmp_path):
     assert "XLA_PYTHON_CLIENT_PREALLOCATE=false" in found["devices"][0]["remarks"][0]
 
 
+@pytest.mark.slow
 def test_tensorflows_tensors_variables_and_pinned_memory_have_their_devices(tmp_path):
     rig = rig_for_xla(tmp_path, TENSORFLOW)
     rig.results = tmp_path
@@ -159,6 +162,7 @@ def test_tensorflows_tensors_variables_and_pinned_memory_have_their_devices(tmp_
     assert lines_of(found, "cpu")["host_pool/gpu_host_bfc/used"] >= 3 * MIB
 
 
+@pytest.mark.slow
 def test_the_bundle_runs_alone_goes_on_after_a_failure_and_keeps_its_results(tmp_path):
     assert run(ROOT / "scripts/gpu-check", "--bundle", BUILD).returncode == 0
     (tmp_path / "empty").mkdir()

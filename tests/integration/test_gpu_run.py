@@ -86,6 +86,7 @@ FRAMEWORKS = {
 
 
 @pytest.mark.parametrize("error", FRAMEWORKS)
+@pytest.mark.slow
 def test_the_other_frameworks_errors_and_not_their_like(error, tmp_path):
     python, prelude = FRAMEWORKS[error]
     done = launch(tmp_path, python, prelude + HANDLED, "--on-oom", "--json", "--save", "saved")

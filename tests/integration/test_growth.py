@@ -212,6 +212,7 @@ def test_every_python_tells_state_from_gathered_results(tmp_path, every_python):
     assert found["loop() local joined"]["verdict"] == "leak"
 
 
+@pytest.mark.slow
 def test_the_kv_cache_of_a_generate_that_ends_is_not_a_leak(tmp_path):
     source = """
         import torch, transformers

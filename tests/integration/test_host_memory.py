@@ -215,6 +215,7 @@ def test_a_family_counts_each_page_once_and_names_what_was_copied(tmp_path, rows
         assert "__main__.ROWS" in only_cause(answer, "copied")["summary"]
 
 
+@pytest.mark.slow
 def test_a_training_job_with_workers_is_explained_and_has_no_cause(tmp_path):
     source = """
         import torch, transformers

@@ -145,6 +145,7 @@ def test_cmake_install_can_be_moved(leaking, tmp_path):
         assert (prefix / "share" / name).read_text() == succeed(prefix / "bin/unpin", *arguments)
 
 
+@pytest.mark.slow
 def test_the_deb(leaking, tmp_path):
     succeed("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path / "pack")
     (deb,) = (tmp_path / "pack").glob("unpin_*_amd64.deb")

@@ -43,6 +43,7 @@ class Job:
 RUN = ["run", "--check", "-o", "report.txt", "--"]
 
 
+@pytest.mark.parametrize("leaks", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_transformers_trainer(tmp_path, leaks):
     path = "resources/examples/fine_tune.py"
     job = Job(tmp_path, leaks, path, "append(confidence)", "append(confidence.item())")
@@ -50,6 +51,7 @@ def test_transformers_trainer(tmp_path, leaks):
     job.check(done, "each step of the optimizer", "LoggingTrainer.confidences")
 
 
+@pytest.mark.slow
 def test_lightning_with_workers(tmp_path, leaks):
     job = Job(tmp_path, leaks, "tests/jobs/lightning_workers.py", "self.decoded[index] = image", "")
     done = unpin(*RUN, JOBS, job.path, cwd=tmp_path)
@@ -57,6 +59,7 @@ def test_lightning_with_workers(tmp_path, leaks):
     assert re.search("In worker .* likewise in worker" if leaks else "No leak in workers", report)
 
 
+@pytest.mark.slow
 def test_two_ranks_under_torchrun(tmp_path, leaks):
     job = Job(tmp_path, leaks, "tests/jobs/two_ranks.py", "SAMPLES.append(batch)", "pass")
     with socket.socket() as probe:

@@ -44,6 +44,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_a_healthy_step_is_explained_and_has_no_leak(model, tmp_path, record_property):
     with Script(tmp_path, "import torch\n" + MODELS[model] + TRAINING, TORCHES["new"]) as script:
         found = script.report()
@@ -82,6 +83,7 @@ SAVE_AND_LOAD = """
     [("torch", TORCHES["new"]), ("tensorflow", TENSORFLOW), ("jax", JAX)],
     ids=["torch", "tensorflow", "jax"],
 )
+@pytest.mark.slow
 def test_a_keras_model_that_is_saved_loaded_and_dropped(backend, python, tmp_path):
     source = f"os.environ['KERAS_BACKEND'] = {backend!r}\n" + textwrap.dedent(SAVE_AND_LOAD)
     loop = f"[reload({str(tmp_path / 'model.keras')!r}, %s) for _ in range(3)]"

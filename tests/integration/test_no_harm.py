@@ -153,6 +153,7 @@ def test_a_busy_target_gives_no_false_leak_and_keeps_working(python, tmp_path):
         assert script.ask("ERRORS") == []
 
 
+@pytest.mark.slow
 def test_captures_and_kills_at_random_moments_of_a_training_loop():
     """The short form of scripts/soak."""
     python = TORCHES["old"]

@@ -269,6 +269,7 @@ def test_an_optimizer_whose_parameters_belong_to_no_model_is_a_suspect(tmp_path)
     assert "2 of the 4 parameters" in suspects[frozenset(["headless"])]["evidence"][0]
 
 
+@pytest.mark.slow
 def test_a_model_that_only_out_keeps_is_no_model_for_its_optimizer(notebook):
     notebook.run("""
         import torch

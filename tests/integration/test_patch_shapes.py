@@ -310,6 +310,7 @@ def test_a_view(tmp_path):
     assert_patched(tmp_path, source, "FIRST.append(rows[0].copy())", PACKAGES)
 
 
+@pytest.mark.slow
 def test_a_copy_passes_though_malloc_keeps_the_freed_bases(tmp_path):
     source = """
         import torch
@@ -324,6 +325,7 @@ def test_a_copy_passes_though_malloc_keeps_the_freed_bases(tmp_path):
     assert changed_lines(answer["patch"]["diff"]) == ["FIRST.append(rows[:, 0].clone())"]
 
 
+@pytest.mark.slow
 def test_a_hook_that_queues_for_a_backward_pass(tmp_path):
     source = """
         import torch
@@ -342,6 +344,7 @@ def test_a_hook_that_queues_for_a_backward_pass(tmp_path):
     assert_patched(tmp_path, source, "if torch.is_grad_enabled():", TORCHES["new"])
 
 
+@pytest.mark.slow
 def test_the_leaks_of_autograd_are_patched_one_after_another(tmp_path):
     source = """
         import torch

@@ -34,6 +34,7 @@ def assert_measured(fix):
     assert fix["measured_bytes"] == pytest.approx(fix["lowers_peak_bytes"], rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_tight_loop_that_accumulates_has_only_its_breakdown(tmp_path, torch_python):
     source = """
     for _ in range(2):
@@ -50,6 +51,7 @@ def test_a_tight_loop_that_accumulates_has_only_its_breakdown(tmp_path, torch_py
     assert shares(peak["modules"]) == {"Block": 116}
 
 
+@pytest.mark.slow
 def test_stale_gradients(tmp_path, torch_python):
     source = """
     def step():
@@ -67,6 +69,7 @@ def test_stale_gradients(tmp_path, torch_python):
     assert_measured(peak["fixes"][0])
 
 
+@pytest.mark.slow
 def test_no_grad_goes_around_the_call_that_is_never_differentiated(tmp_path):
     source = """
     def predict(batch):
@@ -117,6 +120,7 @@ def test_what_would_have_made_room_on_cuda(tmp_path):
     assert peak["holders"][1]["allocated_at"]["line"] == line_with(tmp_path, "def make")
 
 
+@pytest.mark.slow
 def test_torchs_profiler_still_hears_of_device_blocks(tmp_path):
     source = """
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
@@ -162,6 +166,7 @@ def test_an_attached_process_has_jaxs_tracebacks(tmp_path):
     ],
     ids=["jax", "tensorflow"],
 )
+@pytest.mark.slow
 def test_eager_arrays_of_the_other_libraries(tmp_path, python, make):
     source = f"""
     {make}

@@ -98,6 +98,7 @@ def test_an_error_that_follows_a_cut_is_put_down_to_unpin(tmp_path):
     assert "because --prove cut" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_cycle_in_autograd_by_the_cases_own_oracle():
     case = LEAKS / "double_backward_cycle.py"
     done = unpin("run", "--at", "step", "--steps", 3, "--prove", TORCHES["old"], case, "--measure")

@@ -108,6 +108,7 @@ DDP = """
 """
 
 
+@pytest.mark.slow
 def test_real_torchrun_with_one_rank_that_leaks(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -55,6 +55,7 @@ def edges_in(source):
 
 
 @pytest.mark.parametrize("module", ["queue", "sched", "selectors", "weakref"])
+@pytest.mark.slow
 def test_every_candidate_for_real_code_parses(module):
     source = Source(Path(importlib.util.find_spec(module).origin).read_bytes())
     offered = 0

@@ -163,6 +163,7 @@ def test_a_place_that_fits_none_or_many_lists_the_candidates(tmp_path, python, w
     assert_error(steps_at(tmp_path, where, python), *words)
 
 
+@pytest.mark.slow
 def test_a_compiled_step_is_compiled_as_without_unpin(tmp_path):
     source = """
         import torch

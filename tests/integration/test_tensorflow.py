@@ -91,6 +91,7 @@ def test_an_identity_dictionary_holds_its_keys_and_a_weak_set_nothing(script):
     assert script.report("what-if", "__main__.PLAIN")["frees_bytes"] == 8400
 
 
+@pytest.mark.slow
 def test_a_map_keyed_by_graphs_is_blamed_and_each_graph_is_one_named_node(own_script):
     finding = finding_of(own_script, 12)
     assert labels(finding) == ["__main__.MODES[<key>]"]
@@ -102,6 +103,7 @@ def test_a_deferred_capture_is_followed(own_script):
     assert own_script.report("what-if", "__main__.DEFERRED")["frees_bytes"] // MIB == 6
 
 
+@pytest.mark.slow
 def test_a_dropped_graph_is_a_cycle_that_the_collector_frees(own_script):
     (finding,) = [f for f in leaks_in(own_script.report()) if f["bytes"] >= MIB]
     assert (finding["kind"], finding["bytes"] // MIB) == ("cycle", 5)

@@ -87,6 +87,7 @@ def test_why_takes_a_data_pointer(script):
     assert [holder["edge"] for holder in answer["holders"]] == [".PLAIN"]
 
 
+@pytest.mark.slow
 def test_composite_tensors_own_their_parts_and_fake_ones_nothing(torch_python, tmp_path):
     source = """
     import torch
