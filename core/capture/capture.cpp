@@ -272,6 +272,11 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
     builder.expect_nodes(bytes / kTypicalObjectSize);
   }
   ProcessInfo& process = builder.draft().process;
+  if (residency.is_estimated) {
+    process.warnings.emplace_back(
+        "This kernel does not list a process's pages, as under gVisor. The pause is longer, "
+        "reading can add to the resident memory, and the lines of `unpin memory` are estimates.");
+  }
   const bool is_in_a_collection = python->is_collecting(memory);
   if (!pause.is_ours()) gpu.ask_driver();
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read(process.warnings));

@@ -66,6 +66,13 @@ std::optional<std::string> Connection::receive(std::chrono::milliseconds patienc
   const size_t end = received_.find('\n');
   std::string line = received_.substr(0, end);
   received_.erase(0, end + 1);
+  if (line.starts_with("hello ")) {
+    // The kernel's word is better, as it holds across namespaces, but gVisor names the asker.
+    const size_t id = line.rfind(' ');
+    if (peer_ == ::getpid())
+      peer_ = static_cast<pid_t>(parse_number(line.substr(id + 1)).value_or(0));
+    line.erase(id);
+  }
   return line;
 }
 

@@ -14,9 +14,9 @@ namespace unpin {
 /// until it is answered.
 ///
 /// It begins with `hello first`, `hello child` or `hello worker`, as it was started by unpin, or by
-/// a followed process. Then come `place ...` (launch/step_place.h); `step N` for the steps since it
-/// last told; `error`; `oom ...`; `end N` as Python exits, with the steps yet untold; and
-/// `cut PROBLEM` in answer to `cut PLAN`.
+/// a followed process, and its process id. Then come `place ...` (launch/step_place.h); `step N`
+/// for the steps since it last told; `error`; `oom ...`; `end N` as Python exits, with the steps
+/// yet untold; and `cut PROBLEM` in answer to `cut PLAN`.
 ///
 /// The other answers are `go`; `folder NAME`, for its files; `rest SECONDS` and `skip STEPS`, in
 /// which it tells of no step; `stop`, after which the program runs free; and `finish`, which ends

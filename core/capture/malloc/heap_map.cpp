@@ -74,9 +74,21 @@ const LoadedLibrary* HeapMap::library_at(Address address) const {
 void HeapMap::classify(AddressRange span) {
   span = {round_up(span.start, kGranule), granule_of(span.end)};
   if (span.end <= span.start) return;
+  // Reading on through a reservation would fill it with pages. A thread's stack is smaller.
+  constexpr uint64_t kMostZerosUnasked = uint64_t{16} << 20U;
+  const bool is_blind = span.size() > kMostZerosUnasked && memory_.is_blind_to_pages();
+  uint64_t zeros = 0;
   Address next = span.start;
   for (const AddressRange& touched : memory_.touched_pages(span)) {
     for (next = std::max(next, touched.start); next < touched.end;) {
+      if (is_blind) {
+        const std::string_view bytes = memory_.view(next, kGranule).text();
+        zeros = bytes.find_first_not_of('\0') == std::string_view::npos ? zeros + kGranule : 0;
+      }
+      if (zeros > kMostZerosUnasked) {
+        is_complete_ = false;
+        return;
+      }
       if (raw(next) % kLongestIndexed == 0) progress_.at("mapping native memory");
       next = round_up(classify_at(next, span), kGranule);
     }

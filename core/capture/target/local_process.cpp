@@ -138,6 +138,10 @@ std::vector<AddressRange> LocalProcess::touched_pages(AddressRange range) {
                                                                                : std::vector{range};
 }
 
+bool LocalProcess::is_blind_to_pages() const {
+  return !PageMap(thread_, architecture_.page_size).exists();
+}
+
 std::optional<std::vector<AddressRange>> LocalProcess::pages_to_copy(
     std::span<const AddressRange> ranges) {
   const std::vector<std::vector<AddressRange>> shares = shares_of(ranges);

@@ -30,6 +30,7 @@ class LocalProcess final : public Target {
   std::vector<Registers> registers() override { return registers_; }
   std::vector<std::string> paths_to(const Mapping& mapping) const override;
   std::vector<AddressRange> touched_pages(AddressRange range) override;
+  bool is_blind_to_pages() const override;
   std::optional<std::vector<AddressRange>> pages_to_copy(
       std::span<const AddressRange> ranges) override;
   bool read_from_file(const Mapping& mapping, Address page, std::span<std::byte> into) override;

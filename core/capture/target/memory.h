@@ -64,6 +64,7 @@ class Memory {
   bool is_mapped(Address address, uint64_t size) const;
   /// The whole pages of a writable range that the program has used, as of the pause.
   std::vector<AddressRange> touched_pages(AddressRange range);
+  bool is_blind_to_pages() const { return target_.is_blind_to_pages(); }
   /// The same, without what a copy left out.
   std::vector<AddressRange> pages_at_hand(AddressRange range);
   const std::vector<Mapping>& mappings() const { return mappings_; }

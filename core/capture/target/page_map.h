@@ -21,6 +21,9 @@ class PageMap {
   /// Where the kernel must be asked page by page, it is asked about `most_listed` bytes at most.
   PageMap(pid_t pid, uint64_t page_size, uint64_t most_listed = UINT64_MAX);
 
+  /// A sandbox such as gVisor has none.
+  bool exists() const { return file_.is_open(); }
+
   /// False if they cannot be told. Several threads may ask at once.
   bool add_touched(AddressRange range, std::vector<AddressRange>& touched);
   /// The anonymous pages that are in memory, by whether another process maps them too.

@@ -163,6 +163,13 @@ bool find_runs(PageMap& pages, Listed& mapping) {
   return true;
 }
 
+/// Spreads a mapping's resident bytes evenly over it.
+void estimate_runs(Listed& mapping) {
+  mapping.runs = {{.range = mapping.range, .is_exclusive = false}};
+  mapping.resident_share = mapping.proportional_share =
+      static_cast<double>(mapping.anonymous_bytes) / static_cast<double>(mapping.range.size());
+}
+
 }  // namespace
 
 uint64_t Residency::bytes_in(AddressRange range) const {
@@ -186,6 +193,7 @@ uint64_t Residency::bytes_in(AddressRange range) const {
 std::optional<Residency> read_residency(pid_t pid, uint64_t page_size) {
   Residency residency{.is_from_kernel = true};
   PageMap pages(pid, page_size, PageMap::kMostListedInAPause);
+  residency.is_estimated = !pages.exists();
   std::optional<PageMap> parents;
   if (const std::optional<pid_t> parent = forked_from(pid))
     parents.emplace(*parent, page_size, PageMap::kMostListedInAPause);
@@ -196,6 +204,7 @@ std::optional<Residency> read_residency(pid_t pid, uint64_t page_size) {
     mapping.anonymous_bytes = std::min(mapping.anonymous_bytes, mapping.resident_bytes);
     // Pages that cannot be listed have no run, and so show as unexplained.
     if (mapping.anonymous_bytes != 0 && !find_runs(pages, mapping)) mapping.runs.clear();
+    if (mapping.anonymous_bytes != 0 && residency.is_estimated) estimate_runs(mapping);
     std::vector<AddressRange> of_parent;
     if (parents && !mapping.runs.empty() && parents->add_touched(mapping.range, of_parent))
       mapping.runs = with_copies_marked(mapping.runs, of_parent);

@@ -43,6 +43,7 @@ struct Residency {
   uint64_t swapped_bytes = 0;
   uint64_t lazy_free_bytes = 0;
   bool is_from_kernel = false;
+  bool is_estimated = false;  // the kernel gave only a total for each mapping
 
   uint64_t bytes_in(AddressRange range) const;
 };

@@ -108,6 +108,8 @@ class Target {
 
   /// The parts of `range` that may differ from zero, or from their file.
   virtual std::vector<AddressRange> touched_pages(AddressRange range) { return {range}; }
+  /// Whether `touched_pages` cannot tell, although reading a page makes it resident.
+  virtual bool is_blind_to_pages() const { return false; }
 
   /// The same for many ranges, joined where they meet, if a copy of those parts is the quickest way
   /// to read the target. One that answers may be read from several threads at once.

@@ -90,7 +90,7 @@ class Marker:
             self.channel = Channel(folder)
         except OSError:
             self.stop()
-        self.tell(f"hello {started_as}")
+        self.tell(f"hello {started_as} {os.getpid()}")
 
     def is_heard(self) -> bool:
         return self.channel is not None or bool(self._meeting_folder)
