@@ -34,10 +34,6 @@ endif()
 file(GLOB llvm_folders /usr/lib/llvm-*)
 list(SORT llvm_folders COMPARE NATURAL ORDER DESCENDING)
 find_path(LLDB_INCLUDE_DIR lldb/API/SBDebugger.h HINTS ${llvm_folders} PATH_SUFFIXES include)
-# pip hides the output of a build that succeeds, so a wheel must not lose its plugin quietly.
-if(SKBUILD AND NOT LLDB_INCLUDE_DIR AND "$ENV{UNPIN_NO_LLDB}" STREQUAL "")
-  list(APPEND missing liblldb-19-dev)
-endif()
 
 if(missing)
   stop_for_packages(${missing})

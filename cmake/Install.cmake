@@ -51,6 +51,6 @@ file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
      CONTENT "[pytest11]\nunpin.pytest_plugin = unpin.pytest_plugin\n")
 install(DIRECTORY plugin/python/unpin ${metadata} DESTINATION ${packages} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/unpin)
-install(FILES README.md DESTINATION share/doc/unpin)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/unpin)
 
 include(cmake/Deb.cmake)

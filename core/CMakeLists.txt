@@ -1,5 +1,5 @@
 layer(base LINKS PkgConfig::utf8proc ${CMAKE_DL_LIBS})
-layer(snapshot USES base LINKS nlohmann_json::nlohmann_json PkgConfig::zstd)
+layer(snapshot USES base LINKS nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zstd)
 
 # Capture is the only half that sees a target.
 layer(capture/arch USES base)

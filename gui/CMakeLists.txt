@@ -23,6 +23,9 @@ set_target_properties(unpin-viewer PROPERTIES AUTORCC ON RUNTIME_OUTPUT_DIRECTOR
 
 check_layers(unpin-viewer)
 
+if(SKBUILD)
+  return()
+endif()
 install(TARGETS unpin-viewer)
 install(FILES ${desktop}/unpin-viewer.desktop DESTINATION share/applications)
 install(FILES ${desktop}/unpin.svg DESTINATION share/icons/hicolor/scalable/apps)

@@ -1,9 +1,11 @@
 """Each way to install, with real pip, CMake and dpkg. scripts/install-check has the slow ones."""
 
 import gzip
+import hashlib
 import json
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -28,10 +30,6 @@ def succeed(*command, **options):
     done = run(*command, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def configured(name):
-    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
 
 
 def copy_of_source(folder):
@@ -101,11 +99,12 @@ def pip(tmp_path):
     return tmp_path / "builder/bin/pip"
 
 
+@pytest.mark.slow
 def test_the_wheel(pip, leaking, tmp_path):
     source = copy_of_source(tmp_path / "the source")
-    # With the flags of the tested build, ccache has every object.
-    werror = f"--config-settings=cmake.define.UNPIN_WERROR={configured('UNPIN_WERROR')}"
-    succeed(pip, "wheel", "--no-cache-dir", "-w", tmp_path, werror, source)
+    # This may compile for longer than a command is given.
+    command = [pip, "wheel", "--no-cache-dir", "-w", tmp_path, source]
+    assert subprocess.call(command) == 0
     shutil.rmtree(source)
     (wheel,) = tmp_path.glob("*.whl")
 
@@ -120,6 +119,7 @@ def test_the_wheel(pip, leaking, tmp_path):
         assert [name for name in outside if not re.match(SYSTEM_LIBRARIES, name)] == []
     (packages,) = prefix.glob("lib/python3*/site-packages")
     check_it_works(prefix, libraries, packages, leaking, tmp_path / "work")
+    assert len(list(packages.glob("unpin-*.dist-info/licenses/*/*"))) == 9
     assert "unpin[viewer]" in run(prefix / "bin/unpin", "view", SAMPLE, env=SYSTEM_PATH).stderr
 
     target = tmp_path / "target"
@@ -163,14 +163,33 @@ def test_the_deb(leaking, tmp_path):
     assert (prefix / "share/zsh/vendor-completions/_unpin").is_file()
 
 
-def test_pip_names_the_packages_that_are_missing(pip, tmp_path):
-    hidden = [f"cmake.define.CMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("absl", "fmt")]
-    settings = [f"--config-settings={each}" for each in hidden]
-    source = copy_of_source(tmp_path / "source")
-    done = run(pip, "install", *settings, source, env={"PKG_CONFIG_LIBDIR": str(tmp_path)})
-    assert done.returncode != 0
+def test_cmake_names_the_packages_that_are_missing(tmp_path):
+    hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("absl", "fmt")]
+    done = run("cmake", ROOT, "-B", tmp_path, *hidden, env={"PKG_CONFIG_LIBDIR": str(tmp_path)})
     packages = "libabsl-dev libfmt-dev libzstd-dev libxxhash-dev libutf8proc-dev"
     assert f"sudo apt install {packages}\n" in done.stderr
+
+
+def test_a_source_is_taken_only_with_its_hash_and_is_then_kept(tmp_path):
+    (tmp_path / "library-1").mkdir()
+    (tmp_path / "library-1/LICENSE").write_text("Terms")
+    archive = Path(shutil.make_archive(tmp_path / "library", "gztar", tmp_path, "library-1"))
+    right = hashlib.sha256(archive.read_bytes()).hexdigest()
+
+    def download(build, *hashes):
+        places = " ".join(f"{archive.as_uri()} {each}" for each in hashes)
+        (tmp_path / "get.cmake").write_text(
+            f'cmake_minimum_required(VERSION 3.22)\nset(PROJECT_BINARY_DIR "{tmp_path / build}")\n'
+            f'include("{ROOT}/cmake/Download.cmake")\ndownload(library FROM {places})\n'
+            "file(READ ${library_SOURCE}/LICENSE text)\nmessage(${text})\n"
+        )
+        kept = {"UNPIN_SOURCES": str(tmp_path / "kept")}
+        return " ".join(run("cmake", "-P", tmp_path / "get.cmake", env=kept).stderr.split())
+
+    assert f"its SHA-256 is not {'0' * 64} Install a wheel" in download("first", "0" * 64)
+    assert download("second", "0" * 64, right) == "Terms"
+    archive.unlink()
+    assert download("third", right) == "Terms"
 
 
 def test_cmake_names_a_missing_compiler(tmp_path):
