@@ -199,3 +199,21 @@ def test_blocks_that_are_known_by_an_int_or_by_their_middle_are_not_leaked(tmp_p
     """
     with Script(tmp_path, library + source) as script:
         assert serious(script.report()) == []
+
+
+def test_two_leaks_in_the_systems_own_libraries_keep_their_own_stacks(tmp_path):
+    source = """
+    import ctypes
+    zlib, bz2 = ctypes.CDLL("libz.so.1"), ctypes.CDLL("libbz2.so.1.0")
+    def step():
+        for _ in range(8):
+            zlib.deflateInit_(ctypes.create_string_buffer(112), 6, b"1", 112)
+            bz2.BZ2_bzCompressInit(ctypes.create_string_buffer(80), 1, 0, 0)
+    for _ in range(6):
+        step()
+    """
+    found = serious(run_repro(tmp_path, source, "--at", "step", python=PYTHONS[-1]))
+    origins = [(each["origin"]["function"], each["origin"]["library"]) for each in found]
+    assert [function for function, _ in origins] == ["BZ2_bzCompressInit", "deflateInit2_"]
+    assert ["libbz2" in origins[0][1], "libz" in origins[1][1]] == [True, True]
+    assert [each["fixes"][0]["sites"][0]["line"] for each in found] == [7, 6]
