@@ -46,3 +46,14 @@ other_systems() {
     say "Without micromamba, glibc 2.28 is not tested"
   fi
 }
+
+# Prints gVisor's runsc. Debian 13's is the newer, and runs on Debian 12.
+gvisor() {
+  local folder=$CACHE/systems/gvisor
+  if [[ ! -x $folder/usr/bin/runsc ]]; then
+    need_packages mmdebstrap
+    rm -rf "$folder"
+    mmdebstrap --quiet --mode=chrootless --variant=extract --include=runsc trixie "$folder" >&2
+  fi
+  printf '%s\n' "$folder/usr/bin/runsc"
+}

@@ -1,7 +1,10 @@
 """Other systems' interpreters and C libraries give the same answers."""
 
+import json
+import os
+
 import pytest
-from support import MIB, Script, setting
+from support import MIB, PYTHONS, UNPIN, Script, labels, run, setting, write_repro
 from test_allocators import BLOCKS, bytes_by_kind
 from test_pythons import SHAPES, assert_culprits
 
@@ -75,3 +78,32 @@ def test_thread_caches_that_cannot_be_found_are_warned_of(tmp_path):
     env = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
     with Script(tmp_path, "", SYSTEMS["debian-13"], env=env) as script:
         assert "layout that unpin does not know" in script.report()["warnings"][0]
+
+
+SANDBOXED = f"""
+    import mmap, os, subprocess, sys
+    RESERVED, KEPT = mmap.mmap(-1, 4 << 30, flags=mmap.MAP_PRIVATE), []
+    RESERVED[0] = 1
+    def step(): KEPT.append(bytes(range(256)) * 8192)
+    for _ in range(5): step()
+    if sys.argv[1:]: subprocess.run([{str(UNPIN)!r}, sys.argv[1], "--json", "-p", str(os.getpid())])
+"""
+
+
+@pytest.mark.slow
+def test_under_gvisor(tmp_path):
+    source = write_repro(tmp_path, SANDBOXED).read_text()
+    sandbox = [setting("UNPIN_GVISOR"), "--root", tmp_path / "state", "--network=none"]
+    sandbox += ["--ignore-cgroups", *(["--rootless"] if os.geteuid() else []), "do"]
+
+    def inside(*command):
+        return json.loads(run(*sandbox, *command).stdout)
+
+    attached, memory = (inside(PYTHONS[0], "-c", source, verb) for verb in ("leaks", "memory"))
+    program = 'printf %s "$1" >/tmp/job.py; exec "$2" run --at step --json -- "$3" /tmp/job.py'
+    stepped = inside("sh", "-c", program, "sh", source, UNPIN, PYTHONS[0])
+    for answer in (attached, stepped):
+        assert labels(answer["findings"][0]) == ["__main__.KEPT[*]"]
+        assert "gVisor" in answer["warnings"][0]
+    assert stepped["findings"][0]["bytes_per_step"] == pytest.approx(2 * MIB, rel=0.01)
+    assert memory["unexplained_bytes"] < memory["resident_bytes"] / 10 < 20 * MIB

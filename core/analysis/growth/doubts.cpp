@@ -78,6 +78,9 @@ std::vector<std::string> doubts_about(const Series& series, const GrowthReport& 
   double in_buffers = 0, in_objects = 0;
   for (const Finding& finding : report.findings) {
     in_buffers += finding.growth->bytes;
+    // What a running call happens to hold at the last snapshot is no growth.
+    if (finding.is_working_memory)
+      in_buffers += static_cast<double>(finding.bytes) / static_cast<double>(report.judged_steps);
     in_objects += finding.growth->object_bytes + finding.growth->native_bytes;
   }
   // Allocators round up and keep spares, so a finding may explain up to twice its own bytes.
