@@ -33,11 +33,12 @@ kernel_64k() {
   rm -rf "$source" && mkdir "$source"
   tar -xf "$(compgen -G '/usr/src/linux-source-*.tar.xz' | tail -n 1)" -C "$source" --strip-components=1
   for option in ARM64_64K_PAGES ARM64_VA_BITS_48 ARM64_PTR_AUTH BINFMT_ELF BINFMT_SCRIPT BLK_DEV_INITRD \
-    CROSS_MEMORY_ATTACH DEVTMPFS NET NET_9P NET_9P_VIRTIO NETWORK_FILESYSTEMS 9P_FS PROC_CHILDREN \
+    CROSS_MEMORY_ATTACH DEVTMPFS INET NET NET_9P NET_9P_VIRTIO NETWORK_FILESYSTEMS 9P_FS PROC_CHILDREN \
     SERIAL_AMBA_PL011 SERIAL_AMBA_PL011_CONSOLE TMPFS UNIX VIRTIO_MENU VIRTIO_MMIO; do
     echo "CONFIG_$option=y"
   done >"$source/wanted"
   "${make[@]}" KCONFIG_ALLCONFIG=wanted allnoconfig
+  ! grep -vxFf "$source/.config" "$source/wanted" || die "the kernel does not take the options above"
   "${make[@]}" Image
   mv "$source/arch/arm64/boot/Image" "$ARM/kernel-64K" && rm -rf "$source"
 }
@@ -90,7 +91,7 @@ on_arm() (
   command=("${@:2}")
   {
     for name in "${!UNPIN_@}"; do echo "export $name=${!name@Q}"; done
-    echo "export PATH=/usr/bin HOME=/tmp OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=1"
+    echo "export PATH=/usr/bin HOME=/tmp USER=root OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=1"
     echo "cd ${ROOT@Q} && ${command[*]@Q}"
   } >"$work/job"
   first_files "$1" "$work"

@@ -36,8 +36,11 @@ portable_wheel() {
   CC=$prefix-gcc CXX=$prefix-g++ _PYTHON_HOST_PLATFORM=linux-$1 UNPIN_SOURCES=$CACHE/sources \
     QEMU_LD_PREFIX=$("$prefix-gcc" -print-sysroot) \
     run_uv build --quiet --wheel --out-dir "$plain" -C "build-dir=build-$1" "${defines[@]/#/-Ccmake.define.}"
-  PATH=$(viewer_parts)/bin:$PATH "$tools/auditwheel" repair --wheel-dir "$2" "$plain"/*.whl >&2
-  compgen -G "$2/unpin-*${PLATFORM}_$1*.whl" >/dev/null || die "auditwheel did not find the wheel fit for $PLATFORM"
+  PATH=$(viewer_parts)/bin:$PATH "$tools/auditwheel" repair --wheel-dir "$plain/audited" "$plain"/*.whl >&2
+  # auditwheel gives the oldest platform that fits, and can be asked for none of another processor.
+  compgen -G "$plain/audited/*manylinux_2_2[0-8]_*" >/dev/null || die "the wheel needs a glibc after 2.28"
+  "$tools/wheel" tags --remove --platform-tag "${PLATFORM}_$1" "$plain"/audited/*.whl >&2
+  mkdir -p "$2" && mv "$plain"/audited/*.whl "$2"
 }
 
 # viewer_wheel FOLDER: after portable_wheel x86_64.
