@@ -97,7 +97,7 @@ on_arm() (
   first_files "$1" "$work"
   # The processor's own cipher for pointer authentication is far slower to emulate, and so is SVE.
   qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off,sme=off -smp "$(nproc)" -m 8G \
-    -nographic -nic none -no-reboot -kernel "$kernel" -initrd "$work/initramfs" -append 'quiet panic=-1' \
+    -nographic -nic none -no-reboot -kernel "$kernel" -initrd "$work/initramfs" -append 'quiet panic=-1 coredump_filter=0x33' \
     -fsdev "local,id=root,path=${ARM//,/,,}/root,security_model=none" -device virtio-9p-device,fsdev=root,mount_tag=root \
     -fsdev "local,id=checkout,path=${ROOT//,/,,},security_model=none" -device virtio-9p-device,fsdev=checkout,mount_tag=checkout \
     </dev/null | tee "$work/output"
