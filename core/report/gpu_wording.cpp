@@ -86,8 +86,8 @@ std::string describe_ipc_loan(const IpcLoan& loan, const ListedGpu& gpu) {
         "Process {} has {} through CUDA IPC from process {}, which is not on this GPU.",
         *loan.borrower, bytes, *loan.lender);
   }
-  const std::string text = fmt::format("Process {} keeps {} for process {} through CUDA IPC.",
-                                       *loan.lender, bytes, *loan.borrower);
+  std::string text = fmt::format("Process {} keeps {} for process {} through CUDA IPC.",
+                                 *loan.lender, bytes, *loan.borrower);
   if (loan.freed_bytes == 0) return text;
   return fmt::format("{} It has itself freed {}, which goes only when its receivers let go.", text,
                      format_bytes(loan.freed_bytes));
@@ -188,8 +188,7 @@ std::vector<const PoolReplay*> replays_to_show(const PoolForecast& forecast) {
 
 std::string describe_replay(const PoolForecast& forecast, const PoolReplay& replay) {
   const std::string settings = replay.settings.empty() ? "the default settings" : replay.settings;
-  const std::string text =
-      (&replay == &forecast.recorded ? "as it ran, with " : "with ") + settings;
+  std::string text = (&replay == &forecast.recorded ? "as it ran, with " : "with ") + settings;
   if (replay.failures != 0) return text + ": out of memory";
   if (replay.retries == 0) return text;
   return fmt::format("{}: full {}, until the cache is emptied", text,

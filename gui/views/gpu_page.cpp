@@ -9,6 +9,18 @@
 #include "views/breakdown_table.h"
 
 namespace unpin::gui {
+namespace {
+
+std::string paragraph_on(const DeviceAccount& account) {
+  std::string paragraph;
+  for (const std::string& remark : remarks_on(account)) paragraph += " " + remark;
+  const Fragmentation& fragmentation = account.fragmentation;
+  if (!fragmentation.pins.empty()) paragraph += " " + advice_on_pins(fragmentation);
+  if (fragmentation.forecast) paragraph += " " + advice_on_forecast(*fragmentation.forecast);
+  return paragraph;
+}
+
+}  // namespace
 GpuPage::GpuPage(Session& session)
     : model_(new GpuModel(session, this)),
       error_(new Text("gpu error", ui_font(), kAlarmRole)),
@@ -80,11 +92,7 @@ void GpuPage::show_remarks() {
   } else {
     if (report->devices.empty()) remarks << to_qt(why_no_device(*report));
     for (const DeviceAccount& account : report->devices) {
-      std::string paragraph;
-      for (const std::string& remark : remarks_on(account)) paragraph += " " + remark;
-      const Fragmentation& fragmentation = account.fragmentation;
-      if (!fragmentation.pins.empty()) paragraph += " " + advice_on_pins(fragmentation);
-      if (fragmentation.forecast) paragraph += " " + advice_on_forecast(*fragmentation.forecast);
+      const std::string paragraph = paragraph_on(account);
       if (!paragraph.empty()) remarks << to_qt(account.device + ":" + paragraph);
     }
     for (const GpuGap& gap : report->gaps)

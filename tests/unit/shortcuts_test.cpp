@@ -45,6 +45,7 @@ TEST(RegionParts, AreWhatTheSnapshotItselfGives) {
   RegionParts parts(whole);
   const auto ends_of = [](const Region& region) {
     std::vector<std::tuple<uint32_t, uint32_t, EdgeId, uint32_t>> ends;
+    ends.reserve(region.links.size());
     for (const Link& link : region.links)
       ends.emplace_back(link.from, link.to, link.edge, link.key);
     return ends;

@@ -140,7 +140,11 @@ class Breakdown {
         libraries_.add(library_name(row), row.bytes);
       }
     }
-    if (!gpu_.ledger_gap) return;
+    if (gpu_.ledger_gap) guess_owners(unread);
+  }
+
+  /// Without a ledger, these are the frameworks whose pools may be in the remainder.
+  void guess_owners(std::span<const Framework> unread) {
     for (const Framework& framework : unread) {
       // A framework with a BFC pool elsewhere has nothing here.
       const auto has_pool_in = [&](const std::vector<BfcPool>& pools) {

@@ -72,6 +72,19 @@ void add_survey_lines(SurveyedGpu& gpu) {
   if (rest != 0) gpu.lines.push_back({"unlisted", "no listed process's", 1, rest, "NVML"});
 }
 
+/// What each lender has freed, but must keep for its borrowers.
+void add_freed_bytes(SurveyedGpu& gpu) {
+  for (const auto& [pid, account] : gpu.accounts) {
+    const uint64_t freed = bytes_awaiting_ipc(account);
+    if (const auto loan = std::ranges::find(gpu.loans, pid, &IpcLoan::lender);
+        loan != gpu.loans.end()) {
+      loan->freed_bytes = freed;
+    } else if (freed != 0) {
+      gpu.loans.push_back({pid, std::nullopt, freed, freed});
+    }
+  }
+}
+
 void add_ipc_loans(SurveyedGpu& gpu) {
   std::map<uint32_t, std::pair<uint64_t, uint64_t>> lent;  // the process and the bytes of a handle
   for (const auto& [pid, account] : gpu.accounts) {
@@ -98,15 +111,7 @@ void add_ipc_loans(SurveyedGpu& gpu) {
     in_tensors.merge(by_lender);
     for (const auto& [lender, bytes] : in_tensors) gpu.loans.push_back({lender, pid, bytes});
   }
-  for (const auto& [pid, account] : gpu.accounts) {
-    const uint64_t freed = bytes_awaiting_ipc(account);
-    if (const auto loan = std::ranges::find(gpu.loans, pid, &IpcLoan::lender);
-        loan != gpu.loans.end()) {
-      loan->freed_bytes = freed;
-    } else if (freed != 0) {
-      gpu.loans.push_back({pid, std::nullopt, freed, freed});
-    }
-  }
+  add_freed_bytes(gpu);
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ class LayoutChoice {
   template <typename Rows, typename Row>
   LayoutChoice(const Rows& table, Group Row::* group, Release release) {
     std::vector<const Row*> rows;
+    rows.reserve(table.size());
     for (const Row& row : table) rows.push_back(&row);
     std::ranges::stable_sort(rows, {}, [&](const Row* row) {
       const auto number = [](Release r) { return int64_t{r.major} * 1000 + r.minor; };

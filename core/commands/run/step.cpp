@@ -73,6 +73,24 @@ StepsReport report_on_stepping(const Stepping& stepping, const Request& request,
   return report;
 }
 
+/// Takes the snapshot of the step at which the program stands, and those of its workers.
+Result<> record_stop(uint64_t step, const Request& request, Host& host) {
+  Stepping& stepping = *host.debuggee()->stepping();
+  Result<Snapshot> snapshot = host.open_process(std::nullopt).and_then([&](auto target) {
+    return stepping.watcher.look(stepping.agent, *target, host.progress());
+  });
+  if (!snapshot) return fail(snapshot.error());
+  const auto pid = static_cast<pid_t>(snapshot->process.pid);
+  const bool reads_children =
+      !request.no_children && std::exchange(snapshot->process.python_children, 0) != 0;
+  stepping.recorder.record(std::move(*snapshot), step, host.progress());
+  stepping.workers.retire_ended(request, host.progress());
+  if (reads_children) stepping.workers.look(pid, step, stepping.recorder, host, host.progress());
+  stepping.watcher.consider(stepping.agent, stepping.recorder, request);
+  if (stepping.recorder.save_error()) return fail(*stepping.recorder.save_error());
+  return {};
+}
+
 /// Takes `count` snapshots. Returns what to tell the user if the program stops short of that.
 Result<std::string> advance(uint64_t count, const Request& request, Host& host) try {
   Stepping& stepping = *host.debuggee()->stepping();
@@ -89,19 +107,8 @@ Result<std::string> advance(uint64_t count, const Request& request, Host& host) 
     }
     if (stop->at == At::Step && follow_place(stepping, host)) taken = 0;
     if (stop->at == At::Allocation || !stepping.recorder.wants(stop->step)) continue;
-    Result<Snapshot> snapshot = host.open_process(std::nullopt).and_then([&](auto target) {
-      return stepping.watcher.look(stepping.agent, *target, host.progress());
-    });
-    if (!snapshot) return fail(snapshot.error());
-    const auto pid = static_cast<pid_t>(snapshot->process.pid);
-    const bool reads_children =
-        !request.no_children && std::exchange(snapshot->process.python_children, 0) != 0;
-    stepping.recorder.record(std::move(*snapshot), stop->step, host.progress());
-    stepping.workers.retire_ended(request, host.progress());
-    if (reads_children)
-      stepping.workers.look(pid, stop->step, stepping.recorder, host, host.progress());
-    stepping.watcher.consider(stepping.agent, stepping.recorder, request);
-    if (stepping.recorder.save_error()) return fail(*stepping.recorder.save_error());
+    if (const Result<> recorded = record_stop(stop->step, request, host); !recorded)
+      return fail(recorded.error());
     if (++taken < count) host.remark(describe_last_step(stepping.recorder.series().steps()));
   }
   return "";

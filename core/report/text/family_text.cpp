@@ -36,6 +36,12 @@ std::vector<FamilySection> sections_of_family(const StepsReport& report) {
   return sections;
 }
 
+std::string heading_of(const FamilySection& section, const ProcessRole& role) {
+  if (section.processes.size() < 2) return fmt::format("In {}:", role.describe());
+  const Roles others(section.processes.begin() + 1, section.processes.end());
+  return fmt::format("In {}, and likewise in {}:", role.describe(), describe_processes(others));
+}
+
 void write_other_processes(Page& page, const StepsReport& report, Roles shown) {
   Roles clean, brief;
   const auto sort_out = [&](const StepsReport& own) {
@@ -67,13 +73,8 @@ std::string to_text(const Snapshot& snapshot, const StepsReport& report, TextSty
     const RelativeReport* relative = section.relative;
     const StepsReport& own = relative == nullptr ? report : relative->report;
     if (&section != sections.data()) page.line();
-    if (!report.relatives.empty() && (sections.size() > 1 || !section.processes.empty())) {
-      const Roles others(section.processes.begin() + (section.processes.empty() ? 0 : 1),
-                         section.processes.end());
-      const std::string too =
-          others.empty() ? "" : fmt::format(", and likewise in {}", describe_processes(others));
-      page.line(page.paint(kBold, fmt::format("In {}{}:", own.role->describe(), too)));
-    }
+    if (!report.relatives.empty() && (sections.size() > 1 || !section.processes.empty()))
+      page.line(page.paint(kBold, heading_of(section, *own.role)));
     page.append(to_text_alone(relative == nullptr ? snapshot : *relative->snapshot, own, style));
     if (relative != nullptr && !own.role->folder.empty())
       page.line(fmt::format("Its snapshots are in {}.", printable(own.role->folder)));
