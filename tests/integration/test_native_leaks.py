@@ -213,6 +213,8 @@ def test_two_leaks_in_the_systems_own_libraries_keep_their_own_stacks(tmp_path):
         step()
     """
     found = serious(run_repro(tmp_path, source, "--at", "step", python=PYTHONS[-1]))
+    # Small blocks that no sample stands for may be a finding of their own.
+    found = [each for each in found if each["origin"]]
     origins = [(each["origin"]["function"], each["origin"]["library"]) for each in found]
     assert [function for function, _ in origins] == ["BZ2_bzCompressInit", "deflateInit2_"]
     assert ["libbz2" in origins[0][1], "libz" in origins[1][1]] == [True, True]
