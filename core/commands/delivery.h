@@ -23,6 +23,9 @@ inline LeakOptions leak_options(const Request& request) {
   return {.min_bytes = request.min_bytes.value_or(LeakOptions().min_bytes), .all = request.all};
 }
 
+/// Whether steps are intervals of the clock.
+inline bool is_timed(const Request& request) { return request.every && request.at.empty(); }
+
 inline uint64_t limit_of(const Request& request, uint64_t usual) {
   return request.limit.value_or(request.all ? UINT64_MAX : usual);
 }

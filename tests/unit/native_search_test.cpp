@@ -319,6 +319,16 @@ TEST(NativeSearch, ALonePointerInABlockIsStaleIfItsObjectIsLikeTwoLostOnes) {
                                       "lost first", "lost second"));
 }
 
+TEST(NativeSearch, OneLostObjectMakesASeriesWithTwoThatOnlyDoubtfulPointersHold) {
+  SearchedProcess p;
+  p.process.put(p.stack_pointer, p.storage("on the stack"));
+  p.process.put(p.variables, p.chain(p.storage("in padding")));
+  EXPECT_THAT(p.search(), ::testing::UnorderedElementsAre("native stack -> on the stack",
+                                                          "libcache.so -> in padding"));
+  p.storage("first");
+  EXPECT_THAT(p.search(), ElementsAre("lost on the stack", "lost in padding", "lost first"));
+}
+
 TEST(NativeSearch, ALonePointerInALibrarysVectorIsStaleToo) {
   SearchedProcess p;
   const Address elements = p.heap.allocate(64);

@@ -11,8 +11,7 @@ namespace {
 
 using platform::kWord;
 
-// A HostBlock starts with a std::mutex, whose size depends on the processor.
-constexpr auto kHostBlockSizeOffsets = std::to_array<uint64_t>({40, 48});
+constexpr uint64_t kShortestMutex = 40;  // which a HostBlock starts with
 
 /// Finds each table from a block's data to the block, which has its size, that data and whether it
 /// is in use. A table of private pools leads to more of them.
@@ -25,13 +24,11 @@ void add_pinned_blocks(Memory& memory, Address object, bool has_pools,
     for (const Address entry :
          flat_table_values(memory, field, 2 * kWord).value_or(std::vector<Address>())) {
       const Address data = memory.pointer(entry);
-      for (const uint64_t offset : kHostBlockSizeOffsets) {
-        const View block = memory.view(memory.pointer(entry + kWord) + offset, 3 * kWord);
+        const View block = memory.view(memory.pointer(entry + kWord) + kShortestMutex + memory.architecture().longer_mutex, 3 * kWord);
         if (data == Address::Null || block.pointer(kWord) != data || block.word(0) > kLargestEvent)
           continue;
         blocks[data] = {data, block.word(0)};
         blocks[data].flags.set(BlockFlag::Allocated, block.get<uint8_t>(2 * kWord) != 0);
-      }
     }
     if (!has_pools) continue;
     // These are {two halves of an id, the pool}.

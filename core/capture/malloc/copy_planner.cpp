@@ -165,6 +165,7 @@ class PayloadSearch {
     const bool is_small = block.size() < kSmallestPayload;
     const uint64_t page_size = sampler_.architecture().page_size;
     // The first pages have the object's header, also after malloc has aligned it.
+    if (page_of(block.end) <= page_of(block.start) + 4 * page_size) return std::nullopt;
     const AddressRange inside{page_of(block.start) + 3 * page_size, page_of(block.end) - page_size};
     const std::optional<bool> is_filled = sampler_.is_filled(inside, is_small ? 6 : 16);
     // A small block of zeros is more often a table.

@@ -36,14 +36,25 @@ void LostPatterns::add_lost(NodeId node) {
   }
 }
 
+void LostPatterns::add_doubtful(NodeId node) {
+  if (const std::optional<SizedPath> path = path_to_buffer(node)) ++doubtful_[*path];
+}
+
+bool LostPatterns::is_series(const SizedPath& path) const {
+  const auto count = [&](const auto& counts) { return counts.contains(path) ? counts.at(path) : 0; };
+  return count(lost_by_size_) >= kFewestForAPattern ||
+         (count(lost_by_size_) != 0 && count(doubtful_) >= kFewestForAPattern);
+}
+
 bool LostPatterns::matches(NodeId node) const {
   const std::optional<SizedPath> path = lost_.empty() ? std::nullopt : path_to_buffer(node);
-  return path && lost_.contains(path->first) && lost_.at(path->first) >= kFewestForAPattern;
+  return path && lost_.contains(path->first) &&
+         (lost_.at(path->first) >= kFewestForAPattern || is_series(*path));
 }
 
 bool LostPatterns::matches_with_size(NodeId node) const {
   const std::optional<SizedPath> path = lost_.empty() ? std::nullopt : path_to_buffer(node);
-  return path && lost_by_size_.contains(*path) && lost_by_size_.at(*path) >= kFewestForAPattern;
+  return path && is_series(*path);
 }
 
 }  // namespace unpin::native_search

@@ -12,13 +12,16 @@ namespace unpin::native_search {
 
 /// Recognises an object that a missing Py_DECREF has leaked, though a stale pointer happens to
 /// point at it. Such a bug leaks the same kind of object again and again, so an object matches if
-/// the same classes lead from it to a buffer as from several that nothing points at.
+/// the same classes lead from it to a buffer as from several that nothing points at. Stale
+/// pointers can hide most of a short series, so several doubtful ones may make up for one of those.
 class LostPatterns {
  public:
   explicit LostPatterns(const Snapshot& draft);
 
   /// Notes an object with a count that nothing points at.
   void add_lost(NodeId node);
+  /// Notes one that only a pointer of a kind that is often stale points at.
+  void add_doubtful(NodeId node);
   bool has_lost() const { return !lost_.empty(); }
   bool matches(NodeId node) const;
   /// The same, and with a buffer of the same size.
@@ -31,10 +34,13 @@ class LostPatterns {
   /// Follows the first edge of each object, past numbers and strings. Nothing if no buffer is near.
   std::optional<SizedPath> path_to_buffer(NodeId node) const;
 
+  bool is_series(const SizedPath& path) const;
+
   const Snapshot& draft_;
   absl::flat_hash_map<NodeId, uint64_t> bytes_;  // of each buffer
   std::map<ClassPath, uint32_t> lost_;
   std::map<SizedPath, uint32_t> lost_by_size_;
+  std::map<SizedPath, uint32_t> doubtful_;
 };
 
 }  // namespace unpin::native_search

@@ -91,20 +91,31 @@ Column<NodeId, uint8_t> reached_from_roots(const Snapshot& draft) {
 /// Drops the pointers that are probably stale, because their targets are like several objects that
 /// nothing points at. Off a stack, that takes a lone pointer in a block, and a buffer of equal
 /// size.
-void drop_stale_hits(const Snapshot& draft, const LostPatterns& patterns,
+void drop_stale_hits(const Snapshot& draft, LostPatterns& patterns,
                      const Column<NodeId, uint32_t>& missing, PointerSearch& search) {
   const std::vector<bool> corroborated = corroborate(draft, search, missing);
+  const auto source_of = [&](size_t index) {
+    return search.seeds[search.visits[search.hits[index].visit].seed].source;
+  };
+  const auto is_doubtful = [&](size_t index) {
+    const Visit& visit = search.visits[search.hits[index].visit];
+    // The elements of a library's own vectors have unset bytes too, as a std::function does.
+    const bool is_in_a_vector = visit.is_vector && source_of(index) == Source::Object;
+    return source_of(index) == Source::Stack ||
+           (visit.parent != kNone && !is_in_a_vector && !corroborated[index]);
+  };
+  absl::flat_hash_map<NodeId, bool> has_sound_hit;
+  for (size_t index = 0; index < search.hits.size(); ++index)
+    has_sound_hit[search.hits[index].target] |= !is_doubtful(index);
+  for (const auto& [node, is_sound] : has_sound_hit) {
+    if (!is_sound) patterns.add_doubtful(node);
+  }
   std::vector<Hit> kept;
   for (size_t index = 0; index < search.hits.size(); ++index) {
     const Hit& hit = search.hits[index];
-    const Visit& visit = search.visits[hit.visit];
-    // The elements of a library's own vectors have unset bytes too, as a std::function does.
-    const bool is_of_an_object = search.seeds[visit.seed].source == Source::Object;
-    const bool is_lone =
-        visit.parent != kNone && !(visit.is_vector && is_of_an_object) && !corroborated[index];
-    const bool is_stale = search.seeds[visit.seed].source == Source::Stack
+    const bool is_stale = source_of(index) == Source::Stack
                               ? patterns.matches(hit.target)
-                              : is_lone && patterns.matches_with_size(hit.target);
+                              : is_doubtful(index) && patterns.matches_with_size(hit.target);
     if (!is_stale) kept.push_back(hit);
   }
   search.hits = std::move(kept);

@@ -242,7 +242,7 @@ Sightings Runs::survey(const SurveyOrder& order) {
   const Backstage backstage;
   const Result<Agent> agent = Agent::unpack(at_);
   // With --every alone, nothing in the program marks the end of a step.
-  if (!agent || (request_.every && request_.at.empty())) return {};
+  if (!agent || is_timed(request_)) return {};
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(first_time_) + 5s;
   const Result<std::unique_ptr<Program>> program =
       agent->leave("survey", order.json)

@@ -9,8 +9,6 @@ namespace unpin {
 bool finds_step(const Request& request);
 /// Whether the program's children get the agent too.
 bool follows_children(const Request& request);
-/// Whether steps are intervals of the clock.
-inline bool is_timed(const Request& request) { return request.every && request.at.empty(); }
 
 /// A process of a launched program that has the agent, with a track for each place of its steps.
 class FollowedProcess {

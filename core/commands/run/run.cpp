@@ -323,7 +323,7 @@ Result<> check_launch(const Request& request, std::string_view verb) {
     return fail(fmt::format("`{}` needs a command.", verb),
                 fmt::format("Give it last: unpin {} -- python repro.py", verb));
   }
-  if (request.prove && request.steps && request.every && request.at.empty()) {
+  if (request.prove && request.steps && is_timed(request)) {
     return fail("--prove cuts between two steps, and --every alone knows of none.",
                 "Add --at WHERE, or leave --steps out to cut as the program ends.");
   }

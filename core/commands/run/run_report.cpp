@@ -18,7 +18,7 @@ Error explain_no_snapshot(const RunRecord& run, const ProgramEnd& end) {
     error = {fmt::format("The program made {}, fewer than the warm-up.",
                          counted(run.track().passes, "step")),
              "Give a smaller --warmup, or let it run longer."};
-  } else if (run.request.every && run.request.at.empty() && run.agent.has_started()) {
+  } else if (is_timed(run.request) && run.agent.has_started()) {
     error = {"The program ended before the first snapshot.", "Give a shorter --every, or --at."};
   }
   if (end.failed()) error.cause = failure_of(end, "").cause + " " + error.cause;
