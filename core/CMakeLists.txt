@@ -14,7 +14,8 @@ layer(capture/native_search USES capture/runtimes)
 layer(capture/sampler USES capture/python capture/cpp)
 layer(capture/host USES capture/native_search capture/sampler)
 layer(capture/timeline USES capture/runtimes capture/sampler)
-layer(capture FLAT USES capture/timeline capture/host capture/gpu capture/dump)
+layer(capture/reuse USES capture/host)
+layer(capture FLAT USES capture/timeline capture/reuse capture/gpu capture/dump)
 
 # Analysis sees only Snapshots.
 layer(analysis/retention USES snapshot)

@@ -3,15 +3,14 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <thread>
 
 #include "base/text.h"
 #include "capture/gpu/probe.h"
 #include "capture/host/host_accounts.h"
 #include "capture/malloc/copy_planner.h"
 #include "capture/native_search/native_search.h"
+#include "capture/pausing.h"
 #include "capture/python/cell_names.h"
-#include "capture/python/collector.h"
 #include "capture/python/idle_variables.h"
 #include "capture/python/naming.h"
 #include "capture/python/origins.h"
@@ -21,6 +20,7 @@
 #include "capture/python/sites.h"
 #include "capture/python/stacks.h"
 #include "capture/python/tracked.h"
+#include "capture/reuse/same_heap.h"
 #include "capture/runtimes/registry.h"
 #include "capture/runtimes/torch/history.h"
 #include "capture/sampler/births.h"
@@ -31,84 +31,21 @@ namespace unpin {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
-constexpr auto kLongestCollection = 15s;
-constexpr int kMostTriesForAllocator = 8, kMostTriesWithoutPayloads = 2;
+constexpr int kMostTriesWithoutPayloads = 2;
 constexpr uint64_t kTypicalObjectSize = 96;
 
-/// A pause that adds up how long the target has stood still.
-class TimedPause {
- public:
-  Result<> begin(Target& target, Progress& progress) {
-    Result<std::unique_ptr<Pause>> pause = target.pause(progress);
-    if (!pause) return fail(pause.error());
-    pause_ = std::move(*pause);
-    return {};
-  }
-
-  void end() {
-    if (!is_ours()) return;
-    const Clock::time_point began = pause_->began();
-    pause_.reset();
-    total_ += Clock::now() - began;
-  }
-
-  bool is_ours() const { return pause_ != nullptr; }
-  uint64_t microseconds() const { return total_ / 1us; }
-
- private:
-  std::unique_ptr<Pause> pause_;
-  Clock::duration total_{};
+/// The part that a capture has in a series which may repeat its snapshots.
+struct Reuse {
+  std::shared_ptr<const reuse::Baseline>& baseline;  // is used up, and left anew on success
+  const Snapshot* last;
 };
 
-Result<> pause_between_collections(Target& target, const python::Interpreter& python,
-                                   Memory& memory, gpu::Probe& gpu, TimedPause& pause,
-                                   Progress& progress) {
-  int tries_for_allocator = 0;
-  const auto deadline = Clock::now() + kLongestCollection;
-  // Some short phases of a collection leave no sign, and in a free-threaded build none does.
-  const auto patience = python.layout->is_free_threaded ? 5000ms : 300ms;
-  auto last_sign = Clock::now();
-  for (auto wait = 1ms;; wait = std::min(wait * 2, 16ms)) {
-    if (Result<> begun = pause.begin(target, progress); !begun) return begun;
-    Result<std::vector<Mapping>> mappings = target.mappings();
-    if (!mappings) return fail(mappings.error());
-    memory.reset(std::move(*mappings));
-    if (target.dump()) return {};
-    if (!python.is_collecting(memory)) {
-      // A thread can stay in the GPU's allocator for long, and the heap is worth reading without
-      // it.
-      if (!pause.is_ours() || ++tries_for_allocator > kMostTriesForAllocator ||
-          !gpu.is_mid_change())
-        return {};
-      pause.end();
-      std::this_thread::sleep_for(wait);
-      continue;
-    }
-    if (!target.is_forked() || python::shows_a_collection(memory, python, target.registers())) {
-      last_sign = Clock::now();
-    } else if (pause.is_ours() ? Clock::now() > last_sign + patience
-                               : !python.layout->is_free_threaded) {
-      return {};
-    }
-    if (!pause.is_ours()) {
-      return fail(
-          "The process is stopped in the middle of a garbage collection, when its heap is not "
-          "whole.",
-          "Let it run a moment (`continue`, then `process interrupt`) and try again.");
-    }
-    pause.end();
-    if (Clock::now() > deadline) {
-      return fail(
-          fmt::format("Process {} was in a garbage collection at every try for {} s.", target.pid(),
-                      kLongestCollection.count()),
-          "It runs on. Try again; if it lasts, look for a `__del__` or a gc callback that blocks.");
-    }
-    progress.at("waiting for a collection to end");
-    std::this_thread::sleep_for(wait);
-  }
-}
+/// What a walk gives besides the draft.
+struct Walked {
+  std::optional<HostState> host;
+  std::optional<reuse::MemoryUses> uses;
+};
 
 /// If a dump lacks some memory, that is the likelier cause of a failure, so it is reported instead.
 Error explain_by_gaps(const Target& target, Error otherwise) {
@@ -187,16 +124,12 @@ native_search::OtherWork naming_of(python::Walker& walker, const Preview& previe
               }};
 }
 
-std::optional<HostState> walk(Memory& memory, const python::Interpreter& python,
-                              native_search::Conditions conditions, const Residency& residency,
-                              const gpu::BlockContexts& contexts, const CaptureOptions& options,
-                              SnapshotBuilder& builder, Progress& progress) {
-  python::Walker walker(memory, python, builder);
+Walked walk(python::Walker& walker, native_search::Conditions conditions,
+            const Residency& residency, const gpu::BlockContexts& contexts,
+            const CaptureOptions& options, Progress& progress) {
+  Memory& memory = walker.memory();
   python::HeapView& heap = walker.heap();
-  python::add_container_rules(heap);
-  python::add_callable_rules(heap);
-  python::add_other_builtin_rules(heap);
-  python::add_greenlet_rule(heap);
+  python::add_builtin_rules(heap);
   cpp::Rtti rtti(memory);
   Runtimes runtimes(heap, rtti);
 
@@ -229,15 +162,32 @@ std::optional<HostState> walk(Memory& memory, const python::Interpreter& python,
       return block.kind == malloc::SampledBlock::Kind::Device;
     });
   }
-  if (!options.accounts_for_host) return {};
-  return host::account_for_host(
-      {walker, rtti, native, residency, conditions.threads, found.frame_chunks, samples}, progress);
+  Walked walked;
+  if (options.accounts_for_host) {
+    walked.host = host::account_for_host(
+        {walker, rtti, native, residency, conditions.threads, found.frame_chunks, samples},
+        progress);
+  }
+  if (walker.lists_claims())
+    walked.uses = reuse::MemoryUses::of(walker, native, found.frame_chunks, roots);
+  return walked;
+}
+
+uint64_t seconds_since_1970() { return std::chrono::system_clock::now().time_since_epoch() / 1s; }
+
+void describe_process(Target& target, ProcessInfo& process) {
+  process.pid = target.pid();
+  process.captured_at = seconds_since_1970();
+  if (const std::optional<DumpFile> dump = target.dump()) process.captured_at = dump->written_at;
+  if (target.is_local()) process.started_at_ms = start_time_ms(static_cast<pid_t>(target.pid()));
 }
 
 /// Blocks that were left out of the copy as payloads, but turned out to hold pointers, are added to
 /// `needed`. The snapshot must then be discarded and the capture repeated.
-Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<AddressRange>& needed,
-                             const CaptureOptions& options, Progress& progress) {
+Result<Look> try_capture(Target& target, TimedPause& pause, std::vector<AddressRange>& needed,
+                         const CaptureOptions& options, const Reuse* reuse, Progress& progress) {
+  std::shared_ptr<const reuse::Baseline> baseline =
+      reuse == nullptr ? nullptr : std::exchange(reuse->baseline, {});
   // To keep the pause short, all checks and preparations come before the target is stopped.
   Result<std::vector<Mapping>> mappings = target.mappings();
   if (!mappings) return fail(mappings.error());
@@ -260,18 +210,20 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
     return fail(fmt::format("Python in process {} shut down during the capture.", target.pid()),
                 "Run it again, and keep it alive until unpin has finished reading.");
   }
-  const uint64_t resident_bytes = target.resident_bytes();
-  // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
   SnapshotBuilder builder;
+  ProcessInfo& process = builder.draft().process;
+  process.resident_bytes = target.resident_bytes();
   // Reading a page can make it resident, so the kernel is asked first.
   const Residency residency = residency_of(target, memory);
+  // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
+  std::unique_ptr<CopyChanges> changes;
+  uint64_t expected_nodes = 0;
   if (std::optional<CopyPlan> plan = planner.plan(memory.mappings())) {
-    const uint64_t bytes = total_size(plan->copied);
-    memory.copy(std::move(*plan));
+    expected_nodes = total_size(plan->copied) / kTypicalObjectSize;
+    plan->unshared = residency.unshared();
+    changes = memory.copy(std::move(*plan), baseline ? &baseline->copy : nullptr);
     pause.end();
-    builder.expect_nodes(bytes / kTypicalObjectSize);
   }
-  ProcessInfo& process = builder.draft().process;
   if (residency.is_estimated) {
     process.warnings.emplace_back(
         "This kernel does not list a process's pages, as under gVisor. The pause is longer, "
@@ -280,28 +232,56 @@ Result<Snapshot> try_capture(Target& target, TimedPause& pause, std::vector<Addr
   const bool is_in_a_collection = python->is_collecting(memory);
   if (!pause.is_ours()) gpu.ask_driver();
   builder.draft().gpu = std::make_shared<const GpuState>(gpu.read(process.warnings));
-  std::optional<HostState> host =
-      walk(memory, *python, conditions_of(target, is_in_a_collection, process), residency,
-           gpu.contexts(), options, builder, progress);
+  std::optional<reuse::Surroundings> surroundings;
+  if (reuse != nullptr && !is_in_a_collection)
+    surroundings.emplace(residency, *builder.draft().gpu, target.registers());
+  if (changes && surroundings &&
+      reuse::is_same_heap(memory, *python, *changes, *surroundings, *baseline, *reuse->last)) {
+    reuse->baseline = std::move(baseline);
+    return Repeat{seconds_since_1970(), process.resident_bytes};
+  }
+  baseline.reset();
+
+  builder.expect_nodes(expected_nodes);
+  python::Walker walker(memory, *python, builder);
+  if (surroundings && memory.is_copied()) walker.list_claims(expected_nodes);
+  auto [host, uses] = walk(walker, conditions_of(target, is_in_a_collection, process), residency,
+                           gpu.contexts(), options, progress);
   if (is_in_a_collection && !target.dump()) process.collector_enabled = false;
   const bool could_have_changed = pause.microseconds() != 0;
   if (could_have_changed) std::ranges::copy(memory.misjudged(), std::back_inserter(needed));
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
 
+  if (std::optional<CopyRecord> copy = uses ? memory.record_of_copy() : std::nullopt;
+      copy && surroundings) {
+    reuse->baseline = std::make_shared<const reuse::Baseline>(
+        reuse::Baseline{std::move(*copy), std::move(*surroundings), std::move(*uses)});
+  }
   if (host) {
     if (target.is_local()) host::add_surroundings(static_cast<pid_t>(target.pid()), *host);
     builder.draft().host = std::make_shared<const HostState>(std::move(*host));
   }
-  process.pid = target.pid();
+  describe_process(target, process);
   process.python = python->version;
-  process.resident_bytes = resident_bytes;
   process.spare_bytes = spare_bytes;
-  process.captured_at = std::chrono::system_clock::now().time_since_epoch() / 1s;
-  if (const std::optional<DumpFile> dump = target.dump()) process.captured_at = dump->written_at;
-  if (target.is_local()) process.started_at_ms = start_time_ms(static_cast<pid_t>(target.pid()));
   process.paused_microseconds = pause.microseconds();
   return std::move(builder).finish();
+}
+
+Result<Look> capture_or_repeat(Target& target, const CaptureOptions& options, const Reuse* reuse,
+                               Progress& progress) {
+  TimedPause pause;
+  std::vector<AddressRange> needed;
+  for (int tries = 1;; ++tries) {
+    const size_t known = needed.size();
+    Result<Look> look = try_capture(target, pause, needed, options, reuse, progress);
+    Snapshot* snapshot = look ? std::get_if<Snapshot>(&*look) : nullptr;
+    if (snapshot != nullptr && options.births == Births::Omitted) snapshot->lost_counts.clear();
+    if (!look || needed.size() == known) return look;
+    if (reuse != nullptr) reuse->baseline.reset();
+    if (tries == kMostTriesWithoutPayloads) needed = {{Address::Null, Address{UINT64_MAX}}};
+  }
 }
 
 }  // namespace
@@ -321,15 +301,16 @@ bool may_run_python(Target& target) {
 }
 
 Result<Snapshot> capture(Target& target, Progress& progress, const CaptureOptions& options) {
-  TimedPause pause;
-  std::vector<AddressRange> needed;
-  for (int tries = 1;; ++tries) {
-    const size_t known = needed.size();
-    Result<Snapshot> snapshot = try_capture(target, pause, needed, options, progress);
-    if (snapshot && options.births == Births::Omitted) snapshot->lost_counts.clear();
-    if (!snapshot || needed.size() == known) return snapshot;
-    if (tries == kMostTriesWithoutPayloads) needed = {{Address::Null, Address{UINT64_MAX}}};
-  }
+  return capture_or_repeat(target, options, nullptr, progress).map([](Look&& look) {
+    return std::get<Snapshot>(std::move(look));
+  });
+}
+
+Result<Look> look_again(Target& target, Lookback& lookback, const Snapshot* last,
+                        Progress& progress) {
+  if (last == nullptr) lookback.baseline.reset();
+  const Reuse reuse{lookback.baseline, last};
+  return capture_or_repeat(target, {.spare = &lookback.spare}, &reuse, progress);
 }
 
 }  // namespace unpin

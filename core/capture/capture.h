@@ -1,12 +1,16 @@
 #pragma once
 
 #include <functional>
+#include <variant>
 
 #include "capture/target/mirrors.h"
 #include "capture/target/target.h"
 #include "snapshot/snapshot.h"
 
 namespace unpin {
+namespace reuse {
+struct Baseline;
+}
 
 /// Whether `lost_counts` is to have the stacks on which sampled objects were made. Only a watched
 /// step can tell whether a count was lost there, so a caller that asks for them must sift them.
@@ -22,7 +26,7 @@ struct Preview {
 
 struct CaptureOptions {
   Births births = Births::Omitted;
-  SpareMirrors* spare = nullptr;  // for a series; each process needs its own
+  Mirrors* spare = nullptr;       // for a series; each process needs its own
   bool accounts_for_host = true;  // otherwise the snapshot has no `host`
   Preview preview;
 };
@@ -30,6 +34,25 @@ struct CaptureOptions {
 /// Reads the target's heap at a moment when no collection is under way. A running target is held
 /// only while its memory is read.
 Result<Snapshot> capture(Target& target, Progress& progress, const CaptureOptions& options = {});
+
+/// What one look at a process leaves for the next.
+struct Lookback {
+  Mirrors spare;
+  std::shared_ptr<const reuse::Baseline> baseline;
+};
+
+/// A moment at which a capture would only have repeated the last snapshot.
+struct Repeat {
+  uint64_t captured_at = 0;
+  uint64_t resident_bytes = 0;
+};
+
+using Look = std::variant<Snapshot, Repeat>;
+
+/// Like `capture`, but much quicker if the heap is still as `last` has it. That is the last
+/// snapshot which this gave with `lookback`, or null to ask for a new one.
+Result<Look> look_again(Target& target, Lookback& lookback, const Snapshot* last,
+                        Progress& progress);
 
 /// Refuses what `capture` would refuse at once, without stopping the target.
 Result<> check_readable(Target& target);

@@ -42,10 +42,8 @@ const Snapshot* peak_in_debugger(Host& host) {
   return stands_there || process == 0 ? stepping->peak_snapshot.get() : nullptr;
 }
 
-Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
-                                            const CaptureOptions& options) {
-  Result<Snapshot> snapshot = capture(target, progress, options);
-  if (!snapshot || !target.is_local()) return snapshot;
+uint64_t count_python_children(const Target& target) {
+  if (!target.is_local()) return 0;
   const auto parent = static_cast<pid_t>(target.pid());
   const auto is_python_child = [&](pid_t pid) {
     if (pid == parent) return false;
@@ -53,11 +51,17 @@ Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
         LocalProcess::open(pid, LocalProcess::StoppedBy::Us);
     return child && may_run_python(**child) && !has_exited(pid);
   };
-  snapshot->process.python_children = name_tree(parent, is_python_child).size();
+  return name_tree(parent, is_python_child).size();
+}
+
+Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
+                                            const CaptureOptions& options) {
+  Result<Snapshot> snapshot = capture(target, progress, options);
+  if (snapshot) snapshot->process.python_children = count_python_children(target);
   return snapshot;
 }
 
-Result<Snapshot> open_source(const Request& request, Host& host, SpareMirrors* spare) {
+Result<Snapshot> open_source(const Request& request, Host& host) {
   if (!request.file.empty()) return load_snapshot(request.file, host.progress());
   if (const Snapshot* peak =
           request.pid || !request.core.empty() ? nullptr : peak_in_debugger(host))
@@ -71,8 +75,8 @@ Result<Snapshot> open_source(const Request& request, Host& host, SpareMirrors* s
       return fail(spared.error());
   }
   const Stepping* stepping = stepping_of(host, **target);
-  Result<Snapshot> snapshot = capture_and_count_children(
-      **target, host.progress(), {.births = Births{stepping != nullptr}, .spare = spare});
+  Result<Snapshot> snapshot = capture_and_count_children(**target, host.progress(),
+                                                         {.births = Births{stepping != nullptr}});
   if (snapshot && stepping != nullptr) stepping->watcher.counts().add_to(*snapshot);
   return snapshot;
 }

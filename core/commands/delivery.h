@@ -9,15 +9,16 @@
 // What most verbs begin and end with.
 namespace unpin {
 
-/// A snapshot that also says how many Python processes are under a local target.
+/// The Python processes under a local target.
+uint64_t count_python_children(const Target& target);
+/// A snapshot that also has that number.
 Result<Snapshot> capture_and_count_children(Target& target, Progress& progress,
                                             const CaptureOptions& options = {});
 
 /// The snapshot of `step --peak`, while the program stands there or after its end; else null.
 const Snapshot* peak_in_debugger(Host& host);
 
-/// A caller that will look at the same process again keeps `spare` for it.
-Result<Snapshot> open_source(const Request& request, Host& host, SpareMirrors* spare = nullptr);
+Result<Snapshot> open_source(const Request& request, Host& host);
 
 inline LeakOptions leak_options(const Request& request) {
   return {.min_bytes = request.min_bytes.value_or(LeakOptions().min_bytes), .all = request.all};

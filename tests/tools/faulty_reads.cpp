@@ -3,7 +3,8 @@
 //   FAULTY_READS=no-file  /proc/PID/mem cannot be opened, as when it is another user's
 //   FAULTY_READS=gate     the first read of a stopped target prints "stopped" to standard error and
 //                         waits for a byte on standard input
-//   FAULTY_READS=die      the program is killed when it has written a file, as it calls fsync
+//   FAULTY_READS=turns    the same each time that /proc/PID/mem is opened, as it is before each
+//   look FAULTY_READS=die      the program is killed when it has written a file, as it calls fsync
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -57,6 +58,7 @@ extern "C" __attribute__((visibility("default"))) int open(const char* path, int
     errno = EACCES;
     return -1;
   }
+  if (pid != 0 && chosen_mode() == "turns") wait_at_gate();
   const int descriptor = static_cast<int>(syscall(SYS_openat, kWorkingFolder, path, flags, mode));
   if (pid != 0) opened_process = pid, opened_descriptor = descriptor;
   return descriptor;

@@ -51,6 +51,31 @@ TEST(Growth, AddressesThatChangeHandsDoNotMoveTheBlame) {
   EXPECT_EQ(steps.report.findings.at(1).verdict, Verdict::Held);
 }
 
+TEST(Growth, ARepeatedStepIsJudgedLikeItsSnapshotAddedAgain) {
+  const auto report = [](bool repeats, uint64_t warmup) {
+    Progress progress;
+    Series series;
+    uint64_t number = 0, last = 0;
+    for (const uint64_t count : {1, 1, 2, 2, 3, 3, 4, 4, 5}) {
+      ++number;
+      const Step step{.number = number, .is_warmup = number <= warmup};
+      if (std::exchange(last, count) == count && repeats) {
+        series.repeat(step);
+        continue;
+      }
+      Heap heap;
+      keep(heap, "KEPT", count);
+      series.add(std::make_shared<const Snapshot>(heap.finish()), step, progress);
+    }
+    StepsReport judged{judge_growth(series, {}, progress)};
+    for (Step& step : judged.steps) step.is_repeat = false;
+    EXPECT_EQ(judged.findings.at(0).verdict, Verdict::Leak);
+    return to_json(series.last(), judged);
+  };
+  EXPECT_EQ(report(true, 1), report(false, 1));
+  EXPECT_EQ(report(true, 2), report(false, 2));
+}
+
 TEST(Growth, OneSnapshotThatNamesAnotherHolderDoesNotHideALeak) {
   const Steps steps(
       5, [](Heap& heap, uint64_t step) { keep(heap, step == 3 ? "OTHER" : "KEPT", step); });

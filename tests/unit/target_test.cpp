@@ -60,7 +60,7 @@ TEST(Memory, AfterACopyLaterWritesAreNotSeen) {
 
 TEST(Memory, RoomThatIsUsedAgainShowsNothingOfTheEarlierCopy) {
   FakeTarget target;
-  SpareMirrors spare;
+  Mirrors spare;
   const AddressRange first{kStart + kPageSize, kStart + 2 * kPageSize};
   const char* room = nullptr;
   {
@@ -74,6 +74,51 @@ TEST(Memory, RoomThatIsUsedAgainShowsNothingOfTheEarlierCopy) {
   EXPECT_TRUE(later.view(first.start, 1).text().data() == room);
   EXPECT_EQ(later.get<uint8_t>(first.start), 2);
   EXPECT_EQ(later.get<uint8_t>(first.end), 0);
+}
+
+/// A copy of all that is writable in a FakeTarget, whose room is kept.
+struct EarlierCopy {
+  EarlierCopy() {
+    Memory memory(target, *target.mappings(), &spare);
+    memory.copy(plan);
+    record = memory.record_of_copy();
+  }
+
+  FakeTarget target;
+  CopyPlan plan{{{kStart + kPageSize, kStart + 4 * kPageSize}}};
+  Mirrors spare;
+  std::optional<CopyRecord> record;
+};
+
+TEST(Memory, ALaterCopyListsTheChangedWordsThoughTheyWereReadBeforeIt) {
+  EarlierCopy earlier;
+  const Address word = kStart + 2 * kPageSize + 8;
+  earlier.target.bytes[2 * kPageSize + 8] = 2;
+  Memory later(earlier.target, *earlier.target.mappings(), &earlier.spare);
+  EXPECT_EQ(later.get<uint8_t>(word), 2);
+  const std::unique_ptr<CopyChanges> changes = later.copy(earlier.plan, &earlier.record.value());
+  ASSERT_NE(changes, nullptr);
+  EXPECT_TRUE(changes->are_all_since(earlier.record.value()));
+  EXPECT_THAT(changes->words(), ::testing::ElementsAre(word));
+  EXPECT_EQ(later.get<uint8_t>(word), 2);
+  changes->toggle();
+  EXPECT_EQ(later.get<uint8_t>(word), 1);
+}
+
+TEST(Memory, APageThatTheKernelTookBackIsNotTakenForUnchangedZeros) {
+  EarlierCopy earlier;
+  std::ranges::fill(earlier.record.value().pieces.front().mirror.first(kPageSize), std::byte{});
+  std::ranges::fill(std::span(earlier.target.bytes).subspan(kPageSize, kPageSize), 0);
+  Memory later(earlier.target, *earlier.target.mappings(), &earlier.spare);
+  EXPECT_FALSE(
+      later.copy(earlier.plan, &earlier.record.value())->are_all_since(earlier.record.value()));
+}
+
+TEST(Memory, ACopyOfOtherPagesIsNotCompared) {
+  EarlierCopy earlier;
+  Memory later(earlier.target, *earlier.target.mappings(), &earlier.spare);
+  EXPECT_EQ(later.copy({{{kStart + kPageSize, kStart + 2 * kPageSize}}}, &earlier.record.value()),
+            nullptr);
 }
 
 TEST(Memory, ABlockThatWasLeftOutIsTrustedOnlyWhileItIsNumbers) {

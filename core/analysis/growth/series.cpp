@@ -87,14 +87,29 @@ StepAnalysis::StepAnalysis(std::shared_ptr<const Snapshot> snapshot, Progress& p
   side_by_side(progress, find_holders, count, "counting objects");
 }
 
+void Series::set_baseline(const Snapshot& snapshot) {
+  baseline_ = steps_.size();
+  host_at_baseline_ = snapshot.host;
+  gpu_at_baseline_ = gpu_;
+}
+
+void Series::repeat(Step step) {
+  if (step.is_warmup) set_baseline(*last_);
+  step.is_repeat = true;
+  step.objects = steps_.back().objects;
+  step.devices = steps_.back().devices;
+  hindsight_.ages.repeat(step.is_warmup);
+  add_tallies(step.number, by_signature_.latest(), step.is_warmup);
+  by_place_.add_changes(step.number, {}, step.is_warmup);
+  steps_.push_back(std::move(step));
+}
+
 void Series::add(StepAnalysis analysis, Step step) {
   auto& [snapshot, report, census, gpu, ages] = analysis;
   gpu_ = std::move(gpu);
 
   const bool is_baseline = steps_.empty() || step.is_warmup;
-  if (is_baseline) baseline_ = steps_.size();
-  if (is_baseline) host_at_baseline_ = snapshot->host;
-  if (is_baseline) gpu_at_baseline_ = gpu_;
+  if (is_baseline) set_baseline(*snapshot);
   if (last_ != nullptr) compare_processes(snapshot->process);
   step.captured_at = snapshot->process.captured_at;
   step.resident_bytes = snapshot->process.resident_bytes;
@@ -154,9 +169,13 @@ void Series::add_findings(std::vector<Finding> findings, Step& step, bool is_bas
     }
     step.changes.push_back(std::move(change));
   }
+  add_tallies(step.number, std::move(tallies), is_baseline);
+}
+
+void Series::add_tallies(uint64_t step, History::Tallies tallies, bool is_baseline) {
   if (is_baseline)
     std::erase_if(peaks_, [&](const auto& peak) { return !tallies.contains(peak.first); });
-  by_signature_.add(step.number, std::move(tallies), is_baseline);
+  by_signature_.add(step, std::move(tallies), is_baseline);
 }
 
 /// Lists the containers whose length changed. New objects need no line, as they are in one of

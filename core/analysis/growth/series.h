@@ -37,6 +37,7 @@ struct Step {
   uint64_t number = 0;
   bool is_warmup = false;
   bool is_watched = false;  // so the agent's own memory came in it
+  bool is_repeat = false;   // the snapshot before still held, so it has none of its own
   uint64_t captured_at = 0;
   uint64_t objects = 0;
   uint64_t resident_bytes = 0;  // 0 when it is not known
@@ -67,6 +68,8 @@ class Series {
   void add(std::shared_ptr<const Snapshot> snapshot, Step step, Progress& progress) {
     add(StepAnalysis(std::move(snapshot), progress), std::move(step));
   }
+  /// As if the last snapshot were added again, with the time and resident bytes that `step` has.
+  void repeat(Step step);
 
   const std::vector<Step>& steps() const { return steps_; }
   /// The steps from the baseline on.
@@ -98,6 +101,8 @@ class Series {
  private:
   using BufferKey = std::tuple<Address, Address, uint64_t>;
 
+  void set_baseline(const Snapshot& snapshot);
+  void add_tallies(uint64_t step, History::Tallies tallies, bool is_baseline);
   void add_findings(std::vector<Finding> findings, Step& step, bool is_baseline);
   void add_census(Census census, const Snapshot& snapshot, Step& step, bool is_baseline);
   void note_births(const Snapshot& snapshot, Step& step);

@@ -56,6 +56,15 @@ void Ages::add(const Sample& sample, bool is_baseline) {
   new_values_ = std::move(new_values);
 }
 
+void Ages::repeat(bool is_baseline) {
+  steps_ = is_baseline ? 0 : steps_ + 1;
+  if (is_baseline) {
+    for (auto& [object, birth] : births_) birth = 0;
+  }
+  new_values_.clear();
+  chains_.clear();
+}
+
 uint32_t Ages::birth(const Snapshot& snapshot, NodeId node) const {
   const auto found = births_.find(object_key(snapshot, node));
   return found == births_.end() ? 0 : found->second;

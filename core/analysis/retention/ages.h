@@ -23,6 +23,8 @@ class Ages {
   };
 
   void add(const Sample& sample, bool is_baseline);
+  /// As if the last sample were added again.
+  void repeat(bool is_baseline);
 
   /// The snapshots that followed the baseline.
   uint32_t steps() const { return steps_; }

@@ -24,11 +24,13 @@ void add_pinned_blocks(Memory& memory, Address object, bool has_pools,
     for (const Address entry :
          flat_table_values(memory, field, 2 * kWord).value_or(std::vector<Address>())) {
       const Address data = memory.pointer(entry);
-        const View block = memory.view(memory.pointer(entry + kWord) + kShortestMutex + memory.architecture().longer_mutex, 3 * kWord);
-        if (data == Address::Null || block.pointer(kWord) != data || block.word(0) > kLargestEvent)
-          continue;
-        blocks[data] = {data, block.word(0)};
-        blocks[data].flags.set(BlockFlag::Allocated, block.get<uint8_t>(2 * kWord) != 0);
+      const View block = memory.view(
+          memory.pointer(entry + kWord) + kShortestMutex + memory.architecture().longer_mutex,
+          3 * kWord);
+      if (data == Address::Null || block.pointer(kWord) != data || block.word(0) > kLargestEvent)
+        continue;
+      blocks[data] = {data, block.word(0)};
+      blocks[data].flags.set(BlockFlag::Allocated, block.get<uint8_t>(2 * kWord) != 0);
     }
     if (!has_pools) continue;
     // These are {two halves of an id, the pool}.

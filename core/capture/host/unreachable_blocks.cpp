@@ -183,17 +183,6 @@ class Marker {
   GranuleTable<const AddressRange> first_in_granule_;
 };
 
-/// Below its pointer, a stack has only what returned calls left.
-std::vector<AddressRange> dead_stacks(const Memory& memory, std::span<const Registers> threads) {
-  std::vector<AddressRange> dead;
-  for (const Registers& thread : threads) {
-    const Address top = thread.stack_pointer - memory.architecture().red_zone;
-    if (const Mapping* mapping = holding(memory.mappings(), top))
-      dead.push_back({mapping->range.start, top - raw(top) % kWord});
-  }
-  return dead;
-}
-
 std::vector<AddressRange> roots_in(const Memory& memory, const malloc::HeapMap& heap,
                                    std::span<const AddressRange> candidates,
                                    const std::vector<bool>& is_root,
@@ -228,6 +217,16 @@ std::vector<Address> addresses_in_integers(python::Walker& walker) {
 }
 
 }  // namespace
+
+std::vector<AddressRange> dead_stacks(const Memory& memory, std::span<const Registers> threads) {
+  std::vector<AddressRange> dead;
+  for (const Registers& thread : threads) {
+    const Address top = thread.stack_pointer - memory.architecture().red_zone;
+    if (const Mapping* mapping = holding(memory.mappings(), top))
+      dead.push_back({mapping->range.start, top - raw(top) % kWord});
+  }
+  return dead;
+}
 
 std::vector<bool> find_unreachable(python::Walker& walker, const malloc::HeapMap& heap,
                                    std::span<const AddressRange> candidates,

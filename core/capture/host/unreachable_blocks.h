@@ -17,4 +17,7 @@ std::vector<bool> find_unreachable(python::Walker& walker, const malloc::HeapMap
                                    std::span<const AddressRange> buffers,
                                    std::span<const Registers> threads, Progress& progress);
 
+/// Below its pointer, a stack has only what returned calls left.
+std::vector<AddressRange> dead_stacks(const Memory& memory, std::span<const Registers> threads);
+
 }  // namespace unpin::host

@@ -41,7 +41,9 @@ void LostPatterns::add_doubtful(NodeId node) {
 }
 
 bool LostPatterns::is_series(const SizedPath& path) const {
-  const auto count = [&](const auto& counts) { return counts.contains(path) ? counts.at(path) : 0; };
+  const auto count = [&](const auto& counts) {
+    return counts.contains(path) ? counts.at(path) : 0;
+  };
   return count(lost_by_size_) >= kFewestForAPattern ||
          (count(lost_by_size_) != 0 && count(doubtful_) >= kFewestForAPattern);
 }

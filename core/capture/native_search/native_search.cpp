@@ -192,7 +192,7 @@ NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
 
   Column<NodeId, uint32_t> missing =
       unexplained_owners(draft, python::weaken_borrowed_pointers(walker.builder()));
-  Wanted wanted = addresses_to_find(walker, heap, missing);
+  Wanted& wanted = native.wanted = addresses_to_find(walker, heap, missing);
   NonOwners non_owners(walker, heap);
   other_work.before_search();
   PointerSearch& search = native.search;

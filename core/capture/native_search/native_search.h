@@ -22,6 +22,7 @@ struct Conditions {
 /// What the search learnt of native memory.
 struct NativeMemory {
   std::unique_ptr<const malloc::HeapMap> heap;
+  absl::flat_hash_map<Address, NodeId> wanted;  // what the search looked for pointers to
   PointerSearch search;
   Charges charges;
   bool is_conclusive = false;  // so what no pointer was found to has none

@@ -5,6 +5,7 @@
 
 #include "capture/native_search/plain_data.h"
 #include "capture/native_search/python_blocks.h"
+#include "capture/python/object_reader.h"
 
 namespace unpin::native_search {
 namespace {
@@ -133,13 +134,7 @@ class Searcher {
     for (const NodeId node : partly_unknown_) {
       const python::Type& type = walker_.types()[draft.class_of[node]];
       if (non_owners_.only_refers(node) != (source == Source::Borrower)) continue;
-      constexpr uint64_t kMostItems = uint64_t{1} << 24U;
-      const Address object = walker_.values().body(draft.address[node]);
-      const uint64_t items =
-          type.has(python::abi::kTypeFlag) ? 0 : memory_.word(object + python::abi::kSize);
-      const AddressRange words{
-          object + type.unknown_from,
-          object + type.basic_size + (items < kMostItems ? items * type.item_size : 0)};
+      const AddressRange words = python::unknown_words(walker_.heap(), draft.address[node], type);
       start({source, node}, std::span(&words, 1));
     }
   }
@@ -324,7 +319,7 @@ class Searcher {
     const bool is_from_stack =
         result_.seeds[result_.visits[step.from].seed].source == Source::Stack;
     if (!is_from_stack && (step.chunk == kNone || may_hold_python_object(heap_, step.block)) &&
-        is_on_a_free_list(walker_, step.block))
+        is_on_a_free_list(walker_.heap(), step.block))
       return;
     const AddressRange whole{step.block.start, step.block.start + step.block.size};
     const std::optional<AddressRange> elements = elements_in(whole, step.pointer);

@@ -51,18 +51,24 @@ bool is_accounted_for(const python::Walker& walker, malloc::Block block) {
       block.start, std::min(block.size / kGrain * kGrain, 2 * kGrain + kLongestPrefix));
 }
 
-Address python_object_in(python::Walker& walker, malloc::Block block) {
+void meet_types_in(python::HeapView& heap, malloc::Block block) {
+  block = without_guards(heap.memory(), block);
+  for (uint64_t offset = 0; offset <= kLongestPrefix && offset < block.size; offset += kGrain)
+    heap.types().at(heap.values().type_of(block.start + offset));
+}
+
+Address python_object_in(python::HeapView& heap, malloc::Block block) {
   constexpr uint64_t kShortestString = 41, kSlack = 32, kLargestPooled = 512;
-  block = without_guards(walker.memory(), block);
-  const python::Layout& layout = walker.layout();
-  const View bytes = walker.memory().view(block.start, std::min(block.size, 2 * kLongestPrefix));
+  block = without_guards(heap.memory(), block);
+  const python::Layout& layout = heap.layout();
+  const View bytes = heap.memory().view(block.start, std::min(block.size, 2 * kLongestPrefix));
   for (uint64_t offset = 0; offset <= kLongestPrefix; offset += kGrain) {
     const python::Type* type =
-        walker.types().known_at(bytes.pointer(offset + layout.longer_header + abi::kType));
+        heap.types().known_at(bytes.pointer(offset + layout.longer_header + abi::kType));
     if (type == nullptr || prefix_of(*type, layout) != offset || type->has(abi::kTypeFlag))
       continue;
     if (type->has(abi::kGcFlag) && !layout.is_free_threaded &&
-        !is_gc_header(walker.memory(), block.start + (offset - abi::kGcHeader)))
+        !is_gc_header(heap.memory(), block.start + (offset - abi::kGcHeader)))
       continue;
     const bool is_string = type->has(abi::kStringFlag);
     const uint64_t least =
@@ -78,10 +84,10 @@ Address python_object_in(python::Walker& walker, malloc::Block block) {
   return Address::Null;
 }
 
-bool is_on_a_free_list(python::Walker& walker, malloc::Block block) {
-  if (is_spare_dict_table(walker.memory(), walker.layout(), block)) return true;
-  const Address object = python_object_in(walker, block);
-  return object != Address::Null && walker.counts().owners(object) == 0;
+bool is_on_a_free_list(python::HeapView& heap, malloc::Block block) {
+  if (is_spare_dict_table(heap.memory(), heap.layout(), block)) return true;
+  const Address object = python_object_in(heap, block);
+  return object != Address::Null && heap.counts().owners(object) == 0;
 }
 
 // A C type that has a tp_traverse, and neither a dict nor Cython's fields to account for it.

@@ -89,7 +89,7 @@ class UnreachedObjectFinder {
 
   void look_for_python_object(malloc::Block block) {
     constexpr uint64_t kMostOwners = uint64_t{1} << 24U, kMostOwnersOfValue = uint64_t{1} << 16U;
-    const Address object = python_object_in(walker_, block);
+    const Address object = python_object_in(walker_.heap(), block);
     if (object == Address::Null) return;
     const uint64_t owners = walker_.counts().owners(object);
     const python::Type& type = *walker_.types().known_at(walker_.values().type_of(object));

@@ -162,6 +162,11 @@ uint32_t current_offset(HeapView& heap, Address frame) {
   return last_instruction(heap, frame, code_of(heap, frame));
 }
 
+uint32_t offset_of_generator(HeapView& heap, Address generator) {
+  const Address field = heap.values().body(generator) + heap.layout().generator.frame;
+  return current_offset(heap, heap.layout().has_heap_frames ? heap.memory().pointer(field) : field);
+}
+
 uint32_t current_line(HeapView& heap, Address frame) {
   return line_at(heap, code_of(heap, frame), current_offset(heap, frame));
 }

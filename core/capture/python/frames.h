@@ -23,6 +23,9 @@ uint32_t line_at(HeapView& heap, Address code, uint32_t offset);
 /// The offset, in code units, of the instruction that a running frame is executing.
 uint32_t current_offset(HeapView& heap, Address frame);
 
+/// The same for a generator or a coroutine, whether it runs or waits.
+uint32_t offset_of_generator(HeapView& heap, Address generator);
+
 /// The line of source that a running frame is executing.
 uint32_t current_line(HeapView& heap, Address frame);
 

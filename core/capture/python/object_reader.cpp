@@ -90,4 +90,12 @@ void read_object(HeapView& heap, Address address, const Type& type, Readout& out
   if (type.has(abi::kHeapTypeFlag)) out.link_batched(type.address, heap.labels().instance_class);
 }
 
+AddressRange unknown_words(const HeapView& heap, Address object, const Type& type) {
+  constexpr uint64_t kMostItems = uint64_t{1} << 24U;
+  const Address body = heap.values().body(object);
+  const uint64_t items = type.has(abi::kTypeFlag) ? 0 : heap.memory().word(body + abi::kSize);
+  return {body + type.unknown_from,
+          body + type.basic_size + (items < kMostItems ? items * type.item_size : 0)};
+}
+
 }  // namespace unpin::python

@@ -13,4 +13,7 @@ void read_object(HeapView& heap, Address address, const Type& type, Readout& out
 void read_split_values(HeapView& heap, const Object& holder, Address keys, Address values,
                        LabelKind kind, Readout& out);
 
+/// The words of an instance that no rule decodes. Its type must have some.
+AddressRange unknown_words(const HeapView& heap, Address object, const Type& type);
+
 }  // namespace unpin::python

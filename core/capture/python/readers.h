@@ -12,6 +12,13 @@ void add_other_builtin_rules(HeapView& heap);
 /// For the greenlet package, on which gevent and SQLAlchemy's asyncio support are built.
 void add_greenlet_rule(HeapView& heap);
 
+inline void add_builtin_rules(HeapView& heap) {
+  add_container_rules(heap);
+  add_callable_rules(heap);
+  add_other_builtin_rules(heap);
+  add_greenlet_rule(heap);
+}
+
 /// Gives the function, frame or generator being read the scope of its code. Before 3.11 a code
 /// object does not know its qualified name, and takes it from `qualified_name`. Returns false if no
 /// code object is at `code`.

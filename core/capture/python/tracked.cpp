@@ -92,7 +92,25 @@ class TrackedObjectLister {
   Progress& progress_;
 };
 
+// gc.set_threshold(0) stops it too.
+bool is_collector_on(const HeapView& heap, Address gc) {
+  const auto& layout = heap.layout().gc;
+  return heap.memory().get<int32_t>(gc + layout.enabled) != 0 &&
+         heap.memory().get<int32_t>(gc + layout.generations + abi::kThreshold) != 0;
+}
+
 }  // namespace
+
+std::vector<uint64_t> collector_settings(const HeapView& heap) {
+  std::vector<uint64_t> words;
+  for (const Address state : heap.python().states(heap.memory())) {
+    const Address gc = state + heap.layout().interpreter.gc,
+                  frozen = gc + heap.layout().gc.permanent;
+    words.insert(words.end(), {uint64_t{is_collector_on(heap, gc)}, heap.memory().word(frozen),
+                               heap.memory().word(frozen + kWord)});
+  }
+  return words;
+}
 
 void add_tracked_objects(Walker& walker, Progress& progress) {
   const Layout& layout = walker.layout();
@@ -100,10 +118,7 @@ void add_tracked_objects(Walker& walker, Progress& progress) {
   // The main interpreter is the last.
   for (const Address state : walker.python().states(walker.memory())) {
     const Address gc = state + layout.interpreter.gc;
-    // gc.set_threshold(0) stops it too.
-    walker.draft().process.collector_enabled =
-        walker.memory().get<int32_t>(gc + layout.gc.enabled) != 0 &&
-        walker.memory().get<int32_t>(gc + layout.gc.generations + abi::kThreshold) != 0;
+    walker.draft().process.collector_enabled = is_collector_on(walker.heap(), gc);
     if (!layout.is_free_threaded) lister.add_lists(gc);
   }
   if (!layout.is_free_threaded) return;

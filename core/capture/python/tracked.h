@@ -8,4 +8,7 @@ namespace unpin::python {
 /// dead ones.
 void add_tracked_objects(Walker& walker, Progress& progress);
 
+/// Words that change if a collector is turned on or off, or objects are frozen or thawed.
+std::vector<uint64_t> collector_settings(const HeapView& heap);
+
 }  // namespace unpin::python

@@ -190,7 +190,10 @@ void Walker::add_objects(const Readout& readout) {
       !draft().has(node, NodeFlag::Root))
     link_fixed(heap_, readout_, address, "<deferred count>");
   add_edges(node, readout_);
-  for (const Address block : readout_.claims()) index_.claim(block);
+  for (const Address block : readout_.claims()) {
+    index_.claim(block);
+    if (claims_) claims_->push_back({block, node});
+  }
   if (readout_.has_extras()) apply_extras(node, readout_.extras());
 }
 

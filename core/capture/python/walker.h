@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "base/huge_pages.h"
 #include "capture/python/heap_view.h"
 #include "capture/python/node_index.h"
 #include "snapshot/builder.h"
@@ -14,6 +15,12 @@ struct UndecodedRange {
   NodeId owner;
   PointerKind pointers;
   AddressRange words;
+};
+
+/// A block that is a decoded part of a node, such as the items of a list.
+struct Claim {
+  Address block;
+  NodeId owner;
 };
 
 /// Memory that a storage uses but did not allocate, as after `torch.from_numpy`.
@@ -59,6 +66,10 @@ class Walker {
 
   /// Says that the block of memory at `address` is decoded, so that the native search skips it.
   void claim(Address address) { index_.claim(address); }
+  /// From now on, lists what the readers claim, for `take_claims`.
+  void list_claims(size_t expected) { reserve_in_huge_pages(claims_.emplace(), expected); }
+  bool lists_claims() const { return claims_.has_value(); }
+  std::vector<Claim> take_claims() { return std::move(claims_).value_or(std::vector<Claim>()); }
   /// Whether a node or a claim starts in the first `bytes` from `address`.
   bool is_accounted_for(Address address, uint64_t bytes = 1) const {
     return index_.is_taken(address, bytes);
@@ -108,6 +119,7 @@ class Walker {
   std::vector<std::pair<Address, NodeId>> aliases_;
   std::vector<UndecodedRange> undecoded_;
   std::vector<Loan> loans_;
+  std::optional<std::vector<Claim>> claims_;
   std::array<Recent, 1024> recent_{};
   std::array<PendingEdge, 64> batch_{};
   uint32_t batch_size_ = 0;

@@ -13,10 +13,11 @@ struct Payload {
   bool is_filled = false;  // mostly not zeros, which could also be a sparse table
 };
 
-/// Which writable memory is copied while the target stands still. Both lists ascend.
+/// Which writable memory is copied while the target stands still. The lists ascend.
 struct CopyPlan {
   std::vector<AddressRange> copied;
   std::vector<Payload> left_out;
+  std::vector<AddressRange> unshared{};  // with any other process
 };
 
 }  // namespace unpin

@@ -84,7 +84,13 @@ Result<std::vector<Mapping>> LocalProcess::mappings() {
   const bool read = file.is_open() && file.read_into(maps);
   if (has_exited(pid_)) return fail(exited_during_capture(pid_));
   if (!read) return fail(explain_refusal(Access::to(pid_)));
-  return parse_maps(maps);
+  std::vector<Mapping> all = parse_maps(maps);
+  anonymous_.clear();
+  for (const Mapping& mapping : all) {
+    if (mapping.inode == 0) anonymous_.push_back(mapping.range);
+  }
+  anonymous_ = joined(anonymous_);
+  return all;
 }
 
 bool LocalProcess::is_forked() const { return is_forked_copy(pid_); }
@@ -106,6 +112,11 @@ Result<size_t> LocalProcess::read(Address address, std::span<std::byte> into) {
   // An unreadable page is an error, so an end of file means that all the memory is gone.
   if (got == 0 && !into.empty()) return fail(exited_during_capture(pid_));
   return static_cast<size_t>(std::max<ssize_t>(got, 0));
+}
+
+// A sandbox may refuse the call, and the call refuses pages that the process itself may not read.
+Result<size_t> LocalProcess::read_unshared(Address address, std::span<std::byte> into) {
+  return read_with_system_call(address, into) == into.size() ? into.size() : read(address, into);
 }
 
 // CAP_SYS_PTRACE allows this call on another user's process, but does not open that user's files.
@@ -150,7 +161,9 @@ std::optional<std::vector<AddressRange>> LocalProcess::pages_to_copy(
   std::atomic<bool> is_known = true;
   in_parallel(shares.size(), [&](size_t index) {
     for (const AddressRange& part : shares[index]) {
-      if (!pages.add_touched(part, found[index])) is_known = false;
+      const bool is_anonymous = total_size(parts_within(part, anonymous_)) == part.size();
+      if (!pages.add_touched(part, found[index], PageMap::Anonymous{is_anonymous}))
+        is_known = false;
     }
   });
   std::vector<AddressRange> touched;

@@ -7,8 +7,8 @@
 
 namespace unpin {
 
-/// A process on this machine. It is read through /proc/PID/mem, although process_vm_readv is
-/// faster, because that call makes the kernel copy each page that is shared since a fork.
+/// A process on this machine. What it may share since a fork is read through /proc/PID/mem, because
+/// the faster process_vm_readv makes the kernel copy each such page.
 class LocalProcess final : public Target {
  public:
   enum class StoppedBy : uint8_t { Us, Debugger };
@@ -26,6 +26,7 @@ class LocalProcess final : public Target {
   std::optional<std::string> side_effect() const override;
   Result<std::vector<Mapping>> mappings() override;
   Result<size_t> read(Address address, std::span<std::byte> into) override;
+  Result<size_t> read_unshared(Address address, std::span<std::byte> into) override;
   Result<std::unique_ptr<Pause>> pause(Progress& progress) override;
   std::vector<Registers> registers() override { return registers_; }
   std::vector<std::string> paths_to(const Mapping& mapping) const override;
@@ -44,6 +45,7 @@ class LocalProcess final : public Target {
   Architecture architecture_;
   StoppedBy stopped_by_;
   std::vector<Registers> registers_;
+  std::vector<AddressRange> anonymous_;  // as of the last call of `mappings`
 };
 
 }  // namespace unpin

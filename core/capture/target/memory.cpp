@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/parallel.h"
@@ -15,62 +14,34 @@ namespace {
 constexpr uint64_t kFetchSize = uint64_t{64} << 10U;
 constexpr uint64_t kPieceSize = uint64_t{4} << 20U;
 
-struct Piece {
-  Address start;
-  std::span<std::byte> mirror;
-  Result<size_t> copied = 0;
-};
-
-template <typename MirrorOf>
-std::vector<Piece> split(std::span<const AddressRange> ranges, MirrorOf mirror_of) {
-  std::vector<Piece> pieces;
-  for (const AddressRange& range : ranges) {
-    std::byte* mirror = mirror_of(range.start);
-    for (Address start = range.start; mirror != nullptr && start < range.end;) {
-      const AddressRange piece{start, std::min(round_up(start + 1, kPieceSize), range.end)};
-      pieces.push_back({start, {mirror, piece.size()}});
-      mirror += piece.size();
-      start = piece.end;
-    }
-  }
-  return pieces;
-}
-
-bool has_room_for(const Mirror& mirror, AddressRange range) {
-  return mirror.range.start <= range.start && range.end <= mirror.range.end;
-}
-
 }  // namespace
 
-Memory::Memory(Target& target, std::vector<Mapping> mappings, SpareMirrors* spare)
+Memory::Memory(Target& target, std::vector<Mapping> mappings, Mirrors* spare)
     : target_(target), architecture_(target.architecture()), spare_(spare) {
   reset(std::move(mappings));
   if (spare == nullptr) return;
-  std::vector<Mirror> offered = std::exchange(spare->mirrors, {});
-  for (const Span& span : spans_) {
-    const auto fits = [&](const Mirror& each) { return has_room_for(each, span.range); };
-    const auto mirror = std::ranges::find_if(offered, fits);
-    if (mirror == offered.end() || std::ranges::any_of(reservations_, fits)) continue;
-    reservations_.push_back(std::move(*mirror));
-    offered.erase(mirror);
-  }
+  room_ = std::exchange(*spare, {});
+  std::vector<AddressRange> ranges(spans_.size());
+  std::ranges::transform(spans_, ranges.begin(), &Span::range);
+  room_.keep_for(ranges);
+  if (!room_.is_empty()) early_room_.emplace();
 }
 
 Memory::~Memory() {
   if (spare_ != nullptr && copy_) {
-    for (const Mirror& mirror : reservations_) mirror.pages.lend_to_kernel();
-    spare_->mirrors = std::move(reservations_);
+    room_.lend_to_kernel();
+    *spare_ = std::move(room_);
     return;
   }
   // The kernel would free the pages on one core.
   if (!copy_ || total_size(copy_->copied) < 16 * kPieceSize) return;
   try {
-    const auto pieces = split(copy_->copied, [&](Address start) { return mirror_of(start); });
+    const auto pieces = pieces_of(copy_->copied);
     in_parallel(pieces.size(), [&](size_t index) {
       ::madvise(pieces[index].mirror.data(), pieces[index].mirror.size(), MADV_DONTNEED);
     });
   } catch (const std::bad_alloc&) {
-    reservations_.clear();
+    room_ = {};
   }
 }
 
@@ -86,34 +57,19 @@ void Memory::reset(std::vector<Mapping> mappings) {
   }
 }
 
-std::byte* Memory::reserve(AddressRange range) {
-  constexpr uint64_t kWidestMargin = uint64_t{1} << 30U;
-  auto room = std::ranges::find_if(reservations_,
-                                   [&](const Mirror& each) { return has_room_for(each, range); });
-  if (room == reservations_.end()) {
-    const uint64_t margin = std::min(range.size() / 4, kWidestMargin);
-    const Address start = range.start - std::min(raw(range.start), margin);
-    const AddressRange wide{start - raw(start) % kHugePage,
-                            round_up(range.end + margin, kHugePage)};
-    room = reservations_.insert(room, {wide, ZeroPages(wide.size() + kHugePage)});
-  }
-  // Huge pages lie alike on both sides, so that no piece of a copy has a part of one.
-  std::byte* first = room->pages.data();
-  first += -std::bit_cast<uintptr_t>(first) % kHugePage;
-  return first + (raw(range.start) - raw(room->range.start));
-}
-
-std::byte* Memory::mirror_of(Address address) {
+std::byte* Memory::mirror_of(Address address, Purpose purpose) {
   Span* span = holding(spans_, address);
   if (span == nullptr) return nullptr;
+  const bool is_early = purpose == Purpose::Fetch && early_room_ && !copy_;
+  std::byte*& mirror = is_early ? span->early_mirror : span->mirror;
   try {
-    if (span->mirror == nullptr) span->mirror = reserve(span->range);
+    if (mirror == nullptr) mirror = (is_early ? *early_room_ : room_).reserve(span->range);
   } catch (const std::bad_alloc&) {
     failure_ = Error{"There is no address space left to copy the target's memory into.",
                      "Raise `ulimit -v` for unpin, or free some memory."};
     return nullptr;
   }
-  return span->mirror + (raw(address) - raw(span->range.start));
+  return mirror + (raw(address) - raw(span->range.start));
 }
 
 void Memory::publish(Address start, uint64_t size, const std::byte* mirror) {
@@ -125,10 +81,9 @@ void Memory::publish(Address start, uint64_t size, const std::byte* mirror) {
 
 bool Memory::fetch(Address page) {
   const Mapping* mapping = holding(mappings_, page);
-  std::byte* mirror = mapping != nullptr && !failure_ ? mirror_of(page) : nullptr;
+  std::byte* mirror = mapping != nullptr && !failure_ ? mirror_of(page, Purpose::Fetch) : nullptr;
   if (mirror == nullptr) return false;
-  const auto covers = [&](AddressRange range) { return range.contains(page); };
-  if (std::ranges::any_of(failed_copies_, covers)) return false;
+  if (covers(failed_copies_, page)) return false;
   if (const Payload* payload = copy_ ? holding(copy_->left_out, page) : nullptr)
     return fetch_left_out(*payload, page, mirror);
   if (fetch_unchanged(*mapping, page, mirror)) return true;
@@ -260,36 +215,68 @@ void Memory::prepare(std::span<const AddressRange> ranges) {
   // Each of CPython's arenas is smaller than a huge page, and may end in a few untouched pages.
   for (const Span& span : spans_) {
     for (const AddressRange& run : nearly_joined(parts_within(span.range, ranges))) {
-      std::byte* mirror = mirror_of(run.start);
+      std::byte* mirror = mirror_of(run.start, Purpose::Copy);
       if (mirror != nullptr) prefer_huge_pages(mirror, run.size());
     }
   }
-  std::vector<Piece> pieces = split(ranges, [&](Address start) { return mirror_of(start); });
+  std::vector<CopyPiece> pieces = pieces_of(ranges);
   in_parallel(pieces.size(), [&](size_t index) {
     const std::span<std::byte> mirror = pieces[index].mirror;
     if (fault_in(mirror.data(), mirror.size())) return;
     // These are our own pages, and none is smaller than a granule.
-    for (size_t offset = 0; offset < mirror.size(); offset += kGranule) mirror[offset] = {};
+    for (size_t offset = 0; offset < mirror.size(); offset += kGranule)
+      write_as_it_is(mirror[offset]);
   });
   granules_ = {};
 }
 
-void Memory::copy(CopyPlan plan) {
-  std::vector<Piece> pieces = split(plan.copied, [&](Address start) { return mirror_of(start); });
-  in_parallel(pieces.size(), [&](size_t index) {
-    pieces[index].copied = target_.read(pieces[index].start, pieces[index].mirror);
-  });
-  for (const Piece& piece : pieces) {
-    if (!piece.copied) {
-      failure_ = piece.copied.error();
-      return;
-    }
-    publish(piece.start, *piece.copied, piece.mirror.data());
-    if (*piece.copied < piece.mirror.size()) {
-      failed_copies_.push_back({piece.start + *piece.copied, piece.start + piece.mirror.size()});
+std::vector<CopyPiece> Memory::pieces_of(std::span<const AddressRange> ranges) {
+  std::vector<CopyPiece> pieces;
+  for (const AddressRange& range : ranges) {
+    std::byte* mirror = mirror_of(range.start, Purpose::Copy);
+    for (Address start = range.start; mirror != nullptr && start < range.end;) {
+      const AddressRange piece{start, std::min(round_up(start + 1, kPieceSize), range.end)};
+      pieces.push_back({start, {mirror, piece.size()}});
+      mirror += piece.size();
+      start = piece.end;
     }
   }
+  return pieces;
+}
+
+std::unique_ptr<CopyChanges> Memory::copy(CopyPlan plan, const CopyRecord* earlier) {
+  std::vector<CopyPiece> pieces = pieces_of(plan.copied);
+  for (CopyPiece& piece : pieces) {
+    const AddressRange range{piece.start, piece.start + piece.mirror.size()};
+    piece.is_unshared = parts_between(range, plan.unshared).empty();
+  }
+  std::unique_ptr<CopyChanges> changes;
+  if (earlier != nullptr && earlier->has_layout_of(pieces))
+    changes = std::make_unique<CopyChanges>();
+  std::vector<Result<size_t>> copied(pieces.size());
+  in_parallel(pieces.size(), [&](size_t index) {
+    const CopyPiece& piece = pieces[index];
+    copied[index] =
+        changes ? changes->update(target_, piece) : piece.read(target_, 0, piece.mirror);
+  });
+  if (early_room_) granules_ = {};
+  for (size_t index = 0; index < pieces.size(); ++index) {
+    const auto [start, mirror, is_unshared] = pieces[index];
+    if (!copied[index]) {
+      failure_ = copied[index].error();
+      return nullptr;
+    }
+    publish(start, *copied[index], mirror.data());
+    if (*copied[index] < mirror.size())
+      failed_copies_.push_back({start + *copied[index], start + mirror.size()});
+  }
   copy_ = std::move(plan);
+  return changes;
+}
+
+std::optional<CopyRecord> Memory::record_of_copy() {
+  if (!copy_ || !failed_copies_.empty()) return std::nullopt;
+  return CopyRecord(pieces_of(copy_->copied));
 }
 
 }  // namespace unpin

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/target/copy_changes.h"
 #include "capture/target/copy_plan.h"
 #include "capture/target/granule_table.h"
 #include "capture/target/mirrors.h"
@@ -21,7 +22,7 @@ namespace unpin {
 class Memory {
  public:
   /// It takes its room from `spare` as far as that fits, and leaves it there in the end.
-  Memory(Target& target, std::vector<Mapping> mappings, SpareMirrors* spare = nullptr);
+  Memory(Target& target, std::vector<Mapping> mappings, Mirrors* spare = nullptr);
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
   ~Memory();
@@ -79,8 +80,11 @@ class Memory {
   void reset(std::vector<Mapping> mappings);
 
   /// Copies on several threads. From then on, what the plan does not name reads as it did in the
-  /// target: zero, or as in its file. What it leaves out is read as it is by then.
-  void copy(CopyPlan plan);
+  /// target: zero, or as in its file. What it leaves out is read as it is by then. If the
+  /// `earlier` copy was of the same pages in the same room, returns how this one differs.
+  std::unique_ptr<CopyChanges> copy(CopyPlan plan, const CopyRecord* earlier = nullptr);
+  /// Nothing unless there is a whole copy.
+  std::optional<CopyRecord> record_of_copy();
   bool is_copied() const { return copy_.has_value(); }
 
   /// Whether the page is known to be as in its file, so that no pointer has been stored in it.
@@ -101,7 +105,9 @@ class Memory {
   struct Span {
     AddressRange range;
     std::byte* mirror = nullptr;
+    std::byte* early_mirror = nullptr;
   };
+  enum class Purpose : uint8_t { Fetch, Copy };
 
   uint64_t page_size() const { return architecture_.page_size; }
   View load(Address address, uint64_t size);
@@ -110,8 +116,8 @@ class Memory {
   bool fetch_unchanged(const Mapping& mapping, Address page, std::byte* mirror);
   bool fetch_with_neighbours(AddressRange limits, Address page, std::byte* mirror);
   bool fetch_left_out(const Payload& payload, Address page, std::byte* mirror);
-  std::byte* mirror_of(Address address);
-  std::byte* reserve(AddressRange range);
+  std::byte* mirror_of(Address address, Purpose purpose);
+  std::vector<CopyPiece> pieces_of(std::span<const AddressRange> ranges);
   void publish(Address start, uint64_t size, const std::byte* mirror);
 
   Target& target_;
@@ -119,8 +125,9 @@ class Memory {
   GranuleTable<const std::byte> granules_;  // each page has all of its granules here, or none
   std::vector<Mapping> mappings_;
   std::vector<Span> spans_;
-  std::vector<Mirror> reservations_;
-  SpareMirrors* spare_;
+  Mirrors room_;
+  std::optional<Mirrors> early_room_;  // for what is read while `room_` still has an earlier copy
+  Mirrors* spare_;
   std::optional<CopyPlan> copy_;
   std::map<Address, std::vector<AddressRange>>
       relocated_;  // the changed pages of constant mappings

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "base/huge_pages.h"
@@ -7,16 +8,31 @@
 
 namespace unpin {
 
-/// Our room for a copy of some of a target's addresses, with a margin for them to grow into.
-struct Mirror {
-  AddressRange range;
-  ZeroPages pages;
+/// Our room for a copy of a target's memory. It is slow to fault in, so one capture of a process
+/// leaves it for the next.
+class Mirrors {
+ public:
+  /// Where `range` goes, in one piece. That stays the same from call to call. Throws bad_alloc.
+  std::byte* reserve(AddressRange range);
+  /// Frees the room that none of `ranges` would get.
+  void keep_for(std::span<const AddressRange> ranges);
+  /// The kernel may then turn any page to zeros, until it is written again.
+  void lend_to_kernel() const;
+  bool is_empty() const { return mirrors_.empty(); }
+
+ private:
+  /// It has a margin for its addresses to grow into.
+  struct Mirror {
+    AddressRange range;
+    ZeroPages pages;
+  };
+
+  std::vector<Mirror>::iterator find(AddressRange range);
+
+  std::vector<Mirror> mirrors_;
 };
 
-/// What one capture of a process leaves for the next: its room, which is slow to fault in anew.
-/// Nothing of its contents is believed, and the kernel takes it back if memory runs short.
-struct SpareMirrors {
-  std::vector<Mirror> mirrors;
-};
+/// Faults in a page of a mirror, or takes it back from the kernel, without changing it.
+inline void write_as_it_is(volatile std::byte& byte) { byte = byte; }
 
 }  // namespace unpin

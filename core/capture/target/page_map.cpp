@@ -36,24 +36,27 @@ PageMap::PageMap(pid_t pid, uint64_t page_size, uint64_t most_listed)
       page_size_(page_size),
       most_listed_(most_listed) {}
 
-bool PageMap::add_touched(AddressRange range, std::vector<AddressRange>& touched) {
+bool PageMap::add_touched(AddressRange range, std::vector<AddressRange>& touched,
+                          Anonymous anonymous) {
   const size_t before = touched.size();
-  if (scan(range, touched)) return true;
+  if (scan(range, touched, anonymous)) return true;
   touched.resize(before);
   return (listed_ += range.size()) <= most_listed_ && list(range, touched);
 }
 
 /// Skips what has no page table at no cost.
-bool PageMap::scan(AddressRange range, std::vector<AddressRange>& touched) const {
+bool PageMap::scan(AddressRange range, std::vector<AddressRange>& touched,
+                   Anonymous anonymous) const {
   constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 3U, kOfFile = 4;
+  const uint64_t excluded = anonymous == Anonymous::Surely ? 0 : kOfFile;
   std::array<ScanRegion, 256> regions{};
   for (Address next = range.start; next < range.end;) {
     ScanRequest request{.start = next,
                         .end = range.end,
                         .regions = std::bit_cast<uint64_t>(regions.data()),
                         .most_regions = regions.size(),
-                        .inverted = kOfFile,
-                        .all_of = kOfFile,
+                        .inverted = excluded,
+                        .all_of = excluded,
                         .any_of = kPresentOrSwapped};
     const int count = ::ioctl(file_.descriptor(), _IOWR('f', 16, ScanRequest), &request);
     if (count < 0 || request.stopped_at <= next) return false;

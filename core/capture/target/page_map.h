@@ -24,15 +24,19 @@ class PageMap {
   /// A sandbox such as gVisor has none.
   bool exists() const { return file_.is_open(); }
 
+  /// The kernel answers several times as fast if it need not ask whether each page is a file's.
+  enum class Anonymous : bool { Unknown, Surely };
+
   /// False if they cannot be told. Several threads may ask at once.
-  bool add_touched(AddressRange range, std::vector<AddressRange>& touched);
+  bool add_touched(AddressRange range, std::vector<AddressRange>& touched,
+                   Anonymous anonymous = Anonymous::Unknown);
   /// The anonymous pages that are in memory, by whether another process maps them too.
   bool add_resident(AddressRange range, std::vector<ResidentRun>& runs) const;
 
  private:
   template <typename Visit>
   bool for_each_entry(AddressRange range, Visit visit) const;
-  bool scan(AddressRange range, std::vector<AddressRange>& touched) const;
+  bool scan(AddressRange range, std::vector<AddressRange>& touched, Anonymous anonymous) const;
   bool list(AddressRange range, std::vector<AddressRange>& touched) const;
 
   File file_;

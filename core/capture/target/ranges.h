@@ -23,6 +23,11 @@ auto* holding(Items& items, Address address) {
   return found ? &*std::prev(next) : nullptr;
 }
 
+inline bool covers(std::span<const AddressRange> ranges, Address address) {
+  const auto next = std::ranges::upper_bound(ranges, address, {}, &AddressRange::start);
+  return next != ranges.begin() && address < std::prev(next)->end;
+}
+
 /// With each run of adjacent ranges as one.
 std::vector<AddressRange> joined(std::span<const AddressRange> ranges);
 /// What any ranges cover, in whatever order and however they overlap.

@@ -138,7 +138,9 @@ std::vector<ResidentRun> with_copies_marked(std::span<const ResidentRun> runs,
 
 bool find_runs(PageMap& pages, Listed& mapping) {
   std::vector<AddressRange> touched;
-  if (!pages.add_touched(mapping.range, touched)) return false;
+  if (!pages.add_touched(mapping.range, touched,
+                         PageMap::Anonymous{mapping.backing == Backing::Anonymous}))
+    return false;
   const bool is_all_exclusive =
       mapping.shared_bytes == 0 && total_size(touched) == mapping.anonymous_bytes;
   uint64_t exclusive = 0, others = 0;
@@ -188,6 +190,16 @@ uint64_t Residency::bytes_in(AddressRange range) const {
       bytes += overlap(run->range);
   }
   return bytes;
+}
+
+std::vector<AddressRange> Residency::unshared() const {
+  std::vector<AddressRange> ranges;
+  for (const ResidentMapping& mapping : mappings) {
+    if (is_from_kernel && !is_estimated && swapped_bytes == 0 &&
+        mapping.proportional_bytes == mapping.resident_bytes)
+      ranges.push_back(mapping.range);
+  }
+  return joined(ranges);
 }
 
 std::optional<Residency> read_residency(pid_t pid, uint64_t page_size) {

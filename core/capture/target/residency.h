@@ -46,6 +46,8 @@ struct Residency {
   bool is_estimated = false;  // the kernel gave only a total for each mapping
 
   uint64_t bytes_in(AddressRange range) const;
+  /// The mappings of which the kernel says that no other process has a page, ascending.
+  std::vector<AddressRange> unshared() const;
 };
 
 /// From smaps and pagemap. Nothing if they cannot be read.

@@ -100,6 +100,11 @@ class Target {
   /// that the whole target is out of reach.
   virtual Result<size_t> read(Address address, std::span<std::byte> into) = 0;
 
+  /// The same, and maybe quicker, for pages that no other process maps.
+  virtual Result<size_t> read_unshared(Address address, std::span<std::byte> into) {
+    return read(address, into);
+  }
+
   /// Stops every thread. Null for a target that a debugger already holds still.
   virtual Result<std::unique_ptr<Pause>> pause(Progress& /*progress*/) { return nullptr; }
 

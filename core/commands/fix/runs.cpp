@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "commands/delivery.h"
 #include "patch/patch.h"
 
 namespace unpin {

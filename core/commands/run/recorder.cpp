@@ -89,9 +89,22 @@ void Recorder::remove_files() {
   leave_folder();
 }
 
-void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
+void Recorder::note_time(uint64_t step) {
   last_at_ = std::chrono::steady_clock::now();
   if (is_empty() || step <= warmup_) baseline_at_ = last_at_;
+}
+
+void Recorder::repeat(uint64_t step, uint64_t captured_at, uint64_t resident_bytes) {
+  note_time(step);
+  host_room_ = spare_memory();
+  series_.repeat({.number = step,
+                  .is_warmup = step <= warmup_,
+                  .captured_at = captured_at,
+                  .resident_bytes = resident_bytes});
+}
+
+void Recorder::record(Snapshot snapshot, uint64_t step, Progress& progress) {
+  note_time(step);
   // The file comes first: near the memory limit, unpin may be the next to be killed.
   std::string file;
   if (!folder_.empty()) {

@@ -24,6 +24,8 @@ class Recorder {
   /// The earlier steps of the warm-up need no snapshot.
   bool wants(uint64_t step) const { return step >= warmup_; }
   void record(Snapshot snapshot, uint64_t step, Progress& progress);
+  /// A step at which the last snapshot still held. It has no file.
+  void repeat(uint64_t step, uint64_t captured_at, uint64_t resident_bytes);
 
   const Series& series() const { return series_; }
   const std::string& folder() const { return folder_; }
@@ -42,6 +44,7 @@ class Recorder {
  private:
   std::string in_folder(const std::string& file) const;
   void leave_folder() const;
+  void note_time(uint64_t step);
 
   Series series_;
   uint64_t warmup_ = 1;

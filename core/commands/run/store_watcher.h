@@ -31,7 +31,7 @@ class StoreWatcher {
     bool take_turn(size_t steps, size_t times, const std::function<bool(size_t)>& has_risen);
   };
 
-  SpareMirrors spare_;
+  Mirrors spare_;
   ObservedStores stores_;
   ObservedCounts counts_;
   RisingCounts rising_;

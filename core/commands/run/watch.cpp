@@ -75,13 +75,11 @@ class Watcher {
  private:
   Result<> look(uint64_t step) {
     Progress& progress = host_.progress();
-    Request own = request_;
-    own.pid = pid_;
-    Result<Snapshot> snapshot = open_source(own, host_, &spare_);
-    if (!snapshot) return fail(snapshot.error());
-    if (!request_.no_children) snapshot->process.python_children = 0;
-    recorder_.record(std::move(*snapshot), step, progress);
-    if (request_.no_children) return {};
+    const Result<> seen = host_.open_process(pid_).and_then([&](const auto& target) {
+      return onlooker_.look(*target, recorder_, step, progress,
+                            Onlooker::Children{request_.no_children});
+    });
+    if (!seen || request_.no_children) return seen;
     workers_.retire_ended(request_, progress);
     workers_.look(pid_, step, recorder_, host_, progress);
     if (const auto root = static_cast<pid_t>(*request_.pid); root != pid_)
@@ -120,7 +118,7 @@ class Watcher {
   pid_t pid_;
   ProcessRole role_;
   Workers workers_;
-  SpareMirrors spare_;
+  Onlooker onlooker_;
   Clock::time_point due_ = Clock::now();
 };
 

@@ -102,20 +102,19 @@ void Workers::read(Worker& worker, uint64_t step, Host& host, Progress& progress
   const uint64_t looks = ++worker.looks;
   const bool is_rank = worker.role.kind == ProcessRole::Kind::Rank;
   if (!is_rank && looks > kOpeningLooks && looks % (std::bit_floor(looks) / 4) != 0) return;
-  Result<Snapshot> snapshot =
+  const Result<> seen =
       host.open_process(worker.role.pid).and_then([&](const std::unique_ptr<Target>& target) {
         // A process that still loads libraries is starting up, which is no growth.
         const size_t libraries = count_libraries(*target);
         if (std::exchange(worker.libraries, libraries) < libraries &&
             worker.recorder.measured() < 3)
           worker.recorder.extend_warmup(step);
-        return capture(*target, progress);
+        return worker.onlooker.look(*target, worker.recorder, step, progress);
       });
-  if (snapshot) {
+  if (seen) {
     worker.failures = 0;
-    worker.recorder.record(std::move(*snapshot), step, progress);
   } else if (++worker.failures > 1) {  // once, it may be starting or ending
-    worker.error = snapshot.error();
+    worker.error = seen.error();
   }
 }
 

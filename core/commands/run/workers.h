@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "commands/run/recorder.h"
+#include "commands/run/onlooker.h"
 #include "launch/process_tree.h"
 
 namespace unpin {
@@ -29,6 +29,7 @@ class Workers {
   struct Worker {
     ProcessRole role;
     Recorder recorder;
+    Onlooker onlooker{};
     uint64_t looks = 0;  // with a snapshot or without
     size_t libraries = 0;
     uint64_t failures = 0;  // in a row

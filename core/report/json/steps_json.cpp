@@ -26,6 +26,7 @@ Json step_json(const Step& step) {
                {"changes", array_of(step.changes, change_json)},
                {"file", text_or_null(step.file)}};
   if (step.resident_bytes != 0) json["resident_bytes"] = step.resident_bytes;
+  if (step.is_repeat) json["unchanged"] = true;
   return json;
 }
 

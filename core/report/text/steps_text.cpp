@@ -167,7 +167,7 @@ std::string describe_last_step(std::span<const Step> steps) {
   }
   parts.push_back(counted(step.objects, "object"));
   if (step.resident_bytes != 0) parts.push_back("resident " + format_bytes(step.resident_bytes));
-  const std::string changes = largest_changes(step, 1);
+  const std::string changes = step.is_repeat ? "unchanged" : largest_changes(step, 1);
   return fmt::format("Step {}{}: {}{}{}", step.number, step.is_warmup ? " (warm-up)" : "",
                      fmt::join(parts, ", "), changes.empty() ? "" : " · ", changes);
 }

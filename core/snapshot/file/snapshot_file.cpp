@@ -425,4 +425,16 @@ Result<Snapshot> load_snapshot(const std::string& path, Progress& progress) {
   return decode_snapshot(contents, path, progress);
 }
 
+std::vector<char> stored_bytes_of(const GpuState& gpu) {
+  std::vector<char> bytes = encode_gpu_section(gpu);
+  const auto append = [&](std::string_view name, const auto& records, Filter) {
+    const auto* first = reinterpret_cast<const char*>(records.data());
+    bytes.insert(bytes.end(), name.begin(), name.end());
+    bytes.insert(bytes.end(), first, first + std::span(records).size_bytes());
+  };
+  for_each_gpu_column(gpu, append);
+  for_each_optional_gpu_column(gpu, append);
+  return bytes;
+}
+
 }  // namespace unpin

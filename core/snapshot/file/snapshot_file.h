@@ -20,4 +20,7 @@ Result<uint64_t> save_snapshot(const Snapshot& snapshot, const std::string& path
                                Progress& progress);
 Result<Snapshot> load_snapshot(const std::string& path, Progress& progress);
 
+/// All that a file would have of it, for comparing two.
+std::vector<char> stored_bytes_of(const GpuState& gpu);
+
 }  // namespace unpin
