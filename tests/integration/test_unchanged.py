@@ -25,12 +25,13 @@ from support import (
 # A byte on standard input calls the function of that number. Each has run before, so that a call
 # touches no new page, which would be a change that is too easy to see.
 CALL_ON_REQUEST = """
+    REQUEST, wait_for = bytearray(1), sys.stdin.buffer.raw.readinto
     for _ in range(40):
         for action in ACTIONS:
             action()
     os.write(1, b"READY\\n")
-    while True:
-        ACTIONS[os.read(0, 1)[0] - 65]()
+    while wait_for(REQUEST):
+        ACTIONS[REQUEST[0] - 65]()
         os.write(1, b"\\n")
 """
 
