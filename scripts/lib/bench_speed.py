@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 
-from bench_heap import UNPIN, Cost, cost_of, heap_of, median_cost, show, started, timed
+from bench_heap import UNPIN, Cost, Heap, cost_of, heap_of, median_cost, show, started, timed
 
 MIB = 1 << 20
 # The smaller count of each shape in tests/bench/awkward.py.
@@ -24,30 +24,40 @@ COUNTS = {
 ALLOCATORS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
 
 
-def looks(options: argparse.Namespace) -> None:
-    """A first diagnosis and a later look, against one collection in the same process."""
-    more = 3
-    with heap_of(options.objects) as heap:
+def later_look(heap: Heap, more: int) -> Cost:
+    """What each of `more` further steps adds to a whole `watch`."""
+    short, long = (
+        cost_of(UNPIN, "watch", "-p", heap.pid, "--every=0.001", f"--steps={steps}")
+        for steps in (1, 1 + more)
+    )
+    seconds, cpu = long.seconds - short.seconds, long.cpu_seconds - short.cpu_seconds
+    return Cost(seconds / more, cpu / more, long.peak_bytes)
 
-        def watch(steps: int) -> Cost:
-            return cost_of(UNPIN, "watch", "-p", heap.pid, "--every=0.001", f"--steps={steps}")
+
+def looks(options: argparse.Namespace) -> None:
+    """A first diagnosis and later looks, against one collection in the same process."""
+    with heap_of(options.objects) as heap:
 
         def one_run() -> tuple[Cost, Cost, Cost]:
             first = cost_of(UNPIN, "leaks", "--json", "-p", heap.pid)
             alone = cost_of("env", "UNPIN_THREADS=1", UNPIN, "leaks", "--json", "-p", heap.pid)
-            short, long = watch(1), watch(1 + more)
-            seconds, cpu = long.seconds - short.seconds, long.cpu_seconds - short.cpu_seconds
-            return first, alone, Cost(seconds / more, cpu / more, long.peak_bytes)
+            return first, alone, later_look(heap, 20)
 
         runs = [one_run() for _ in range(options.runs)]
         first, alone, later = (median_cost(list(each)) for each in zip(*runs, strict=True))
         pause = statistics.median(heap.diagnose().pause for _ in range(options.runs))
         resident = heap.memory("RssAnon")
-        # This frees the planted cycle, so it goes last.
+        # This frees the planted cycle, which a diagnosis must name.
         collected = median_cost([heap.collect() for _ in range(3)])
+        heap.ask("grow")
+        growing = median_cost([later_look(heap, 4) for _ in range(min(options.runs, 3))])
     collection = collected.seconds
     show("gc.collect()", collected, f"{collected.cpu_seconds:.2f} CPU s")
-    for name, cost in (("first diagnosis", first), ("each later look", later)):
+    for name, cost in {
+        "first diagnosis": first,
+        "each later look": later,
+        "each later look, while the heap grows": growing,
+    }.items():
         show(
             name, cost, f"{cost.seconds / collection:.2f} collections, {cost.cpu_seconds:.2f} CPU s"
         )

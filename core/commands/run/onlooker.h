@@ -17,6 +17,7 @@ class Onlooker {
 
  private:
   Lookback lookback_;
+  bool has_recorded_last_ = false;  // Ctrl-C may have come between a capture and its analysis
 };
 
 }  // namespace unpin
