@@ -104,21 +104,22 @@ void discount_reservations(const native_search::NativeMemory& native, const Resi
   std::erase_if(payloads, [](const NativePayload& payload) { return payload.bytes == 0; });
 }
 
-native_search::OtherWork naming_of(python::Walker& walker, const Preview& preview,
+native_search::OtherWork naming_of(python::Walker& walker, const CaptureOptions& options,
                                    Progress& progress) {
   const auto name = [&] {
     progress.at("naming references");
     python::assign_origins(walker);
     python::name_edges(walker);
-    if (preview.look && walker.memory().is_sound()) preview.look(walker.draft());
   };
   return {.before_search =
-              [&preview, name] {
-                if (preview.is_likely_to_throw) name();
+              [&, name] {
+                if (!options.preview) return;
+                name();
+                if (walker.memory().is_sound()) options.preview(walker.draft());
               },
           .during_search =
               [&, name] {
-                if (!preview.is_likely_to_throw) name();
+                if (!options.preview) name();
                 python::record_sites(walker, progress);
                 python::record_idle_variables(walker);
               }};
@@ -149,7 +150,7 @@ Walked walk(python::Walker& walker, native_search::Conditions conditions,
   conditions.shared_memory = residency.shared_memory;
   const native_search::NativeMemory native = native_search::explain_reference_counts(
       walker, rtti, runtimes.sought_classes(), found.frame_chunks, conditions,
-      naming_of(walker, options.preview, progress), progress);
+      naming_of(walker, options, progress), progress);
   if (memory.failure()) return {};
   discount_reservations(native, residency, walker.draft().payloads);
   runtimes.finish(walker);
@@ -223,6 +224,7 @@ Result<Look> try_capture(Target& target, TimedPause& pause, std::vector<AddressR
     plan->unshared = residency.unshared();
     changes = memory.copy(std::move(*plan), baseline ? &baseline->copy : nullptr);
     pause.end();
+    if (options.on_release && !memory.failure()) options.on_release();
   }
   if (residency.is_estimated) {
     process.warnings.emplace_back(
@@ -279,6 +281,7 @@ Result<Look> capture_or_repeat(Target& target, const CaptureOptions& options, co
     Snapshot* snapshot = look ? std::get_if<Snapshot>(&*look) : nullptr;
     if (snapshot != nullptr && options.births == Births::Omitted) snapshot->lost_counts.clear();
     if (!look || needed.size() == known) return look;
+    if (options.on_retry) options.on_retry();
     if (reuse != nullptr) reuse->baseline.reset();
     if (tries == kMostTriesWithoutPayloads) needed = {{Address::Null, Address{UINT64_MAX}}};
   }

@@ -16,19 +16,19 @@ struct Baseline;
 /// step can tell whether a count was lost there, so a caller that asks for them must sift them.
 enum class Births : bool { Omitted, Kept };
 
-/// A look at a snapshot that has the decoded edges and their names, but no sites and nothing from
-/// the native search. It may throw, to end the capture there. A capture that has to start again may
-/// call it again, and one that has lost its target does not call it.
-struct Preview {
-  std::function<void(const Snapshot&)> look;
-  bool is_likely_to_throw = false;  // the search then waits for it, and does not run beside it
-};
-
 struct CaptureOptions {
   Births births = Births::Omitted;
   Mirrors* spare = nullptr;       // for a series; each process needs its own
   bool accounts_for_host = true;  // otherwise the snapshot has no `host`
-  Preview preview;
+
+  // Each of these may throw, to end the capture there.
+  /// When the target runs again, if that is before its heap is read.
+  std::function<void()> on_release{};
+  /// Before the target is stopped once more, because the copy lacked something.
+  std::function<void()> on_retry{};
+  /// With the decoded edges and their names, but no sites and nothing from the native search. A
+  /// capture that has lost its target, or knows that it must start again, does not call it.
+  std::function<void(const Snapshot&)> preview{};
 };
 
 /// Reads the target's heap at a moment when no collection is under way. A running target is held

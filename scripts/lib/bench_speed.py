@@ -79,8 +79,7 @@ def check(options: argparse.Namespace) -> None:
         check=True,
     )
     for name, runs in json.loads(done.stdout).items():
-        cost = median_cost([Cost(seconds, cpu, 0) for seconds, cpu in runs])
-        show(name, cost, f"{cost.cpu_seconds:.2f} CPU s")
+        show(name, f"{statistics.median(runs):.2f} s")
 
 
 def shapes(options: argparse.Namespace) -> None:

@@ -2,13 +2,12 @@
 
     python checked.py RUNS
 
-It prints JSON: for each check, the seconds and the CPU seconds of each run, with unpin's included.
+It prints JSON: for each check, the seconds of each run.
 """
 
 from __future__ import annotations
 
 import json
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -42,8 +41,8 @@ def leaking_step() -> None:
     KEPT.append(torch.ones(1000))
 
 
-def cost_of(check: Check, test: Callable[[], None]) -> tuple[float, float]:
-    start, cpu = time.perf_counter(), sum(os.times()[:4])
+def cost_of(check: Check, test: Callable[[], None]) -> float:
+    start = time.perf_counter()
     try:
         check(test)()
         has_failed = False
@@ -51,7 +50,7 @@ def cost_of(check: Check, test: Callable[[], None]) -> tuple[float, float]:
         has_failed = True
     if has_failed != (test is leaking_step):
         sys.exit(f"the check of {check.only} was wrong about {test.__name__}")
-    return time.perf_counter() - start, sum(os.times()[:4]) - cpu
+    return time.perf_counter() - start
 
 
 if __name__ == "__main__":

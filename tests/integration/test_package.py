@@ -106,7 +106,7 @@ def test_a_check_stops_looking_once_a_repeat_has_left_nothing(tmp_path):
                 counts[name] += 1
                 return function(*arguments)
             return wrapper
-        unpin._looks.save_snapshot = counted("looks", unpin._looks.save_snapshot)
+        unpin._looks.spawn = counted("looks", unpin._looks.spawn)
 
         for check, test in [
             (unpin.no_new_tensors, replaces),
@@ -124,6 +124,49 @@ def test_a_check_stops_looking_once_a_repeat_has_left_nothing(tmp_path):
     done = run(sys.executable, write_repro(tmp_path, source))
     expected = ["passed 4 2", "passed 4 3", "failed 4 4", "passed 5 5"]
     assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_the_looks_of_a_check_leave_no_trace_in_the_test_or_in_each_other(tmp_path, python):
+    source = """
+        import os, unpin, unpin._looks
+        from unittest import mock
+
+        def has_no_children():
+            try: os.wait()
+            except ChildProcessError: return
+            raise AssertionError
+
+        def looks_of_one_check():
+            looks, spawn = bytearray(1), unpin._looks.spawn
+            def counted(*arguments):
+                looks[0] += 1
+                return spawn(*arguments)
+            with mock.patch.object(unpin._looks, "spawn", counted):
+                unpin.no_new_objects(has_no_children)()
+            return looks[0]
+
+        descriptors = os.listdir("/proc/self/fd")
+        print(sorted(looks_of_one_check() for _ in range(7))[3])
+        print(descriptors == os.listdir("/proc/self/fd"))
+    """
+    done = run(python, write_repro(tmp_path, source))
+    assert done.stdout.split() == ["2", "True"], done.stderr
+
+
+def test_a_check_starts_again_if_its_copy_lacked_a_table(tmp_path):
+    source = """
+        import ctypes, unpin
+        ZEROS, TABLE, KEPT = bytearray(b"\\0") * (300 << 20), set(range(300_000)), []
+        slots = ctypes.c_size_t.from_address(id(TABLE) + 32).value + 1
+        ctypes.memset(ctypes.c_void_p.from_address(id(TABLE) + 40).value, 0, 16 * slots)
+        try:
+            unpin.no_new_tensors(lambda: KEPT.append(bytearray(1 << 20)))()
+        except unpin.LeakError as error:
+            print(len(KEPT), "KEPT[*]" in str(error), flush=True)
+    """
+    done = run(sys.executable, write_repro(tmp_path, source))
+    # The warm-up, the repeat that went on beside the first look, and three more.
+    assert done.stdout.split() == ["5", "True"], done.stderr
 
 
 def test_leaks_prints_in_a_script_and_keeps_nothing(tmp_path, python):

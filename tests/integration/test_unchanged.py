@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import textwrap
 
@@ -19,6 +20,7 @@ from support import (
     faulty_reads,
     labels,
     leaks_in,
+    lldb,
     wait_until,
 )
 
@@ -221,3 +223,10 @@ def test_a_change_in_a_tensors_native_half_is_no_repeat(tmp_path):
     """
     with Acting(tmp_path, source, TORCHES["new"]) as program:
         assert repeats_in(program.watch([0, 1])) == [False, False]
+
+
+def test_lldb_says_that_a_step_was_unchanged(tmp_path):
+    with Acting(tmp_path, CHURN, PYTHONS[0]) as program:
+        output = lldb(f"unpin watch -p {program.pid} --every 0.01 --steps 4", folder=tmp_path)
+    assert re.search(r"Step \d: cpu 6.0 MiB, .* · unchanged", output)
+    assert "LEAK  4.0 MiB" in output

@@ -33,6 +33,8 @@ void LostPatterns::add_lost(NodeId node) {
   if (const std::optional<SizedPath> path = path_to_buffer(node)) {
     ++lost_[path->first];
     ++lost_by_size_[*path];
+  } else if (draft_.shape(node) == Shape::Object && draft_.type(node).origin != Origin::Standard) {
+    lost_classes_.insert(draft_.class_of[node]);
   }
 }
 
@@ -49,8 +51,9 @@ bool LostPatterns::is_series(const SizedPath& path) const {
 }
 
 bool LostPatterns::matches(NodeId node) const {
-  const std::optional<SizedPath> path = lost_.empty() ? std::nullopt : path_to_buffer(node);
-  return path && lost_.contains(path->first) &&
+  const std::optional<SizedPath> path = path_to_buffer(node);
+  if (!path) return lost_classes_.contains(draft_.class_of[node]);
+  return lost_.contains(path->first) &&
          (lost_.at(path->first) >= kFewestForAPattern || is_series(*path));
 }
 

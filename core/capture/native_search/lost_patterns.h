@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "snapshot/snapshot.h"
 
@@ -22,9 +23,10 @@ class LostPatterns {
   void add_lost(NodeId node);
   /// Notes one that only a pointer of a kind that is often stale points at.
   void add_doubtful(NodeId node);
-  bool has_lost() const { return !lost_.empty(); }
+  bool has_lost() const { return !lost_.empty() || !lost_classes_.empty(); }
+  /// With no buffer near, one lost instance of its class is enough, unless that is one of Python's.
   bool matches(NodeId node) const;
-  /// The same, and with a buffer of the same size.
+  /// Stricter: it takes a buffer of the same size.
   bool matches_with_size(NodeId node) const;
 
  private:
@@ -41,6 +43,7 @@ class LostPatterns {
   std::map<ClassPath, uint32_t> lost_;
   std::map<SizedPath, uint32_t> lost_by_size_;
   std::map<SizedPath, uint32_t> doubtful_;
+  std::set<ClassId> lost_classes_;  // with no buffer near
 };
 
 }  // namespace unpin::native_search

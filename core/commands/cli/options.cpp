@@ -104,8 +104,8 @@ void add_step_options(Flags<Takes> takes, CLI::App& app, Request& request) {
   }
   // These are for the checks of the Python package. An option with no group is not shown.
   if (takes.has(Takes::Screen)) {
-    app.add_option("--unless", request.unless)->group("")->needs("--only");
-    app.get_option("--only")->group("")->needs("--unless");
+    app.add_flag("--screen", request.screens)->group("")->needs("--only");
+    app.get_option("--only")->group("")->needs("--screen");
   }
 }
 

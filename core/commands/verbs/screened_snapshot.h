@@ -4,9 +4,14 @@
 
 namespace unpin {
 
-/// `snapshot --only WHAT --unless FINGERPRINT`, for a check that repeats a test. It prints the
-/// process's fingerprint, and saves a snapshot only if that is not the one given. The first look
-/// gives "none". The snapshot lacks the accounts of host memory, which no check judges.
+/// `snapshot --screen --only WHAT`, for a check that repeats a test. The command ends as soon as
+/// the test may go on, and a process that it leaves behind does the rest:
+///
+/// 1. It prints the fingerprint of the heap.
+/// 2. If a byte `y` comes on standard input, it saves the snapshot and prints "saved". That lacks
+///    the accounts of host memory, which no check judges.
+///
+/// In place of either line it prints "late" if it would have to read the process again.
 Result<ExitStatus> run_screened_snapshot(const Request& request, Host& host);
 
 }  // namespace unpin

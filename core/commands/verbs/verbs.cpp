@@ -110,7 +110,7 @@ Result<ExitStatus> save_one(const Request& request, Host& host) {
 Result<ExitStatus> run_snapshot(const Request& request, Host& host) {
   if (request.output.empty())
     return fail("`snapshot` needs a file to write.", "Add --output FILE.unpin.");
-  if (request.unless) return run_screened_snapshot(request, host);
+  if (request.screens) return run_screened_snapshot(request, host);
   return request.children ? run_snapshot_of_children(request, host)
                           : by_rank<save_one>(request, host);
 }

@@ -42,7 +42,7 @@ struct Request {
   std::optional<uint64_t> keep;
   std::optional<std::chrono::milliseconds> every;
   Only only = Only::Everything;
-  std::optional<std::string> unless;  // a fingerprint (screened_snapshot.h)
+  bool screens = false;  // see screened_snapshot.h
   bool prove = false;
   bool no_children = false;
   bool no_watch = false;

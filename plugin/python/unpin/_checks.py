@@ -19,7 +19,7 @@ from typing import Any, TypeVar, overload
 
 from . import _fixtures, _suppressions
 from ._engine import run
-from ._looks import Looks
+from ._looks import LateError, Looks, QuickLooks
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
@@ -43,26 +43,14 @@ class _Run:
         for _ in range(self.warmup):
             test.prepare()
             yield
-        was_enabled = gc.isenabled()
         with tempfile.TemporaryDirectory(prefix="unpin-") as folder:
             files = [os.path.join(folder, f"step-{n}.unpin") for n in range(self.repeats + 1)]
+            looks: Looks = QuickLooks(self.only, self.repeats, needs_first_file=bool(accepted))
             try:
-                # What the warm-up patched in may be a cycle, as a Mock is.
-                if self.only == "cycles":
-                    test.prepare()
-                gc.collect()
-                if self.only == "cycles":
-                    gc.disable()
-                looks = Looks(self.only, self.repeats)
-                for file in files:
-                    with _forgetting_records():
-                        if file != files[0]:
-                            test.prepare()
-                            yield
-                    looks.take(file)
-            finally:
-                if was_enabled:
-                    gc.enable()
+                yield from self._repeat(test, files, looks)
+            except LateError:
+                looks = Looks()
+                yield from self._repeat(test, files, looks)
             if looks.have_passed and not accepted:
                 return
             # Only a report says what came of the suppressions.
@@ -73,6 +61,33 @@ class _Run:
                 _suppressions.note(json.loads(run(*command, "--json")[1]))
         if leaks:
             raise LeakError(f"{self.complaint}\n\n{text}")
+
+    def _repeat(self, test: _Repeated, files: list[str], looks: Looks) -> Iterator[None]:
+        __tracebackhide__ = True
+        was_enabled = gc.isenabled()
+        try:
+            # What the warm-up patched in may be a cycle, as a Mock is.
+            if self.only == "cycles":
+                test.prepare()
+            needs_collection = gc.collect() != 0
+            if self.only == "cycles":
+                gc.disable()
+            for file in files:
+                with _forgetting_records():
+                    if file != files[0]:
+                        test.prepare()
+                        yield
+                        needs_collection = True
+                if looks.have_passed:
+                    continue
+                if needs_collection and self.only != "cycles":
+                    gc.collect()
+                looks.take(file)
+            looks.finish()
+        finally:
+            looks.close()
+            if was_enabled:
+                gc.enable()
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import functools
@@ -9,6 +10,7 @@ import os
 import shutil
 import signal
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from ._cell_names import running_shell
@@ -62,24 +64,32 @@ def _program() -> str:
     )
 
 
-def run(*arguments: str) -> tuple[bool, str]:
-    """Whether --check found a leak, and the output."""
+def spawn(arguments: tuple[str, ...], output: int, errors: int, source: int | None = None) -> int:
+    """While unpin looks, this process must make no objects, as `subprocess` would."""
     program = _program()
     # The files are this process's own, and keep their names even if it is a rank.
     environment = {**os.environ, "UNPIN_RANK": "none"}
-    # While unpin looks, this process must make no objects, as `subprocess` would.
+    streams = [
+        (os.POSIX_SPAWN_DUP2, ours, theirs)
+        for theirs, ours in enumerate((source, output, errors))
+        if ours is not None
+    ]
+    return os.posix_spawn(program, [program, *arguments], environment, file_actions=streams)
+
+
+def wait_for(child: int) -> int:
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    except KeyboardInterrupt:
+        os.kill(child, signal.SIGINT)
+        os.waitpid(child, 0)
+        raise
+
+
+def run(*arguments: str) -> tuple[bool, str]:
+    """Whether --check found a leak, and the output."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        streams = [
-            (os.POSIX_SPAWN_DUP2, output.fileno(), 1),
-            (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
-        ]
-        child = os.posix_spawn(program, [program, *arguments], environment, file_actions=streams)
-        try:
-            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        except KeyboardInterrupt:
-            os.kill(child, signal.SIGINT)
-            os.waitpid(child, 0)
-            raise
+        status = wait_for(spawn(arguments, output.fileno(), errors.fileno()))
         stream = output if status in (0, 1) else errors
         stream.seek(0)
         text = stream.read().decode(errors="replace").rstrip()
@@ -92,7 +102,9 @@ def suppression_options(file: str | os.PathLike[str] | None) -> list[str]:
     return [] if file is None else ["--suppressions", os.fspath(file)]
 
 
-def save_snapshot(file: str, *options: str) -> str:
+@contextlib.contextmanager
+def may_read_us() -> Iterator[None]:
+    """Readies this process for a snapshot by one of its children."""
     if running_shell() is not None:
         from ._cells import keep_code
 
@@ -100,8 +112,13 @@ def save_snapshot(file: str, *options: str) -> str:
     # Under Yama a child may not read its parent, unless the parent admits its own descendants.
     _admit(os.getpid())
     try:
-        return run("snapshot", "--pid", str(os.getpid()), "--output", file, *options)[1]
+        yield
     finally:
         # The kernel keeps one grant, and the program may have made one of its own.
         if _admitted and (_admitted[0] < 0 or os.path.exists(f"/proc/{_admitted[0]}")):
             _admit(_admitted[0])
+
+
+def save_snapshot(file: str) -> None:
+    with may_read_us():
+        run("snapshot", "--pid", str(os.getpid()), "--output", file)

@@ -2,27 +2,137 @@
 
 from __future__ import annotations
 
-import gc
+import os
 
-from ._engine import save_snapshot
+from ._engine import UnpinError, may_read_us, save_snapshot, spawn, wait_for
 
 # Over so few repeats, only a rise in every one of them is a leak. Over more, one may be skipped.
 _MOST_REPEATS_THAT_ALL_COUNT = 3
 
 
+class LateError(Exception):
+    """unpin needed more of this process than it had copied, and the test had gone on."""
+
+
+class _Screening:
+    """A look that goes on beside the test. `screened_snapshot.h` has its other half.
+
+    It keeps descriptors and not files, whose native parts would count as new in the next look.
+    """
+
+    def __init__(self) -> None:
+        self._fingerprint = ""
+        self._is_saving = False
+        self._their_input, self._answers = os.pipe()
+        self._lines, self._their_output = os.pipe()
+
+    def start(self, file: str, only: str) -> None:
+        """Apart from `__init__`, since C code holds its arguments, and a look would count them."""
+        arguments = ("snapshot", "--screen", "--pid", str(os.getpid()), "--only", only, "-o", file)
+        try:
+            with may_read_us():
+                wait_for(
+                    spawn(arguments, self._their_output, self._their_output, self._their_input)
+                )
+        finally:
+            os.close(self._their_input)
+            os.close(self._their_output)
+
+    def fingerprint(self) -> str:
+        self._fingerprint = self._fingerprint or self._read_line()
+        return self._fingerprint
+
+    def start_saving(self) -> None:
+        self._is_saving = True
+        self._answer(b"y")
+
+    def wait_until_saved(self) -> None:
+        self.fingerprint()
+        self._is_saving = False
+        self._read_line()
+
+    def close(self) -> None:
+        self._answer(b"n")
+        # Its folder is about to be removed.
+        while self._is_saving and os.read(self._lines, 4096):
+            pass
+        os.close(self._answers)
+        os.close(self._lines)
+
+    def _answer(self, word: bytes) -> None:
+        try:
+            os.write(self._answers, word)
+        except BrokenPipeError:
+            return  # its output says why it has ended
+
+    def _read_line(self) -> str:
+        with open(self._lines, "rb", buffering=0, closefd=False) as lines:
+            line = lines.readline().decode(errors="replace")
+            if line == "late\n":
+                raise LateError
+            if line and not line.startswith("unpin: "):
+                return line
+            text = (line + lines.read().decode(errors="replace")).removeprefix("unpin: ")
+        raise UnpinError(text.rstrip() or "unpin ended without an answer.")
+
+
 class Looks:
-    def __init__(self, only: str, repeats: int) -> None:
-        self._only = only
-        self._may_end_early = repeats <= _MOST_REPEATS_THAT_ALL_COUNT
-        self._fingerprint = "none"
-        self.have_passed = False
+    """Each is saved before the test goes on."""
+
+    have_passed = False
 
     def take(self, file: str) -> None:
         """Call it before the first repeat, and after each."""
-        if self.have_passed:
+        save_snapshot(file)
+
+    def finish(self) -> None:
+        """Returns when the files are there: all of them, unless the looks have passed."""
+
+    def close(self) -> None:
+        pass
+
+
+class QuickLooks(Looks):
+    """The test waits only for each copy, and a look is finished only if the next one differs."""
+
+    def __init__(self, only: str, repeats: int, needs_first_file: bool) -> None:
+        self._only = only
+        self._may_end_early = repeats <= _MOST_REPEATS_THAT_ALL_COUNT
+        self._needs_first_file = needs_first_file
+        self._open: list[_Screening] = []
+        self._last: _Screening | None = None
+        self._saving: list[_Screening] = []
+
+    def take(self, file: str) -> None:
+        # Each has a copy of this process, so few may be under way.
+        self._wait_until_saved(all_but=1)
+        earlier, last = self._last, _Screening()
+        self._open.append(last)
+        self._last = last
+        last.start(file, self._only)
+        if earlier is None:
             return
-        if self._only != "cycles":
-            gc.collect()
-        earlier = self._fingerprint if self._may_end_early else "none"
-        self._fingerprint = save_snapshot(file, "--only", self._only, "--unless", earlier)
-        self.have_passed = self._fingerprint == earlier != "none"
+        self.have_passed = self._may_end_early and earlier.fingerprint() == last.fingerprint()
+        if not self.have_passed or self._needs_first_file:
+            self._save(earlier)
+        self._needs_first_file = False
+
+    def finish(self) -> None:
+        if self._last is not None and not self.have_passed:
+            self._save(self._last)
+        self._wait_until_saved(all_but=0)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.pop().close()
+
+    def _save(self, look: _Screening) -> None:
+        look.start_saving()
+        self._saving.append(look)
+
+    def _wait_until_saved(self, all_but: int) -> None:
+        while len(self._saving) > all_but:
+            look = self._saving.pop(0)
+            look.wait_until_saved()
+            self._open.remove(look)
+            look.close()
