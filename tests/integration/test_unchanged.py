@@ -228,5 +228,5 @@ def test_a_change_in_a_tensors_native_half_is_no_repeat(tmp_path):
 def test_lldb_says_that_a_step_was_unchanged(tmp_path):
     with Acting(tmp_path, CHURN, PYTHONS[0]) as program:
         output = lldb(f"unpin watch -p {program.pid} --every 0.01 --steps 4", folder=tmp_path)
-    assert re.search(r"Step \d: cpu 6.0 MiB, .* · unchanged", output)
+    assert re.search(r"\d +6.0 MiB .* unchanged\n", output)
     assert "LEAK  4.0 MiB" in output

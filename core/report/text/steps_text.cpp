@@ -22,6 +22,7 @@ int64_t added(uint64_t now, uint64_t before) { return static_cast<int64_t>(now -
 
 std::string largest_changes(const Step& step, size_t most) {
   constexpr size_t kRoomForChanges = 70;
+  if (step.is_repeat) return "unchanged";
   std::string text;
   for (const Change& change : std::span(step.changes).first(std::min(most, step.changes.size()))) {
     // Beside buffers, a few small objects are noise.
@@ -167,7 +168,7 @@ std::string describe_last_step(std::span<const Step> steps) {
   }
   parts.push_back(counted(step.objects, "object"));
   if (step.resident_bytes != 0) parts.push_back("resident " + format_bytes(step.resident_bytes));
-  const std::string changes = step.is_repeat ? "unchanged" : largest_changes(step, 1);
+  const std::string changes = largest_changes(step, 1);
   return fmt::format("Step {}{}: {}{}{}", step.number, step.is_warmup ? " (warm-up)" : "",
                      fmt::join(parts, ", "), changes.empty() ? "" : " · ", changes);
 }

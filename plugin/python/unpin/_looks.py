@@ -23,6 +23,7 @@ class _Screening:
     def __init__(self) -> None:
         self._fingerprint = ""
         self._is_saving = False
+        # Both ends stay open here, so that an answer after its end raises no SIGPIPE.
         self._their_input, self._answers = os.pipe()
         self._lines, self._their_output = os.pipe()
 
@@ -35,7 +36,6 @@ class _Screening:
                     spawn(arguments, self._their_output, self._their_output, self._their_input)
                 )
         finally:
-            os.close(self._their_input)
             os.close(self._their_output)
 
     def fingerprint(self) -> str:
@@ -44,7 +44,7 @@ class _Screening:
 
     def start_saving(self) -> None:
         self._is_saving = True
-        self._answer(b"y")
+        os.write(self._answers, b"y")
 
     def wait_until_saved(self) -> None:
         self.fingerprint()
@@ -52,18 +52,12 @@ class _Screening:
         self._read_line()
 
     def close(self) -> None:
-        self._answer(b"n")
+        os.write(self._answers, b"n")
         # Its folder is about to be removed.
         while self._is_saving and os.read(self._lines, 4096):
             pass
-        os.close(self._answers)
-        os.close(self._lines)
-
-    def _answer(self, word: bytes) -> None:
-        try:
-            os.write(self._answers, word)
-        except BrokenPipeError:
-            return  # its output says why it has ended
+        for descriptor in (self._their_input, self._answers, self._lines):
+            os.close(descriptor)
 
     def _read_line(self) -> str:
         with open(self._lines, "rb", buffering=0, closefd=False) as lines:
