@@ -176,11 +176,43 @@ Walked walk(python::Walker& walker, native_search::Conditions conditions,
 
 uint64_t seconds_since_1970() { return std::chrono::system_clock::now().time_since_epoch() / 1s; }
 
-void describe_process(Target& target, ProcessInfo& process) {
+void describe_process(Target& target, std::optional<HostState> host, Snapshot& draft) {
+  if (host) {
+    if (target.is_local()) host::add_surroundings(static_cast<pid_t>(target.pid()), *host);
+    draft.host = std::make_shared<const HostState>(std::move(*host));
+  }
+  ProcessInfo& process = draft.process;
   process.pid = target.pid();
   process.captured_at = seconds_since_1970();
   if (const std::optional<DumpFile> dump = target.dump()) process.captured_at = dump->written_at;
   if (target.is_local()) process.started_at_ms = start_time_ms(static_cast<pid_t>(target.pid()));
+}
+
+struct Copied {
+  std::unique_ptr<CopyChanges> changes;  // since the baseline, if they are known
+  uint64_t expected_nodes = 0;
+};
+
+/// A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
+Copied copy_and_release(Memory& memory, const malloc::CopyPlanner& planner,
+                        const Residency& residency, const reuse::Baseline* baseline,
+                        TimedPause& pause, const CaptureOptions& options) {
+  std::optional<CopyPlan> plan = planner.plan(memory.mappings());
+  if (!plan) return {};
+  Copied copied{nullptr, total_size(plan->copied) / kTypicalObjectSize};
+  plan->unshared = residency.unshared();
+  copied.changes = memory.copy(std::move(*plan), baseline != nullptr ? &baseline->copy : nullptr);
+  pause.end();
+  if (options.on_release && !memory.failure()) options.on_release();
+  return copied;
+}
+
+std::shared_ptr<const reuse::Baseline> baseline_of(Memory& memory, reuse::Surroundings surroundings,
+                                                   reuse::MemoryUses uses) {
+  std::optional<CopyRecord> copy = memory.record_of_copy();
+  if (!copy) return nullptr;
+  return std::make_shared<const reuse::Baseline>(
+      reuse::Baseline{std::move(*copy), std::move(surroundings), std::move(uses)});
 }
 
 /// Blocks that were left out of the copy as payloads, but turned out to hold pointers, are added to
@@ -216,16 +248,8 @@ Result<Look> try_capture(Target& target, TimedPause& pause, std::vector<AddressR
   process.resident_bytes = target.resident_bytes();
   // Reading a page can make it resident, so the kernel is asked first.
   const Residency residency = residency_of(target, memory);
-  // A process too large to copy stays stopped, and the walk fetches just the pages that it needs.
-  std::unique_ptr<CopyChanges> changes;
-  uint64_t expected_nodes = 0;
-  if (std::optional<CopyPlan> plan = planner.plan(memory.mappings())) {
-    expected_nodes = total_size(plan->copied) / kTypicalObjectSize;
-    plan->unshared = residency.unshared();
-    changes = memory.copy(std::move(*plan), baseline ? &baseline->copy : nullptr);
-    pause.end();
-    if (options.on_release && !memory.failure()) options.on_release();
-  }
+  const auto [changes, expected_nodes] =
+      copy_and_release(memory, planner, residency, baseline.get(), pause, options);
   if (residency.is_estimated) {
     process.warnings.emplace_back(
         "This kernel does not list a process's pages, as under gVisor. The pause is longer, "
@@ -255,16 +279,9 @@ Result<Look> try_capture(Target& target, TimedPause& pause, std::vector<AddressR
   pause.end();
   if (const auto& failure = memory.failure()) return fail(*failure);
 
-  if (std::optional<CopyRecord> copy = uses ? memory.record_of_copy() : std::nullopt;
-      copy && surroundings) {
-    reuse->baseline = std::make_shared<const reuse::Baseline>(
-        reuse::Baseline{std::move(*copy), std::move(*surroundings), std::move(*uses)});
-  }
-  if (host) {
-    if (target.is_local()) host::add_surroundings(static_cast<pid_t>(target.pid()), *host);
-    builder.draft().host = std::make_shared<const HostState>(std::move(*host));
-  }
-  describe_process(target, process);
+  if (surroundings && uses)
+    reuse->baseline = baseline_of(memory, std::move(*surroundings), std::move(*uses));
+  describe_process(target, std::move(host), builder.draft());
   process.python = python->version;
   process.spare_bytes = spare_bytes;
   process.paused_microseconds = pause.microseconds();

@@ -41,7 +41,7 @@ def looks(options: argparse.Namespace) -> None:
         def one_run() -> tuple[Cost, Cost, Cost]:
             first = cost_of(UNPIN, "leaks", "--json", "-p", heap.pid)
             alone = cost_of("env", "UNPIN_THREADS=1", UNPIN, "leaks", "--json", "-p", heap.pid)
-            return first, alone, later_look(heap, 20)
+            return first, alone, later_look(heap, 40)
 
         runs = [one_run() for _ in range(options.runs)]
         first, alone, later = (median_cost(list(each)) for each in zip(*runs, strict=True))
@@ -50,7 +50,7 @@ def looks(options: argparse.Namespace) -> None:
         # This frees the planted cycle, which a diagnosis must name.
         collected = median_cost([heap.collect() for _ in range(3)])
         heap.ask("grow")
-        growing = median_cost([later_look(heap, 4) for _ in range(min(options.runs, 3))])
+        growing = median_cost([later_look(heap, 5) for _ in range(min(options.runs, 2))])
     collection = collected.seconds
     show("gc.collect()", collected, f"{collected.cpu_seconds:.2f} CPU s")
     for name, cost in {

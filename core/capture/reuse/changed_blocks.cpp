@@ -32,14 +32,11 @@ std::optional<ChangedWords> ChangedWords::sort(std::span<const Address> words,
       sorted.in_pools.push_back(word);
     } else if (covers(uses.variables, word)) {
       if (!covers(dead, word)) sorted.in_variables.push_back(word);
-    } else if (const uint32_t chunk = uses.chunk_at(word); chunk == kNone) {
-      return std::nullopt;
-    } else if (uses.is_decoded[chunk]) {
-      sorted.in_chunks.push_back(word);
-    } else if (of_roots.contains(chunk)) {
-      sorted.in_variables.push_back(word);
     } else {
-      return std::nullopt;
+      const uint32_t chunk = uses.chunk_at(word);
+      if (chunk == kNone || (!uses.is_decoded[chunk] && !of_roots.contains(chunk)))
+        return std::nullopt;
+      (uses.is_decoded[chunk] ? sorted.in_chunks : sorted.in_variables).push_back(word);
     }
   }
   return sorted;

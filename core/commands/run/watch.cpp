@@ -75,7 +75,7 @@ class Watcher {
  private:
   Result<> look(uint64_t step) {
     Progress& progress = host_.progress();
-    const Result<> seen = host_.open_process(pid_).and_then([&](const auto& target) {
+    Result<> seen = host_.open_process(pid_).and_then([&](const auto& target) {
       return onlooker_.look(*target, recorder_, step, progress,
                             Onlooker::Children{request_.no_children});
     });
