@@ -38,13 +38,15 @@ def looks(options: argparse.Namespace) -> None:
     """A first diagnosis and later looks, against one collection in the same process."""
     with heap_of(options.objects) as heap:
 
-        def one_run() -> tuple[Cost, Cost, Cost]:
+        def one_run() -> tuple[Cost, Cost]:
             first = cost_of(UNPIN, "leaks", "--json", "-p", heap.pid)
             alone = cost_of("env", "UNPIN_THREADS=1", UNPIN, "leaks", "--json", "-p", heap.pid)
-            return first, alone, later_look(heap, 40)
+            return first, alone
 
-        runs = [one_run() for _ in range(options.runs)]
-        first, alone, later = (median_cost(list(each)) for each in zip(*runs, strict=True))
+        # A guest may be slow to fault in memory that has been free for a while.
+        runs = [one_run() for _ in range(1 + options.runs)][1:]
+        first, alone = (median_cost(list(each)) for each in zip(*runs, strict=True))
+        later = median_cost([later_look(heap, 40) for _ in range(options.runs)])
         pause = statistics.median(heap.diagnose().pause for _ in range(options.runs))
         resident = heap.memory("RssAnon")
         # This frees the planted cycle, which a diagnosis must name.
