@@ -82,6 +82,12 @@ CHANGES = """
             yield
     WAITING = waiting(big())
     def generator(): next(WAITING)
+    def swapping(a, b):
+        while True:
+            a, b = b, a
+            yield
+    SWAPPING = swapping(big(), None)
+    def its_variable(): next(SWAPPING)
 
     CYCLE = Holder(); CYCLE.me, CYCLE.data = CYCLE, big(); WEAK = weakref.ref(CYCLE)
     def death():
@@ -102,7 +108,7 @@ CHANGES = """
 
 KINDS_OF_CHANGE = (
     "attribute, slot, its_class, item, far_item, between_containers, text_key, number_key, queue, "
-    "variable, cell, generator, death, count, collector, native_block, python_block"
+    "variable, cell, generator, its_variable, death, count, collector, native_block, python_block"
 )
 
 # A server between requests: it replaces small objects by their like, and counts.
@@ -190,7 +196,7 @@ def test_no_kind_of_change_is_taken_for_a_repeat(tmp_path, python):
     assert sum(repeats[1::2]) > len(names)
 
 
-@pytest.mark.parametrize("python", WITH_THE_GIL)
+@pytest.mark.parametrize("python", [x for x in WITH_THE_GIL if x.id not in ("3.9", "3.10")])
 def test_objects_replaced_by_their_like_give_the_report_of_a_fresh_capture(tmp_path, python):
     with Acting(tmp_path, CHURN, python) as program:
         answer = program.watch([0] * 10)

@@ -85,6 +85,13 @@ class Describer {
     if (type == nullptr || is_too_long()) return false;
     add_header(object, *type);
     add_contents(object, *type);
+    // Before 3.11 a generator's variables are in a frame object, and are read with the generator.
+    if (type->shape != Shape::Frame || !heap_.layout().has_heap_frames) return true;
+    const Address generator = heap_.memory().pointer(object + heap_.layout().frame.owner);
+    if (const Type* its_type = heap_.type_of_object(generator)) {
+      add_header(generator, *its_type);
+      add_contents(generator, *its_type);
+    }
     return true;
   }
 
