@@ -172,7 +172,8 @@ def test_the_steps_compare_host_memory_and_a_signature_suppresses(tmp_path, libr
 
 
 def test_in_lldb(tmp_path, library):
-    repro = write_repro(tmp_path, library + STEPS.format("LIBRARY.lose_blocks(4 << 20, 1)"))
+    # A stale pointer can hide one block at one step, and three steps leave no room for a gap.
+    repro = write_repro(tmp_path, library + STEPS.format("LIBRARY.lose_blocks(1 << 20, 16)"))
     lldb(
         f"unpin run --at step --steps 3 --json -o '{tmp_path}/run' -- '{PYTHONS[-1]}' '{repro}'",
         folder=tmp_path,
