@@ -172,8 +172,7 @@ def test_the_steps_compare_host_memory_and_a_signature_suppresses(tmp_path, libr
 
 
 def test_in_lldb(tmp_path, library):
-    # A stale pointer can hide one block at one step, and three steps leave no room for a gap.
-    repro = write_repro(tmp_path, library + STEPS.format("LIBRARY.lose_blocks(1 << 20, 16)"))
+    repro = write_repro(tmp_path, library + STEPS.format("LIBRARY.lose_blocks(4 << 20, 1)"))
     lldb(
         f"unpin run --at step --steps 3 --json -o '{tmp_path}/run' -- '{PYTHONS[-1]}' '{repro}'",
         folder=tmp_path,
@@ -190,6 +189,19 @@ def test_an_attached_process_says_what_the_blocks_look_like(tmp_path, library):
     assert finding["blocks"][0]["size"] == 50_008
     assert finding["blocks"][0]["count"] == pytest.approx(100, abs=5)
     assert "unpin run" in finding["fixes"][0]["advice"]
+
+
+@pytest.mark.parametrize(("offset", "lost"), [(32, []), (56, [near(2)])], ids=["data", "padding"])
+def test_an_address_in_the_padding_of_bytes_keeps_nothing(tmp_path, library, offset, lost):
+    source = f"""
+    LIBRARY.middle_of_block.restype = ctypes.c_void_p
+    PACKED = bytes(range(16))
+    ctypes.c_void_p.from_address(id(PACKED) + {offset}).value = LIBRARY.middle_of_block(2 << 20)
+    """
+    with Script(tmp_path, library + source) as script:
+        findings = script.report("leaks", "--all")["findings"]
+    sizes = [f["native_bytes"] for f in findings if f["native"] and f["kind"] == "refcount"]
+    assert [size for size in sizes if size > MIB] == lost
 
 
 def test_blocks_that_are_known_by_an_int_or_by_their_middle_are_not_leaked(tmp_path, library):

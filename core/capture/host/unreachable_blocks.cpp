@@ -46,7 +46,8 @@ class Marker {
  public:
   Marker(python::Walker& walker, const malloc::HeapMap& heap,
          std::span<const AddressRange> candidates, std::span<const AddressRange> buffers)
-      : memory_(walker.memory()),
+      : walker_(walker),
+        memory_(walker.memory()),
         heap_(heap),
         candidates_(candidates),
         buffers_(buffers),
@@ -105,13 +106,29 @@ class Marker {
     // The last word of one of glibc's blocks is the next chunk's header, which its lists point at.
     const bool is_next_header = value + kWord == block->end && block->size() % (2 * kWord) != 0;
     if (!block->contains(value) || is_next_header) return std::nullopt;
-    const uint64_t offset = raw(value) - raw(block->start), alignment = raw(value) & -raw(value);
-    // A program that is not position independent has its heap below 4 GiB, where some integer falls
-    // in any large block. A pointer that is an owner's only one to a block is aligned.
-    if (raw(value) <= UINT32_MAX && offset > kLongestHeader && alignment < 2 * kWord)
-      return std::nullopt;
+    const uint64_t offset = raw(value) - raw(block->start);
+    // Some integer or half-overwritten pointer falls in any large block. A pointer that is an
+    // owner's only one to a block is aligned.
+    if (offset > kLongestHeader && raw(value) % (2 * kWord) != 0) return std::nullopt;
     return Mark{static_cast<uint32_t>(block - candidates_.data()),
-                offset <= kLongestHeader || offset < alignment ? Reach::AtStart : Reach::Inside};
+                offset <= kLongestHeader ? Reach::AtStart : Reach::Inside};
+  }
+
+  /// Whether the word is in an object that has no use for addresses. Text and code seldom end on a
+  /// word, so their last bytes overwrite a part of whatever pointer was there before.
+  bool is_no_pointer(Address place) const {
+    std::optional<malloc::Block> block = heap_.pooled_at(place);
+    // The last word of one of glibc's blocks does not count as inside it.
+    if (const uint32_t chunk = heap_.chunk_at(place - kWord); !block && chunk != kNone)
+      block = heap_.chunks()[chunk];
+    const NodeId node = block ? walker_.known_node_at(block->start) : NodeId::None;
+    if (node == NodeId::None) return false;
+    const Shape shape = walker_.draft().shape(node);
+    if (shape != Shape::Bytes) return is_plain_value(shape) || shape == Shape::Code;
+    // The program may have packed an address into the bytes themselves.
+    const Address body = walker_.values().body(block->start);
+    return walker_.types()[walker_.draft().class_of[node]].has(python::abi::kBytesFlag) &&
+           place + kWord > body + python::abi::kBytesData + memory_.word(body + python::abi::kSize);
   }
 
   void scan_words(AddressRange words, std::vector<Mark>& marks) const {
@@ -139,6 +156,7 @@ class Marker {
   void consider(Address place, Address value, std::vector<Mark>& marks) const {
     const std::optional<Mark> mark = mark_by(value);
     if (!mark || reach_[mark->block] >= mark->reach) return;
+    if (mark->reach == Reach::Inside && is_no_pointer(place)) return;
     // A pool's free blocks still have the pointers of the objects that they were.
     if (parts_within({place, place + kWord}, heap_.python_arenas()).empty() ||
         heap_.pooled_at(place) || !heap_.is_allocators(place))
@@ -174,6 +192,7 @@ class Marker {
     }
   }
 
+  python::Walker& walker_;
   Memory& memory_;
   const malloc::HeapMap& heap_;
   std::span<const AddressRange> candidates_;
