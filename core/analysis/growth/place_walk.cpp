@@ -24,7 +24,8 @@ uint64_t hash_name(std::string_view name) {
 
 }  // namespace
 
-PlaceNames::PlaceNames(const Snapshot& snapshot) : snapshot_(snapshot) {
+PlaceNames::PlaceNames(const Snapshot& snapshot)
+    : snapshot_(snapshot), text_files_(snapshot, {{"_io", "TextIOWrapper"}}) {
   for (const Class& type : snapshot.classes.values()) {
     is_harness_class_.push_back(
         libraries::ask(&Library::is_harness_module, snapshot.strings[type.module]));

@@ -10,7 +10,7 @@
 #include "analysis/retention/region.h"
 #include "base/huge_pages.h"
 #include "base/progress.h"
-#include "snapshot/snapshot.h"
+#include "snapshot/queries.h"
 
 namespace unpin {
 
@@ -38,9 +38,16 @@ class PlaceNames {
   bool has_harness_class(NodeId node) const {
     return is_harness_class_[raw(snapshot_.class_of[node])];
   }
+  /// Whether the edge leads to what a text file has read ahead or not yet written. That fills for
+  /// many steps, but never beyond a few KiB.
+  bool is_to_pending_text(NodeId holder, EdgeId edge) const {
+    return snapshot_.label(edge).flags.has(LabelFlag::Inferred) && text_files_.contains(holder) &&
+           snapshot_.shape(snapshot_.target[edge]) != Shape::Object;
+  }
 
  private:
   const Snapshot& snapshot_;
+  Instances text_files_;
   Column<ClassId, uint64_t> class_hashes_;
   Column<LabelId, uint64_t> label_hashes_;
   std::vector<bool> is_harness_class_;
@@ -143,6 +150,7 @@ class PlaceWalk {
       const NodeId target = snapshot_.target[edge];
       // The interpreter's cache of attribute names keeps a few thousand, and fills slowly.
       if (kind == LabelKind::Native && snapshot_.shape(target) == Shape::Text) continue;
+      if (names_.is_to_pending_text(node, edge)) continue;
       entries += uint64_t{is_entry(kind) && kind != LabelKind::Key};
       if (seen_[raw(target)] || names_.has_harness_class(target)) continue;
       const bool is_own_part =
