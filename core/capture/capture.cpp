@@ -111,18 +111,19 @@ native_search::OtherWork naming_of(python::Walker& walker, const CaptureOptions&
     python::assign_origins(walker);
     python::name_edges(walker);
   };
-  return {.before_search =
-              [&, name] {
-                if (!options.preview) return;
-                name();
-                if (walker.memory().is_sound()) options.preview(walker.draft());
-              },
-          .during_search =
-              [&, name] {
-                if (!options.preview) name();
-                python::record_sites(walker, progress);
-                python::record_idle_variables(walker);
-              }};
+  native_search::OtherWork work{.before_search = {}, .during_search = [&, name] {
+                                  if (!options.preview) name();
+                                  python::record_sites(walker, progress);
+                                  python::record_idle_variables(walker);
+                                }};
+  if (options.preview) {
+    work.before_search = [&, name](const native_search::Unsearched& rest) {
+      name();
+      if (walker.memory().is_sound())
+        options.preview({walker.draft(), rest.cached_names, rest.native_bytes});
+    };
+  }
+  return work;
 }
 
 Walked walk(python::Walker& walker, native_search::Conditions conditions,

@@ -12,6 +12,14 @@ namespace reuse {
 struct Baseline;
 }
 
+/// A capture as it stands before the native search: the decoded edges and their names, but no
+/// sites. Two totals stand in for what the search would add.
+struct Preview {
+  const Snapshot& draft;
+  uint64_t cached_names;  // the references to strings in the interpreter's own caches
+  uint64_t native_bytes;  // in neither objects nor buffers
+};
+
 /// Whether `lost_counts` is to have the stacks on which sampled objects were made. Only a watched
 /// step can tell whether a count was lost there, so a caller that asks for them must sift them.
 enum class Births : bool { Omitted, Kept };
@@ -26,9 +34,8 @@ struct CaptureOptions {
   std::function<void()> on_release{};
   /// Before the target is stopped once more, because the copy lacked something.
   std::function<void()> on_retry{};
-  /// With the decoded edges and their names, but no sites and nothing from the native search. A
-  /// capture that has lost its target, or knows that it must start again, does not call it.
-  std::function<void(const Snapshot&)> preview{};
+  /// A capture that has lost its target, or knows that it must start again, does not call it.
+  std::function<void(const Preview&)> preview{};
 };
 
 /// Reads the target's heap at a moment when no collection is under way. A running target is held

@@ -153,6 +153,50 @@ def test_the_looks_of_a_check_leave_no_trace_in_the_test_or_in_each_other(tmp_pa
     assert done.stdout.split() == ["2", "True"], done.stderr
 
 
+def test_a_check_of_objects_misses_nothing_without_the_native_search(tmp_path, python):
+    source = """
+        import ctypes, io, mmap, unpin._looks
+        class Row: pass
+        TEXT, MAPPING, SHARED = io.StringIO("x" * 99_999), mmap.mmap(-1, 1 << 20, 2), str(id(Row))
+        def lose(value): ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+        def write(): TEXT.seek(0, 2), TEXT.write("x" * 99_999)
+
+        for name, test in {
+            "instance": lambda: lose(Row()),
+            "list": lambda: lose([]),
+            "new text": lambda: lose(str(id(Row)) * 3),
+            "old text": lambda: lose(SHARED),
+            "number": lambda: lose(id(Row) + 0.5),
+            "malloc": write,
+            "mmap": lambda: MAPPING.resize(len(MAPPING) + (1 << 20)),
+        }.items():
+            looks = unpin._looks.QuickLooks("objects", 3, needs_first_file=False)
+            for file in ("before", "after"):
+                test()
+                looks.take(file)
+            print(name, looks.have_passed)
+            looks.close()
+    """
+    done = run(python, write_repro(tmp_path, source), cwd=tmp_path)
+    assert [line.split()[-1] for line in done.stdout.splitlines()] == ["False"] * 7, done
+
+
+def test_what_a_file_has_yet_to_write_is_no_leak(tmp_path, python):
+    source = """
+        import unpin
+        LOG, LINES = open("log", "w", encoding="utf-8"), []
+        def logs(): print(id(LOG), "\\xe9" * 9, file=LOG)
+        unpin.no_new_objects(repeats=4)(logs)()
+        LOG.lines = LINES
+        try:
+            unpin.no_new_objects(lambda: (logs(), LOG.lines.append(None)))()
+        except unpin.LeakError as error:
+            print(str(error).count(" LEAK "), "LINES[*]" in str(error))
+    """
+    done = run(python, write_repro(tmp_path, source), cwd=tmp_path)
+    assert done.stdout.split() == ["1", "True"], done.stderr
+
+
 def test_a_check_starts_again_if_its_copy_lacked_a_table(tmp_path):
     source = """
         import ctypes, unpin

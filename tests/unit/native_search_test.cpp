@@ -133,7 +133,7 @@ class SearchedProcess {
     Progress progress;
     walker.read_all(progress);
     cpp::Rtti rtti(memory);
-    native_search::explain_reference_counts(walker, rtti, {}, {}, conditions, {[] {}, [] {}},
+    native_search::explain_reference_counts(walker, rtti, {}, {}, conditions, {{}, [] {}},
                                             progress);
     return std::move(builder).finish();
   }

@@ -80,6 +80,7 @@ TEST(Namesakes, AClassFindsItsOwnSiteAmongHundredsOfThatName) {
 
 struct Stock {
   uint64_t waiting = 3, kept = 1, numbers = 1, dead = 0, lost = 0;
+  uint64_t counts_on_name = 0, cached_names = 0;
   bool is_reversed = false;  // which gives everything another address and id
 };
 
@@ -99,14 +100,15 @@ Snapshot snapshot_with(const Stock& stock) {
     heap.set(row, "owner", row);
   }
   for (uint64_t index = 0; index < stock.lost; ++index) heap.hold_natively(numbers);
+  for (uint64_t index = 0; index < stock.counts_on_name; ++index) heap.hold_natively(one);
   return heap.finish();
 }
 
 TEST(Fingerprint, ChangesWithWhatIsAskedAboutAndWithNothingElse) {
   const auto is_seen = [](Only only, const Stock& stock) {
     Progress progress;
-    return fingerprint_of(snapshot_with(stock), only, progress) !=
-           fingerprint_of(snapshot_with({}), only, progress);
+    return fingerprint_of(snapshot_with(stock), only, stock.cached_names, progress) !=
+           fingerprint_of(snapshot_with({}), only, 0, progress);
   };
   for (const Only only : {Only::Tensors, Only::Objects, Only::Cycles}) {
     EXPECT_FALSE(is_seen(only, {.is_reversed = true}));
@@ -114,6 +116,8 @@ TEST(Fingerprint, ChangesWithWhatIsAskedAboutAndWithNothingElse) {
     EXPECT_TRUE(is_seen(only, {.waiting = 2, .kept = 2}));
     for (const Stock& stock : {Stock{.numbers = 2}, Stock{.dead = 1}, Stock{.lost = 1}})
       EXPECT_EQ(is_seen(only, stock), only != Only::Tensors);
+    EXPECT_EQ(is_seen(only, {.counts_on_name = 2, .cached_names = 1}), only == Only::Objects);
+    EXPECT_FALSE(is_seen(only, {.counts_on_name = 2, .cached_names = 2}));
   }
 }
 

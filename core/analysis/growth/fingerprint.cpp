@@ -13,14 +13,13 @@ class Fingerprinter {
   using PlaceRef = uint64_t;
   static constexpr uint64_t kNoPlace = 0;
 
-  Fingerprinter(const Snapshot& snapshot, Only only)
+  Fingerprinter(const Snapshot& snapshot, Only only, uint64_t cached_names)
       : snapshot_(snapshot),
+        cached_names_(cached_names),
+        counts_values_(only == Only::Objects),
         counts_objects_(only != Only::Tensors),
         has_unplaced_bytes_(snapshot.node_count()) {
     for (const Buffer& buffer : snapshot.buffers) has_unplaced_bytes_[raw(buffer.node)] = true;
-    for (const NativePayload& payload : snapshot.payloads) {
-      if (counts_objects_) has_unplaced_bytes_[raw(payload.node)] = true;
-    }
   }
 
   uint64_t run(Progress& progress) && {
@@ -54,7 +53,7 @@ class Fingerprinter {
   }
 
  private:
-  enum class Amount : uint8_t { Objects, Entries, TextBytes, Buffers, Bytes, Native, Counts, Dead };
+  enum class Amount : uint8_t { Objects, Entries, TextBytes, Buffers, Bytes, Counts, Dead };
 
   void add(uint64_t place, Amount amount, uint64_t count) {
     sum_ += (extend_key(place, raw(amount)) | 1U) * count;
@@ -62,11 +61,8 @@ class Fingerprinter {
 
   void add_bytes(uint64_t place, NodeId node) {
     has_unplaced_bytes_[raw(node)] = false;
-    if (counts_objects_) add(place, Amount::Native, snapshot_.native_bytes(node));
-    if (const Buffer* buffer = snapshot_.buffer(node)) {
-      add(place, Amount::Buffers, 1);
-      add(place, Amount::Bytes, buffer->bytes);
-    }
+    add(place, Amount::Buffers, 1);
+    add(place, Amount::Bytes, snapshot_.buffer(node)->bytes);
   }
 
   /// What has no place: the objects that no root reaches, and the counts that no edge explains.
@@ -75,18 +71,25 @@ class Fingerprinter {
       return counting.rooting[node] == Rooting::Anchor ||
              counting.rooting[node] == Rooting::Unexplained;
     });
+    uint64_t on_values = 0;
     for (const NodeId node : snapshot_.nodes()) {
-      const Rooting rooting = counting.rooting[node];
-      // The interpreter's cache of attribute names has counts on strings, and changes all the time.
-      if (rooting == Rooting::Lost ||
-          (rooting == Rooting::Unexplained && !is_plain_value(snapshot_.shape(node))))
-        add(names.of_class(node), Amount::Counts, snapshot_.owners[node] - counting.edges_in[node]);
+      if (counting.rooting[node] != Rooting::Anchor) {
+        const uint64_t counts = uint64_t{snapshot_.owners[node]} - counting.edges_in[node];
+        if (is_plain_value(snapshot_.shape(node))) {
+          on_values += counts;
+        } else if (counts != 0) {
+          add(names.of_class(node), Amount::Counts, counts);
+        }
+      }
       if (reached[node] == 0)
         add(names.of_class(node), Amount::Dead, 1 + snapshot_.edges(node).size());
     }
+    if (counts_values_) add(kNoPlace, Amount::Counts, on_values - cached_names_);
   }
 
   const Snapshot& snapshot_;
+  uint64_t cached_names_;
+  bool counts_values_;  // a number or a string is in no cycle, and has no buffer
   bool counts_objects_;
   std::vector<bool> has_unplaced_bytes_;
   uint64_t sum_ = 0;
@@ -94,8 +97,9 @@ class Fingerprinter {
 
 }  // namespace
 
-uint64_t fingerprint_of(const Snapshot& snapshot, Only only, Progress& progress) {
-  return Fingerprinter(snapshot, only).run(progress);
+uint64_t fingerprint_of(const Snapshot& snapshot, Only only, uint64_t cached_names,
+                        Progress& progress) {
+  return Fingerprinter(snapshot, only, cached_names).run(progress);
 }
 
 }  // namespace unpin

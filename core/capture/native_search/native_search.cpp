@@ -194,7 +194,8 @@ NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
       unexplained_owners(draft, python::weaken_borrowed_pointers(walker.builder()));
   Wanted& wanted = native.wanted = addresses_to_find(walker, heap, missing);
   NonOwners non_owners(walker, heap);
-  other_work.before_search();
+  const std::vector<AddressRange> buffers = united(ranges_of_buffers(walker));
+  if (other_work.before_search) other_work.before_search(total_unsearched(walker, heap, buffers));
   PointerSearch& search = native.search;
   Column<NodeId, uint8_t> rooted;
   side_by_side(
@@ -213,8 +214,7 @@ NativeMemory explain_reference_counts(python::Walker& walker, cpp::Rtti& rtti,
   std::erase_if(search.hits,
                 [&](const Hit& hit) { return is_already_an_edge(draft, search, hit); });
   PrivateRoutes routes(draft, rooted, search);
-  native.charges = charge_payloads(walker, rtti, heap, search, united(ranges_of_buffers(walker)),
-                                   conditions.shared_memory);
+  native.charges = charge_payloads(walker, rtti, heap, search, buffers, conditions.shared_memory);
   NativeHolders holders(walker, rtti, heap, search, routes);
   for (const auto& [hit, is_tied] : choose_owners(draft, rooted, missing, search)) {
     --missing[hit.target];

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "capture/native_search/payloads.h"
+#include "capture/native_search/unsearched.h"
 #include "capture/python/walker.h"
 #include "capture/runtimes/runtime.h"
 
@@ -30,7 +31,7 @@ struct NativeMemory {
 
 /// Work that needs all the decoded edges. It may name things, but not add nodes, edges or classes.
 struct OtherWork {
-  std::function<void()> before_search;
+  std::function<void(const Unsearched&)> before_search;  // may be empty
   std::function<void()> during_search;
 };
 

@@ -36,29 +36,30 @@ class Screening {
 
  private:
   Result<> screen(Target& target) {
-    CaptureOptions options{.accounts_for_host = false,
-                           .on_release = [&] { release(); },
-                           .on_retry =
-                               [&] {
-                                 if (is_released()) throw TooLate();
-                               }};
-    // Only the native search tells how much native memory an object has, and which counts are lost.
-    if (request_.only != Only::Objects) {
-      options.preview = [&](const Snapshot& draft) {
-        fingerprint_ = fingerprint_of(draft, request_.only, host_.progress());
-        if (is_released()) offer();
-      };
-    }
+    const CaptureOptions options{.accounts_for_host = false,
+                                 .on_release = [&] { release(); },
+                                 .on_retry =
+                                     [&] {
+                                       if (is_released()) throw TooLate();
+                                     },
+                                 .preview = [&](const Preview& preview) { summarise(preview); }};
     const uint64_t children = count_python_children(target);
     Result<Snapshot> snapshot = capture(target, host_.progress(), options);
     if (!snapshot) return fail(snapshot.error());
     snapshot->process.python_children = children;
     release();
-    if (!options.preview) fingerprint_ = fingerprint_of(*snapshot, request_.only, host_.progress());
     offer();
     return save_snapshot(*snapshot, request_.output, host_.progress()).map([&](uint64_t) {
       host_.print("saved\n");
     });
+  }
+
+  void summarise(const Preview& preview) {
+    summary_ = fmt::format(
+        "{:016x} {}\n",
+        fingerprint_of(preview.draft, request_.only, preview.cached_names, host_.progress()),
+        request_.only == Only::Objects ? preview.native_bytes : 0);
+    if (is_released()) offer();
   }
 
   bool is_released() const { return !to_parent_.is_open(); }
@@ -68,7 +69,7 @@ class Screening {
 
   void offer() {
     if (std::exchange(has_offered_, true)) return;
-    host_.print(fmt::format("{:016x}\n", fingerprint_));
+    host_.print(summary_);
     char answer = 0;
     if (::read(STDIN_FILENO, &answer, 1) != 1 || answer != 'y') throw NotWanted();
   }
@@ -76,7 +77,7 @@ class Screening {
   const Request& request_;
   Host& host_;
   File to_parent_;
-  uint64_t fingerprint_ = 0;
+  std::string summary_;
   bool has_offered_ = false;
 };
 

@@ -8,6 +8,8 @@ from ._engine import UnpinError, may_read_us, save_snapshot, spawn, wait_for
 
 # Over so few repeats, only a rise in every one of them is a leak. Over more, one may be skipped.
 _MOST_REPEATS_THAT_ALL_COUNT = 3
+# Native memory is seldom quite still: a training step of torch moves it by up to a kilobyte.
+_LEAST_NATIVE_CHANGE = 4096
 
 
 class LateError(Exception):
@@ -21,7 +23,7 @@ class _Screening:
     """
 
     def __init__(self) -> None:
-        self._fingerprint = ""
+        self._summary = ""
         self._is_saving = False
         # Both ends stay open here, so that an answer after its end raises no SIGPIPE.
         self._their_input, self._answers = os.pipe()
@@ -38,16 +40,21 @@ class _Screening:
         finally:
             os.close(self._their_output)
 
-    def fingerprint(self) -> str:
-        self._fingerprint = self._fingerprint or self._read_line()
-        return self._fingerprint
+    def is_like(self, other: _Screening) -> bool:
+        (fingerprint, native), (others, other_native) = self._summarise(), other._summarise()
+        return fingerprint == others and abs(native - other_native) < _LEAST_NATIVE_CHANGE
+
+    def _summarise(self) -> tuple[str, int]:
+        self._summary = self._summary or self._read_line()
+        fingerprint, native_bytes = self._summary.split()
+        return fingerprint, int(native_bytes)
 
     def start_saving(self) -> None:
         self._is_saving = True
         os.write(self._answers, b"y")
 
     def wait_until_saved(self) -> None:
-        self.fingerprint()
+        self._summarise()
         self._is_saving = False
         self._read_line()
 
@@ -61,7 +68,8 @@ class _Screening:
 
     def _read_line(self) -> str:
         with open(self._lines, "rb", buffering=0, closefd=False) as lines:
-            line = lines.readline().decode(errors="replace")
+            # A keyword would make CPython keep a tuple, which the next look would count as new.
+            line = lines.readline().decode("utf-8", "replace")
             if line == "late\n":
                 raise LateError
             if line and not line.startswith("unpin: "):
@@ -73,7 +81,8 @@ class _Screening:
 class Looks:
     """Each is saved before the test goes on."""
 
-    have_passed = False
+    def __init__(self) -> None:
+        self.have_passed = False
 
     def take(self, file: str) -> None:
         """Call it before the first repeat, and after each."""
@@ -90,30 +99,29 @@ class QuickLooks(Looks):
     """The test waits only for each copy, and a look is finished only if the next one differs."""
 
     def __init__(self, only: str, repeats: int, needs_first_file: bool) -> None:
+        super().__init__()
         self._only = only
         self._may_end_early = repeats <= _MOST_REPEATS_THAT_ALL_COUNT
         self._needs_first_file = needs_first_file
         self._open: list[_Screening] = []
-        self._last: _Screening | None = None
         self._saving: list[_Screening] = []
 
     def take(self, file: str) -> None:
         # Each has a copy of this process, so few may be under way.
         self._wait_until_saved(all_but=1)
-        earlier, last = self._last, _Screening()
+        earlier, last = self._open[-1] if self._open else None, _Screening()
         self._open.append(last)
-        self._last = last
         last.start(file, self._only)
         if earlier is None:
             return
-        self.have_passed = self._may_end_early and earlier.fingerprint() == last.fingerprint()
+        self.have_passed = self._may_end_early and earlier.is_like(last)
         if not self.have_passed or self._needs_first_file:
             self._save(earlier)
         self._needs_first_file = False
 
     def finish(self) -> None:
-        if self._last is not None and not self.have_passed:
-            self._save(self._last)
+        if self._open and not self.have_passed:
+            self._save(self._open[-1])
         self._wait_until_saved(all_but=0)
 
     def close(self) -> None:
