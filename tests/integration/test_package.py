@@ -197,6 +197,17 @@ def test_what_a_file_has_yet_to_write_is_no_leak(tmp_path, python):
     assert done.stdout.split() == ["1", "True"], done.stderr
 
 
+def test_a_warning_of_the_loader_is_not_taken_for_an_answer(tmp_path):
+    source = """
+        import unpin
+        KEPT = []
+        unpin.no_new_tensors(lambda: None)()
+        unpin.no_new_tensors(lambda: KEPT.append(bytearray(1 << 20)))()
+    """
+    done = run(sys.executable, write_repro(tmp_path, source), env={"LD_PRELOAD": "libmissing.so"})
+    assert "LeakError" in done.stderr and "__main__.KEPT[*]" in done.stderr
+
+
 def test_a_check_starts_again_if_its_copy_lacked_a_table(tmp_path):
     source = """
         import ctypes, unpin

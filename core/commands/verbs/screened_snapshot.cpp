@@ -56,7 +56,7 @@ class Screening {
 
   void summarise(const Preview& preview) {
     summary_ = fmt::format(
-        "{:016x} {}\n",
+        "fingerprint {:016x} {}\n",
         fingerprint_of(preview.draft, request_.only, preview.cached_names, host_.progress()),
         request_.only == Only::Objects ? preview.native_bytes : 0);
     if (is_released()) offer();

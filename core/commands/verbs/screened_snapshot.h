@@ -7,7 +7,7 @@ namespace unpin {
 /// `snapshot --screen --only WHAT`, for a check that repeats a test. The command ends as soon as
 /// the test may go on, and a process that it leaves behind does the rest:
 ///
-/// 1. It prints the fingerprint of the heap, and the bytes of native memory if those matter.
+/// 1. It prints "fingerprint", that of the heap, and the bytes of native memory if those matter.
 /// 2. If a byte `y` comes on standard input, it saves the snapshot and prints "saved". That lacks
 ///    the accounts of host memory, which no check judges.
 ///

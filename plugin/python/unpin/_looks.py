@@ -23,7 +23,7 @@ class _Screening:
     """
 
     def __init__(self) -> None:
-        self._summary = ""
+        self._summary: list[bytes] = []
         self._is_saving = False
         # Both ends stay open here, so that an answer after its end raises no SIGPIPE.
         self._their_input, self._answers = os.pipe()
@@ -44,9 +44,9 @@ class _Screening:
         (fingerprint, native), (others, other_native) = self._summarise(), other._summarise()
         return fingerprint == others and abs(native - other_native) < _LEAST_NATIVE_CHANGE
 
-    def _summarise(self) -> tuple[str, int]:
-        self._summary = self._summary or self._read_line()
-        fingerprint, native_bytes = self._summary.split()
+    def _summarise(self) -> tuple[bytes, int]:
+        self._summary = self._summary or self._await(b"fingerprint")
+        fingerprint, native_bytes = self._summary
         return fingerprint, int(native_bytes)
 
     def start_saving(self) -> None:
@@ -56,7 +56,7 @@ class _Screening:
     def wait_until_saved(self) -> None:
         self._summarise()
         self._is_saving = False
-        self._read_line()
+        self._await(b"saved")
 
     def close(self) -> None:
         os.write(self._answers, b"n")
@@ -66,16 +66,20 @@ class _Screening:
         for descriptor in (self._their_input, self._answers, self._lines):
             os.close(descriptor)
 
-    def _read_line(self) -> str:
+    def _await(self, word: bytes) -> list[bytes]:
+        """What follows `word` on its line. Other lines are errors, or the loader's warnings."""
+        others = b""
         with open(self._lines, "rb", buffering=0, closefd=False) as lines:
-            # A keyword would make CPython keep a tuple, which the next look would count as new.
-            line = lines.readline().decode("utf-8", "replace")
-            if line == "late\n":
-                raise LateError
-            if line and not line.startswith("unpin: "):
-                return line
-            text = (line + lines.read().decode(errors="replace")).removeprefix("unpin: ")
-        raise UnpinError(text.rstrip() or "unpin ended without an answer.")
+            for line in lines:
+                first, *rest = line.split() or [b""]
+                if first == word:
+                    return rest
+                if line == b"late\n":
+                    raise LateError
+                others += line.removeprefix(b"unpin: ")
+        raise UnpinError(
+            others.decode(errors="replace").rstrip() or "unpin ended without an answer."
+        )
 
 
 class Looks:
