@@ -331,7 +331,8 @@ Result<Look> look_again(Target& target, Lookback& lookback, const Snapshot* last
                         Progress& progress) {
   if (last == nullptr) lookback.baseline.reset();
   const Reuse reuse{lookback.baseline, last};
-  return capture_or_repeat(target, {.spare = &lookback.spare}, &reuse, progress);
+  return capture_or_repeat(target, {.spare = &lookback.spare},
+                           lookback.may_repeat ? &reuse : nullptr, progress);
 }
 
 }  // namespace unpin

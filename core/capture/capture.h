@@ -45,6 +45,7 @@ Result<Snapshot> capture(Target& target, Progress& progress, const CaptureOption
 /// What one look at a process leaves for the next.
 struct Lookback {
   Mirrors spare;
+  bool may_repeat = true;  // otherwise no look prepares a baseline
   std::shared_ptr<const reuse::Baseline> baseline;
 };
 

@@ -2,6 +2,7 @@
 
 #include "analysis/growth/place_walk.h"
 #include "analysis/retention/ownership.h"
+#include "base/parallel.h"
 #include "snapshot/reach.h"
 
 namespace unpin {
@@ -25,12 +26,15 @@ class Fingerprinter {
   uint64_t run(Progress& progress) && {
     const Counting counting(snapshot_);
     const PlaceNames names(snapshot_);
-    PlaceWalk(snapshot_, names, *this, progress).run(counting.rooting);
+    uint64_t of_strays = 0;
+    side_by_side(
+        progress, [&] { of_strays = counts_objects_ ? sum_of_strays(counting, names) : 0; },
+        [&](Progress& own) { PlaceWalk(snapshot_, names, *this, own).run(counting.rooting); },
+        "counting objects");
     for (const NodeId node : snapshot_.nodes()) {
       if (has_unplaced_bytes_[raw(node)]) add_bytes(names.of_class(node), node);
     }
-    if (counts_objects_) add_strays(counting, names);
-    return sum_;
+    return sum_ + of_strays;
   }
 
   static void expect(const Arrival<uint64_t>& /*arrival*/) {}
@@ -55,9 +59,10 @@ class Fingerprinter {
  private:
   enum class Amount : uint8_t { Objects, Entries, TextBytes, Buffers, Bytes, Counts, Dead };
 
-  void add(uint64_t place, Amount amount, uint64_t count) {
-    sum_ += (extend_key(place, raw(amount)) | 1U) * count;
+  static uint64_t term(uint64_t place, Amount amount, uint64_t count) {
+    return (extend_key(place, raw(amount)) | 1U) * count;
   }
+  void add(uint64_t place, Amount amount, uint64_t count) { sum_ += term(place, amount, count); }
 
   void add_bytes(uint64_t place, NodeId node) {
     has_unplaced_bytes_[raw(node)] = false;
@@ -66,25 +71,25 @@ class Fingerprinter {
   }
 
   /// What has no place: the objects that no root reaches, and the counts that no edge explains.
-  void add_strays(const Counting& counting, const PlaceNames& names) {
+  uint64_t sum_of_strays(const Counting& counting, const PlaceNames& names) const {
     const auto reached = reached_from(snapshot_, Strength::Strong, [&](NodeId node) {
       return counting.rooting[node] == Rooting::Anchor ||
              counting.rooting[node] == Rooting::Unexplained;
     });
-    uint64_t on_values = 0;
+    uint64_t sum = 0, on_values = 0;
     for (const NodeId node : snapshot_.nodes()) {
       if (counting.rooting[node] != Rooting::Anchor) {
         const uint64_t counts = uint64_t{snapshot_.owners[node]} - counting.edges_in[node];
         if (is_plain_value(snapshot_.shape(node))) {
           on_values += counts;
         } else if (counts != 0) {
-          add(names.of_class(node), Amount::Counts, counts);
+          sum += term(names.of_class(node), Amount::Counts, counts);
         }
       }
       if (reached[node] == 0)
-        add(names.of_class(node), Amount::Dead, 1 + snapshot_.edges(node).size());
+        sum += term(names.of_class(node), Amount::Dead, 1 + snapshot_.edges(node).size());
     }
-    if (counts_values_) add(kNoPlace, Amount::Counts, on_values - cached_names_);
+    return sum + (counts_values_ ? term(kNoPlace, Amount::Counts, on_values - cached_names_) : 0);
   }
 
   const Snapshot& snapshot_;

@@ -126,7 +126,7 @@ class PlaceWalk {
 
   /// Each pass asks for the memory that the next one needs, so that the cache misses overlap. The
   /// queue has room for every node, so the batch stays where it is.
-  void visit_batch(std::span<Arrival<PlaceRef>> batch) {
+  [[gnu::flatten]] void visit_batch(std::span<Arrival<PlaceRef>> batch) {
     for (const Arrival<PlaceRef>& each : batch) {
       counter_.expect(each);
       __builtin_prefetch(&snapshot_.edges_end[each.node]);

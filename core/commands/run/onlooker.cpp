@@ -8,7 +8,8 @@ Result<> Onlooker::look(Target& target, Recorder& recorder, uint64_t step, Progr
                         Children children) {
   const uint64_t under = children == Children::Counted ? count_python_children(target) : 0;
   // A file is to be of its own moment.
-  const bool may_repeat = std::exchange(has_recorded_last_, false) && recorder.folder().empty() &&
+  lookback_.may_repeat = recorder.folder().empty();
+  const bool may_repeat = std::exchange(has_recorded_last_, false) && lookback_.may_repeat &&
                           recorder.series().last().process.python_children == under;
   Result<Look> look =
       look_again(target, lookback_, may_repeat ? &recorder.series().last() : nullptr, progress);
