@@ -53,6 +53,8 @@ class Sampler {
     return words.size() - std::ranges::count(words, 0);
   }
 
+  bool is_blank(Address address) const { return filled_words(address) == 0; }
+
   /// Whether samples from end to end are mostly not zero; nothing if one has a pointer.
   std::optional<bool> is_filled(AddressRange range, uint64_t samples) const {
     const uint64_t stride = (range.size() - kSampleSize) / (samples - 1) / kWord * kWord;
@@ -167,8 +169,9 @@ class PayloadSearch {
     // The first pages have the object's header, also after malloc has aligned it.
     if (page_of(block.end) <= page_of(block.start) + 4 * page_size) return std::nullopt;
     const AddressRange inside{page_of(block.start) + 3 * page_size, page_of(block.end) - page_size};
+    // A small block of zeros is more often a table. One sample rules out most of those.
+    if (is_small && sampler_.is_blank(inside.start)) return std::nullopt;
     const std::optional<bool> is_filled = sampler_.is_filled(inside, is_small ? 6 : 16);
-    // A small block of zeros is more often a table.
     if (is_small && is_filled == false) return std::nullopt;
     return is_filled ? std::optional(PayloadChunk{{inside, *is_filled}, size_at, word})
                      : std::nullopt;
@@ -219,6 +222,23 @@ class PayloadSearch {
   std::vector<uint64_t> words_;
 };
 
+PayloadSearch search_in(std::span<const AddressRange> touched, Sampler sampler, uint64_t smallest) {
+  constexpr size_t kShares = 64;
+  std::vector<PayloadSearch> shares(kShares, PayloadSearch(sampler, smallest));
+  in_parallel(kShares, [&](size_t share) {
+    for (size_t index = touched.size() * share / kShares;
+         index < touched.size() * (share + 1) / kShares; ++index)
+      shares[share].run(touched[index]);
+  });
+  PayloadSearch whole(sampler, smallest);
+  for (const PayloadSearch& share : shares) {
+    whole.found.insert(whole.found.end(), share.found.begin(), share.found.end());
+    whole.unexplained_bytes += share.unexplained_bytes;
+    whole.unsearched_bytes += share.unsearched_bytes;
+  }
+  return whole;
+}
+
 std::vector<AddressRange> writable_ranges(std::span<const Mapping> mappings) {
   std::vector<AddressRange> ranges;
   for (const Mapping& mapping : mappings) {
@@ -247,8 +267,7 @@ CopyPlanner::CopyPlanner(Target& target, std::span<const Mapping> mappings,
   if (!touched) return;
   std::optional<std::vector<LargeRun>> large_runs;
   const auto search_down_to = [&](uint64_t smallest) {
-    PayloadSearch search({target, mappings}, smallest);
-    for (const AddressRange& run : *touched) search.run(run);
+    PayloadSearch search = search_in(*touched, {target, mappings}, smallest);
     if (search.unexplained_bytes < kWorthAnotherSearch) return search;
     if (!large_runs) {
       Memory memory(target, {mappings.begin(), mappings.end()});

@@ -14,6 +14,29 @@ namespace {
 constexpr uint64_t kFetchSize = uint64_t{64} << 10U;
 constexpr uint64_t kPieceSize = uint64_t{4} << 20U;
 
+std::vector<AddressRange> joined_across_short_gaps(std::span<const AddressRange> ranges) {
+  std::vector<AddressRange> runs;
+  for (const AddressRange& range : ranges) {
+    if (runs.empty() || range.start > runs.back().end + kPieceSize) runs.push_back(range);
+    runs.back().end = range.end;
+  }
+  return runs;
+}
+
+/// Calls `work` with the index of each piece, on all cores. Neighbours share a page table and its
+/// lock, so they go to one thread.
+void for_each_piece(std::span<const CopyPiece> pieces, const std::function<void(size_t)>& work) {
+  std::vector<size_t> starts;
+  const auto window = [&](size_t index) { return raw(pieces[index].start) / kPieceSize; };
+  for (size_t index = 0; index < pieces.size(); ++index) {
+    if (index == 0 || window(index) != window(index - 1)) starts.push_back(index);
+  }
+  starts.push_back(pieces.size());
+  in_parallel(starts.size() - 1, [&](size_t group) {
+    for (size_t index = starts[group]; index < starts[group + 1]; ++index) work(index);
+  });
+}
+
 }  // namespace
 
 Memory::Memory(Target& target, std::vector<Mapping> mappings, Mirrors* spare)
@@ -36,7 +59,12 @@ Memory::~Memory() {
   // The kernel would free the pages on one core.
   if (!copy_ || total_size(copy_->copied) < 16 * kPieceSize) return;
   try {
-    const auto pieces = pieces_of(copy_->copied);
+    // Each call interrupts the other cores, so one covers the gaps of a sparse copy too.
+    std::vector<CopyPiece> pieces;
+    for (const Span& span : spans_) {
+      const std::vector<AddressRange> parts = parts_within(span.range, copy_->copied);
+      std::ranges::copy(pieces_of(joined_across_short_gaps(parts)), std::back_inserter(pieces));
+    }
     in_parallel(pieces.size(), [&](size_t index) {
       ::madvise(pieces[index].mirror.data(), pieces[index].mirror.size(), MADV_DONTNEED);
     });
@@ -220,7 +248,7 @@ void Memory::prepare(std::span<const AddressRange> ranges) {
     }
   }
   std::vector<CopyPiece> pieces = pieces_of(ranges);
-  in_parallel(pieces.size(), [&](size_t index) {
+  for_each_piece(pieces, [&](size_t index) {
     const std::span<std::byte> mirror = pieces[index].mirror;
     if (fault_in(mirror.data(), mirror.size())) return;
     // These are our own pages, and none is smaller than a granule.
@@ -254,7 +282,7 @@ std::unique_ptr<CopyChanges> Memory::copy(CopyPlan plan, const CopyRecord* earli
   if (earlier != nullptr && earlier->has_layout_of(pieces))
     changes = std::make_unique<CopyChanges>();
   std::vector<Result<size_t>> copied(pieces.size());
-  in_parallel(pieces.size(), [&](size_t index) {
+  for_each_piece(pieces, [&](size_t index) {
     const CopyPiece& piece = pieces[index];
     copied[index] =
         changes ? changes->update(target_, piece) : piece.read(target_, 0, piece.mirror);
