@@ -155,11 +155,20 @@ def test_the_looks_of_a_check_leave_no_trace_in_the_test_or_in_each_other(tmp_pa
 
 def test_a_check_of_objects_misses_nothing_without_the_native_search(tmp_path, python):
     source = """
-        import ctypes, io, mmap, unpin._looks
+        import ctypes, gc, io, mmap, unpin._looks
         class Row: pass
         TEXT, MAPPING, SHARED = io.StringIO("x" * 99_999), mmap.mmap(-1, 1 << 20, 2), str(id(Row))
         def lose(value): ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
         def write(): TEXT.seek(0, 2), TEXT.write("x" * 99_999)
+
+        def passes(test):
+            looks = unpin._looks.QuickLooks("objects", 3, needs_first_file=False)
+            for file in ("1.unpin", "2.unpin"):
+                test()
+                gc.collect()
+                looks.take(file)
+            looks.close()
+            return looks.have_passed
 
         for name, test in {
             "instance": lambda: lose(Row()),
@@ -168,17 +177,18 @@ def test_a_check_of_objects_misses_nothing_without_the_native_search(tmp_path, p
             "old text": lambda: lose(SHARED),
             "number": lambda: lose(id(Row) + 0.5),
             "malloc": write,
-            "mmap": lambda: MAPPING.resize(len(MAPPING) + (1 << 20)),
+            "mmap": lambda: MAPPING.write(b"x" * 99_999),
         }.items():
-            looks = unpin._looks.QuickLooks("objects", 3, needs_first_file=False)
-            for file in ("before", "after"):
-                test()
-                looks.take(file)
-            print(name, looks.have_passed)
-            looks.close()
+            print(name, passes(test))
+
+        def fills_the_cache_of_names():
+            for _ in range(99): getattr(Row, f"name{id(Row)}", None)
+        # Now and then two looks differ for no fault of the test, which costs a check one more.
+        print(max(passes(fills_the_cache_of_names) for _ in range(9)))
     """
     done = run(python, write_repro(tmp_path, source), cwd=tmp_path)
-    assert [line.split()[-1] for line in done.stdout.splitlines()] == ["False"] * 7, done
+    passed = [line.split()[-1] for line in done.stdout.splitlines()]
+    assert passed == ["False"] * 7 + ["True"], done
 
 
 def test_what_a_file_has_yet_to_write_is_no_leak(tmp_path, python):

@@ -49,13 +49,17 @@ uint64_t bytes_in_chunks(const python::Walker& walker, const malloc::HeapMap& he
   return bytes;
 }
 
-uint64_t bytes_in_plain_mappings(const Memory& memory, const malloc::HeapMap& heap) {
+uint64_t bytes_in_plain_mappings(Memory& memory, const malloc::HeapMap& heap) {
   std::vector<AddressRange> managed = heap.python_arenas();
   for (const malloc::Heap& each : heap.heaps()) managed.push_back(each.range);
   managed = united(std::move(managed));
   uint64_t bytes = 0;
   for (const Mapping& mapping : memory.mappings()) {
-    if (mapping.writable) bytes += total_size(parts_between(mapping.range, managed));
+    if (!mapping.writable) continue;
+    // The untouched rest of an arena looks like any other mapping, and shrinks as pools are made.
+    const std::vector<AddressRange> used =
+        mapping.file.empty() ? memory.touched_pages(mapping.range) : std::vector{mapping.range};
+    for (const AddressRange& range : used) bytes += total_size(parts_between(range, managed));
   }
   return bytes;
 }

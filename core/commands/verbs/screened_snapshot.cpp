@@ -69,6 +69,7 @@ class Screening {
 
   void offer() {
     if (std::exchange(has_offered_, true)) return;
+    if (summary_.empty()) throw TooLate();
     host_.print(summary_);
     char answer = 0;
     if (::read(STDIN_FILENO, &answer, 1) != 1 || answer != 'y') throw NotWanted();
