@@ -81,7 +81,9 @@ def test_a_suppression_covers_a_worker(tmp_path):
 
 def test_lldb_reads_the_workers_too(tmp_path):
     path = write_repro(tmp_path, WORKERS)
-    output = lldb(f"unpin run --at step --steps 3 -- {PYTHONS[0]} {path} fork", folder=tmp_path)
+    command = f"unpin run --at step --steps 3 -- {PYTHONS[0]} {path} fork"
+    # LLDB kills a stopped program when it quits, which would leave the workers behind.
+    output = lldb(command, "process detach", folder=tmp_path)
     assert "In worker" in output and "#1 LEAK  8.0 MiB" in output
 
 
