@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "capture/native_search/python_blocks.h"
+#include "capture/target/ranges.h"
+
 namespace unpin::native_search {
 
 using platform::kWord;
@@ -10,7 +13,7 @@ NonOwners::NonOwners(python::Walker& walker, const malloc::HeapMap& heap)
     : walker_(walker),
       memory_(walker.memory()),
       heap_(heap),
-      interpreters_(walker.python().states(memory_)) {
+      interpreters_(interpreter_states(walker.heap())) {
   const Snapshot& draft = walker.draft();
   for (const ClassId type : draft.classes.ids()) {
     is_pybind11_.push_back(std::ranges::any_of(draft.ancestors_of(type), [&](ClassId ancestor) {
@@ -45,9 +48,7 @@ bool NonOwners::may_be_in_free_list(Address pointer) const {
   if (layout.has_linked_free_lists) return false;
   if (layout.minor == 9)
     return heap_.library_at(pointer) == heap_.library_at(walker_.python().runtime);
-  return std::ranges::any_of(interpreters_, [&](Address state) {
-    return AddressRange{state, state + layout.interpreter.size}.contains(pointer);
-  });
+  return covers(interpreters_, pointer);
 }
 
 // Before 3.14, CPython keeps spare lists and dicts in arrays of 80, and leaves a pointer behind

@@ -29,7 +29,7 @@ class NonOwners {
   python::Walker& walker_;
   Memory& memory_;
   const malloc::HeapMap& heap_;
-  std::vector<Address> interpreters_;
+  std::vector<AddressRange> interpreters_;
   std::vector<bool> is_pybind11_;  // by class
 };
 

@@ -1,5 +1,7 @@
 #include "capture/native_search/python_blocks.h"
 
+#include "capture/target/ranges.h"
+
 namespace unpin::native_search {
 namespace {
 
@@ -45,6 +47,13 @@ bool is_spare_dict_table(Memory& memory, const python::Layout& layout, malloc::B
 }
 
 }  // namespace
+
+std::vector<AddressRange> interpreter_states(python::HeapView& heap) {
+  std::vector<AddressRange> states;
+  for (const Address state : heap.python().states(heap.memory()))
+    states.push_back({state, state + heap.layout().interpreter.size});
+  return united(std::move(states));
+}
 
 bool is_accounted_for(const python::Walker& walker, malloc::Block block) {
   return walker.is_accounted_for(

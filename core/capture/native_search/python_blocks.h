@@ -12,6 +12,9 @@ inline bool may_hold_python_object(const malloc::HeapMap& heap, malloc::Block ch
   return chunk.size > kLargestPooled || heap.pools().empty();
 }
 
+/// The state of each interpreter, with its free lists and, from 3.10, its cache of attribute names.
+std::vector<AddressRange> interpreter_states(python::HeapView& heap);
+
 /// Whether the block is a node, or a decoded part of one.
 bool is_accounted_for(const python::Walker& walker, malloc::Block block);
 

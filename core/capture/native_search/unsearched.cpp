@@ -12,10 +12,7 @@ std::vector<AddressRange> homes_of_name_cache(python::Walker& walker, const mall
     const LoadedLibrary* library = heap.library_at(walker.python().runtime);
     return library == nullptr ? std::vector<AddressRange>() : library->data;
   }
-  std::vector<AddressRange> states;
-  for (const Address state : walker.python().states(walker.memory()))
-    states.push_back({state, state + walker.layout().interpreter.size});
-  return states;
+  return interpreter_states(walker.heap());
 }
 
 uint64_t count_cached_names(python::Walker& walker, const malloc::HeapMap& heap) {

@@ -1,5 +1,6 @@
 #include "capture/reuse/variables.h"
 
+#include "capture/native_search/python_blocks.h"
 #include "capture/target/ranges.h"
 
 namespace unpin::reuse {
@@ -14,10 +15,7 @@ bool matters_to_search(python::HeapView& heap, const MemoryUses& uses, Address v
 
 std::optional<CachedNames> CachedNames::among(std::span<const Address> words,
                                               python::HeapView& heap, const MemoryUses& uses) {
-  std::vector<AddressRange> states;
-  for (const Address state : heap.python().states(heap.memory()))
-    states.push_back({state, state + heap.layout().interpreter.size});
-  states = united(std::move(states));
+  const std::vector<AddressRange> states = native_search::interpreter_states(heap);
   CachedNames names;
   for (const Address word : words) {
     const Address value = heap.memory().pointer(word);
