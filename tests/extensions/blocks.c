@@ -32,3 +32,17 @@ void keep_in_cache(size_t size) {
 
 // The caller knows the block only by its middle, as a hash table of Rust's does.
 void* middle_of_block(size_t size) { return (char*)filled(size) + size / 2 + 16; }
+
+// Large structs with a buffer each, as a compressor has. Each has the middle of the one before, as
+// memory that was never cleared may. Returns the middle of the last.
+void* linked_by_middles(size_t buffer_size, int count) {
+  enum { kWords = 20000 };
+  void* middle = NULL;
+  for (int index = 0; index < count; ++index) {
+    void** state = (void**)filled(kWords * sizeof(void*));
+    state[2] = filled(buffer_size);
+    state[3] = middle;
+    middle = (void*)&state[kWords / 2];
+  }
+  return middle;
+}

@@ -214,6 +214,21 @@ def test_blocks_that_are_known_by_an_int_or_by_their_middle_are_not_leaked(tmp_p
         assert serious(script.report()) == []
 
 
+@pytest.mark.parametrize("others", [0, 6], ids=["owned", "stale"])
+def test_what_is_behind_the_middle_of_a_block_is_lost_only_with_it(tmp_path, library, others):
+    source = f"""
+    LIBRARY.linked_by_middles.restype = ctypes.c_void_p
+    POINTER = ctypes.c_void_p(LIBRARY.linked_by_middles(1 << 20, 12))
+    for _ in range({others}):
+        LIBRARY.linked_by_middles(1 << 20, 1)
+    """
+    with Script(tmp_path, library + source) as script:
+        lost = sum(each["native_bytes"] for each in serious(script.report()))
+        held = script.report("what-if", "__main__.POINTER")["frees_native_bytes"]
+    assert lost == (near(20.8) if others else 0)
+    assert not (lost and held)
+
+
 def test_two_leaks_in_the_systems_own_libraries_keep_their_own_stacks(tmp_path):
     source = """
     import ctypes
@@ -232,3 +247,7 @@ def test_two_leaks_in_the_systems_own_libraries_keep_their_own_stacks(tmp_path):
     assert [function for function, _ in origins] == ["BZ2_bzCompressInit", "deflateInit2_"]
     assert ["libbz2" in origins[0][1], "libz" in origins[1][1]] == [True, True]
     assert [each["fixes"][0]["sites"][0]["line"] for each in found] == [7, 6]
+    assert [(each["kind"], each["native_bytes"]) for each in found] == [
+        ("refcount", near(51.5)),
+        ("refcount", near(12.2)),
+    ]

@@ -123,17 +123,44 @@ class UseFinder {
     }
   }
 
-  /// Whether the search found no pointer to a chunk, or only one into its depths.
-  bool is_in_doubt(uint32_t chunk) const {
+  /// For each visit, whether a pointer into the depths of a block is on the way to it. That one may
+  /// be stale, and all that lies behind it lost.
+  std::vector<bool> visits_in_doubt() const {
+    std::vector<bool> in_doubt(search_.visits.size());
+    for (uint32_t chunk = 0; chunk < heap_.chunks().size(); ++chunk) {
+      const uint32_t visit = search_.visit_of_chunk[chunk];
+      const AddressRange block = range_of(heap_.chunks()[chunk]);
+      if (visit >= search_.visits.size() || block.size() <= kGranule) continue;
+      in_doubt[visit] =
+          !is_near_start(walker_.memory().pointer(search_.visits[visit].pointer), block);
+    }
+    for (const uint32_t visit : charges_.parents_first) {
+      if (const uint32_t parent = search_.visits[visit].parent; parent != kNone && in_doubt[parent])
+        in_doubt[visit] = true;
+    }
+    return in_doubt;
+  }
+
+  bool may_be_lost(uint32_t chunk, const std::vector<bool>& in_doubt) const {
     const HostUse use = uses_.of_chunks[chunk].use;
     if (use == HostUse::PythonObjects || use == HostUse::Buffers || use == HostUse::Free)
       return false;
-    const uint32_t index = search_.visit_of_chunk[chunk];
-    if (index >= search_.visits.size())
-      return parts_within(range_of(heap_.chunks()[chunk]), uses_.buffers).empty();
-    const native_search::Visit& visit = search_.visits[index];
-    return heap_.chunks()[chunk].size > kGranule && visit.last_other == kNone &&
-           walker_.memory().pointer(visit.pointer) != visit.start;
+    const uint32_t visit = search_.visit_of_chunk[chunk];
+    return visit < search_.visits.size()
+               ? in_doubt[visit]
+               : parts_within(range_of(heap_.chunks()[chunk]), uses_.buffers).empty();
+  }
+
+  /// A stale pointer may have led the search to the chunk, and had it charged to an object.
+  void mark_lost(uint32_t chunk) {
+    if (std::exchange(uses_.of_chunks[chunk], {HostUse::Leaked}).use != HostUse::HeldByObjects)
+      return;
+    const NodeId node = charges_.holders[search_.visit_of_chunk[chunk]].node;
+    std::vector<NativePayload>& payloads = walker_.draft().payloads;
+    const auto payload = std::ranges::lower_bound(payloads, node, {}, &NativePayload::node);
+    if (payload == payloads.end() || payload->node != node) return;
+    payload->blocks -= std::min(payload->blocks, 1U);
+    payload->bytes -= std::min(payload->bytes, heap_.chunks()[chunk].size);
   }
 
   void mark_leaks(Progress& progress) {
@@ -143,9 +170,10 @@ class UseFinder {
       BlockUses::Mapped* mapped;
     };
     std::vector<Candidate> candidates;
+    const std::vector<bool> in_doubt = visits_in_doubt();
     std::vector<bool> is_root(heap_.chunks().size());
     for (uint32_t chunk = 0; chunk < heap_.chunks().size(); ++chunk) {
-      if (is_in_doubt(chunk)) {
+      if (may_be_lost(chunk, in_doubt)) {
         candidates.push_back({range_of(heap_.chunks()[chunk]), chunk, nullptr});
       } else {
         is_root[chunk] = uses_.of_chunks[chunk].use != HostUse::Free;
@@ -169,9 +197,11 @@ class UseFinder {
       if (candidates[index].mapped != nullptr) {
         candidates[index].mapped->is_leaked = true;
       } else {
-        uses_.of_chunks[candidates[index].chunk] = {HostUse::Leaked};
+        mark_lost(candidates[index].chunk);
       }
     }
+    std::erase_if(walker_.draft().payloads,
+                  [](const NativePayload& payload) { return payload.bytes == 0; });
   }
 
   const Evidence& evidence_;

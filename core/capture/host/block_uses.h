@@ -42,6 +42,7 @@ struct BlockUses {
   std::vector<Mapped> mapped;
 };
 
+/// A block that is found to be lost is also taken out of the snapshot's payloads.
 BlockUses find_block_uses(const Evidence& evidence, Progress& progress);
 
 /// The name of a file without its folder, as a string of the snapshot.

@@ -1,7 +1,10 @@
 #include "capture/host/unreachable_blocks.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <array>
 #include <cstring>
+#include <ranges>
 
 #include "base/parallel.h"
 #include "capture/native_search/plain_data.h"
@@ -51,6 +54,7 @@ class Marker {
         heap_(heap),
         candidates_(candidates),
         buffers_(buffers),
+        from_roots_(candidates.size()),
         reach_(candidates.size()) {
     for (const AddressRange& block : candidates) {
       filter_.add(block);
@@ -69,36 +73,54 @@ class Marker {
         scan(roots[index], found[share]);
     };
     in_parallel(count, scan_share, progress, "looking for lost blocks");
-    for (std::vector<Mark>& marks : found) spread(std::move(marks));
+    for (const Mark mark : std::views::join(found)) add_root(mark);
   }
 
   void mark_from(std::span<const Address> values) {
-    std::vector<Mark> marks;
     for (const Address value : values) {
-      if (const std::optional<Mark> mark = mark_by(value)) marks.push_back(*mark);
+      if (const std::optional<Mark> mark = mark_by(value)) add_root(*mark);
     }
-    spread(std::move(marks));
   }
 
   /// A pointer deep into a block may be how its owner knows it, as with Rust's hash tables. More
   /// often it is left from what was there before, which shows when others of that size have none.
-  std::vector<bool> unreachable() const {
-    constexpr uint32_t kFewestAlike = 2;
-    absl::flat_hash_map<uint64_t, uint32_t> lost_by_size;
-    for (size_t index = 0; index < reach_.size(); ++index)
-      lost_by_size[candidates_[index].size()] += uint32_t{reach_[index] == Reach::None};
+  /// Such a block keeps nothing either, so each round may show that more sizes are being lost.
+  std::vector<bool> unreachable() && {
+    constexpr int kMostRounds = 4;
+    spread();
+    for (int round = 1; round < kMostRounds && add_lost_sizes(); ++round) spread();
     std::vector<bool> is_lost(reach_.size());
-    for (size_t index = 0; index < reach_.size(); ++index) {
-      is_lost[index] =
-          reach_[index] == Reach::None || (reach_[index] == Reach::Inside &&
-                                           lost_by_size[candidates_[index].size()] >= kFewestAlike);
-    }
+    for (size_t index = 0; index < reach_.size(); ++index)
+      is_lost[index] = reach_[index] == Reach::None;
     return is_lost;
   }
 
  private:
+  void add_root(Mark mark) {
+    from_roots_[mark.block] = std::max(from_roots_[mark.block], mark.reach);
+  }
+
+  /// Returns whether a block has just lost its only kind of pointer by that.
+  bool add_lost_sizes() {
+    constexpr uint32_t kFewestAlike = 2;
+    absl::flat_hash_map<uint64_t, uint32_t> lost_by_size;
+    for (size_t index = 0; index < reach_.size(); ++index) {
+      const uint64_t size = candidates_[index].size();
+      if (reach_[index] == Reach::None && ++lost_by_size[size] == kFewestAlike)
+        lost_sizes_.insert(size);
+    }
+    for (uint32_t index = 0; index < reach_.size(); ++index) {
+      if (is_stale({index, reach_[index]})) return true;
+    }
+    return false;
+  }
+
+  bool is_stale(Mark mark) const {
+    return mark.reach == Reach::Inside && lost_sizes_.contains(candidates_[mark.block].size());
+  }
+
   std::optional<Mark> mark_by(Address value) const {
-    constexpr uint64_t kLongestHeader = 4096 + 64;
+    constexpr uint64_t kLongestStruct = 4096 + 64;
     const AddressRange* block = first_in_granule_.find(value);
     if (block == nullptr) return std::nullopt;
     const AddressRange* last = &candidates_.back();
@@ -109,9 +131,9 @@ class Marker {
     const uint64_t offset = raw(value) - raw(block->start);
     // Some integer or half-overwritten pointer falls in any large block. A pointer that is an
     // owner's only one to a block is aligned.
-    if (offset > kLongestHeader && raw(value) % (2 * kWord) != 0) return std::nullopt;
+    if (offset > kLongestStruct && raw(value) % (2 * kWord) != 0) return std::nullopt;
     return Mark{static_cast<uint32_t>(block - candidates_.data()),
-                offset <= kLongestHeader ? Reach::AtStart : Reach::Inside};
+                is_near_start(value, *block) ? Reach::AtStart : Reach::Inside};
   }
 
   /// Whether the word is in an object that has no use for addresses. Text and code seldom end on a
@@ -182,10 +204,16 @@ class Marker {
     }
   }
 
-  void spread(std::vector<Mark> marks) {
+  void spread() {
+    std::ranges::fill(reach_, Reach::None);
+    std::vector<Mark> marks;
+    for (uint32_t block = 0; block < from_roots_.size(); ++block) {
+      if (from_roots_[block] != Reach::None) marks.push_back({block, from_roots_[block]});
+    }
     while (!marks.empty()) {
       const auto [block, reach] = marks.back();
       marks.pop_back();
+      if (is_stale({block, reach})) continue;
       const Reach before = reach_[block];
       reach_[block] = std::max(before, reach);
       if (before == Reach::None) scan(candidates_[block], marks);
@@ -197,7 +225,9 @@ class Marker {
   const malloc::HeapMap& heap_;
   std::span<const AddressRange> candidates_;
   std::span<const AddressRange> buffers_;
+  std::vector<Reach> from_roots_;
   std::vector<Reach> reach_;
+  absl::flat_hash_set<uint64_t> lost_sizes_;
   LineFilter filter_;
   GranuleTable<const AddressRange> first_in_granule_;
 };
@@ -237,6 +267,12 @@ std::vector<Address> addresses_in_integers(python::Walker& walker) {
 
 }  // namespace
 
+bool is_near_start(Address value, AddressRange block) {
+  constexpr uint64_t kLongestHeader = 128;
+  const uint64_t alignment = std::min(raw(value) & -raw(value), kGranule);
+  return block.size() <= kGranule || raw(value) - raw(block.start) <= kLongestHeader + alignment;
+}
+
 std::vector<AddressRange> dead_stacks(const Memory& memory, std::span<const Registers> threads) {
   std::vector<AddressRange> dead;
   for (const Registers& thread : threads) {
@@ -257,7 +293,7 @@ std::vector<bool> find_unreachable(python::Walker& walker, const malloc::HeapMap
   marker.mark_from(roots_in(walker.memory(), heap, candidates, is_root, threads), progress);
   for (const Registers& thread : threads) marker.mark_from(thread.values);
   marker.mark_from(addresses_in_integers(walker));
-  return marker.unreachable();
+  return std::move(marker).unreachable();
 }
 
 }  // namespace unpin::host

@@ -8,6 +8,10 @@
 
 namespace unpin::host {
 
+/// Whether `value`, which is in `block`, is where an owner would point: past a header and padding
+/// for alignment at most, or anywhere in a small block.
+bool is_near_start(Address value, AddressRange block);
+
 /// Which of `candidates` nothing points at, by a conservative scan as in LeakSanitizer. All other
 /// memory in use is a root, except `buffers` and `candidates` themselves, which both ascend.
 /// `is_root` says which of the heap's chunks are to be scanned.
