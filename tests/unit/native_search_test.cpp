@@ -60,6 +60,12 @@ class SearchedProcess {
     objects_.back().is_dead = true;
   }
 
+  /// A running frame with `target` in a slot that may be above the top of its stack.
+  void frame(const std::string& name, Address target) {
+    object(name, 0, Shape::Frame);
+    objects_.back().slot = target;
+  }
+
   /// The first of `length` blocks, each of which points at the next. The last points at `target`.
   Address chain(Address target, int length = 1) {
     for (; length > 0; --length) {
@@ -107,17 +113,23 @@ class SearchedProcess {
     bool may_borrow = false;
     bool is_wrapper = false;
     bool is_dead = false;
+    Address slot{};
   };
 
   Snapshot capture_objects() {
     Memory memory(process, *process.mappings());
     SnapshotBuilder builder;
     python::Walker walker(memory, interpreter, builder);
-    const auto read = [&](python::HeapView&, const python::Object& object, python::Readout& out) {
+    const auto read = [&](python::HeapView& view, const python::Object& object,
+                          python::Readout& out) {
       using enum python::PointerKind;
       const Planned& planned = *std::ranges::find(objects_, object.address, &Planned::address);
       if (planned.owners == 0)
         out.add_undecoded(object.address, 8, planned.may_borrow ? MaybeBorrowed : Owning);
+      if (planned.slot == Address::Null) return;
+      const ClassId type = builder.draft().class_of[walker.known_node_at(planned.slot)];
+      out.link(python::Referent::native(planned.slot, type, 1),
+               view.label(LabelKind::Fixed, "<value stack>", Flags(LabelFlag::Inferred)));
     };
     std::map<std::pair<Shape, bool>, ClassId> classes;
     for (const Planned& planned : objects_) {
@@ -327,6 +339,16 @@ TEST(NativeSearch, OneLostObjectMakesASeriesWithTwoThatOnlyDoubtfulPointersHold)
                                                           "libcache.so -> in padding"));
   p.storage("first");
   EXPECT_THAT(p.search(), ElementsAre("lost on the stack", "lost in padding", "lost first"));
+}
+
+TEST(NativeSearch, ASlotOfARunningFrameIsADoubtfulPointer) {
+  SearchedProcess p;
+  p.frame("frame", p.storage("in a slot"));
+  p.storage("first");
+  EXPECT_THAT(p.search(), ElementsAre("frame -> in a slot", "lost first"));
+  p.process.put(p.stack_pointer, p.storage("on the stack"));
+  EXPECT_THAT(p.search(),
+              ::testing::IsSupersetOf({"lost in a slot", "lost first", "lost on the stack"}));
 }
 
 TEST(NativeSearch, ALonePointerInALibrarysVectorIsStaleToo) {

@@ -121,6 +121,21 @@ void drop_stale_hits(const Snapshot& draft, LostPatterns& patterns,
   search.hits = std::move(kept);
 }
 
+/// The slots of running frames that may lie above the top of their stack, and are all that holds an
+/// object.
+std::vector<EdgeId> doubtful_slots(const Snapshot& draft) {
+  std::vector<EdgeId> slots;
+  for (const NodeId node : draft.nodes()) {
+    if (draft.shape(node) != Shape::Frame) continue;
+    for (const EdgeId edge : draft.edges(node)) {
+      if (draft.label(edge).flags.has(LabelFlag::Inferred) && draft.holds(edge) &&
+          draft.owners[draft.target[edge]] == 1)
+        slots.push_back(edge);
+    }
+  }
+  return slots;
+}
+
 /// Treats a stack slot, native or Python's, as stale if it points at an object that matches the
 /// pattern of those that nothing points at. Returns whether that weakened an edge.
 bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted& wanted,
@@ -135,20 +150,17 @@ bool discount_stale_slots(python::Walker& walker, PointerSearch& search, Wanted&
     if (seen.insert(node).second) patterns.add_lost(node);
   }
   if (!patterns.has_lost()) return false;
+  const std::vector<EdgeId> slots = doubtful_slots(draft);
+  for (const EdgeId slot : slots) patterns.add_doubtful(draft.target[slot]);
   drop_stale_hits(draft, patterns, missing, search);
   bool weakened = false;
-  for (const NodeId node : draft.nodes()) {
-    if (draft.shape(node) != Shape::Frame) continue;
-    for (const EdgeId edge : draft.edges(node)) {
-      const NodeId target = draft.target[edge];
-      if (!draft.label(edge).flags.has(LabelFlag::Inferred) || !draft.holds(edge) ||
-          draft.owners[target] != 1 || !patterns.matches(target))
-        continue;
-      walker.builder().weaken(edge);
-      ++missing[target];
-      wanted.emplace(draft.address[target], target);
-      weakened = true;
-    }
+  for (const EdgeId slot : slots) {
+    const NodeId target = draft.target[slot];
+    if (!patterns.matches(target)) continue;
+    walker.builder().weaken(slot);
+    ++missing[target];
+    wanted.emplace(draft.address[target], target);
+    weakened = true;
   }
   return weakened;
 }
